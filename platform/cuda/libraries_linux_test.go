@@ -135,6 +135,21 @@ func TestEnginesAreFilteredByTheirNotes(t *testing.T) {
 	}, summary)
 }
 
+func TestOnlyASearchThatSucceededIsRemembered(t *testing.T) {
+	dev, _ := openMock(t, "cuda")
+	dnn, p := dev.Driver().(*device).dnn, pointwise(executor.F32)
+	failing := func(p dnndriver.Conv) (offered []string) {
+		during("cudnnBackendFinalize", 3002, func() { offered = names(dnn.Conv(p)) })
+		return offered
+	}
+	assert.Equal(t, []string{"cudnn"}, failing(p))
+	found := names(dnn.Conv(p))
+	assert.Greater(t, len(found), 1)
+	assert.Equal(t, found, failing(p))
+	p.Batch++
+	assert.Equal(t, []string{"cudnn"}, failing(p))
+}
+
 func TestEngineGetsEachOperand(t *testing.T) {
 	dev, s := openMock(t, "cuda")
 	p := pointwise(executor.F32)

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
@@ -12,11 +15,14 @@ import (
 type Library struct {
 	ctx     cu.Context
 	Handles gpuhost.Pool[handle]
+	// searched has the candidates of the latest problems and forms.
+	searched *lru.Cache[string, []driver.Candidate]
 }
 
 // New returns the library for a context. Its owner closes Handles.
 func New(ctx cu.Context) *Library {
-	return &Library{ctx: ctx, Handles: gpuhost.Pool[handle]{
+	searched, _ := lru.New[string, []driver.Candidate](1024) // The size is positive.
+	return &Library{ctx: ctx, searched: searched, Handles: gpuhost.Pool[handle]{
 		Create:  newHandle,
 		Destroy: func(h handle) error { return errors.Join(setStream(h, 0), destroy(h)) },
 	}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
@@ -42,7 +43,7 @@ func (l *Library) offer(problem any, recipes ...recipe) []driver.Candidate {
 	var candidates []driver.Candidate
 	err := l.use(gpuhost.NoStream, func(h handle) (reasons error) {
 		for _, r := range recipes {
-			found, err := l.search(h, r)
+			found, err := l.recall(h, problem, r)
 			if err != nil {
 				logs.Log(logs.Debug, "cuDNN declined a graph", "form", r.form, "problem", problem, "reason", err)
 			}
@@ -57,6 +58,20 @@ func (l *Library) offer(problem any, recipes ...recipe) []driver.Candidate {
 }
 
 func declined(reason error) []driver.Candidate { return gpuhost.Declined("cudnn", reason) }
+
+// recall spares a problem that comes again, as a network's layers do, the heuristics' time and memory.
+// A search that met an error is made again, since the cause may have passed.
+func (l *Library) recall(h handle, problem any, r recipe) ([]driver.Candidate, error) {
+	key := fmt.Sprintf("%#v %s", problem, r.form)
+	if candidates, ok := l.searched.Get(key); ok {
+		return candidates, nil
+	}
+	candidates, err := l.search(h, r)
+	if err == nil {
+		l.searched.Add(key, candidates)
+	}
+	return candidates, err
+}
 
 // search fills a quota from the main heuristic, and adds to it from the list of engines that serve any shape.
 func (l *Library) search(h handle, r recipe) (candidates []driver.Candidate, err error) {
