@@ -25,17 +25,23 @@ def empty_caches(folder: Path) -> None:
     os.environ.update({name: tempfile.mkdtemp(dir=folder) for name in CACHES})
 
 
-def streamexec_seconds(options: argparse.Namespace, folder: Path) -> float:
+def seconds(command: list[str]) -> float:
     """From before the process starts until it has ended, so loading the model and the libraries counts."""
+    start = time.perf_counter()
+    subprocess.run(command, stdout=sys.stderr, check=True)
+    return time.perf_counter() - start
+
+
+def streamexec_seconds(options: argparse.Namespace, folder: Path) -> tuple[float, float]:
+    """The first start, and a second that finds its caches."""
     x, model = torch.randn(options.batch, 3, 224, 224).half(), folder / "resnet50.onnx"
     with contextlib.redirect_stdout(sys.stderr):
         torch.onnx.export(new_model("resnet50").half(), (x,), model, input_names=["x"], dynamo=False)
     np.save(folder / "x.npy", x.numpy())
     files = [str(model), "--input", f"x={folder / 'x.npy'}", "--output", str(folder / "y.npz")]
+    command = [options.streamexec, "run", "--platform", options.platform, "--fusion", "on", *files]
     empty_caches(folder)
-    start = time.perf_counter()
-    subprocess.run([options.streamexec, "run", "--platform", options.platform, "--fusion", "on", *files], stdout=sys.stderr, check=True)
-    return time.perf_counter() - start
+    return seconds(command), seconds(command)
 
 
 def compile_seconds(device: str, batch: int) -> float:
@@ -56,8 +62,9 @@ def main() -> int:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        ours = streamexec_seconds(options, Path(folder))
-        print(f"streamexec, the whole process:       {ours:6.1f} s", flush=True)
+        ours, again = streamexec_seconds(options, Path(folder))
+        print(f"streamexec, the whole process:       {ours:6.1f} s")
+        print(f"streamexec, started again:           {again:6.1f} s", flush=True)
         empty_caches(Path(folder))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             theirs = fresh.submit(compile_seconds, torch_device(options), options.batch).result()
