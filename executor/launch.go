@@ -25,55 +25,70 @@ func (s *Stream) Launch(f *Function, dims LaunchDims, args ...any) error {
 	if f == nil || f.res == nil {
 		return fail("launch", errNil("function"))
 	}
-	if err := s.launch(f, dims, args); err != nil {
-		return fmt.Errorf("executor: %w", &driver.LaunchError{Kernel: f.name, Dims: dims, Err: err})
+	if err := s.begin(); err != nil {
+		return f.failure(dims, err)
+	}
+	defer s.end()
+	// The driver is called from this frame, since each one between the caller and C adds to a launch's cost.
+	sizes, err := s.prepareLaunch(f, &dims, args)
+	switch {
+	case err != nil || dims.Grid.X == 0:
+	case f.goFunc == nil && s.timeline == nil:
+		err = s.drv.Launch(f.drv, dims, s.args)
+	default:
+		err = s.launchTraced(f, dims, sizes)
+	}
+	if err != nil {
+		return f.failure(dims, err)
 	}
 	return nil
 }
 
-func (s *Stream) launch(f *Function, dims LaunchDims, args []any) error {
-	if err := s.begin(); err != nil {
-		return err
-	}
-	defer s.end()
+func (f *Function) failure(dims LaunchDims, err error) error {
+	return fmt.Errorf("executor: %w", &driver.LaunchError{Kernel: f.name, Dims: dims, Err: err})
+}
+
+// prepareLaunch checks a launch and fills s.args. For a Go function it returns the sizes of what they point to.
+func (s *Stream) prepareLaunch(f *Function, dims *LaunchDims, args []any) (sizes []int, err error) {
 	if err := s.use(f.res); err != nil {
-		return err
+		return nil, err
 	}
 	if err := checkDims(dims, &s.dev.desc); err != nil {
-		return err
+		return nil, err
 	}
 	if len(args) != len(f.params) {
-		return errs.Invalid("kernel has %d parameters, but %d arguments were given", len(f.params), len(args))
+		return nil, errs.Invalid("kernel has %d parameters, but %d arguments were given", len(f.params), len(args))
 	}
 	s.args = s.args[:0]
-	var sizes []int
 	for i, arg := range args {
-		word, size, err := s.encode(&f.params[i], arg)
+		p, word, size := &f.params[i], uint64(0), 0
+		if p.Pointer {
+			word, size, err = s.encodePointer(p.DType, arg)
+		} else {
+			word, err = encodeScalar(p.DType, arg)
+		}
 		if err != nil {
-			return fmt.Errorf("argument %d (%s): %w", i, f.params[i].Name, err)
+			return nil, fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
 		}
 		s.args = append(s.args, word)
 		if f.goFunc != nil {
 			sizes = append(sizes, size)
 		}
 	}
-	switch {
-	case dims.Grid.X == 0:
-		return nil
-	case f.goFunc != nil:
-		return s.traced(f.name, func() error { return f.goFunc.enqueue(s, f.name, s.args, sizes) })
-	case s.timeline != nil:
-		return s.launchTraced(f, dims)
-	}
-	return s.drv.Launch(f.drv, dims, s.args)
+	return sizes, nil
 }
 
-func (s *Stream) launchTraced(f *Function, dims LaunchDims) error {
-	return s.timeline.time(f.name, func() error { return s.drv.Launch(f.drv, dims, s.args) })
+func (s *Stream) launchTraced(f *Function, dims LaunchDims, sizes []int) error {
+	return s.traced(f.name, func() error {
+		if f.goFunc != nil {
+			return f.goFunc.enqueue(s, f.name, s.args, sizes)
+		}
+		return s.drv.Launch(f.drv, dims, s.args)
+	})
 }
 
 // checkDims applies the limits that CUDA and ROCm share, so that a launch which the host accepts is portable.
-func checkDims(dims LaunchDims, desc *Description) error {
+func checkDims(dims *LaunchDims, desc *Description) error {
 	const maxGridYZ, maxBlockZ = 65535, 64
 	within := func(d Dim3, x, y, z int) bool {
 		return d.X >= 0 && d.X <= x && d.Y >= 0 && d.Y <= y && d.Z >= 0 && d.Z <= z
@@ -90,13 +105,9 @@ func checkDims(dims LaunchDims, desc *Description) error {
 	return nil
 }
 
-// encode returns an argument's bits, and for a pointer the size of what it points to.
-// Nothing here may let arg escape, or callers would allocate to box their scalars.
-func (s *Stream) encode(p *Param, arg any) (word uint64, size int, err error) {
-	if !p.Pointer {
-		word, err = encodeScalar(p.DType, arg)
-		return word, 0, err
-	}
+// encodePointer returns an argument's address and the size of what is there.
+// Nothing here or in encodeScalar may let arg escape, or callers would allocate to box their scalars.
+func (s *Stream) encodePointer(want DType, arg any) (word uint64, size int, err error) {
 	var b *Buffer
 	switch v := arg.(type) {
 	case nil:
@@ -107,8 +118,8 @@ func (s *Stream) encode(p *Param, arg any) (word uint64, size int, err error) {
 		switch {
 		case v == nil:
 			return 0, 0, errNil("tensor")
-		case p.DType != 0 && v.shape.DType != p.DType:
-			return 0, 0, errs.Invalid("want a tensor of %v, got one of %v", p.DType, v.shape.DType)
+		case want != 0 && v.shape.DType != want:
+			return 0, 0, errs.Invalid("want a tensor of %v, got one of %v", want, v.shape.DType)
 		case !v.contiguous:
 			return 0, 0, errs.Invalid("tensor is not contiguous: pass its Buffer if the kernel applies the strides")
 		}
@@ -119,8 +130,8 @@ func (s *Stream) encode(p *Param, arg any) (word uint64, size int, err error) {
 	if err := s.useBuffer(b); err != nil {
 		return 0, 0, err
 	}
-	if align := p.DType.Size(); align > 1 && int(b.ptr)%align != 0 {
-		return 0, 0, errs.Invalid("address %#x is not aligned for %v", b.ptr, p.DType)
+	if align := want.Size(); align > 1 && int(b.ptr)&(align-1) != 0 {
+		return 0, 0, errs.Invalid("address %#x is not aligned for %v", b.ptr, want)
 	}
 	return uint64(b.ptr), b.size, nil
 }

@@ -46,23 +46,25 @@ func (s *Stream) use(r *resource) error {
 	if r.dev != s.dev {
 		return errs.Invalid("%v belongs to another Device (%v) than the stream (%v)", r.kind, r.dev, s.dev)
 	}
-	return s.useShared(r)
+	err := r.pinOpen() // The stream's own hold keeps the device open.
+	if err == nil {
+		s.held = append(s.held, r)
+	}
+	return err
 }
 
 // useShared is use for a resource that may belong to a peer.
 func (s *Stream) useShared(r *resource) error {
-	var err error
 	switch {
 	case r.dev == s.dev:
-		err = r.pinOpen() // The stream's own hold keeps the device open.
+		return s.use(r)
 	case !s.dev.isPeer(r.dev):
-		err = errs.Invalid("%v is on %v, which a stream of %v cannot reach: go through a Go slice", r.kind, r.dev, s.dev)
+		return errs.Invalid("%v is on %v, which a stream of %v cannot reach: go through a Go slice", r.kind, r.dev, s.dev)
 	case s.capture != nil:
-		err = errs.Of(ErrCapturing, "a command buffer cannot use a %v of another Device", r.kind)
-	default:
-		s.visit(r.dev)
-		err = r.hold()
+		return errs.Of(ErrCapturing, "a command buffer cannot use a %v of another Device", r.kind)
 	}
+	s.visit(r.dev)
+	err := r.hold()
 	if err == nil {
 		s.held = append(s.held, r)
 	}

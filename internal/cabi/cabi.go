@@ -33,7 +33,7 @@ type API struct {
 	// Answers maps the statuses that are routine, such as "not ready", to errors that cost nothing to return.
 	Answers map[int]error
 
-	declarations []Declaration
+	functions []*function
 }
 
 // Declaration is what Go believes about a C function.
@@ -46,7 +46,12 @@ type Declaration struct {
 }
 
 // Declarations lists the functions in the order that they were declared.
-func (api *API) Declarations() []Declaration { return api.declarations }
+func (api *API) Declarations() (list []Declaration) {
+	for _, f := range api.functions {
+		list = append(list, f.Declaration)
+	}
+	return list
+}
 
 // Func0 declares a C function of no parameters that returns a status.
 func Func0(api *API, name string) func() error {

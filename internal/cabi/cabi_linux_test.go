@@ -40,6 +40,23 @@ func TestWordsArePassedWithoutAllocating(t *testing.T) {
 	assert.Equal(t, int64(1<<40+60208), out)
 }
 
+func TestBoundCalls(t *testing.T) {
+	api := newAPI(t)
+	_, bind := cabi.Bindable4[int64, int32, uint8, *int64](api, "difference")
+	var call cabi.Bound
+	out := new(int64)
+	require.True(t, bind(&call, 1<<40, -2, 200, out))
+	assert.True(t, call.Succeeds())
+	assert.Equal(t, int64(1<<40-198), *out)
+	require.True(t, bind(&call, 0, 1, 0, out))
+	assert.False(t, call.Succeeds())
+
+	_, bindAbsent := cabi.Bindable4[int64, int32, uint8, *int64](api, "absent")
+	assert.False(t, bindAbsent(new(cabi.Bound), 0, 0, 0, out))
+	defer cabi.Intercept(func(string) int { return 0 })()
+	assert.False(t, bind(&call, 0, 0, 0, out), "a watched call must go the usual way")
+}
+
 func TestFloatsStructsAndStrings(t *testing.T) {
 	type pair struct {
 		X float64

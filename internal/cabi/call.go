@@ -35,9 +35,8 @@ func declareStatus[F any](api *API, name string) *function {
 func (api *API) declare(name string, d Declaration) *function {
 	names := strings.Split(name, "|")
 	d.Name = names[0]
-	api.declarations = append(api.declarations, d)
-
 	f := &function{Declaration: d, api: api, wordsOnly: !slices.ContainsFunc(d.Params, needsReflection)}
+	api.functions = append(api.functions, f)
 	f.address = sync.OnceValues(func() (uintptr, error) { return api.Library.Symbol(names...) })
 	f.reflected = sync.OnceValue(func() reflect.Value {
 		var results []reflect.Type

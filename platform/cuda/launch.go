@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/cabi"
 	portable "github.com/streamexec/streamexec/internal/gpu"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
@@ -25,21 +26,24 @@ type launchState struct {
 	needsContext atomic.Bool
 
 	mu         sync.Mutex
+	call       cabi.Bound
 	params     []unsafe.Pointer
 	config     cu.LaunchConfig
 	attributes [2]cu.LaunchAttribute
 }
 
 func (s *stream) Launch(fn driver.Function, dims driver.LaunchDims, args []uint64) error {
-	l := &s.launch
+	l, f := &s.launch, fn.(*function)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.params = gpuhost.Params(l.params, args)
-	f, c := fn.(*function), s.configure(dims)
-	return s.start(f, dims, func() error {
-		return cu.LaunchKernel(f.handle, c.GridX, c.GridY, c.GridZ, c.BlockX, c.BlockY, c.BlockZ, c.SharedMemory,
-			s.handle, gpuhost.First(l.params), nil)
-	})
+	l.configure(s.handle, &dims, nil)
+	// This is start's usual outcome, with no frame in between. A launch that fails enqueues nothing.
+	if !l.needsContext.Load() && f.allows(dims.SharedMemory) &&
+		cu.BindLaunchKernelEx(&l.call, &l.config, f.handle, gpuhost.First(l.params), nil) && l.call.Succeeds() {
+		return nil
+	}
+	return s.start(f, dims, l.params)
 }
 
 func (s *stream) LaunchOverlapping(fn driver.Function, dims driver.LaunchDims, args []uint64) error {
@@ -61,30 +65,31 @@ func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts cu.La
 	if opts.Programmatic {
 		attributes = append(attributes, cu.LaunchAttribute{ID: cu.ProgrammaticStreamSerialization, X: 1})
 	}
-	f, c := fn.(*function), s.configure(dims)
-	c.Attributes, c.Count = gpuhost.First(attributes), uint32(len(attributes))
-	if err := s.start(f, dims, func() error { return cu.LaunchKernelEx(c, f.handle, gpuhost.First(params), nil) }); err != nil {
+	f := fn.(*function)
+	l.configure(s.handle, &dims, attributes)
+	if err := s.start(f, dims, params); err != nil {
 		return &driver.LaunchError{Kernel: f.name, Dims: dims, Err: err}
 	}
 	return nil
 }
 
-func (s *stream) configure(dims driver.LaunchDims) *cu.LaunchConfig {
-	c := &s.launch.config
+func (l *launchState) configure(s cu.Stream, dims *driver.LaunchDims, attributes []cu.LaunchAttribute) {
+	c := &l.config
 	c.GridX, c.GridY, c.GridZ = gpuhost.Extents(dims.Grid)
 	c.BlockX, c.BlockY, c.BlockZ = gpuhost.Extents(dims.Block)
-	c.SharedMemory, c.Stream = uint32(dims.SharedMemory), s.handle
-	return c
+	c.SharedMemory, c.Stream = uint32(dims.SharedMemory), s
+	c.Attributes, c.Count = gpuhost.First(attributes), uint32(len(attributes))
 }
 
 // start usually makes one foreign call and not two. The function and the stream both name their context, so the launch
 // cannot land in another. A driver that wants the context current as well refuses the launch and enqueues nothing,
 // and the second try leaves the thread ready for the launches that follow.
-func (s *stream) start(f *function, dims driver.LaunchDims, launch func() error) error {
+func (s *stream) start(f *function, dims driver.LaunchDims, params []unsafe.Pointer) error {
 	if err := f.allowSharedMemory(dims.SharedMemory); err != nil {
 		return err
 	}
 	gpuhost.TraceLaunch(f.name, dims)
+	launch := func() error { return cu.LaunchKernelEx(&s.launch.config, f.handle, gpuhost.First(params), nil) }
 	if !s.launch.needsContext.Load() {
 		if err := launch(); !cu.Is(err, cu.InvalidContext, cu.InvalidHandle, cu.ContextIsDestroyed, cu.InvalidValue) {
 			return err

@@ -30,13 +30,20 @@ func TestLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
 	launch := func() { err = s.Launch(store, dims, out, -42) }
 
 	assertNoAllocations(t, launch)
-	assert.Equal(t, map[string]int{"cuLaunchKernel": 1}, during("", 0, launch))
+	assert.Equal(t, map[string]int{"cuLaunchKernelEx": 1}, during("", 0, launch))
 	require.NoError(t, err)
 	assert.Equal(t, []int64{-42, 210, 100 << 10, 0}, download[int64](t, s, out))
 
 	require.NoError(t, cu.CtxSetCurrent(0))
-	assert.Equal(t, map[string]int{"cuLaunchKernel": 2, "cuCtxSetCurrent": 1}, during("", 0, launch))
+	assert.Equal(t, map[string]int{"cuLaunchKernelEx": 2, "cuCtxSetCurrent": 1}, during("", 0, launch))
 	assert.NoError(t, err)
+
+	// With nobody counting, the first try goes straight to the driver.
+	for value, context := range []cu.Context{dev.Driver().(*device).ctx, 0} {
+		require.NoError(t, cu.CtxSetCurrent(context))
+		require.NoError(t, s.Launch(store, one, out, value))
+		assert.Equal(t, []int64{int64(value), 1, 0, 0}, download[int64](t, s, out))
+	}
 }
 
 func TestLaunchEx(t *testing.T) {

@@ -144,9 +144,11 @@ func (f *function) ParamSizes() (sizes []int, known bool) {
 	return sizes, cu.Is(err, cu.InvalidValue)
 }
 
+func (f *function) allows(sharedMemory int) bool { return int64(sharedMemory) <= f.sharedMemory.Load() }
+
 // allowSharedMemory raises the kernel's limit, which starts at whatever its static shared memory leaves of 48 KiB.
 func (f *function) allowSharedMemory(size int) error {
-	if int64(size) <= f.sharedMemory.Load() {
+	if f.allows(size) {
 		return nil
 	}
 	f.raising.Lock()

@@ -10,5 +10,6 @@ int mix(float scale, Pair pair, signed char offset, const char* text, double* ou
   *out = scale * pair.x + pair.n + offset + strlen(text);
   return 0;
 }
+int difference(long a, int b, unsigned char c, long* out) { return (*out = a - b - c) < 0; }
 int fail(int status) { return status; }
 const char* greeting(void) { return "hello"; }

@@ -205,7 +205,3 @@ int cuLaunchKernelEx(const Config* c, Object* function, void** params, void** ex
   for (unsigned i = 0; i < c->count; i++) out[3] += 100 * c->attributes[i].id + c->attributes[i].value[0];
   return OK;
 }
-int cuLaunchKernel(Object* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                   unsigned shared, Object* stream, void** params, void** extra) {
-  return cuLaunchKernelEx(&(Config){{gx, gy, gz, bx, by, bz}, shared, stream, NULL, 0}, function, params, extra);
-}

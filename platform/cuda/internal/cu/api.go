@@ -101,13 +101,6 @@ var (
 	ModuleGetFunction = cabi.Func3[*Function, Module, string](API, "cuModuleGetFunction")
 	FuncSetAttribute  = cabi.Func3[Function, FunctionAttribute, int32](API, "cuFuncSetAttribute")
 	FuncGetParamInfo  = cabi.Func4[Function, uint64, *uint64, *uint64](API, "cuFuncGetParamInfo")
-	LaunchKernelEx    = cabi.Func4[*LaunchConfig, Function, *unsafe.Pointer, *unsafe.Pointer](API, "cuLaunchKernelEx")
-	LaunchKernel      = cabi.Func11[
-		Function,
-		uint32, uint32, uint32, // grid
-		uint32, uint32, uint32, // block
-		uint32, // shared memory
-		Stream,
-		*unsafe.Pointer, *unsafe.Pointer, // parameters, extra
-	](API, "cuLaunchKernel")
+
+	LaunchKernelEx, BindLaunchKernelEx = cabi.Bindable4[*LaunchConfig, Function, *unsafe.Pointer, *unsafe.Pointer](API, "cuLaunchKernelEx")
 )
