@@ -41,7 +41,9 @@ func TestLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
 	// With nobody counting, the first try goes straight to the driver.
 	for value, context := range []cu.Context{dev.Driver().(*device).ctx, 0} {
 		require.NoError(t, cu.CtxSetCurrent(context))
+		before := askMock(t, cu.API, "mockLaunches")
 		require.NoError(t, s.Launch(store, one, out, value))
+		assert.Equal(t, before+1, askMock(t, cu.API, "mockLaunches"))
 		assert.Equal(t, []int64{int64(value), 1, 0, 0}, download[int64](t, s, out))
 	}
 }

@@ -191,9 +191,14 @@ int cuFuncGetParamInfo(Object* function UNUSED, size_t index, size_t* offset, si
 typedef struct { int id; _Alignas(8) unsigned value[16]; } Attribute;
 typedef struct { unsigned extents[6], shared; Object* stream; Attribute* attributes; unsigned count; } Config;
 
+static _Atomic long launches;
+
+long mockLaunches(void) { return launches; }
+
 int cuLaunchKernelEx(const Config* c, Object* function, void** params, void** extra UNUSED) {
   OWNED(c->stream);
   if (c->shared > (unsigned)(function->shared ? function->shared : DEFAULT_SHARED)) return INVALID_VALUE;
+  launches++;
   if (!runs(c->stream)) return OK;
   long* out = *(long**)params[0];
   if (!out) return OK;
