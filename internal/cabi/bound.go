@@ -3,7 +3,7 @@ package cabi
 import "github.com/ebitengine/purego"
 
 // Bound is a call of one function with its arguments in place. It is for a path so hot that the frames between it and C
-// count: a driver's own calls run deep enough that the processor then mispredicts each return.
+// count: in a profile, each return that follows a driver's call stands out.
 type Bound struct {
 	address uintptr
 	words   [4]uintptr
