@@ -3,7 +3,6 @@ package onnx
 import (
 	"cmp"
 	"encoding/binary"
-	"maps"
 	"math"
 	"slices"
 
@@ -180,56 +179,6 @@ func (c *call) number(v *value) float64 {
 		return cmp.Or(c.knownFloats(v)...)
 	}
 	return math.NaN()
-}
-
-// attribute returns an empty one, and false, if the node has none of that name.
-func (c *call) attribute(name string) (*onnxpb.Attribute, bool) {
-	for _, a := range c.node.Attributes {
-		if a.Name == name {
-			return a, true
-		}
-	}
-	return new(onnxpb.Attribute), false
-}
-
-// int takes an attribute with no number for 0, which writers that follow proto3 leave out. So does float.
-func (c *call) int(name string, absent int) int {
-	if a, ok := c.attribute(name); ok {
-		return int(cmp.Or(a.Ints...))
-	}
-	return absent
-}
-
-func (c *call) float(name string, absent float64) float64 {
-	if a, ok := c.attribute(name); ok {
-		return float64(cmp.Or(a.Floats...))
-	}
-	return absent
-}
-
-func (c *call) flag(name string) bool { return c.int(name, 0) != 0 }
-
-// choice returns what a text attribute names. absent is the name that stands for a missing one.
-func choice[T any](c *call, name, absent string, choices map[string]T) T {
-	a, _ := c.attribute(name)
-	chosen, ok := choices[cmp.Or(a.Text, absent)]
-	if !ok {
-		c.unsupported("%s %q is not supported: want one of %q", name, a.Text, slices.Sorted(maps.Keys(choices)))
-	}
-	return chosen
-}
-
-func (c *call) ints(name string) []int {
-	a, _ := c.attribute(name)
-	return convert[int](a.Ints)
-}
-
-// list returns integers that older opsets have as an attribute, and newer ones as an input.
-func (c *call) list(name string, input int) []int {
-	if v := c.input(input); v != nil {
-		return c.knownInts(v)
-	}
-	return c.ints(name)
 }
 
 // axes checks distinct axes of a tensor of the given rank, and counts them from the start. It returns nil on an error.

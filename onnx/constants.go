@@ -20,10 +20,12 @@ func constant(c *call) *value {
 	case "value_int":
 		return c.indices([]int{c.int(a.Name, 0)})
 	case "value_ints":
-		return literal(c, a.Ints, len(a.Ints))
+		ints := c.ints(a.Name)
+		return c.indices(ints, len(ints))
 	case "value_float":
 		return c.full(executor.F32, c.float(a.Name, 0))
 	case "value_floats":
+		a, _ = c.attribute(a.Name, ofFloats)
 		return literal(c, a.Floats, len(a.Floats))
 	default:
 		return c.unsupported("attribute %q is not supported", a.Name)
@@ -43,7 +45,7 @@ func (c *call) tensor(a *onnxpb.Attribute) *value {
 
 func constantOfShape(c *call) *value {
 	element := literal(c, []float32{0})
-	if a, ok := c.attribute("value"); ok {
+	if a, ok := c.attribute("value", ofTensor); ok {
 		element = c.reshape(c.tensor(a))
 	}
 	dims := c.knownInts(c.inputs[0])

@@ -106,7 +106,7 @@ func cast(c *call) *value {
 func clip(c *call) *value {
 	x := c.inputs[0]
 	bound := func(name string, input int) *value {
-		if _, ok := c.attribute(name); ok {
+		if _, ok := c.attribute(name, ofFloats); ok {
 			return c.full(x.shape.DType, c.float(name, 0))
 		}
 		if v := c.input(input); v != nil {

@@ -47,7 +47,7 @@ func (c *call) fitOutput(in []int, w window) []int {
 	if extra == nil {
 		extra = make([]int, len(in))
 	}
-	mode, _ := c.attribute("auto_pad")
+	mode, _ := c.attribute("auto_pad", ofText)
 	if out == nil && strings.HasPrefix(mode.Text, "SAME") {
 		for i, size := range in {
 			out = append(out, size*w.stride[i])

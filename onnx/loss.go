@@ -25,7 +25,7 @@ func crossEntropy(c *call) *value {
 		weights = c.gather(c.widened(table), labels, 0)
 		losses = c.apply(expr.Mul, losses, weights)
 	}
-	if _, ok := c.attribute("ignore_index"); ok {
+	if _, ok := c.attribute("ignore_index", ofInts); ok {
 		ignored, zero := c.with(expr.Equal, labels, float64(c.int("ignore_index", 0))), c.full(logs.shape.DType, 0)
 		losses, weights = c.apply(expr.Select, ignored, zero, losses), c.apply(expr.Select, ignored, zero, weights)
 	}

@@ -74,7 +74,7 @@ func transpose(c *call) *value {
 }
 
 func concat(c *call) *value {
-	if _, ok := c.attribute("axis"); !ok {
+	if _, ok := c.attribute("axis", ofInts); !ok {
 		return c.invalid("it has no axis")
 	}
 	return c.add(ir.Concat{Axis: c.int("axis", 0)}, c.inputs...)

@@ -124,6 +124,9 @@ var operatorTests = map[string]operatorTest{
 	"old Resize": {opset: 10, in: []int{2}, out: []int{4}, want: []float32{1, 1.5, 2, 2}, graph: [][]byte{
 		c.Floats("scales", []int{1}, 2), c.Node("n", "Resize", operands{"x", "scales", "y"}, c.Attribute("mode", "linear")),
 	}},
+	"Resize by 0.7": {opset: 10, in: []int{10}, out: []int{7}, want: []float32{1, 2, 3, 5, 6, 8, 9}, graph: [][]byte{
+		c.Floats("scales", []int{1}, 0.7), c.Node("n", "Resize", operands{"x", "scales", "y"}),
+	}},
 	"Resize keeps the aspect": {opset: 19, in: []int{1, 2}, out: []int{2, 4}, want: []float32{1, 1, 2, 2, 1, 1, 2, 2}, graph: [][]byte{
 		c.Ints("sizes", 9, 4), c.Node("n", "Resize", operands{"x", "", "", "sizes", "y"}, c.Attribute("keep_aspect_ratio_policy", "not_larger")),
 	}},
@@ -214,6 +217,11 @@ var refusals = map[string][]byte{
 	"must have the dimensions":   c.Node("n", "LSTM", operands{"x", "x", "x", "y"}),
 	"less the second":            c.Node("n", "SoftmaxCrossEntropyLoss", operands{"x", "five", "y"}),
 	"do not make 0 groups":       c.Node("n", "GroupNormalization", operands{"x", "x", "x", "y"}),
+	`"alpha" holds integers`:     c.Node("n", "LeakyRelu", operands{"x", "y"}, c.Attribute("alpha", 2)),
+	`"axis" holds floats`:        c.Node("n", "Softmax", operands{"x", "y"}, c.Attribute("axis", 1.0)),
+	`"perm" holds text`:          c.Node("n", "Transpose", operands{"x", "y"}, c.Attribute("perm", "021")),
+	"but must hold text":         c.Node("n", "Gelu", operands{"x", "y"}, c.Attribute("approximate", 1)),
+	"but must hold floats":       c.Node("n", "Constant", operands{"y"}, c.Attribute("value_floats", []int{1})),
 	"overflows":                  c.Node("n", "ConstantOfShape", operands{"huge", "y"}),
 	"float8e4m3fn":               c.Node("n", "Cast", operands{"x", "y"}, c.Attribute("to", 17)),
 	"dropout in training mode":   c.Node("n", "Dropout", operands{"x", "", "yes", "y"}),

@@ -81,7 +81,7 @@ func (c *call) join(axis int, pieces []*value) *value {
 
 // activations returns the functions that the node names, or else the usual ones.
 func (c *call) activations(usual []string) (functions []ir.Op) {
-	named, _ := c.attribute("activations")
+	named, _ := c.attribute("activations", ofText)
 	if named.Texts != nil && len(named.Texts) != len(usual) {
 		c.invalid("it has %d activations, but needs %d", len(named.Texts), len(usual))
 		return nil
@@ -90,7 +90,7 @@ func (c *call) activations(usual []string) (functions []ir.Op) {
 	// The functions that have a parameter take the next one of its list.
 	taken := map[string]int{}
 	next := func(list string, absent float64) float64 {
-		a, _ := c.attribute(list)
+		a, _ := c.attribute(list, ofFloats)
 		if taken[list]++; taken[list] > len(a.Floats) {
 			return absent
 		}

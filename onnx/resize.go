@@ -74,8 +74,11 @@ func (c *call) resized(x *value, axes []int, scales, given *value) (sizes []int,
 		sizes, ratios, round = nil, slices.Repeat([]float64{common(ratios)}, len(axes)), math.Round
 	}
 	for i, ratio := range ratios {
-		size := round(ratio * float64(x.shape.Dims[axes[i]]))
-		if !(ratio > 0 && size < 1<<53) {
+		size := ratio * float64(x.shape.Dims[axes[i]])
+		if size < 1<<23 { // ONNX's shape inference multiplies in float32, where 10 times 0.7 is not less than 7.
+			size = float64(float32(size))
+		}
+		if size = round(size); !(ratio > 0 && size < 1<<53) {
 			c.invalid("axis %d of %v cannot be scaled by %v", axes[i], x.shape, ratio)
 			return nil, nil
 		}

@@ -36,7 +36,7 @@ func (c *call) window(x *value, size []int) window {
 		dilation: list("dilations", c.ints("dilations"), axes, 1),
 		before:   pads[:axes], after: pads[axes:],
 	}
-	switch mode, _ := c.attribute("auto_pad"); mode.Text {
+	switch mode, _ := c.attribute("auto_pad", ofText); mode.Text {
 	case "", "NOTSET":
 		return w
 	case "VALID":
