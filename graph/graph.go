@@ -62,7 +62,7 @@ func (v Value) On(device string) Value {
 
 // Dim declares a named dimension. The graph is checked with the given size, which program.Options.Dims can replace.
 //
-// The result is not a size, and arithmetic on it means nothing. It stands for the dimension in the shapes given to
+// The result is not a size, and arithmetic on it is an error. It stands for the dimension in the shapes given to
 // [Graph.Input], [Graph.Fill], [Graph.Iota], [Graph.Reshape], [Graph.Broadcast] and [Graph.Resize].
 func (g *Graph) Dim(name string, size int) int { return g.ir().Dim(name, size) }
 

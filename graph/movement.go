@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/ir"
 )
 
@@ -31,6 +32,9 @@ type Range struct {
 func (g *Graph) Slice(x Value, ranges ...Range) Value {
 	var op ir.Slice
 	for _, r := range ranges {
+		if ir.FromHandle(r.Start) || ir.FromHandle(r.End) || ir.FromHandle(r.Step) {
+			g.ir().Fail(nil, errs.Invalid("Slice: the range of axis %d holds a named dimension: count from the end, or use math.MaxInt", r.Axis))
+		}
 		op.Ranges = append(op.Ranges, ir.Range(r))
 	}
 	return g.add(op, x)

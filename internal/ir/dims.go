@@ -2,10 +2,10 @@ package ir
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"sync/atomic"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/errs"
 )
 
@@ -21,19 +21,33 @@ type namedDim struct {
 // handles is shared by all graphs so that none mistakes another's dimension for its own.
 var handles atomic.Int64
 
+// newHandle keeps handles far apart, so that arithmetic on one does not give another.
+func newHandle() int { return -1<<48 - 1_000_003*int(handles.Add(1)) }
+
+// FromHandle reports whether a number is a named dimension's handle, or looks like arithmetic on one.
+func FromHandle(number int) bool { return -1<<60 < number && number < -1<<40 }
+
 func (d Dims) find(name string) int {
 	return slices.IndexFunc(d, func(dim namedDim) bool { return dim.name == name })
 }
 
 // resolve replaces the handles in a list of sizes.
-func (d Dims) resolve(sizes []int) []int {
+func (d Dims) resolve(sizes []int) ([]int, error) {
 	sizes = slices.Clone(sizes)
 	for i, size := range sizes {
 		if j := slices.IndexFunc(d, func(dim namedDim) bool { return dim.handle == size }); j >= 0 {
 			sizes[i] = d[j].size
+		} else if FromHandle(size) {
+			return nil, errs.Invalid("size %d of %d is another graph's named dimension, or arithmetic on one", i+1, len(sizes))
 		}
 	}
-	return sizes
+	return sizes, nil
+}
+
+// shape is resolve for the dimensions of a shape.
+func (d Dims) shape(t executor.DType, sizes []int) (executor.Shape, error) {
+	sizes, err := d.resolve(sizes)
+	return t.Shape(sizes...), err
 }
 
 // Dim declares a named dimension, or finds it, and returns its handle.
@@ -45,7 +59,7 @@ func (g *Graph) Dim(name string, size int) int {
 		return 0
 	case i < 0:
 		i = len(g.dims)
-		g.dims = append(g.dims, namedDim{name, math.MinInt + int(handles.Add(1)), size})
+		g.dims = append(g.dims, namedDim{name, newHandle(), size})
 	case g.dims[i].size != size:
 		g.Fail(nil, errs.Invalid("dimension %q was declared with size %d, and now with %d", name, g.dims[i].size, size))
 	}

@@ -24,7 +24,11 @@ func (Reshape) Kind() string { return "Reshape" }
 
 // Infer implements [Op].
 func (op Reshape) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	x, asked := args[0], dims.resolve(op.Dims)
+	asked, err := dims.resolve(op.Dims)
+	if err != nil {
+		return nil, err
+	}
+	x := args[0]
 	out, free := x.DType.Shape(asked...), slices.Index(asked, -1)
 	if free >= 0 {
 		out.Dims[free] = 1
@@ -52,7 +56,10 @@ func (Broadcast) Kind() string { return "Broadcast" }
 
 // Infer implements [Op].
 func (op Broadcast) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	out := args[0].DType.Shape(dims.resolve(op.Dims)...)
+	out, err := dims.shape(args[0].DType, op.Dims)
+	if err != nil {
+		return nil, err
+	}
 	if both, ok := broadcast(args[0].Dims, out.Dims); !ok || !slices.Equal(both, out.Dims) {
 		return nil, errs.Invalid("%v does not broadcast to %v", args[0].Dims, out.Dims)
 	}

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -66,7 +67,9 @@ func (op Resize) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, erro
 		err = needFloat(x)
 	}
 	out := x.DType.Shape(x.Dims...)
-	for i, size := range dims.resolve(op.Sizes) {
+	sizes, unresolved := dims.resolve(op.Sizes)
+	err = cmp.Or(err, unresolved)
+	for i, size := range sizes {
 		if size < 0 || size > maxGrowth || size > 0 && x.Dims[axes[i]] == 0 {
 			return nil, errs.Invalid("axis %d of %v cannot be resized to %d", axes[i], x, size)
 		}

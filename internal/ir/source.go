@@ -28,7 +28,7 @@ func (op Input) Kind() string {
 
 // Infer implements [Op].
 func (op Input) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	return one(op.Shape.DType.Shape(dims.resolve(op.Shape.Dims)...), nil)
+	return one(dims.shape(op.Shape.DType, op.Shape.Dims))
 }
 
 // Constant is a tensor held on the host, in row-major order.
@@ -62,8 +62,8 @@ func (Fill) Kind() string { return "Fill" }
 
 // Infer implements [Op].
 func (op Fill) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	shape := op.Shape.DType.Shape(dims.resolve(op.Shape.Dims)...)
-	if err := shape.Validate(); err != nil {
+	shape, err := dims.shape(op.Shape.DType, op.Shape.Dims)
+	if err = cmp.Or(err, shape.Validate()); err != nil {
 		return nil, err
 	}
 	if !holds(shape.DType, op.Value) {
@@ -88,9 +88,9 @@ func (Iota) Kind() string { return "Iota" }
 
 // Infer implements [Op].
 func (op Iota) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	shape := op.Shape.DType.Shape(dims.resolve(op.Shape.Dims)...)
+	shape, unresolved := dims.shape(op.Shape.DType, op.Shape.Dims)
 	_, err := axisOf(shape, op.Axis)
-	return one(shape, cmp.Or(shape.Validate(), err, accepts(expr.Add, shape)))
+	return one(shape, cmp.Or(unresolved, shape.Validate(), err, accepts(expr.Add, shape)))
 }
 
 // Generate implements [Generated].
