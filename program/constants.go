@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -64,8 +65,8 @@ func makeConstants(ctx context.Context, dev *executor.Device, g *ir.Graph, once,
 		steps := newSchedule(once, buffers, nil, nil, stager{})
 		err = withArena(s, steps.arena, nil, nil, steps.enqueue)
 	}
-	// Only an idle stream can close, so this wait outlasts ctx.
-	err = errors.Join(err, s.Synchronize(context.WithoutCancel(ctx)), s.Close())
+	// If ctx ends first, the stream closes all the same, and the work keeps its memory until it has finished.
+	err = errors.Join(err, cmp.Or(s.Synchronize(ctx), s.Close()))
 	for v, b := range buffers {
 		if !keep[v] {
 			err = errors.Join(err, b.Free())
