@@ -50,7 +50,12 @@ func (d *Device) Description() Description {
 }
 
 // String returns the name that opens the device, such as "cuda:0".
-func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.desc.Platform, d.desc.Ordinal) }
+func (d *Device) String() string {
+	if d == nil {
+		return "no device"
+	}
+	return fmt.Sprintf("%s:%d", d.desc.Platform, d.desc.Ordinal)
+}
 
 // Driver returns the platform's side of the device, through which libraries find its optional interfaces.
 func (d *Device) Driver() driver.Device { return d.drv }
@@ -103,14 +108,15 @@ func (d *Device) await(ctx context.Context, s *Stream) error {
 
 // Close releases the device with all of its memory, streams, modules and plans.
 // While work is in flight it returns [ErrBusy] and leaves the device open: call [Device.Synchronize] first.
-// So it does during [Device.Do] and [Device.Capture]. On a GPU it can wait for the work and the captures of other Devices.
+// So it does during [Device.Do], [Device.Capture] and [Stream.Fork].
+// On a GPU it can wait for the work and the captures of other Devices.
 func (d *Device) Close() error {
 	if err := d.enterToRelease(); err != nil {
 		return fail("close device", err)
 	}
 	if d.scopes.Load() > 0 {
 		d.leave()
-		return fail("close device", errs.Of(ErrBusy, "%v is in use by Do or Capture: close it when that has returned", d))
+		return fail("close device", errs.Of(ErrBusy, "%v is in use by Do, Capture or Fork: close it when that has returned", d))
 	}
 	d.closing.Lock()
 	busy := slices.ContainsFunc(d.allStreams(), (*Stream).busy)

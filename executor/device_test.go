@@ -75,10 +75,13 @@ func TestNilHandlesAreErrors(t *testing.T) {
 		s.Write(nil, nil), s.Read(t.Context(), nil, nil), s.Launch(nil, oneThread), s.Submit(nil, nil),
 		noTimer.Start(s), noTimer.Stop(s), errOf(noTimer.Elapsed(t.Context())), noTimer.Close(),
 		errOf(noScratch.Alloc(1)), noScratch.Release())
+	assert.Zero(t, new(executor.Stream).Handle())
+	assert.Contains(t, new(executor.Tensor).String(), "no device")
 }
 
 func TestCloseDoesNotWaitForItsOwnCaller(t *testing.T) {
-	dev, _ := openHost(t)
-	assertAll(t, executor.ErrBusy, dev.Do(dev.Close), errOf(dev.Capture(func(*executor.Stream) error { return dev.Close() })))
+	dev, s := openHost(t)
+	closing := func(*executor.Stream) error { return dev.Close() }
+	assertAll(t, executor.ErrBusy, dev.Do(dev.Close), errOf(dev.Capture(closing)), s.Fork(closing))
 	assert.NoError(t, dev.Close())
 }

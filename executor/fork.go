@@ -26,6 +26,8 @@ func (s *Stream) Fork(pieces ...func(*Stream) error) error {
 		return fail("fork", err)
 	}
 	defer s.res.drop()
+	s.dev.scopes.Add(1)
+	defer s.dev.scopes.Add(-1)
 	// A fork within a fork runs in order.
 	if brancher, ok := s.drv.(driver.Brancher); ok && len(pieces) > 1 && s.capture != nil && s.capture.forking.TryLock() {
 		defer s.capture.forking.Unlock()

@@ -22,6 +22,8 @@ type Routine struct {
 
 // NewRoutine returns a routine whose work is what enqueue puts on the stream that it is given. That work must be fit for
 // [Device.Capture], and the same whenever the operands are. Many goroutines may call enqueue at once.
+//
+// enqueue must use no other stream. While it records, the one that [Stream.Call] was called on waits for it to return.
 func (d *Device) NewRoutine(enqueue func(s *Stream, operands []*Buffer) error) (*Routine, error) {
 	if enqueue == nil {
 		return nil, fail("new routine", errNil("function"))

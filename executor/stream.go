@@ -106,6 +106,9 @@ func (s *Stream) Device() *Device { return s.dev }
 
 // Handle returns the vendor's stream, a CUstream or a hipStream_t, for other code to enqueue on. It is 0 on the host.
 func (s *Stream) Handle() uintptr {
+	if s == nil || s.drv == nil {
+		return 0
+	}
 	s.shared.Store(true)
 	return s.drv.Handle()
 }
