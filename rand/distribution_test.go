@@ -22,6 +22,7 @@ func TestBadDistributionsAreRefused(t *testing.T) {
 		kind         error
 	}{
 		"the distribution is nil":           {nil, executor.F32, invalid},
+		"distribution is nil":               {(*rand.Normal)(nil), executor.F32, invalid},
 		"bits cannot be f32":                {rand.Bits{}, executor.F32, unsupported},
 		"values cannot be i32":              {rand.Normal{StdDev: 1}, executor.I32, unsupported},
 		"values cannot be c64":              {rand.Bernoulli{}, executor.C64, unsupported},

@@ -3,6 +3,7 @@ package rand
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/errs"
@@ -30,7 +31,7 @@ type Sampler struct {
 }
 
 func (c SamplerConfig) problem() (p randdriver.Sample, err error) {
-	if c.Distribution == nil {
+	if !reflect.Indirect(reflect.ValueOf(c.Distribution)).IsValid() { // A pointer to a distribution is one too.
 		return p, errs.Invalid("the distribution is nil")
 	}
 	if err := c.Y.Validate(); err != nil {
