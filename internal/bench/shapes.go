@@ -72,12 +72,27 @@ func Shapes(r io.Reader, t executor.DType) ([]Workload, error) {
 		strings.Join(shapeLists[0].columns, ", "), strings.Join(shapeLists[1].columns, ", "))
 }
 
+// otherHeadings matter most for optional columns, where one that is not recognised is taken to be absent.
+var otherHeadings = map[string][]string{
+	"transpose_a": {"a_transpose", "a_transposed", "trans_a", "a_trans", "a_t"},
+	"transpose_b": {"b_transpose", "b_transposed", "trans_b", "b_trans", "b_t"},
+	"pad_h":       {"padding_h"},
+	"pad_w":       {"padding_w"},
+}
+
+var joinWords = strings.NewReplacer(" ", "", "_", "", "-", "").Replace
+
 // find returns the place of each column in a row of headings, or nil if it is not one.
 func (l shapeList) find(row []string) (places []int) {
 	for i, column := range l.columns {
-		place := slices.IndexFunc(row, func(cell string) bool {
-			return strings.EqualFold(strings.ReplaceAll(strings.TrimSpace(cell), " ", "_"), column)
-		})
+		place := -1
+		for _, heading := range append([]string{column}, otherHeadings[column]...) {
+			if place < 0 {
+				place = slices.IndexFunc(row, func(cell string) bool {
+					return strings.EqualFold(joinWords(strings.TrimSpace(cell)), joinWords(heading))
+				})
+			}
+		}
 		if place < 0 && i < l.optional {
 			return nil
 		}
