@@ -53,14 +53,10 @@ func Shapes(r io.Reader, t executor.DType) ([]Workload, error) {
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		return nil, errs.Invalid("this is a workbook or an archive: save the sheet as CSV")
 	}
-	data = sniff.UTF8(data)
-	if !bytes.Contains(data, []byte("\n")) {
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n")) // Excel's "CSV (Macintosh)"
-	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(sniff.UTF8(data))) // Excel's "CSV (Macintosh)" has \r.
 	for _, comma := range ",;\t" {
-		rows := csv.NewReader(bytes.NewReader(data))
-		rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = comma, -1, true
-		for row, err := rows.Read(); err == nil; row, err = rows.Read() {
+		rows := newSheet(text, comma)
+		for row, err := rows.next(); err == nil; row, err = rows.next() {
 			for _, list := range shapeLists {
 				if places := list.find(row); places != nil {
 					return list.read(rows, places, t)
@@ -70,6 +66,28 @@ func Shapes(r io.Reader, t executor.DType) ([]Workload, error) {
 	}
 	return nil, errs.Invalid("no row names the columns of products (%s) or of convolutions (%s)",
 		strings.Join(shapeLists[0].columns, ", "), strings.Join(shapeLists[1].columns, ", "))
+}
+
+// sheet reads rows, and keeps the text of the last.
+type sheet struct {
+	*csv.Reader
+	text, last string
+	wellQuoted *regexp.Regexp
+}
+
+func newSheet(text string, comma rune) *sheet {
+	rows := csv.NewReader(strings.NewReader(text))
+	// LazyQuotes allows 5" disk, but also lets a cell that is wrongly quoted run on over later cells and rows.
+	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = comma, -1, true
+	cell := fmt.Sprintf(`("([^"]|"")*"|[^"%c\n][^%[1]c\n]*|)`, comma)
+	return &sheet{Reader: rows, text: text, wellQuoted: regexp.MustCompile(fmt.Sprintf(`^%s(%c%[1]s)*$`, cell, comma))}
+}
+
+func (s *sheet) next() ([]string, error) {
+	start := s.InputOffset()
+	row, err := s.Read()
+	s.last = strings.Trim(s.text[start:s.InputOffset()], "\n")
+	return row, err
 }
 
 // otherHeadings matter most for optional columns, where one that is not recognised is taken to be absent.
@@ -101,9 +119,26 @@ func (l shapeList) find(row []string) (places []int) {
 	return places
 }
 
-func (l shapeList) read(rows *csv.Reader, places []int, t executor.DType) (workloads []Workload, err error) {
+// checkQuotes refuses the last row if its quotes hide other cells or rows.
+func (l shapeList) checkQuotes(rows *sheet, places []int, t executor.DType) error {
+	line, _ := rows.FieldPos(0)
+	if !rows.wellQuoted.MatchString(rows.last) {
+		return errs.Invalid("line %d: a cell that begins with a quote must end with one, and have those inside it doubled", line)
+	}
+	for i, inner := range strings.Split(rows.last, "\n")[1:] {
+		if _, err := l.parse(strings.Split(inner, string(rows.Comma)), places, t); err == nil {
+			return errs.Invalid("line %d: a quoted cell takes in the shape on line %d: remove the quotes", line, line+1+i)
+		}
+	}
+	return nil
+}
+
+func (l shapeList) read(rows *sheet, places []int, t executor.DType) (workloads []Workload, err error) {
 	for {
-		row, err := rows.Read()
+		if err := l.checkQuotes(rows, places, t); err != nil {
+			return nil, err
+		}
+		row, err := rows.next()
 		switch {
 		case errors.Is(err, io.EOF) && len(workloads) == 0:
 			return nil, errs.Invalid("there is no shape after the headings")

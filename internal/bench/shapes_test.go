@@ -20,3 +20,24 @@ func TestOtherSpellingsOfOptionalColumns(t *testing.T) {
 	const conv = "batch,height,width,channels,filters,filter_h,filter_w,stride_h,stride_w,Padding H,padding_w\n1,1,1,1,1,3,3,1,1,1,1"
 	assert.Equal(t, []string{"conv 1x1x1x1->1 3x3/1 forward f16"}, listed(conv))
 }
+
+func TestNoRowVanishes(t *testing.T) {
+	for _, text := range []string{
+		"m,n,k,note\n4,5,6,5\" disk\n7,8,9,3\" disk\n",
+		"m,n,k,note\r\n\r\n4,5,6,\"a \"\"big\"\",\r\nslow one\"\r\n7,8,9,\"\"",
+		"\"m\";\"n\";\"k\";\"time\n(ms)\"\n4;5;6;5\" disk;\"a\nb\"\n7;8;9\n",
+		"m,n,k,note\r4,5,6,\"a\nb\"\r7,8,9,c\r",
+	} {
+		assert.Equal(t, listed("m,n,k\n4,5,6\n7,8,9"), listed(text), text)
+	}
+	for text, want := range map[string]string{
+		"m,n,k,note\n4,5,6,\"big\" one\n7,8,9,x\n":         "line 2: a cell that begins with a quote",
+		"m,n,k,note\n\n4,5,6,\"big\n7,8,9,x\n":             "line 3: a cell that begins with a quote",
+		"m,n,k,note,a_t\n4,5,6,\"big\" one,T":              "line 2: a cell that begins with a quote",
+		"m,n,k\n4,5,6,5\" disk,\"big\" one\n7,8,9\n":       "line 2: a cell that begins with a quote",
+		"m,n,k,\"my\" note\n4,5,6,\"x\"\n7,8,9,x\n":        "line 1: a cell that begins with a quote",
+		"m,n,k,note\n1,2,3,big\n4,5,6,\"\n7,8,9,\"\n1,1,1": "line 3: a quoted cell takes in the shape on line 4",
+	} {
+		assert.Contains(t, listed(text)[0], want, text)
+	}
+}
