@@ -107,27 +107,58 @@ func readShapes(path string, t executor.DType) ([]bench.Workload, error) {
 	return workloads, errs.In(path, errors.Join(err, file.Close()))
 }
 
-// loadModel gives the batch size to each input's first dimension, and 1 to other symbolic ones.
+// batchSymbol guesses which name stands for the batch, since ONNX does not say.
+func batchSymbol(inputs []onnx.Port) (symbol string) {
+	for _, in := range inputs {
+		for axis, d := range in.Dims {
+			switch name := strings.ToLower(d.Name); {
+			case strings.Contains(name, "batch"):
+				return d.Name
+			case axis == 0 && (symbol == "" || name == "b"):
+				symbol = d.Name
+			}
+		}
+	}
+	return symbol
+}
+
+// bindBatch gives the batch size to the batch symbol, and to the first dimension of each input that lacks the symbol.
+// Other symbolic dimensions get 1. It reports whether the size, if there is one, applies to any input.
+func bindBatch(inputs []onnx.Port, batch int) (b onnx.Bindings, applies bool) {
+	b = onnx.Bindings{Dims: map[string]int{}, Shapes: map[string]executor.Shape{}, DefaultDim: 1}
+	if batch == 0 {
+		return b, true
+	}
+	symbol := batchSymbol(inputs)
+	var rest []onnx.Port
+	for _, in := range inputs {
+		if symbol != "" && slices.ContainsFunc(in.Dims, func(d onnx.Dim) bool { return d.Name == symbol }) {
+			// A name that stands beside the batch is something else, even where it comes first.
+			for _, d := range in.Dims {
+				b.Dims[d.Name] = 1
+			}
+			b.Dims[symbol] = batch
+		} else if len(in.Dims) > 0 && (in.Dims[0].Size < 0 || in.Dims[0].Size == batch) {
+			rest = append(rest, in)
+		}
+	}
+	delete(b.Dims, "")
+	for _, in := range rest {
+		shape := in.DType.Shape(cmp.Or(b.Dims[in.Dims[0].Name], batch))
+		for _, d := range in.Dims[1:] {
+			shape.Dims = append(shape.Dims, max(d.Size, -d.Size))
+		}
+		b.Shapes[in.Name] = shape
+	}
+	return b, symbol != "" || len(rest) > 0
+}
+
 func (f *workloadFlags) loadModel(path string) (w bench.Workload, err error) {
 	model, err := onnx.Load(path)
 	if err != nil {
 		return w, err
 	}
-	bindings := onnx.Bindings{Shapes: map[string]executor.Shape{}, DefaultDim: 1}
-	batched := f.size.Batch == 0
-	for _, in := range model.Inputs() {
-		if len(in.Dims) == 0 || f.size.Batch == 0 {
-			continue
-		}
-		shape := executor.Shape{DType: in.DType}
-		for _, d := range in.Dims {
-			shape.Dims = append(shape.Dims, max(d.Size, -d.Size))
-		}
-		if in.Dims[0].Size < 0 || in.Dims[0].Size == f.size.Batch {
-			shape.Dims[0], batched = f.size.Batch, true
-			bindings.Shapes[in.Name] = shape
-		}
-	}
+	bindings, batched := bindBatch(model.Inputs(), f.size.Batch)
 	if !batched {
 		return w, fmt.Errorf("%s: --batch %d does not apply, since its inputs have fixed sizes: %v", path, f.size.Batch, model.Inputs())
 	}
