@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,7 +68,7 @@ With no output named, the results go to the default cache, where later runs on t
 	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
 	cmd.RunE = func(cmd *cobra.Command, models []string) error {
 		work.models = append(work.models, models...)
-		if err := work.check(cmd); err != nil {
+		if err := cmp.Or(work.check(cmd), checkSuffixes(caches.config)); err != nil {
 			return err
 		}
 		return platform.use(cmd.Context(), func(dev *executor.Device) error {
@@ -91,6 +94,27 @@ With no output named, the results go to the default cache, where later runs on t
 
 func addBothWaysFlag(cmd *cobra.Command, opts *fusion.Options) {
 	cmd.Flags().Var((*onOff)(&opts.Enable), "fusion", "plan only with fusion on, or only with it off (default: both)")
+}
+
+func hasKernelSuffix(path string) bool {
+	suffix := strings.ToLower(filepath.Ext(path))
+	return suffix == ".kdb" || suffix == ".ukdb"
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// checkSuffixes keeps the two kinds of output apart, since SQLite would put either under any of its suffixes.
+func checkSuffixes(c tuning.CacheConfig) error {
+	switch problems, kernels := c.SaveProblems.Path, c.SaveKernels.Path; {
+	case hasKernelSuffix(problems):
+		return usageError("--output is %q, a kernel database's name: want .json or .db, or use --kernel-output", problems)
+	case kernels != "" && !hasKernelSuffix(kernels) && !isFolder(kernels):
+		return usageError("--kernel-output is %q: want .kdb, .ukdb or a folder that exists", kernels)
+	}
+	return nil
 }
 
 // createOutputs makes sure that the named files exist and can be written, before any slow work.
