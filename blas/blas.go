@@ -51,9 +51,6 @@ func newPlanned(ctx context.Context, dev *executor.Device, problem plan.Problem,
 // Report lists the plan's candidates and says which it uses.
 func (p planned) Report() tuning.Report { return p.plan.Report() }
 
-// Close releases the plan, once the work that uses it has finished.
-func (p planned) Close() error { return p.plan.Close() }
-
 func (p planned) run(s *executor.Stream, alpha, beta complex128, operands ...*executor.Tensor) error {
 	if !p.dtype.IsComplex() && (imag(alpha) != 0 || imag(beta) != 0) {
 		return errs.Invalid("%s: a factor has the imaginary part %v, but the operands are %v", p.name, cmp.Or(imag(alpha), imag(beta)), p.dtype)

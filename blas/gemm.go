@@ -178,6 +178,7 @@ func NewGEMM(ctx context.Context, dev *executor.Device, c GEMMConfig) (*GEMM, er
 
 // Run enqueues the product.
 func (g *GEMM) Run(s *executor.Stream, a GEMMArgs) error {
+	g = plan.OrZero(g)
 	alpha, beta := a.Scale.factors()
 	switch {
 	case g.unscaled && a.Scale != nil:
@@ -187,3 +188,6 @@ func (g *GEMM) Run(s *executor.Stream, a GEMMArgs) error {
 	}
 	return g.run(s, alpha, beta, a.A, a.B, a.C, a.Bias, a.Residual)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *GEMM) Close() error { return plan.OrZero(g).plan.Close() }

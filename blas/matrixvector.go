@@ -53,8 +53,11 @@ func NewGEMV(ctx context.Context, dev *executor.Device, c GEMVConfig) (*GEMV, er
 // Run enqueues the product.
 func (g *GEMV) Run(s *executor.Stream, a GEMVArgs) error {
 	alpha, beta := a.Scale.factors()
-	return g.run(s, alpha, beta, a.A, a.X, a.Y, nil, nil)
+	return plan.OrZero(g).run(s, alpha, beta, a.A, a.X, a.Y, nil, nil)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *GEMV) Close() error { return plan.OrZero(g).plan.Close() }
 
 // GERConfig describes the rank-one update A += Alpha * X * Yᵀ, in any of GEMM's types.
 // X has an element for each row of A, and Y has one for each column.
@@ -97,5 +100,8 @@ func NewGER(ctx context.Context, dev *executor.Device, c GERConfig) (*GER, error
 
 // Run enqueues the update.
 func (g *GER) Run(s *executor.Stream, a GERArgs) error {
-	return g.run(s, a.Alpha, 1, a.X, a.Y, a.A, nil, nil)
+	return plan.OrZero(g).run(s, a.Alpha, 1, a.X, a.Y, a.A, nil, nil)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *GER) Close() error { return plan.OrZero(g).plan.Close() }

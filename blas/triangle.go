@@ -72,7 +72,12 @@ func NewTRSM(ctx context.Context, dev *executor.Device, c TRSMConfig) (*TRSM, er
 }
 
 // Run enqueues the solve.
-func (t *TRSM) Run(s *executor.Stream, a TRSMArgs) error { return t.run(s, a.Alpha, 0, a.A, a.B) }
+func (t *TRSM) Run(s *executor.Stream, a TRSMArgs) error {
+	return plan.OrZero(t).run(s, a.Alpha, 0, a.A, a.B)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (t *TRSM) Close() error { return plan.OrZero(t).plan.Close() }
 
 // SYRKConfig describes the symmetric update C = Alpha * A * Aᵀ + Beta * C, in F32, F64, C64 or C128.
 // C has a row and a column for each row of A.
@@ -119,5 +124,8 @@ func NewSYRK(ctx context.Context, dev *executor.Device, c SYRKConfig) (*SYRK, er
 // Run enqueues the update.
 func (k *SYRK) Run(s *executor.Stream, a SYRKArgs) error {
 	alpha, beta := a.Scale.factors()
-	return k.run(s, alpha, beta, a.A, a.C)
+	return plan.OrZero(k).run(s, alpha, beta, a.A, a.C)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (k *SYRK) Close() error { return plan.OrZero(k).plan.Close() }

@@ -65,7 +65,12 @@ func NewAxpy(ctx context.Context, dev *executor.Device, c VectorConfig) (*Axpy, 
 }
 
 // Run enqueues the update.
-func (p *Axpy) Run(s *executor.Stream, a AxpyArgs) error { return p.run(s, a.Alpha, 0, a.X, a.Y, nil) }
+func (p *Axpy) Run(s *executor.Stream, a AxpyArgs) error {
+	return plan.OrZero(p).run(s, a.Alpha, 0, a.X, a.Y, nil)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Axpy) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Scal is a planned X *= Alpha.
 type Scal struct{ planned }
@@ -82,7 +87,12 @@ func NewScal(ctx context.Context, dev *executor.Device, c VectorConfig) (*Scal, 
 }
 
 // Run enqueues the update.
-func (p *Scal) Run(s *executor.Stream, a ScalArgs) error { return p.run(s, a.Alpha, 0, a.X, nil, nil) }
+func (p *Scal) Run(s *executor.Stream, a ScalArgs) error {
+	return plan.OrZero(p).run(s, a.Alpha, 0, a.X, nil, nil)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Scal) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Reduction is a planned routine that makes one number from vectors, and leaves it on the device.
 // Equal operands give equal results, bit for bit.
@@ -126,5 +136,8 @@ func NewIamax(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduc
 
 // Run enqueues the routine.
 func (p *Reduction) Run(s *executor.Stream, a ReductionArgs) error {
-	return p.plan.Run(s, []*executor.Tensor{a.X, a.Y, a.Result})
+	return plan.OrZero(p).plan.Run(s, []*executor.Tensor{a.X, a.Y, a.Result})
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Reduction) Close() error { return plan.OrZero(p).plan.Close() }

@@ -12,6 +12,7 @@ import (
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/plan"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -151,6 +152,7 @@ func errUnplannedBias(name string) error {
 
 // Forward enqueues the activation.
 func (p *Activate) Forward(s *executor.Stream, a ActivateArgs) error {
+	p = plan.OrZero(p)
 	switch {
 	case p.bias:
 		return p.run(s, a.X, a.Bias, a.Y)
@@ -160,8 +162,12 @@ func (p *Activate) Forward(s *executor.Stream, a ActivateArgs) error {
 	return p.run(s, a.X, a.Y)
 }
 
+// Close releases the plan, once the work that uses it has finished.
+func (p *Activate) Close() error { return plan.OrZero(p).plan.Close() }
+
 // Backward enqueues the gradient.
 func (p *ActivateGrad) Backward(s *executor.Stream, a ActivateGradArgs) error {
+	p = plan.OrZero(p)
 	switch {
 	case !p.needsInput:
 		return p.run(s, a.DY, a.Y, a.DX)
@@ -172,3 +178,6 @@ func (p *ActivateGrad) Backward(s *executor.Stream, a ActivateGradArgs) error {
 	}
 	return p.run(s, a.DY, a.X, a.DX)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *ActivateGrad) Close() error { return plan.OrZero(p).plan.Close() }

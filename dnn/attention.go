@@ -240,6 +240,7 @@ func eitherOf(layout AttentionLayout, prefix string, q, qkv *executor.Tensor) (*
 
 // Forward enqueues the attention.
 func (p *Attention) Forward(s *executor.Stream, a AttentionArgs) error {
+	p = plan.OrZero(p)
 	q, err := eitherOf(p.layout, "", a.Q, a.QKV)
 	if err != nil {
 		return err
@@ -247,8 +248,12 @@ func (p *Attention) Forward(s *executor.Stream, a AttentionArgs) error {
 	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp)
 }
 
+// Close releases the plan, once the work that uses it has finished.
+func (p *Attention) Close() error { return plan.OrZero(p).plan.Close() }
+
 // Backward enqueues the backward pass.
 func (p *AttentionGrad) Backward(s *executor.Stream, a AttentionGradArgs) error {
+	p = plan.OrZero(p)
 	f := a.Forward
 	q, err := eitherOf(p.layout, "", f.Q, f.QKV)
 	if err != nil {
@@ -260,3 +265,6 @@ func (p *AttentionGrad) Backward(s *executor.Stream, a AttentionGradArgs) error 
 	}
 	return p.run(s, q, f.K, f.V, f.Mask, f.Y, f.LogSumExp, a.DY, dq, a.DK, a.DV)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *AttentionGrad) Close() error { return plan.OrZero(p).plan.Close() }

@@ -207,8 +207,11 @@ func zeroing(operands []int, count int) []driver.Candidate {
 
 // Forward enqueues the normalisation.
 func (b *BatchNorm) Forward(s *executor.Stream, a BatchNormArgs) error {
-	return b.run(s, a.X, a.Scale, a.Offset, a.Mean, a.Variance, a.Y, a.Residual)
+	return plan.OrZero(b).run(s, a.X, a.Scale, a.Offset, a.Mean, a.Variance, a.Y, a.Residual)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (b *BatchNorm) Close() error { return plan.OrZero(b).plan.Close() }
 
 // Forward enqueues the forward pass.
 func (b *BatchNormTraining) Forward(s *executor.Stream, a BatchNormTrainingArgs) error {
@@ -216,10 +219,16 @@ func (b *BatchNormTraining) Forward(s *executor.Stream, a BatchNormTrainingArgs)
 		return errs.Invalid("%s: momentum %v must be from 0 to 1", batchNormName, a.Momentum)
 	}
 	operands := []*executor.Tensor{a.X, a.Scale, a.Offset, a.Mean, a.Variance, a.Y, a.Residual, a.RunningMean, a.RunningVariance, a.Mask}
-	return b.plan.Run(s, operands, a.Momentum)
+	return plan.OrZero(b).plan.Run(s, operands, a.Momentum)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (b *BatchNormTraining) Close() error { return plan.OrZero(b).plan.Close() }
 
 // Backward enqueues the backward pass.
 func (b *BatchNormGrad) Backward(s *executor.Stream, a BatchNormGradArgs) error {
-	return b.run(s, a.DY, a.X, a.Scale, a.Offset, a.Mean, a.Variance, a.Y, a.DX, a.DScale, a.DOffset, a.DY2, a.Mask, a.DResidual)
+	return plan.OrZero(b).run(s, a.DY, a.X, a.Scale, a.Offset, a.Mean, a.Variance, a.Y, a.DX, a.DScale, a.DOffset, a.DY2, a.Mask, a.DResidual)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (b *BatchNormGrad) Close() error { return plan.OrZero(b).plan.Close() }

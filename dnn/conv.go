@@ -187,5 +187,8 @@ func rivals(bare, fused []driver.Candidate) (kept []driver.Candidate) {
 
 // Forward enqueues the convolution.
 func (c *Conv) Forward(s *executor.Stream, a ConvArgs) error {
-	return c.run(s, a.X, a.W, a.Bias, a.Residual, a.Y)
+	return plan.OrZero(c).run(s, a.X, a.W, a.Bias, a.Residual, a.Y)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (c *Conv) Close() error { return plan.OrZero(c).plan.Close() }

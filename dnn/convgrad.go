@@ -141,15 +141,24 @@ func emptySum(operand int, t executor.DType, count int) []driver.Candidate {
 
 // Backward enqueues the gradient.
 func (g *ConvDataGrad) Backward(s *executor.Stream, a ConvDataGradArgs) error {
-	return g.run(s, a.DY, a.W, a.DX)
+	return plan.OrZero(g).run(s, a.DY, a.W, a.DX)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *ConvDataGrad) Close() error { return plan.OrZero(g).plan.Close() }
 
 // Backward enqueues the gradient.
 func (g *ConvFilterGrad) Backward(s *executor.Stream, a ConvFilterGradArgs) error {
-	return g.run(s, a.DY, a.X, a.DW)
+	return plan.OrZero(g).run(s, a.DY, a.X, a.DW)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *ConvFilterGrad) Close() error { return plan.OrZero(g).plan.Close() }
 
 // Backward enqueues the gradient.
 func (g *ConvBiasGrad) Backward(s *executor.Stream, a ConvBiasGradArgs) error {
-	return g.run(s, a.DY, a.DBias)
+	return plan.OrZero(g).run(s, a.DY, a.DBias)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (g *ConvBiasGrad) Close() error { return plan.OrZero(g).plan.Close() }

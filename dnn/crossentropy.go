@@ -157,10 +157,16 @@ func NewCrossEntropyGrad(ctx context.Context, dev *executor.Device, c CrossEntro
 
 // Forward enqueues the loss.
 func (p *CrossEntropy) Forward(s *executor.Stream, a CrossEntropyArgs) error {
-	return p.run(s, a.Logits, a.Labels, a.Weights, a.Loss, a.LogSumExp, a.TotalWeight)
+	return plan.OrZero(p).run(s, a.Logits, a.Labels, a.Weights, a.Loss, a.LogSumExp, a.TotalWeight)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *CrossEntropy) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Backward enqueues the backward pass.
 func (p *CrossEntropyGrad) Backward(s *executor.Stream, a CrossEntropyGradArgs) error {
-	return p.run(s, a.DLoss, a.Logits, a.Labels, a.Weights, a.LogSumExp, a.TotalWeight, a.DLogits)
+	return plan.OrZero(p).run(s, a.DLoss, a.Logits, a.Labels, a.Weights, a.LogSumExp, a.TotalWeight, a.DLogits)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *CrossEntropyGrad) Close() error { return plan.OrZero(p).plan.Close() }

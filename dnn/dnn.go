@@ -53,9 +53,6 @@ type planned struct{ plan *plan.Plan }
 // Report lists the plan's candidates and says which it uses.
 func (p planned) Report() tuning.Report { return p.plan.Report() }
 
-// Close releases the plan, once the work that uses it has finished.
-func (p planned) Close() error { return p.plan.Close() }
-
 func (p planned) run(s *executor.Stream, operands ...*executor.Tensor) error {
 	return p.plan.Run(s, operands)
 }

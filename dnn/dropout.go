@@ -103,10 +103,16 @@ func NewDropoutGrad(ctx context.Context, dev *executor.Device, c DropoutConfig) 
 
 // Forward enqueues the dropout.
 func (p *Dropout) Forward(s *executor.Stream, a DropoutArgs) error {
-	return p.run(s, a.State, a.X, a.Y, a.Mask)
+	return plan.OrZero(p).run(s, a.State, a.X, a.Y, a.Mask)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Dropout) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Backward enqueues the backward pass.
 func (p *DropoutGrad) Backward(s *executor.Stream, a DropoutGradArgs) error {
-	return p.run(s, a.DY, a.Mask, a.DX)
+	return plan.OrZero(p).run(s, a.DY, a.Mask, a.DX)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *DropoutGrad) Close() error { return plan.OrZero(p).plan.Close() }

@@ -91,10 +91,16 @@ func NewEmbeddingGrad(ctx context.Context, dev *executor.Device, c EmbeddingConf
 
 // Forward enqueues the look-up.
 func (p *Embedding) Forward(s *executor.Stream, a EmbeddingArgs) error {
-	return p.run(s, a.Table, a.Indices, a.Y)
+	return plan.OrZero(p).run(s, a.Table, a.Indices, a.Y)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Embedding) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Backward enqueues the backward pass.
 func (p *EmbeddingGrad) Backward(s *executor.Stream, a EmbeddingGradArgs) error {
-	return p.run(s, a.DY, a.Indices, a.DTable)
+	return plan.OrZero(p).run(s, a.DY, a.Indices, a.DTable)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *EmbeddingGrad) Close() error { return plan.OrZero(p).plan.Close() }

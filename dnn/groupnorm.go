@@ -99,5 +99,8 @@ func NewGroupNormGrad(ctx context.Context, dev *executor.Device, c GroupNormConf
 
 // Forward enqueues the normalisation.
 func (p *GroupNorm) Forward(s *executor.Stream, a GroupNormArgs) error {
-	return p.run(s, a.X, a.Scale, a.Offset, a.Y, a.Mean, a.InvStdDev)
+	return plan.OrZero(p).run(s, a.X, a.Scale, a.Offset, a.Y, a.Mean, a.InvStdDev)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *GroupNorm) Close() error { return plan.OrZero(p).plan.Close() }

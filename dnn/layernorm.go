@@ -109,5 +109,8 @@ func NewLayerNormGrad(ctx context.Context, dev *executor.Device, c LayerNormConf
 
 // Forward enqueues the normalisation.
 func (p *LayerNorm) Forward(s *executor.Stream, a LayerNormArgs) error {
-	return p.run(s, a.X, a.Scale, a.Offset, a.Y, a.Mean, a.InvStdDev, a.Residual, a.Sum)
+	return plan.OrZero(p).run(s, a.X, a.Scale, a.Offset, a.Y, a.Mean, a.InvStdDev, a.Residual, a.Sum)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *LayerNorm) Close() error { return plan.OrZero(p).plan.Close() }

@@ -92,7 +92,17 @@ func NewLRNGrad(ctx context.Context, dev *executor.Device, c LRNConfig) (*LRNGra
 }
 
 // Forward enqueues the forward pass.
-func (l *LRN) Forward(s *executor.Stream, a LRNArgs) error { return l.run(s, a.X, a.Y) }
+func (l *LRN) Forward(s *executor.Stream, a LRNArgs) error {
+	return plan.OrZero(l).run(s, a.X, a.Y)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (l *LRN) Close() error { return plan.OrZero(l).plan.Close() }
 
 // Backward enqueues the backward pass.
-func (l *LRNGrad) Backward(s *executor.Stream, a LRNGradArgs) error { return l.run(s, a.DY, a.X, a.DX) }
+func (l *LRNGrad) Backward(s *executor.Stream, a LRNGradArgs) error {
+	return plan.OrZero(l).run(s, a.DY, a.X, a.DX)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (l *LRNGrad) Close() error { return plan.OrZero(l).plan.Close() }

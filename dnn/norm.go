@@ -24,8 +24,11 @@ type NormGrad struct{ planned }
 
 // Backward enqueues the backward pass.
 func (p *NormGrad) Backward(s *executor.Stream, a NormGradArgs) error {
-	return p.run(s, a.DY, a.X, a.Scale, a.Mean, a.InvStdDev, a.DX, a.DScale, a.DOffset)
+	return plan.OrZero(p).run(s, a.DY, a.X, a.Scale, a.Mean, a.InvStdDev, a.DX, a.DScale, a.DOffset)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *NormGrad) Close() error { return plan.OrZero(p).plan.Close() }
 
 // checkNorm fills in the defaults.
 func checkNorm(n dnndriver.Norm) (dnndriver.Norm, error) {

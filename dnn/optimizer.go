@@ -151,6 +151,7 @@ func (o *Optimizer) upload(ctx context.Context, dev *executor.Device, table []by
 
 // Step enqueues one update of every parameter.
 func (o *Optimizer) Step(s *executor.Stream, a OptimizerArgs) error {
+	o = plan.OrZero(o)
 	operands := []*executor.Tensor{o.pieces, asScalar(a.LearningRate), asScalar(a.GradientScale), asScalar(a.Steps), o.counter}
 	return o.plan.RunHolding(s, operands, o.held)
 }
@@ -167,7 +168,8 @@ func asScalar(t *executor.Tensor) *executor.Tensor {
 
 // Close releases the plan, once the work that uses it has finished. It does not free the parameters.
 func (o *Optimizer) Close() error {
-	err := o.planned.Close()
+	o = plan.OrZero(o)
+	err := o.plan.Close()
 	for _, t := range []*executor.Tensor{o.pieces, o.counter} {
 		if t != nil {
 			err = errors.Join(err, t.Free())

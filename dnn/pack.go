@@ -77,6 +77,7 @@ func (c PackConfig) span() (int, error) {
 
 // Forward enqueues the copy.
 func (p *Pack) Forward(s *executor.Stream, a PackArgs) error {
+	p = plan.OrZero(p)
 	if a.X == nil {
 		return errs.Invalid("%s: X is nil, but the plan needs %v", packName, p.shape)
 	}
@@ -90,6 +91,9 @@ func (p *Pack) Forward(s *executor.Stream, a PackArgs) error {
 	}
 	return p.run(s, memory, a.Y)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Pack) Close() error { return plan.OrZero(p).plan.Close() }
 
 // RelayoutConfig describes moving the channel axis of a batch of images or a bank of filters, of any element type.
 type RelayoutConfig struct {
@@ -145,7 +149,12 @@ func NewRelayout(ctx context.Context, dev *executor.Device, c RelayoutConfig) (*
 }
 
 // Forward enqueues the copy.
-func (r *Relayout) Forward(s *executor.Stream, a RelayoutArgs) error { return r.run(s, a.X, a.Y) }
+func (r *Relayout) Forward(s *executor.Stream, a RelayoutArgs) error {
+	return plan.OrZero(r).run(s, a.X, a.Y)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (r *Relayout) Close() error { return plan.OrZero(r).plan.Close() }
 
 func planGather(ctx context.Context, dev *executor.Device, name string, x expr.View, y executor.Shape, opts tuning.Options) (*plan.Plan, error) {
 	p := expr.New(y.Dims...)

@@ -123,4 +123,9 @@ func NewPool(ctx context.Context, dev *executor.Device, c PoolConfig) (*Pool, er
 }
 
 // Forward enqueues the pooling.
-func (p *Pool) Forward(s *executor.Stream, a PoolArgs) error { return p.run(s, a.X, a.Y, a.Indices) }
+func (p *Pool) Forward(s *executor.Stream, a PoolArgs) error {
+	return plan.OrZero(p).run(s, a.X, a.Y, a.Indices)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Pool) Close() error { return plan.OrZero(p).plan.Close() }

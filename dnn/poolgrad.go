@@ -42,5 +42,8 @@ func NewPoolGrad(ctx context.Context, dev *executor.Device, c PoolConfig) (*Pool
 
 // Backward enqueues the backward pass.
 func (p *PoolGrad) Backward(s *executor.Stream, a PoolGradArgs) error {
-	return p.run(s, a.DY, a.X, a.DX)
+	return plan.OrZero(p).run(s, a.DY, a.X, a.DX)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *PoolGrad) Close() error { return plan.OrZero(p).plan.Close() }

@@ -207,12 +207,18 @@ func NewRNNGrad(ctx context.Context, dev *executor.Device, c RNNConfig) (*RNNGra
 
 // Forward enqueues the layer.
 func (p *RNN) Forward(s *executor.Stream, a RNNArgs) error {
-	return p.run(s, a.X, a.W, a.R, a.Bias, a.Peepholes, a.H0, a.C0, a.Lengths, a.Y, a.H, a.C, a.Reserve)
+	return plan.OrZero(p).run(s, a.X, a.W, a.R, a.Bias, a.Peepholes, a.H0, a.C0, a.Lengths, a.Y, a.H, a.C, a.Reserve)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *RNN) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Backward enqueues the backward pass. It does not change Reserve.
 func (p *RNNGrad) Backward(s *executor.Stream, a RNNGradArgs) error {
 	f := a.Forward
-	return p.run(s, nil, f.W, f.R, f.Bias, f.Peepholes, nil, nil, nil, nil, nil, nil, f.Reserve,
+	return plan.OrZero(p).run(s, nil, f.W, f.R, f.Bias, f.Peepholes, nil, nil, nil, nil, nil, nil, f.Reserve,
 		a.DY, a.DH, a.DC, a.DX, a.DW, a.DR, a.DBias, a.DPeepholes, a.DH0, a.DC0)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *RNNGrad) Close() error { return plan.OrZero(p).plan.Close() }

@@ -97,9 +97,17 @@ func NewSoftmaxGrad(ctx context.Context, dev *executor.Device, c SoftmaxConfig) 
 }
 
 // Forward enqueues the softmax.
-func (p *Softmax) Forward(s *executor.Stream, a SoftmaxArgs) error { return p.run(s, a.X, a.Y) }
+func (p *Softmax) Forward(s *executor.Stream, a SoftmaxArgs) error {
+	return plan.OrZero(p).run(s, a.X, a.Y)
+}
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *Softmax) Close() error { return plan.OrZero(p).plan.Close() }
 
 // Backward enqueues the backward pass.
 func (p *SoftmaxGrad) Backward(s *executor.Stream, a SoftmaxGradArgs) error {
-	return p.run(s, a.DY, a.Y, a.DX)
+	return plan.OrZero(p).run(s, a.DY, a.Y, a.DX)
 }
+
+// Close releases the plan, once the work that uses it has finished.
+func (p *SoftmaxGrad) Close() error { return plan.OrZero(p).plan.Close() }

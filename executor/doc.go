@@ -14,6 +14,7 @@
 // Whatever is allocated or created is freed or closed explicitly, or else when its [Device] closes. Freeing a buffer
 // or closing a module while enqueued work uses it is safe: it goes when that work has finished, and when every
 // [CommandBuffer] that captured it has closed. Any later use of it is an error that matches [ErrClosed].
+// On a nil handle, such as a failed constructor returns, a method that can fail returns [ErrInvalid].
 //
 // # Goroutines
 //

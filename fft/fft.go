@@ -150,11 +150,11 @@ func New(ctx context.Context, dev *executor.Device, c Config) (*Transform, error
 
 // Run enqueues the transform.
 func (t *Transform) Run(s *executor.Stream, a Args) error {
-	return t.plan.Run(s, []*executor.Tensor{a.X, a.Y})
+	return plan.OrZero(t).plan.Run(s, []*executor.Tensor{a.X, a.Y})
 }
 
 // Report lists the plan's candidates and says which it uses.
 func (t *Transform) Report() tuning.Report { return t.plan.Report() }
 
 // Close releases the plan, once the work that uses it has finished.
-func (t *Transform) Close() error { return t.plan.Close() }
+func (t *Transform) Close() error { return plan.OrZero(t).plan.Close() }

@@ -39,8 +39,13 @@ type builder struct {
 	steps, foldedBytes int
 }
 
+var errNilModel = errs.Invalid("onnx: the model is nil")
+
 // Graph builds the model's graph. Its inputs and outputs have the model's names.
 func (m *Model) Graph(b Bindings) (*graph.Graph, error) {
+	if m == nil {
+		return nil, errNilModel
+	}
 	g, err := m.build(b)
 	return (*graph.Graph)(g), fail(m.file, err)
 }

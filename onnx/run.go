@@ -12,6 +12,9 @@ import (
 // Run builds and compiles the model for the given inputs, runs it once, and returns its outputs by name.
 // Compiling takes far longer than running, so to run a model often, compile [Model.Graph] once with package program.
 func (m *Model) Run(ctx context.Context, dev *executor.Device, inputs map[string]Tensor, opts program.Options) (map[string]Tensor, error) {
+	if m == nil {
+		return nil, errNilModel
+	}
 	bindings, err := m.bindInputs(inputs)
 	if err != nil {
 		return nil, fail(m.file, err)

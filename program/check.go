@@ -8,6 +8,8 @@ import (
 	"github.com/streamexec/streamexec/internal/errs"
 )
 
+var errNilProgram = errs.Invalid("program: the program is nil")
+
 func (p *Program) checkStream(s *executor.Stream) error {
 	switch {
 	case s == nil:

@@ -165,6 +165,9 @@ func (p *Program) Report() Report { return p.report }
 
 // NewOutputs allocates a tensor for each output, in stream order. The caller frees them.
 func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
+	if p == nil {
+		return nil, errNilProgram
+	}
 	if err := p.checkStream(s); err != nil {
 		return nil, errs.In("program: new outputs", err)
 	}
@@ -189,6 +192,9 @@ func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
 //
 // Once a run meets the same memory as an earlier one, it is replayed as one command buffer.
 func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) error {
+	if p == nil {
+		return errNilProgram
+	}
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if err := p.admit(ctx, s, inputs, outputs); err != nil {
@@ -207,6 +213,9 @@ func (p *Program) admit(ctx context.Context, s *executor.Stream, inputs, outputs
 
 // Close releases the program's plans and constants, once the work that uses them has finished.
 func (p *Program) Close() error {
+	if p == nil {
+		return errNilProgram
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.schedule == nil {

@@ -91,7 +91,17 @@ func wordsOf(source randdriver.Generator) driver.Operation {
 // users' own kernels. It belongs to the generator. A vendor's generator has none, and returns nil.
 func (g *Generator) State() *executor.Tensor { return g.state }
 
+func (g *Generator) check() error {
+	if g == nil || g.dev == nil {
+		return errs.Invalid("the generator must come from NewPhilox or NewVendor")
+	}
+	return nil
+}
+
 func (g *Generator) checkPhilox() error {
+	if err := g.check(); err != nil {
+		return errs.In(generatorName, err)
+	}
 	if g.state == nil {
 		return errs.Unsupported("%s: only a generator from NewPhilox has a position", generatorName)
 	}
@@ -120,6 +130,9 @@ func (g *Generator) Seek(s *executor.Stream, to Position) error {
 
 // Close releases the generator, once the work that uses it has finished.
 func (g *Generator) Close() error {
+	if err := g.check(); err != nil {
+		return errs.In(generatorName, err)
+	}
 	if g.state == nil {
 		return g.vendor.Close()
 	}

@@ -44,8 +44,8 @@ func (c SamplerConfig) problem() (p randdriver.Sample, err error) {
 
 // NewSampler plans drawing from a generator, which any number of samplers may share.
 func NewSampler(ctx context.Context, g *Generator, c SamplerConfig) (*Sampler, error) {
-	if g == nil || g.dev == nil {
-		return nil, errs.Invalid("%s: the generator must come from NewPhilox or NewVendor", samplerName)
+	if err := g.check(); err != nil {
+		return nil, errs.In(samplerName, err)
 	}
 	problem, err := c.problem()
 	if err != nil {
@@ -73,7 +73,7 @@ func NewSampler(ctx context.Context, g *Generator, c SamplerConfig) (*Sampler, e
 // Fill enqueues drawing y, which is contiguous and of the configured shape.
 // With a vendor's generator, the bits pass through temporary memory from the stream's pool.
 func (p *Sampler) Fill(s *executor.Stream, y *executor.Tensor) (err error) {
-	if p.generator == nil {
+	if p == nil || p.generator == nil {
 		return errs.Invalid("%s: the sampler must come from NewSampler", samplerName)
 	}
 	if p.generator.vendor == nil {
@@ -99,4 +99,4 @@ func (p *Sampler) Fill(s *executor.Stream, y *executor.Tensor) (err error) {
 func (p *Sampler) Report() tuning.Report { return p.plan.Report() }
 
 // Close releases the plan, once the work that uses it has finished. It leaves the generator open.
-func (p *Sampler) Close() error { return p.plan.Close() }
+func (p *Sampler) Close() error { return plan.OrZero(p).plan.Close() }

@@ -78,6 +78,14 @@ type Plan struct {
 // errNoPlan is for the zero value of a library's type, which holds a nil Plan.
 var errNoPlan = errs.Invalid("the plan was not made by its New function")
 
+// OrZero stands a library type's zero value in for a nil pointer to one, so that its methods fail and do not panic.
+func OrZero[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
+}
+
 // New chooses an implementation for a problem.
 func New(ctx context.Context, dev *executor.Device, problem Problem, opts tuning.Options) (*Plan, error) {
 	problem.Operands = slices.Clone(problem.Operands)
