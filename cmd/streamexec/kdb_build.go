@@ -19,6 +19,7 @@ import (
 	"github.com/streamexec/streamexec/internal/offline"
 	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning"
+	"github.com/streamexec/streamexec/tuning/store"
 )
 
 type buildCommand struct {
@@ -60,6 +61,8 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	switch {
 	case b.output == "":
 		return usageError("--output FILE is required")
+	case !hasKernelSuffix(strings.TrimSuffix(strings.ToLower(b.output), ".bz2")):
+		return usageError("--output is %q: want .kdb or .ukdb, with .bz2 after it to compress it", b.output)
 	case b.units < 0:
 		return usageError("--compute-units is %d, but cannot be negative", b.units)
 	}
@@ -69,6 +72,9 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	gpus := b.gpus()
 	if len(gpus) == 0 {
 		return usageError("--arch is required, unless a problem cache has entries that name one")
+	}
+	if err := holdsKernels(b.output); err != nil {
+		return fmt.Errorf("%w\nOnly a kernel database is replaced: remove it, or name another --output", err)
 	}
 	var v verification
 	err = staging.Replace(b.output, func(temp string) error {
@@ -95,6 +101,18 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), t.String())
 	return err
+}
+
+// holdsKernels fails if path is a file with anything in it but a kernel database.
+func holdsKernels(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil
+	}
+	db, err := store.OpenKernels(store.File{Path: path}, false)
+	if err != nil {
+		return err
+	}
+	return db.Close()
 }
 
 // gpus returns each card that was tuned, and the commonest card of each other architecture.
