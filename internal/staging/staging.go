@@ -23,6 +23,9 @@ func Replace(path string, write func(temp string) error) (err error) {
 		return errs.Invalid("cannot write %s: it is not a regular file", path)
 	}
 	dir, err := os.MkdirTemp(filepath.Dir(target), ".streamexec-")
+	if errors.Is(err, fs.ErrNotExist) {
+		return errs.Of(err, "cannot write %s: there is no folder %s", path, filepath.Dir(target))
+	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/tuning/store"
@@ -28,6 +29,10 @@ func readStart(f store.File, writable bool) ([]byte, error) {
 	start, err := read(f, limit)
 	switch {
 	case writable && len(start) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)):
+		// SQLite would say only that it is unable to open the file.
+		if _, err := os.Stat(filepath.Dir(f.Path)); errors.Is(err, fs.ErrNotExist) {
+			return nil, errs.Of(err, "there is no folder %s", filepath.Dir(f.Path))
+		}
 		return nil, nil
 	case err != nil:
 		return nil, err

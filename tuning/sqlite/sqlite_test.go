@@ -120,3 +120,10 @@ func TestMIOpensCompressedDatabase(t *testing.T) {
 	assert.Equal(t, []store.Kernel{{Name: "k.o", Args: "-O3", Image: image}}, kernels)
 	require.NoError(t, db.Close())
 }
+
+func TestAMissingFolderIsNamed(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "absent")
+	_, err := store.OpenProblems(store.File{Path: filepath.Join(dir, "a.db")}, true)
+	require.ErrorIs(t, err, os.ErrNotExist)
+	assert.ErrorContains(t, err, "there is no folder "+dir)
+}
