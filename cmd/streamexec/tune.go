@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/bench"
+	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
 	"github.com/streamexec/streamexec/tuning/store"
@@ -51,6 +53,23 @@ func (f *cacheFlags) use(fn func(tuning.Options) error) error {
 	return cmp.Or(fn(tuning.Options{Cache: cache}), cache.Close())
 }
 
+// try finds, with nothing written, what would fail once the first output had been made.
+func (f *cacheFlags) try() error {
+	inputs := cacheFlags{problems: f.problems, kernels: f.kernels}
+	if err := inputs.use(func(tuning.Options) error { return nil }); err != nil {
+		return err
+	}
+	path := f.config.SaveKernels.Path
+	if path == "" || isFolder(path) {
+		return nil
+	}
+	writable := errors.New("stop before replacing")
+	if err := staging.Replace(path, func(string) error { return writable }); !errors.Is(err, writable) {
+		return err
+	}
+	return holdsKernels(path)
+}
+
 func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune [MODEL.onnx]...",
@@ -72,9 +91,12 @@ With no output named, the results go to the default cache, where later runs on t
 			return err
 		}
 		return platform.use(cmd.Context(), func(dev *executor.Device) error {
-			// The outputs come last, so that a wrong platform or model leaves none behind.
+			// The outputs come last, so that a wrong platform, model or cache leaves none behind.
 			workloads, err := work.list(dev.Description())
 			if err != nil {
+				return err
+			}
+			if err := caches.try(); err != nil {
 				return err
 			}
 			if err := createOutputs(caches.config); err != nil {

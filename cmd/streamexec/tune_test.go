@@ -54,3 +54,20 @@ func TestTuneRefusesTheOtherKindsSuffix(t *testing.T) {
 		invoke(t, strings.Fields(tuneOnHost+flags)...).succeeded(t)
 	}
 }
+
+func TestTuneThatCannotStartLeavesNothing(t *testing.T) {
+	enterFolder(t, map[string]string{"old.json": `[ [{"name":"x","problem":1}, 2] ]`, "notes.kdb": "notes", "notes.db": "notes", "fixed.json": "[]"})
+	require.NoError(t, os.Chmod("fixed.json", 0o400))
+	for flags, message := range map[string]string{
+		"--output a.json --kernel-output absent/k.kdb":   "there is no folder absent",
+		"--output old.json --kernel-output absent/k.kdb": "there is no folder absent",
+		"--output absent/p.db --kernel-output a.kdb":     "there is no folder absent",
+		"--output b.db --kernel-output notes.kdb":        "not a SQLite database",
+		"--output notes.db --kernel-output b.kdb":        "not a SQLite database",
+		"--output c.db --problem-cache absent.json":      "absent.json",
+		"--output d.db --kernel-db absent.kdb":           "absent.kdb",
+		"--output fixed.json --kernel-output c.kdb":      "permission denied",
+	} {
+		failsCleanly(t, tuneOnHost+flags, exitFailure, message)
+	}
+}

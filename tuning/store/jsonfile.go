@@ -61,6 +61,10 @@ func (j *jsonFile) Put(entries ...Entry) (err error) {
 	if !j.writable {
 		return errReadOnly
 	}
+	// Renaming would ignore the mode. This comes first so that a refusal leaves no lock file.
+	if info, err := os.Stat(j.file.Path); err == nil && info.Mode().Perm()&0o222 == 0 {
+		return fs.ErrPermission
+	}
 	j.saving.Lock()
 	defer j.saving.Unlock()
 
@@ -96,9 +100,7 @@ func (j *jsonFile) save(data []byte) error {
 	perm, name := fs.FileMode(0o666), j.file.Path+".tmp"
 	info, missing := os.Stat(j.file.Path)
 	if missing == nil {
-		if perm = info.Mode().Perm(); perm&0o222 == 0 {
-			return fs.ErrPermission
-		}
+		perm = info.Mode().Perm()
 	}
 	_ = os.Remove(name) // If it matters, creating it fails.
 	temp, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
