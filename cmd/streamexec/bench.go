@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -43,19 +42,15 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 		if err := work.check(cmd); err != nil {
 			return err
 		}
-		if *save != "" {
-			if err := os.MkdirAll(*save, 0o777); err != nil {
-				return err
-			}
-		}
-		report := benchReport{profile: *profile, saveIn: *save}
-		err := report.drawing(*svg, func() error {
+		report := benchReport{profile: *profile}
+		measure := func() error {
 			return caches.use(func(opts tuning.Options) error {
 				return platform.use(cmd.Context(), func(dev *executor.Device) error {
 					return report.measure(cmd.Context(), dev, work, opts, cmd.ErrOrStderr())
 				})
 			})
-		})
+		}
+		err := report.saving(*save, func() error { return report.drawing(*svg, measure) })
 		switch {
 		case err != nil:
 			return err
