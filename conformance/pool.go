@@ -20,7 +20,9 @@ var (
 	halving = reference.Window{Size: ints{3}, Stride: ints{2}, Before: ints{1}}
 	// partial has a last window that reaches past the padding along one axis, and is dropped along the other.
 	partial = reference.Window{Size: ints{3, 2}, Stride: ints{2}, Before: ints{1}, Ceil: true}
-	skewed  = reference.Window{Size: ints{2, 3}, Stride: ints{1, 2}, Dilation: ints{2, 1}, Before: ints{0, 2}, After: ints{1, 0}}
+	// overhanging has a window even for an input of 2.
+	overhanging = reference.Window{Size: ints{3}, Stride: ints{2}, Ceil: true}
+	skewed      = reference.Window{Size: ints{2, 3}, Stride: ints{1, 2}, Dilation: ints{2, 1}, Before: ints{0, 2}, After: ints{1, 0}}
 	// outlying has windows that lie wholly in the padding.
 	outlying = reference.Window{Size: ints{2}, Stride: ints{2}, Before: ints{2}}
 )
@@ -32,6 +34,8 @@ var poolings = []pooling{
 	{name: "max-ceil", reduce: dnn.MaxPool, x: ints{2, 8, 5, 3}, window: partial},
 	{name: "average-ceil", reduce: dnn.AveragePool, x: ints{2, 8, 5, 8}, window: partial},
 	{name: "padded-average-ceil", reduce: dnn.PaddedAveragePool, x: ints{2, 8, 5, 4}, window: partial},
+	{name: "max-overhanging", reduce: dnn.MaxPool, x: ints{2, 2, 2, 8}, window: overhanging},
+	{name: "padded-average-overhanging", reduce: dnn.PaddedAveragePool, x: ints{2, 2, 5, 3}, window: overhanging},
 	{name: "max-dilation", reduce: dnn.MaxPool, x: ints{2, 7, 9, 8}, window: skewed},
 	{name: "average-dilation", reduce: dnn.AveragePool, x: ints{2, 7, 9, 3}, window: skewed},
 	{name: "max-of-padding", reduce: dnn.MaxPool, x: ints{1, 4, 3, 8}, window: outlying},

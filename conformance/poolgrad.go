@@ -20,6 +20,8 @@ var poolGradients = []pooling{
 	{name: "average-ceil", reduce: dnn.AveragePool, x: ints{2, 8, 5, 8}, window: partial, forms: []form{nhwcF16, nchwBF16}},
 	{name: "average-dilation-nan", reduce: dnn.AveragePool, x: ints{2, 7, 9, 3}, window: skewed, special: true, forms: f32Only},
 	{name: "padded-average-ceil", reduce: dnn.PaddedAveragePool, x: ints{2, 8, 5, 4}, window: partial, mode: misaligned, forms: f32Only},
+	{name: "max-overhanging", reduce: dnn.MaxPool, x: ints{2, 2, 2, 8}, window: overhanging, forms: f16Only},
+	{name: "average-overhanging", reduce: dnn.AveragePool, x: ints{2, 5, 2, 3}, window: overhanging, forms: f32Only},
 	{name: "global-average", reduce: dnn.AveragePool, x: ints{3, 7, 7, 72}, forms: bf16Only},
 }
 

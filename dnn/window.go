@@ -68,14 +68,16 @@ func (s sliding) over(in []int) (w dnndriver.Window, out []int, err error) {
 	copy(w.In[len(w.In)-axes:], in)
 	for i := range w.In {
 		reach, padded := (w.Size[i]-1)*w.Dilation[i]+1, w.PadBefore[i]+w.In[i]+w.PadAfter[i]
-		if reach > padded {
+		if reach <= padded {
+			w.Out[i] = (padded-reach)/w.Stride[i] + 1
+		}
+		// Rounding up adds a window that overhangs by less than a stride, if it starts before the trailing padding.
+		if start := w.Out[i] * w.Stride[i]; s.ceil && start+reach-padded < w.Stride[i] && start < w.PadBefore[i]+w.In[i] {
+			w.Out[i]++
+		}
+		if w.Out[i] == 0 {
 			return w, nil, errs.Invalid("window spans %d along spatial axis %d, but the padded input has only %d",
 				reach, i-(len(w.In)-axes), padded)
-		}
-		w.Out[i] = (padded-reach)/w.Stride[i] + 1
-		// Rounding up adds a window only if it starts before the trailing padding.
-		if s.ceil && (padded-reach)%w.Stride[i] != 0 && w.Out[i]*w.Stride[i] < w.PadBefore[i]+w.In[i] {
-			w.Out[i]++
 		}
 	}
 	return w, slices.Clone(w.Out[len(w.Out)-axes:]), nil
