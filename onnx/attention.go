@@ -153,10 +153,15 @@ func (a *attender) bySteps() *value {
 		scores = a.scale(a.apply(expr.Tanh, a.scale(scores, 1/a.softcap)), a.softcap)
 	}
 	stages = append(stages, scores)
-	if bias := a.bias(scores.shape.DType, a.config.Causal); bias != nil {
+	bias := a.bias(scores.shape.DType, a.config.Causal)
+	if bias != nil {
 		scores = a.apply(expr.Add, scores, bias)
 	}
 	weights := a.softmax(scores, -1, false)
+	if bias != nil { // A query that sees no key gets zeros, as it does from package dnn.
+		most := a.add(ir.Reduce{Op: expr.ReduceMax, Axes: []int{-1}, KeepDims: true}, scores)
+		weights = a.apply(expr.Select, a.with(expr.Equal, most, math.Inf(-1)), a.full(scores.shape.DType, 0), weights)
+	}
 	stages = append(stages, scores, weights)
 	stage := a.int("qk_matmul_output_mode", 0)
 	if stage < 0 || stage >= len(stages) {

@@ -124,8 +124,23 @@ var operatorTests = map[string]operatorTest{
 	"old Resize": {opset: 10, in: []int{2}, out: []int{4}, want: []float32{1, 1.5, 2, 2}, graph: [][]byte{
 		c.Floats("scales", []int{1}, 2), c.Node("n", "Resize", operands{"x", "scales", "y"}, c.Attribute("mode", "linear")),
 	}},
-	"Resize by 0.7": {opset: 10, in: []int{10}, out: []int{7}, want: []float32{1, 2, 3, 5, 6, 8, 9}, graph: [][]byte{
-		c.Floats("scales", []int{1}, 0.7), c.Node("n", "Resize", operands{"x", "scales", "y"}),
+	"old Resize, both ways": {opset: 10, in: []int{1, 4}, out: []int{2, 2}, want: []float32{1, 3, 1, 3}, graph: [][]byte{
+		c.Floats("scales", []int{2}, 2, 0.6), c.Node("n", "Resize", operands{"x", "scales", "y"}),
+	}},
+	"Resize by 0.7": {opset: 13, in: []int{10}, out: []int{7}, want: []float32{1, 3, 4, 5, 7, 8, 10}, graph: [][]byte{
+		c.Floats("scales", []int{1}, 0.7), c.Node("n", "Resize", operands{"x", "", "scales", "y"}),
+	}},
+	"Resize by a third": {opset: 13, in: []int{10}, out: []int{3}, want: []float32{1, 4, 7}, graph: [][]byte{
+		c.Floats("scales", []int{1}, 1.0/3), c.Node("n", "Resize", operands{"x", "", "scales", "y"},
+			c.Attribute("coordinate_transformation_mode", "asymmetric"), c.Attribute("nearest_mode", "floor")),
+	}},
+	"MaxPool past the whole input": {
+		opset: 13, in: []int{1, 1, 2, 2}, out: []int{1, 1, 1, 1}, want: []float32{4},
+		graph: unary("MaxPool", c.Attribute("kernel_shape", []int{3, 3}), c.Attribute("strides", []int{2, 2}), c.Attribute("ceil_mode", 1)),
+	},
+	"capped Attention with a row masked": {opset: 23, in: []int{1, 1, 2, 1}, want: []float32{1, 0}, graph: [][]byte{
+		c.Initializer("mask", c.Bool, []int{2, 2}, c.Number(5, 1, 0, 0, 0)),
+		c.Node("n", "Attention", operands{"x", "x", "x", "mask", "y"}, c.Attribute("softcap", 50.0)),
 	}},
 	"Resize keeps the aspect": {opset: 19, in: []int{1, 2}, out: []int{2, 4}, want: []float32{1, 1, 2, 2, 1, 1, 2, 2}, graph: [][]byte{
 		c.Ints("sizes", 9, 4), c.Node("n", "Resize", operands{"x", "", "", "sizes", "y"}, c.Attribute("keep_aspect_ratio_policy", "not_larger")),

@@ -39,18 +39,37 @@ func resize(c *call) *value {
 		axes = c.axes(x.shape.Rank(), listed...)
 	}
 	sizes, ratios := c.resized(x, axes, scales, c.input(3))
+	// Before opset 11, the nearest element is the next one along an axis that shrinks.
+	shrink := ir.Resize{Alignment: op.Alignment, Interpolation: ir.Next}
 	for i, size := range sizes {
 		if size == x.shape.Dims[axes[i]] && (ratios == nil || ratios[i] == 1) {
 			continue
 		}
-		if op.Axes, op.Sizes = append(op.Axes, axes[i]), append(op.Sizes, size); ratios != nil {
-			op.Scales = append(op.Scales, ratios[i])
+		to := &op
+		if c.opset < 11 && op.Interpolation == ir.Previous && size < x.shape.Dims[axes[i]] {
+			to = &shrink
 		}
+		if to.Axes, to.Sizes = append(to.Axes, axes[i]), append(to.Sizes, size); ratios != nil {
+			to.Scales = append(to.Scales, asFraction(ratios[i]))
+		}
+	}
+	if shrink.Axes != nil {
+		x = c.add(shrink, x)
 	}
 	if dtype := x.shape.DType; op.Interpolation == ir.Linear && !dtype.IsFloat() {
 		return c.cast(c.apply(expr.Round, c.add(op, c.cast(x, executor.F64))), dtype)
 	}
 	return c.add(op, x)
+}
+
+// asFraction recovers a scale such as 1/3 from its float32, by which output 1 would fall just short of input 3.
+func asFraction(ratio float64) ir.Scale {
+	for from := 1.0; from <= 1000; from++ {
+		if to := math.Round(ratio * from); float32(to/from) == float32(ratio) {
+			return ir.Scale{From: from, To: to}
+		}
+	}
+	return ir.Scale{From: 1, To: ratio}
 }
 
 // resized returns the new size of each axis, and the ratios that they were rounded from, if they were.

@@ -42,10 +42,13 @@ const maxLinearAxes = 5
 type Resize struct {
 	Axes, Sizes []int
 	// Scales, if it is set, holds the ratios that Sizes were rounded from.
-	Scales        []float64
+	Scales        []Scale
 	Alignment     Alignment
 	Interpolation Interpolation
 }
+
+// Scale turns From elements into To. Unlike their quotient, the two can be exact.
+type Scale struct{ From, To float64 }
 
 // Kind implements [Op].
 func (Resize) Kind() string { return "Resize" }
@@ -82,7 +85,8 @@ func (op Resize) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, erro
 func (op Resize) mapping(i int, in, out float64) (a, b, c float64) {
 	from, to, extent := in, out, out
 	if op.Scales != nil {
-		from, to, extent = 1, op.Scales[i], op.Scales[i]*in
+		from, to = op.Scales[i].From, op.Scales[i].To
+		extent = in * to / from
 	}
 	switch {
 	case extent == 1 && (op.Alignment == AlignCorners || op.Alignment == AlignCentersOrStart):
