@@ -43,7 +43,12 @@ func TestMisuseIsAnError(t *testing.T) {
 	f, e := builder.Main(), negation(t, b)
 	x := testutil.Must1(f.Parameter("x", pair, nil))
 	foreign := testutil.Must1(testutil.ToBuffer(other, []float32{1, 2}))
+	one, start := testutil.Must1(f.Constant([]float32{1}, 1)), testutil.Must1(f.Constant([]int32{0}))
+	_, _, _, vjp := f.FusedLayerNormVJP(x, one, nil, nil, compute.FusedLayerNormConfig{})
 	for want, err := range map[string]error{
+		"larger than the operand":      errorOf(f.DynamicUpdateSlice(one, x, values{start})),
+		"gradient has dimensions [1]":  vjp,
+		"do not fit together":          errorOf(f.Bitcast(start, dtypes.Int64)),
 		"not a value of this function": errorOf(b.Builder("other").Main().Neg(x)),
 		"(a <nil>)":                    errorOf(f.Reshape(nil, 2)),
 		"has no axis 3":                errorOf(f.ReduceSum(x, 3)),
@@ -66,6 +71,7 @@ func TestBuildingGoesOnAfterADecline(t *testing.T) {
 		_, _, declined := f.FusedScaledDotProductAttention(p[0], p[0], p[0], compute.AttentionAxesLayoutBHSD, nil)
 		for _, err := range []error{
 			declined, errorOf(f.FusedSoftmax(p[0], 0)), errorOf(f.Atan2(p[0], p[0])), errorOf(f.ConvertDType(p[0], dtypes.Complex64)),
+			errorOf(f.FusedLayerNorm(p[0], nil, p[0], compute.FusedLayerNormConfig{Axes: []int{3, 2}})),
 		} {
 			assert.ErrorIs(t, err, compute.ErrNotImplemented)
 			assert.ErrorIs(t, err, errors.ErrUnsupported)

@@ -59,8 +59,8 @@ func (f *function) attempt(what any, change func()) (err error) {
 		case nil:
 		case refusal:
 			err = fmt.Errorf("gomlx: %v: %w", what, r.err)
-		default:
-			panic(r)
+		default: // GoMLX's shape inference panics at some wrong axes and ranks.
+			err = errs.Invalid("gomlx: %v: the operands and axes do not fit together: %v", what, r)
 		}
 	}()
 	if f.builder.backend.IsFinalized() {

@@ -153,6 +153,9 @@ func (f *function) DynamicUpdateSlice(x, update compute.Value, starts []compute.
 	return f.build(compute.OpTypeDynamicUpdateSlice, func() graph.Value {
 		v, u := f.node(x), f.node(update)
 		inferred(shapeinference.DynamicUpdateSlice(f.shape(x), f.shape(update)))
+		for a, size := range f.g.dims(u) {
+			need(size <= f.g.dims(v)[a], "the update, %v, is larger than the operand, %v", u.Shape(), v.Shape())
+		}
 		if f.g.rank(v) == 0 {
 			return u
 		}

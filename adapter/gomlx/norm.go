@@ -60,6 +60,13 @@ func (g lowering) along(parameter, x graph.Value, axes []int) graph.Value {
 	return g.reshape(g.cast(parameter, g.typeOf(x)), dims)
 }
 
+// gradient returns the gradient of a result that has the dimensions of x, in the type of x.
+func (f *function) gradient(v compute.Value, x graph.Value) graph.Value {
+	dy := f.node(v)
+	need(slices.Equal(f.g.dims(dy), f.g.dims(x)), "the gradient has dimensions %v, but the operand has %v", f.g.dims(dy), f.g.dims(x))
+	return f.g.cast(dy, f.g.typeOf(x))
+}
+
 // like gives x the type and dimensions of model, which has as many elements.
 func (g lowering) like(x, model graph.Value) graph.Value {
 	return g.reshape(g.cast(x, g.typeOf(model)), g.dims(model))
@@ -98,7 +105,7 @@ func (f *function) BatchNormGradient(operand, scale, mean, variance, gradient co
 ) (_, _, _ compute.Value, _ error) {
 	return f.build3(compute.OpTypeBatchNormGradient, func() (dx, dscale, doffset graph.Value) {
 		x, s, features := f.batchNorm(operand, epsilon, axis)
-		dy := s.wide(f.node(gradient))
+		dy := f.gradient(gradient, x)
 		z, inverse := s.standardise(x, features(mean), features(variance))
 		dx, dscale, doffset = s.grad(s.Mul(dy, features(scale)), z, inverse), s.sum(s.Mul(dy, z), s.over), s.sum(dy, s.over)
 		return s.like(dx, f.node(operand)), s.like(dscale, f.node(scale)), s.like(doffset, f.node(scale))
@@ -106,7 +113,7 @@ func (f *function) BatchNormGradient(operand, scale, mean, variance, gradient co
 }
 
 // layerNorm returns the operand in the type asked for, its statistics, and the scale, which may be absent.
-func (f *function) layerNorm(operand, gamma compute.Value, c compute.FusedLayerNormConfig,
+func (f *function) layerNorm(operand, gamma, beta compute.Value, c compute.FusedLayerNormConfig,
 ) (x graph.Value, s statistics, scale graph.Value) {
 	g, axes := f.g, c.Axes
 	if x = f.node(operand); c.NormalizationDType == dtypes.Float64 {
@@ -115,7 +122,10 @@ func (f *function) layerNorm(operand, gamma compute.Value, c compute.FusedLayerN
 	if len(axes) == 0 {
 		axes = []int{-1}
 	}
-	s = statistics{g, slices.Sorted(slices.Values(g.axes(x, axes))), c.Epsilon, c.RMSNorm}
+	if axes = g.axes(x, axes); !slices.IsSorted(axes) && (gamma != nil || beta != nil) {
+		check(unsupported("a scale or an offset for axes %v, which are not in order", c.Axes))
+	}
+	s = statistics{g, slices.Sorted(slices.Values(axes)), c.Epsilon, c.RMSNorm}
 	if gamma != nil {
 		if scale = g.along(f.node(gamma), g.wide(x), s.over); c.GammaOffset != 0 {
 			scale = g.plus(scale, c.GammaOffset)
@@ -126,7 +136,7 @@ func (f *function) layerNorm(operand, gamma compute.Value, c compute.FusedLayerN
 
 func (f *function) FusedLayerNorm(operand, gamma, beta compute.Value, c compute.FusedLayerNormConfig) (compute.Value, error) {
 	return f.build(compute.OpTypeFusedLayerNorm, func() graph.Value {
-		x, s, scale := f.layerNorm(operand, gamma, c)
+		x, s, scale := f.layerNorm(operand, gamma, beta, c)
 		offset := absent
 		if beta != nil {
 			offset = s.along(f.node(beta), s.wide(x), s.over)
@@ -170,9 +180,9 @@ func (s statistics) byFormula(x, scale, offset graph.Value) graph.Value {
 func (f *function) FusedLayerNormVJP(operand, gradient, gamma, beta compute.Value, c compute.FusedLayerNormConfig,
 ) (_, _, _ compute.Value, _ error) {
 	return f.build3(compute.OpTypeFusedLayerNormVJP, func() (dx, dgamma, dbeta graph.Value) {
-		x, s, scale := f.layerNorm(operand, gamma, c)
+		x, s, scale := f.layerNorm(operand, gamma, beta, c)
 		x = s.wide(x)
-		dy, kept := s.cast(f.node(gradient), s.typeOf(x)), others(s.rank(x), s.over)
+		dy, kept := f.gradient(gradient, x), others(s.rank(x), s.over)
 		mean, variance := s.moments(x)
 		z, inverse := s.standardise(x, mean, variance)
 		if beta != nil {

@@ -93,6 +93,13 @@ func TestOperations(t *testing.T) {
 		"SwiGLU gradient": {func(f fn, p values) (compute.Value, error) {
 			return f.FusedActivationVJP(nil, p[0], p[1], compute.ActivationConfig{Type: compute.ActivationSwiGLU})
 		}, []any{[]float32{0, 3}, []float32{2}}, []float32{3, 0}},
+		"ConvGeneral with empty lists": {func(f fn, p values) (compute.Value, error) {
+			axes := compute.ConvolveAxesConfig{
+				InputSpatial: []int{1}, InputChannels: 2, OutputSpatial: []int{1}, OutputChannels: 2,
+				KernelSpatial: []int{0}, KernelInputChannels: 1, KernelOutputChannels: 2,
+			}
+			return f.ConvGeneral(p[0], p[1], axes, []int{}, [][2]int{}, []int{}, []int{}, 1, 1)
+		}, []any{[][][]float32{{{1}, {2}}}, [][][]float32{{{3}}}}, [][][]float32{{{3}, {6}}}},
 		"HardSwish gradient": {func(f fn, p values) (compute.Value, error) {
 			return f.FusedActivationVJP(nil, p[0], p[1], compute.ActivationConfig{Type: compute.ActivationHardSwish})
 		}, []any{[]float32{-4, 0, 4}, []float32{2, 2, 2}}, []float32{0, 1, 2}},

@@ -81,8 +81,8 @@ func (f *function) ConvGeneral(input, kernel compute.Value, axes compute.Convolv
 	return f.build(compute.OpTypeConvGeneral, func() graph.Value {
 		g, x, w, n := f.g, f.node(input), f.node(kernel), len(axes.InputSpatial)
 		channelGroups, batchGroups := max(channelGroups, 1), max(batchGroups, 1)
-		inferred(shapeinference.ConvGeneral(f.shape(input), f.shape(kernel), axes, strides, paddings, inputDilations, dilations,
-			channelGroups, batchGroups))
+		inferred(shapeinference.ConvGeneral(f.shape(input), f.shape(kernel), axes, orNil(strides), orNil(paddings),
+			orNil(inputDilations), orNil(dilations), channelGroups, batchGroups))
 		x = g.transpose(x, []int{axes.InputBatch}, axes.InputSpatial, []int{axes.InputChannels})
 		w = g.transpose(w, []int{axes.KernelOutputChannels}, axes.KernelSpatial, []int{axes.KernelInputChannels})
 		if batchGroups > 1 {

@@ -68,6 +68,14 @@ func invalid(err error) error {
 	return errs.Invalid("%w", err)
 }
 
+// orNil is for those of GoMLX's checks that take only nil for an absent list.
+func orNil[T any](list []T) []T {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
+}
+
 func each[T, U any](list []T, fn func(T) U) []U {
 	out := make([]U, len(list))
 	for i, x := range list {
