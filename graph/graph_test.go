@@ -70,6 +70,8 @@ func TestErrors(t *testing.T) {
 		"size 1 of 1 is another":             func(g builder) { g.Iota(f32(2*g.Dim("n", 7)), 0) },
 		"size 2 of 2 is another":             func(g builder) { n := g.Dim("n", 2); g.Fill(f32(g.Dim("m", 5), n+1), 0) },
 		"or arithmetic on one":               func(g builder) { g.Dim("n", 2); g.Reshape(g.Fill(f32(2), 0), g.Dim("m", 5)-1) },
+		"size 3 of 3 is another":             func(g builder) { g.Fill(f32(1, 1, g.Dim("total", 10)-g.Dim("past", 4)), 0) },
+		"axis 0 holds a named":               func(g builder) { n := g.Dim("n", 3); g.Slice(g.Fill(f32(n), 0), graph.Range{Start: -n / 512}) },
 		"holds a named dimension":            func(g builder) { n := g.Dim("n", 3); g.Slice(g.Fill(f32(n), 0), graph.Range{End: n - 1}) },
 		"another graph's named":              func(g builder) { g.Dim("n", 1); g.Input("x", f32(other.Dim("n", 1))) },
 		"declared with size 1":               func(g builder) { g.Dim("n", 1); g.Dim("n", 2) },

@@ -32,7 +32,7 @@ type Range struct {
 func (g *Graph) Slice(x Value, ranges ...Range) Value {
 	var op ir.Slice
 	for _, r := range ranges {
-		if ir.FromHandle(r.Start) || ir.FromHandle(r.End) || ir.FromHandle(r.Step) {
+		if slices.ContainsFunc([]int{r.Start, r.End, r.Step}, g.ir().FromDim) {
 			g.ir().Fail(nil, errs.Invalid("Slice: the range of axis %d holds a named dimension: count from the end, or use math.MaxInt", r.Axis))
 		}
 		op.Ranges = append(op.Ranges, ir.Range(r))

@@ -2,8 +2,9 @@ package ir
 
 import (
 	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/errs"
@@ -18,14 +19,20 @@ type namedDim struct {
 	handle, size int
 }
 
-// handles is shared by all graphs so that none mistakes another's dimension for its own.
-var handles atomic.Int64
+// newHandle is random and huge, so that no graph mistakes another's dimension for its own, and so that arithmetic on
+// handles gives neither a handle nor a plausible size.
+func newHandle() int { return -1<<60 - rand.IntN(1<<59) }
 
-// newHandle keeps handles far apart, so that arithmetic on one does not give another.
-func newHandle() int { return -1<<48 - 1_000_003*int(handles.Add(1)) }
+// derive reports whether a number looks like a handle, or like arithmetic on one. Those near the ends of int do not,
+// since a range uses them for the ends of an axis.
+func (d Dims) derive(number int) bool {
+	const margin = 1 << 36
+	size := max(number, -number)
+	return len(d) > 0 && margin < size && size < math.MaxInt-margin
+}
 
-// FromHandle reports whether a number is a named dimension's handle, or looks like arithmetic on one.
-func FromHandle(number int) bool { return -1<<60 < number && number < -1<<40 }
+// FromDim reports whether a number comes from the handle of a named dimension.
+func (g *Graph) FromDim(number int) bool { return g.dims.derive(number) }
 
 func (d Dims) find(name string) int {
 	return slices.IndexFunc(d, func(dim namedDim) bool { return dim.name == name })
@@ -37,7 +44,7 @@ func (d Dims) resolve(sizes []int) ([]int, error) {
 	for i, size := range sizes {
 		if j := slices.IndexFunc(d, func(dim namedDim) bool { return dim.handle == size }); j >= 0 {
 			sizes[i] = d[j].size
-		} else if FromHandle(size) {
+		} else if d.derive(size) {
 			return nil, errs.Invalid("size %d of %d is another graph's named dimension, or arithmetic on one", i+1, len(sizes))
 		}
 	}
