@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,7 +56,8 @@ func (f *cacheFlags) use(fn func(tuning.Options) error) error {
 
 // try finds, with nothing written, what would fail once the first output had been made.
 func (f *cacheFlags) try() error {
-	inputs := cacheFlags{problems: f.problems, kernels: f.kernels}
+	// An input that is an output too may be yet to be made.
+	inputs := cacheFlags{problems: except(f.problems, f.config.SaveProblems.Path), kernels: except(f.kernels, f.config.SaveKernels.Path)}
 	if err := inputs.use(func(tuning.Options) error { return nil }); err != nil {
 		return err
 	}
@@ -68,6 +70,10 @@ func (f *cacheFlags) try() error {
 		return err
 	}
 	return holdsKernels(path)
+}
+
+func except(paths []string, path string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == path })
 }
 
 func newTuneCommand() *cobra.Command {

@@ -71,3 +71,9 @@ func TestTuneThatCannotStartLeavesNothing(t *testing.T) {
 		failsCleanly(t, tuneOnHost+flags, exitFailure, message)
 	}
 }
+
+func TestTuneReadsTheOutputsThatItMakes(t *testing.T) {
+	enterFolder(t, nil)
+	invoke(t, strings.Fields(tuneOnHost+"--problem-cache p.db --output p.db --kernel-db k.kdb --kernel-output k.kdb")...).succeeded(t)
+	require.FileExists(t, "p.db")
+}
