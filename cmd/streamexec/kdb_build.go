@@ -17,6 +17,7 @@ import (
 	"github.com/streamexec/streamexec/internal/cache"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/offline"
+	"github.com/streamexec/streamexec/internal/sniff"
 	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning"
 	"github.com/streamexec/streamexec/tuning/store"
@@ -61,7 +62,7 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	switch {
 	case b.output == "":
 		return usageError("--output FILE is required")
-	case !hasKernelSuffix(strings.TrimSuffix(strings.ToLower(b.output), ".bz2")):
+	case !sniff.HasKernelSuffix(strings.TrimSuffix(strings.ToLower(b.output), ".bz2")):
 		return usageError("--output is %q: want .kdb or .ukdb, with .bz2 after it to compress it", b.output)
 	case b.units < 0:
 		return usageError("--compute-units is %d, but cannot be negative", b.units)

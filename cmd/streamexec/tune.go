@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +15,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/bench"
+	"github.com/streamexec/streamexec/internal/sniff"
 	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
@@ -124,11 +123,6 @@ func addBothWaysFlag(cmd *cobra.Command, opts *fusion.Options) {
 	cmd.Flags().Var((*onOff)(&opts.Enable), "fusion", "plan only with fusion on, or only with it off (default: both)")
 }
 
-func hasKernelSuffix(path string) bool {
-	suffix := strings.ToLower(filepath.Ext(path))
-	return suffix == ".kdb" || suffix == ".ukdb"
-}
-
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
@@ -137,9 +131,9 @@ func isFolder(path string) bool {
 // checkSuffixes keeps the two kinds of output apart, since SQLite would put either under any of its suffixes.
 func checkSuffixes(c tuning.CacheConfig) error {
 	switch problems, kernels := c.SaveProblems.Path, c.SaveKernels.Path; {
-	case hasKernelSuffix(problems):
+	case sniff.HasKernelSuffix(problems):
 		return usageError("--output is %q, a kernel database's name: want .json or .db, or use --kernel-output", problems)
-	case kernels != "" && !hasKernelSuffix(kernels) && !isFolder(kernels):
+	case kernels != "" && !sniff.HasKernelSuffix(kernels) && !isFolder(kernels):
 		return usageError("--kernel-output is %q: want .kdb, .ukdb or a folder that exists", kernels)
 	}
 	return nil

@@ -1,11 +1,19 @@
-// Package sniff recognises what editors and version control have made of a file.
+// Package sniff recognises what a file is meant to be, and what editors and version control have made of it.
 package sniff
 
 import (
 	"bytes"
 	"encoding/binary"
+	"path/filepath"
+	"strings"
 	"unicode/utf16"
 )
+
+// HasKernelSuffix reports whether a path is named as a kernel database is.
+func HasKernelSuffix(path string) bool {
+	suffix := strings.ToLower(filepath.Ext(path))
+	return suffix == ".kdb" || suffix == ".ukdb"
+}
 
 // LFSPrefix begins every Git LFS pointer.
 const LFSPrefix = "version https://git-lfs."

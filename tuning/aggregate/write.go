@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/sniff"
 	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning/store"
 )
@@ -18,7 +17,7 @@ func write(ctx context.Context, output store.File, entries []store.Entry) error 
 	if !output.OnDisk() {
 		return errs.Invalid("%s: an embedded or compressed cache can only be read", output.Path)
 	}
-	if suffix := strings.ToLower(filepath.Ext(output.Path)); suffix == ".kdb" || suffix == ".ukdb" {
+	if sniff.HasKernelSuffix(output.Path) {
 		return errs.Invalid("%s: that suffix is a kernel database's, which this would replace: use .json or .db", output.Path)
 	}
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Key, b.Key)) })
