@@ -33,10 +33,11 @@ func (f *function) attentionMask(q, k graph.Value, layout compute.AttentionAxesL
 ) graph.Value {
 	g := f.g
 	var terms []graph.Value
-	for _, given := range []compute.Value{c.Mask, c.Bias} {
-		if given != nil {
-			terms = append(terms, g.scoreAxes(f.node(given), layout))
-		}
+	if c.Mask != nil {
+		terms = append(terms, g.scoreAxes(f.node(c.Mask), layout))
+	}
+	if c.Bias != nil { // Unlike a mask, a bias has its heads first in every layout.
+		terms = append(terms, g.scoreAxes(f.node(c.Bias), compute.AttentionAxesLayoutBHSD))
 	}
 	within := func(lengths compute.Value, places executor.Shape) {
 		if lengths != nil {

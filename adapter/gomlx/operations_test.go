@@ -127,3 +127,37 @@ func TestDenseGradients(t *testing.T) {
 		assert.Equal(t, []any{[][]float32{{1, 12}}, c.dw, []float32{1, 10, 0}}, []any{dx, dw, dbias}, "%v", layout)
 	}
 }
+
+// With equal scores, an addend that shows one key to each head's query picks that key's value.
+func TestAttentionAddendAxes(t *testing.T) {
+	type (
+		tensor = [][][][]float32
+		config = compute.ScaledDotProductAttentionConfig
+	)
+	b, _ := open(t)
+	first, second := []float32{0, -1e9}, []float32{-1e9, 0}
+	zeros, v := tensor{{{{0}, {0}}, {{0}, {0}}}}, tensor{{{{1}, {10}}, {{2}, {20}}}}
+	asBias := func(x compute.Value) *config { return &config{Bias: x} }
+	asMask := func(x compute.Value) *config { return &config{Mask: x} }
+	byHead, byQuery := tensor{{{{1}, {20}}, {{1}, {20}}}}, tensor{{{{1}, {10}}, {{2}, {20}}}}
+	for name, c := range map[string]struct {
+		as     func(compute.Value) *config
+		addend any
+		want   tensor
+	}{
+		"whole bias":          {asBias, tensor{{{first, first}, {second, second}}}, byHead},
+		"bias for each head":  {asBias, tensor{{{first}, {second}}}, byHead},
+		"bias for each query": {asBias, tensor{{{first, second}}}, byQuery},
+		"whole mask":          {asMask, tensor{{{first, first}, {second, second}}}, byQuery},
+		"mask for each head":  {asMask, tensor{{{first, second}}}, byHead},
+		"mask with no heads":  {asMask, [][][]float32{{first, second}}, byQuery},
+		"mask with no batch":  {asMask, [][]float32{first, second}, byQuery},
+	} {
+		got, err := testutil.Exec1(b, []any{zeros, v, c.addend}, func(f fn, p values) (compute.Value, error) {
+			y, _, err := f.FusedScaledDotProductAttention(p[0], p[0], p[1], compute.AttentionAxesLayoutBSHD, c.as(p[2]))
+			return y, err
+		})
+		require.NoError(t, err, name)
+		assert.Equal(t, c.want, got, name)
+	}
+}
