@@ -58,14 +58,7 @@ func TestNodeCases(t *testing.T) {
 	dev := open(t)
 	require.Len(t, cases, 728)
 	for _, c := range cases {
-		err := c.Run(t.Context(), dev, bothWays["fused"])
-		// These expect their generator's rounding error where the exact answer is 0, and allow less than that error.
-		if c.Name() == "test_dft_inverse" || c.Name() == "test_dft_inverse_opset19" {
-			require.Error(t, err, c.Name())
-			assert.Regexp(t, `element 101 is (-?0|-?[\d.]+e-1\d), want 1\.907\d*e-07`, err.Error())
-			continue
-		}
-		assert.NoError(t, err, c.Name())
+		assert.NoError(t, c.Run(t.Context(), dev, bothWays["fused"]), c.Name())
 	}
 }
 

@@ -150,7 +150,7 @@ func runCases(ctx context.Context, dev *executor.Device, suite []conformance.Cas
 func runModelCase(ctx context.Context, dev *executor.Device, c onnxtest.Case) conformance.Result {
 	start := time.Now()
 	err := c.Run(ctx, dev, program.Options{})
-	result := conformance.Result{Name: onnxName(c), Status: conformance.Passed, Elapsed: time.Since(start)}
+	result := conformance.Result{Name: onnxName(c), Status: conformance.Passed, Reason: c.Erratum(), Elapsed: time.Since(start)}
 	if err != nil {
 		result.Status, result.Reason = conformance.Failed, err.Error()
 	}
@@ -166,7 +166,7 @@ func (r selftestReport) text(verbose bool) string {
 	skipped := map[string][]string{}
 	for _, result := range r.Results {
 		switch {
-		case verbose || result.Status == conformance.Failed:
+		case verbose || result.Status == conformance.Failed || result.Status == conformance.Passed && result.Reason != "":
 			t.WriteString(printableLines(result.String()) + "\n")
 		case result.Status == conformance.Skipped:
 			if skipped[result.Reason] == nil {

@@ -35,3 +35,15 @@ func TestCompare(t *testing.T) {
 		assert.ErrorContains(t, compare(pair[0], pair[1]), want)
 	}
 }
+
+func TestErratumCorrectsOnlyRounding(t *testing.T) {
+	column := func(parts ...float32) onnx.Tensor {
+		return onnx.Tensor{Shape: executor.F32.Shape(1, 4, 1, 2), Data: hostmem.Bytes(parts)}
+	}
+	x, exact := column(0, 0, 4, 0, 0, 0, 0, 0), column(1, 0, 0, 1, -1, 0, 0, -1)
+	rounded, other := column(1, 2e-7, 0, 1, -1, 0, 0, -1), column(1, 0, 0, -1, -1, 0, 0, 1)
+	assert.Error(t, compare(exact, rounded))
+	assert.NoError(t, compare(exact, roundedInverseDFT.correct(x, rounded)))
+	assert.Equal(t, other, roundedInverseDFT.correct(x, other))
+	assert.Equal(t, rounded, roundedInverseDFT.correct(vector(1.0), rounded))
+}

@@ -78,7 +78,7 @@ func (c Case) Run(ctx context.Context, dev *executor.Device, opts program.Option
 	result := errs.Invalid("%s has no test_data_set folder", c)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), "test_data_set_") {
-			if result = runSet(ctx, dev, model, filepath.Join(string(c), entry.Name()), opts); result != nil {
+			if result = c.runSet(ctx, dev, model, filepath.Join(string(c), entry.Name()), opts); result != nil {
 				break
 			}
 		}
@@ -86,7 +86,7 @@ func (c Case) Run(ctx context.Context, dev *executor.Device, opts program.Option
 	return result
 }
 
-func runSet(ctx context.Context, dev *executor.Device, model *onnx.Model, dir string, opts program.Options) error {
+func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Model, dir string, opts program.Options) error {
 	inputs, err := loadTensors(dir, "input", model.Inputs())
 	if err != nil {
 		return err
@@ -94,6 +94,10 @@ func runSet(ctx context.Context, dev *executor.Device, model *onnx.Model, dir st
 	want, err := loadTensors(dir, "output", model.Outputs())
 	if err != nil {
 		return err
+	}
+	if e, listed := errata[c.Name()]; listed && len(inputs) > 0 {
+		in, out := model.Inputs()[0].Name, model.Outputs()[0].Name
+		want[out] = e.correct(inputs[in], want[out])
 	}
 	got, err := model.Run(ctx, dev, inputs, opts)
 	if err != nil {
