@@ -119,10 +119,33 @@ func (a *attender) bias(dtype executor.DType, causal bool) (bias *value) {
 			diagonal = a.with(expr.Sub, lengths, float64(queries))
 		}
 	}
+	for _, visible := range a.slidingWindow(diagonal) {
+		show(visible)
+	}
 	if causal {
 		show(a.apply(expr.LessEqual, a.diagonals(queries, keys), diagonal))
 	}
 	return bias
+}
+
+// slidingWindow returns which keys each query may see, once for each side of the window that has a bound.
+// diagonal is the position of the first query among the keys.
+func (a *attender) slidingWindow(diagonal *value) (visible []*value) {
+	left, right := a.int("left_window_size", -1), a.int("right_window_size", -1)
+	if min(left, right) < -1 {
+		a.invalid("left_window_size is %d and right_window_size %d: want -1 or more", left, right)
+	}
+	if max(left, right) < 0 {
+		return nil
+	}
+	ahead := a.apply(expr.Sub, a.diagonals(a.sequences()), diagonal)
+	if left >= 0 {
+		visible = append(visible, a.apply(expr.GreaterEqual, ahead, a.indices([]int{-left})))
+	}
+	if right >= 0 {
+		visible = append(visible, a.apply(expr.LessEqual, ahead, a.indices([]int{right})))
+	}
+	return visible
 }
 
 func (a *attender) fused() *value {

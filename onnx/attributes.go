@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
@@ -33,8 +35,9 @@ func kindsIn(a *onnxpb.Attribute) (kinds []attributeKind) {
 
 // attribute returns an empty one, and false, if the node has none of that name.
 func (c *call) attribute(name string, want attributeKind) (*onnxpb.Attribute, bool) {
-	for _, a := range c.node.Attributes {
+	for i, a := range c.node.Attributes {
 		if a.Name == name {
+			c.consulted[i] = true
 			if kinds := kindsIn(a); kinds != nil && !slices.Contains(kinds, want) {
 				c.invalid("attribute %q holds %s, but must hold %s", name, kinds[0], want)
 			}
@@ -42,6 +45,21 @@ func (c *call) attribute(name string, want attributeKind) (*onnxpb.Attribute, bo
 		}
 	}
 	return new(onnxpb.Attribute), false
+}
+
+// checkAttributes refuses those that the operator did not read, since any of them might change the result.
+func (c *call) checkAttributes(harmless []string) error {
+	var unknown []string
+	for i, a := range c.node.Attributes {
+		// ONNX leaves names that begin with two underscores to tools, for their own notes.
+		if !c.consulted[i] && !slices.Contains(harmless, a.Name) && !strings.HasPrefix(a.Name, "__") {
+			unknown = append(unknown, a.Name)
+		}
+	}
+	if unknown != nil {
+		return errs.Unsupported("unsupported attributes %q: ignoring them could give a wrong result", unknown)
+	}
+	return nil
 }
 
 // int takes an attribute with no number for 0, which writers that follow proto3 leave out. So does float.

@@ -15,6 +15,7 @@ type Bindings struct {
 	// Dims gives the sizes of symbolic dimensions, by name.
 	Dims map[string]int
 	// Shapes gives the shapes of inputs, by name. Each binds the symbolic dimensions that it has, for all inputs.
+	// One of [Model.OptionalInputs] that is named here becomes an input of the graph, after the others.
 	Shapes map[string]executor.Shape
 	// Constants gives the elements of inputs, by name, and binds dimensions as Shapes does.
 	// These become constants, and are not inputs of the graph. Their Data must not change afterwards.
@@ -27,6 +28,8 @@ type Bindings struct {
 type binder struct {
 	Bindings
 	sizes map[string]binding
+	// varied holds the names of independent dimensions that were given several sizes, and so suggest none for the rest.
+	varied map[string]bool
 }
 
 type binding struct {
@@ -34,19 +37,31 @@ type binding struct {
 	source string
 }
 
+// inputsUnder returns the inputs, and then the optional ones that b names.
+func (m *Model) inputsUnder(b Bindings) []Port {
+	inputs := slices.Clone(m.inputs)
+	for _, in := range m.optional {
+		_, shaped := b.Shapes[in.Name]
+		if _, constant := b.Constants[in.Name]; shaped || constant {
+			inputs = append(inputs, in)
+		}
+	}
+	return inputs
+}
+
 // inputShapes checks b against the model, and returns the shape of each input.
 func (m *Model) inputShapes(b Bindings) (map[string]executor.Shape, error) {
 	if err := m.checkNames(b); err != nil {
 		return nil, err
 	}
-	bind := binder{b, map[string]binding{}}
+	bind := binder{b, map[string]binding{}, map[string]bool{}}
 	for name, size := range b.Dims {
 		bind.sizes[name] = binding{size, "the given dimensions"}
 	}
 	shapes := map[string]executor.Shape{}
 	// What is given comes first, since it binds dimensions for the rest.
 	for _, step := range []func(Port, map[string]executor.Shape) error{bind.given, bind.declared} {
-		for _, in := range m.inputs {
+		for _, in := range m.inputsUnder(b) {
 			if err := step(in, shapes); err != nil {
 				return nil, fmt.Errorf("input %q: %w", in.Name, err)
 			}
@@ -57,7 +72,7 @@ func (m *Model) inputShapes(b Bindings) (map[string]executor.Shape, error) {
 
 func (m *Model) checkNames(b Bindings) error {
 	inputs, dims := map[string]bool{}, map[string]bool{}
-	for _, in := range m.inputs {
+	for _, in := range m.inputsUnder(b) {
 		inputs[in.Name] = true
 		for _, d := range in.Dims {
 			dims[d.Name] = true
@@ -119,7 +134,11 @@ func (b binder) match(in Port, shape executor.Shape) error {
 		case d.Name == "":
 		case !bound:
 			b.sizes[d.Name] = binding{shape.Dims[i], fmt.Sprintf("input %q", in.Name)}
-		case earlier.size != shape.Dims[i]:
+		case earlier.size == shape.Dims[i]:
+		case d.Independent():
+			_, named := b.Dims[d.Name]
+			b.varied[d.Name] = !named
+		default:
 			return errs.Invalid("dimension %q is %d here, but %d in %s", d.Name, shape.Dims[i], earlier.size, earlier.source)
 		}
 	}
@@ -138,7 +157,7 @@ func (b binder) declared(in Port, shapes map[string]executor.Shape) error {
 		switch earlier, bound := b.sizes[d.Name]; {
 		case d.Size >= 0:
 			shape.Dims[i] = d.Size
-		case bound:
+		case bound && !b.varied[d.Name]:
 			shape.Dims[i] = earlier.size
 		case b.DefaultDim != 0:
 			shape.Dims[i] = b.DefaultDim

@@ -70,3 +70,46 @@ func TestInputThatDecidesAShape(t *testing.T) {
 	_, err = model.Run(t.Context(), dev, tensors{"x": x}, program.Options{})
 	assert.ErrorContains(t, err, `input "k" is missing`)
 }
+
+func TestPlaceholderDimensionsAreIndependent(t *testing.T) {
+	f32 := executor.F32.Shape
+	for _, name := range []string{"None", "*", "-1"} {
+		model := mustLoad(t, c.Model(13, c.Input("a", c.F32, name, name), c.Input("b", c.F32, name, name),
+			c.Node("", "MatMul", operands{"a", "b", "y"}), c.Output("y", c.F32)))
+		for want, b := range map[string]onnx.Bindings{
+			"f32[2 4]": {Shapes: shapes{"a": f32(2, 3), "b": f32(3, 4)}},
+			"f32[2 3]": {Shapes: shapes{"a": f32(2, 3)}, DefaultDim: 3},
+			"f32[2 5]": {Shapes: shapes{"a": f32(2, 5)}, Dims: map[string]int{name: 5}},
+			"f32[6 6]": {Shapes: shapes{"a": f32(6, 6)}},
+		} {
+			g, err := model.Graph(b)
+			require.NoError(t, err, name)
+			assert.Contains(t, g.String(), "MatMul(%0, %1) "+want)
+		}
+	}
+}
+
+func TestOptionalInputs(t *testing.T) {
+	model := mustLoad(t, c.Model(13, c.Input("w", c.F32, "n"), c.Floats("w", []int{2}, 1, 2), c.Input("dims", c.I64, 2), c.Ints("dims", 1, -1),
+		c.Floats("fixed", nil, 10), c.Node("", "Mul", operands{"w", "fixed", "m"}),
+		c.Node("", "Reshape", operands{"m", "dims", "y"}), c.Output("y", c.F32)))
+	assert.Empty(t, model.Inputs())
+	assert.Len(t, model.OptionalInputs(), 2)
+	dev := open(t)
+	for _, test := range []struct {
+		given tensors
+		want  onnx.Tensor
+	}{
+		{tensors{"w": tensor([]float32{3, 4, 5}, 3)}, tensor([]float32{30, 40, 50}, 1, 3)},
+		{tensors{"dims": tensor([]int64{2, 1}, 2)}, tensor([]float32{10, 20}, 2, 1)},
+		{nil, tensor([]float32{10, 20}, 1, 2)},
+	} {
+		out, err := model.Run(t.Context(), dev, test.given, program.Options{})
+		require.NoError(t, err)
+		assert.Equal(t, test.want, out["y"])
+	}
+	_, err := model.Graph(onnx.Bindings{Shapes: shapes{"fixed": executor.F32.Shape()}})
+	assert.ErrorContains(t, err, `no input "fixed"`)
+	_, err = model.Graph(onnx.Bindings{Shapes: shapes{"w": executor.F64.Shape(2)}})
+	assert.ErrorContains(t, err, "wants f32[n]")
+}

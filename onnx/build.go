@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -37,6 +38,8 @@ type builder struct {
 	// read holds the values that a node or an output takes.
 	read               map[string]bool
 	steps, foldedBytes int
+	// interrupted returns the error of the caller's context.
+	interrupted func() error
 }
 
 var errNilModel = errs.Invalid("onnx: the model is nil")
@@ -46,16 +49,19 @@ func (m *Model) Graph(b Bindings) (*graph.Graph, error) {
 	if m == nil {
 		return nil, errNilModel
 	}
-	g, err := m.build(b)
+	g, err := m.build(context.Background(), b)
 	return (*graph.Graph)(g), fail(m.file, err)
 }
 
-func (m *Model) build(bindings Bindings) (*ir.Graph, error) {
-	b := &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues()}
+func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error) {
+	b := &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues(), interrupted: ctx.Err}
 	if err := b.addInputs(bindings); err != nil {
 		return nil, err
 	}
 	for _, n := range m.nodes {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		if err := b.addNode(n); err != nil {
 			return nil, fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
 		}
@@ -93,7 +99,7 @@ func (b *builder) addInputs(bindings Bindings) error {
 	if err != nil {
 		return err
 	}
-	for _, in := range b.inputs {
+	for _, in := range b.inputsUnder(bindings) {
 		shape := in.DType.Shape(shapes[in.Name].Dims...)
 		if t, ok := bindings.Constants[in.Name]; ok {
 			b.values[in.Name] = constantOf(in.Name, Tensor{shape, t.Data})
@@ -125,7 +131,7 @@ func (b *builder) lookup(name string) (*value, error) {
 
 func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	op := operators[n.Op]
-	c := &call{builder: b, node: n, inputs: make([]*value, len(n.Inputs))}
+	c := &call{builder: b, node: n, inputs: make([]*value, len(n.Inputs)), consulted: make([]bool, len(n.Attributes))}
 	for i, name := range n.Inputs {
 		if name == "" {
 			continue
@@ -141,12 +147,15 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	if c.err != nil {
 		return c.err
 	}
+	if err := c.checkAttributes(op.harmless); err != nil {
+		return err
+	}
 	results := slices.Concat([]*value{first}, c.more)
 	for i, name := range n.Outputs {
 		switch {
-		case !b.read[name]:
+		case name == "" || !b.read[name] && i < op.outputs:
 		case i >= len(results):
-			return errs.Invalid("output %d, %q, is read, but the operator yields only %d here", i+1, name, len(results))
+			return errs.Invalid("it has an output %d, %q, but the operator yields only %d here", i+1, name, len(results))
 		default:
 			b.values[name] = results[i]
 		}
@@ -164,6 +173,9 @@ func (b *builder) place(v *value) ir.Value {
 
 // emit folds an operation, or else adds it to the graph. static says that its results decide what is built.
 func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*value, error) {
+	if err := b.interrupted(); err != nil {
+		return nil, err
+	}
 	if b.steps++; b.steps > maxSteps {
 		return nil, errs.Invalid("the graph has more operations than the limit of %d", maxSteps)
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -74,7 +75,8 @@ func TestAnyNodeBuildsOrIsRefused(t *testing.T) {
 		model, err := newModel("m", anyNode.Example(seed))
 		require.NoError(t, err)
 		require.NotPanics(t, func() { _, err = model.Graph(Bindings{}) }, "seed %d", seed)
-		if err == nil {
+		// Attributes are found to be unread only once the operator has been built.
+		if err == nil || strings.Contains(err.Error(), "unsupported attributes") {
 			built++
 			continue
 		}

@@ -20,6 +20,8 @@ type call struct {
 	node *onnxpb.Node
 	// inputs has nil for an absent one.
 	inputs []*value
+	// consulted marks each of the node's attributes that has been read.
+	consulted []bool
 	// more holds the outputs after the first.
 	more []*value
 	err  error

@@ -16,6 +16,7 @@ func constant(c *call) *value {
 	}
 	switch a := c.node.Attributes[0]; a.Name {
 	case "value":
+		a, _ = c.attribute(a.Name, ofTensor)
 		return c.tensor(a)
 	case "value_int":
 		return c.indices([]int{c.int(a.Name, 0)})

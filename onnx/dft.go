@@ -10,11 +10,11 @@ import (
 
 // dft works in float64, since ONNX allows a frequency that should vanish less error than float32 leaves.
 func dft(c *call) *value {
-	x, axis := c.inputs[0], c.int("axis", 1)
+	x, axis := c.inputs[0], -2
 	if c.input(2) != nil {
 		axis = c.knownInt(c.inputs[2])
-	} else if c.opset >= 20 {
-		axis = -2
+	} else if c.opset < 20 {
+		axis = c.int("axis", 1)
 	}
 	last, axes := x.shape.Rank()-1, c.axes(x.shape.Rank(), axis)
 	if axes == nil || axes[0] == last || !x.shape.DType.IsFloat() || x.shape.Dims[last] != 1 && x.shape.Dims[last] != 2 {

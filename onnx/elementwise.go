@@ -76,12 +76,12 @@ func isInf(c *call) *value {
 }
 
 func (c *call) parametric(op expr.Op, alpha, beta float64) *value {
-	return c.add(ir.Parametric{Op: op, Numbers: [2]float64{c.float("alpha", alpha), c.float("beta", beta)}}, c.inputs[0])
+	return c.add(ir.Parametric{Op: op, Numbers: [2]float64{c.float("alpha", alpha), beta}}, c.inputs[0])
 }
 
 func leakyRelu(c *call) *value   { return c.parametric(expr.LeakyRelu, 0.01, 0) }
 func elu(c *call) *value         { return c.parametric(expr.Elu, 1, 0) }
-func hardSigmoid(c *call) *value { return c.parametric(expr.HardSigmoid, 0.2, 0.5) }
+func hardSigmoid(c *call) *value { return c.parametric(expr.HardSigmoid, 0.2, c.float("beta", 0.5)) }
 
 func selu(c *call) *value {
 	return c.scale(c.parametric(expr.Elu, 1.6732632423543772, 0), c.float("gamma", 1.0507009873554805))
@@ -106,11 +106,11 @@ func cast(c *call) *value {
 func clip(c *call) *value {
 	x := c.inputs[0]
 	bound := func(name string, input int) *value {
-		if _, ok := c.attribute(name, ofFloats); ok {
-			return c.full(x.shape.DType, c.float(name, 0))
-		}
 		if v := c.input(input); v != nil {
 			return c.reshape(v)
+		}
+		if _, ok := c.attribute(name, ofFloats); ok {
+			return c.full(x.shape.DType, c.float(name, 0))
 		}
 		return nil
 	}

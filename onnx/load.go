@@ -11,7 +11,8 @@ import (
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
-// Load reads a model and its external weights. No path or link in the model can reach outside the model's folder.
+// Load reads a model and its external weights. No path or link in the model can reach outside the model's folder,
+// except that if path is itself a link, as in Hugging Face's cache, they may lie in the folder that it leads to.
 // If the model needs operators that this package lacks, the error names them all.
 func Load(path string) (*Model, error) {
 	message, err := readPath(path, onnxpb.ReadModel)
@@ -48,23 +49,42 @@ func readPath[T any](path string, read func(fs.File, fs.FS) (*T, error)) (*T, er
 		return nil, openError(err)
 	}
 	defer func() { _ = file.Close() }()
-	return read(file, confined(filepath.Dir(path)))
+	return read(file, confined(path))
 }
 
-// confined is a folder that nothing can lead out of. It is opened only on use, so that a model with no external
-// weights may lie in a folder that cannot be listed.
+// confined holds the files beside the model at this path. A folder is opened only on use, so that a model with no
+// external weights may lie in one that cannot be listed.
 type confined string
 
-func (dir confined) Open(name string) (fs.File, error) { return os.OpenInRoot(string(dir), name) }
+// locate returns the folder that a file must stay within, and its name there.
+func (model confined) locate(name string) (dir, local string) {
+	dir = filepath.Dir(string(model))
+	resolved, err := filepath.EvalSymlinks(string(model))
+	if err != nil {
+		return dir, name
+	}
+	home := filepath.Dir(resolved)
+	target, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return home, name
+	}
+	if local, err := filepath.Rel(home, target); target != "" && err == nil && filepath.IsLocal(local) {
+		return home, local
+	}
+	return dir, name
+}
+
+func (model confined) Open(name string) (fs.File, error) { return os.OpenInRoot(model.locate(name)) }
 
 // Stat does not open the file, which would block on a named pipe.
-func (dir confined) Stat(name string) (fs.FileInfo, error) {
-	root, err := os.OpenRoot(string(dir))
+func (model confined) Stat(name string) (fs.FileInfo, error) {
+	dir, local := model.locate(name)
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = root.Close() }()
-	return root.Stat(name)
+	return root.Stat(local)
 }
 
 // openError drops the path, which fail adds.

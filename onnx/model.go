@@ -9,10 +9,12 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/logs"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
-const oldestOpset = 7
+// The operators have been compared with ONNX's definitions for these opsets.
+const oldestOpset, newestOpset = 7, 29
 
 // Model is a checked model whose shapes are not yet fixed. It never changes, so goroutines may share it.
 type Model struct {
@@ -20,6 +22,8 @@ type Model struct {
 	opset           int
 	inputs, outputs []Port
 	initializers    map[string]*onnxpb.Tensor
+	// optional holds the inputs that are initializers too.
+	optional []Port
 	// nodes holds those that the outputs depend on, each after its producers.
 	nodes []*onnxpb.Node
 	// static holds the values whose elements decide what is built.
@@ -55,8 +59,15 @@ func (p Port) shape() string {
 type Dim struct {
 	// Size is -1 for a symbolic dimension.
 	Size int
-	// Name is that of a symbolic dimension, if it has one. Dimensions of one name have one size.
+	// Name is that of a symbolic dimension, if it has one. Dimensions of one name have one size,
+	// unless they are [Dim.Independent].
 	Name string
+}
+
+// Independent reports whether a dimension is symbolic and tied to no other. It has no name, or else one that exporters
+// write for every size that they do not know: "None", "*" or "-1".
+func (d Dim) Independent() bool {
+	return d.Size < 0 && slices.Contains([]string{"", "None", "*", "-1"}, d.Name)
 }
 
 // String returns the size, the name, or "?".
@@ -73,6 +84,10 @@ func (d Dim) String() string {
 // Inputs returns the inputs in the model's order, less those that are initializers.
 func (m *Model) Inputs() []Port { return clonePorts(m.inputs) }
 
+// OptionalInputs returns the inputs that are initializers too. Each is a constant with the initializer's elements,
+// unless [Bindings] or [Model.Run] is given it by name.
+func (m *Model) OptionalInputs() []Port { return clonePorts(m.optional) }
+
 // Outputs returns the outputs in the model's order.
 func (m *Model) Outputs() []Port { return clonePorts(m.outputs) }
 
@@ -88,6 +103,10 @@ func newModel(file string, message *onnxpb.Model) (*Model, error) {
 	m := &Model{file: file, opset: message.Opset, initializers: map[string]*onnxpb.Tensor{}}
 	if err := m.adopt(message.Graph); err != nil {
 		return nil, fail(file, err)
+	}
+	if m.opset > newestOpset {
+		logs.Log(logs.Warning, "the model's opset is newer than any known, so its operators keep their last known meaning",
+			"file", file, "opset", m.opset, "known", newestOpset)
 	}
 	return m, nil
 }
@@ -111,6 +130,7 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	m.static = staticValues(m.nodes)
 	for _, info := range g.Inputs {
 		if m.initializers[info.Name] != nil {
+			m.optional = append(m.optional, portOf(info, m.static[info.Name]))
 			continue
 		}
 		if _, err := info.Type.DType(); err != nil {

@@ -1,13 +1,16 @@
 package onnx_test
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"io/fs"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -185,6 +188,70 @@ func TestExternalWeights(t *testing.T) {
 	}
 	_, err = fromDisk("link")
 	assert.ErrorContains(t, err, "escapes")
+}
+
+func TestLinkedModel(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.MkdirAll("snapshots/rev", 0o750))
+	require.NoError(t, os.Mkdir("blobs", 0o750))
+	for _, name := range []string{"blobs/1", "secret"} {
+		require.NoError(t, os.WriteFile(name, []byte("\x00\x00\x80\x3f"), 0o600))
+	}
+	for link, target := range map[string]string{
+		"snapshots/rev/m.onnx": "../../blobs/0", "snapshots/rev/weights": "../../blobs/1",
+		"snapshots/rev/outside": "../../secret", "snapshots/rev/through": "../../blobs/out", "blobs/out": "../secret",
+	} {
+		if err := os.Symlink(filepath.FromSlash(target), link); err != nil {
+			t.Skipf("cannot make a link: %v", err)
+		}
+	}
+	for location, refusal := range map[string]string{"weights": "", "1": "", "outside": "escapes", "through": "escapes", "out": "escapes"} {
+		require.NoError(t, os.WriteFile("blobs/0", external(location), 0o600))
+		model, err := onnx.Load("snapshots/rev/m.onnx")
+		if refusal != "" {
+			assert.ErrorContains(t, err, refusal, location)
+			continue
+		}
+		require.NoError(t, err, location)
+		out, err := model.Run(t.Context(), open(t), nil, program.Options{})
+		require.NoError(t, err)
+		assert.Equal(t, []float32{1}, elements[float32](t, out["y"]))
+	}
+}
+
+func TestNewerOpsetWarns(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	relu := [][]byte{c.Input("x", c.F32), c.Node("", "Relu", operands{"x", "y"}), c.Output("y", c.F32)}
+	mustLoad(t, c.Model(29, relu...))
+	assert.Empty(t, logged.String())
+	_, err := mustLoad(t, c.Model(99, relu...)).Graph(onnx.Bindings{})
+	require.NoError(t, err)
+	assert.Regexp(t, "WARN .*opset=99", logged.String())
+}
+
+// expiring is a context that ends once it has been consulted a number of times.
+type expiring struct {
+	context.Context
+	left *int
+}
+
+func (e expiring) Err() error {
+	if *e.left--; *e.left < 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestUnrollingHeedsTheContext(t *testing.T) {
+	const steps = 10000
+	model := mustLoad(t, c.Model(14, c.Input("x", c.F32, steps, 1, 1), c.Floats("w", []int{1, 4, 1}, 1, 1, 1, 1),
+		c.Node("n", "LSTM", operands{"x", "w", "w", "y"}), c.Output("y", c.F32)))
+	inputs := tensors{"x": tensor(make([]float32, steps), steps, 1, 1)}
+	_, err := model.Run(expiring{t.Context(), new(1000)}, open(t), inputs, program.Options{})
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, `LSTM "n"`, "it stops within the node")
 }
 
 // improveAndFuse takes the steps of compiling that need no device. They may refuse no graph that was built.

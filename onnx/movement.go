@@ -9,9 +9,9 @@ import (
 )
 
 func reshape(c *call) *value {
-	x, dims := c.inputs[0], c.knownInts(c.inputs[1])
+	x, dims, allowZero := c.inputs[0], c.knownInts(c.inputs[1]), c.flag("allowzero")
 	for i, d := range dims {
-		if d != 0 || c.flag("allowzero") {
+		if d != 0 || allowZero {
 			continue
 		}
 		if i >= x.shape.Rank() {
@@ -95,11 +95,13 @@ func slice(c *call) *value {
 	if slices.Contains(steps, 0) {
 		return c.invalid("a step is 0")
 	}
-	ranges := make([]ir.Range, n)
-	for i := range ranges {
-		ranges[i] = ir.Range{Axis: axes[i], Start: starts[i], End: ends[i], Step: steps[i]}
+	x, ranges := c.inputs[0], make([]ir.Range, n)
+	for i, axis := range c.axes(x.shape.Rank(), axes...) {
+		// A start before the first element means the first even going backwards, where Python would pick nothing.
+		start := max(starts[i], -x.shape.Dims[axis])
+		ranges[i] = ir.Range{Axis: axis, Start: start, End: ends[i], Step: steps[i]}
 	}
-	return c.add(ir.Slice{Ranges: ranges}, c.inputs[0])
+	return c.add(ir.Slice{Ranges: ranges}, x)
 }
 
 func split(c *call) *value {

@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
 // epsilon is never 0, which to package dnn means its default.
@@ -25,8 +26,12 @@ func layerNorm(rms bool) func(*call) *value {
 		}
 		results := c.normalize(x, axis, rms, parameters)
 		dims := slices.Concat(x.shape.Dims[:axis], slices.Repeat([]int{1}, x.shape.Rank()-axis))
+		statistics := executor.F32
+		if stash, _ := onnxpb.DataType(c.int("stash_type", 0)).DType(); stash == executor.BF16 {
+			statistics = stash
+		}
 		for i := 1; i < len(results); i++ {
-			results[i] = c.cast(c.reshape(results[i], dims...), executor.F32)
+			results[i] = c.cast(c.reshape(results[i], dims...), statistics)
 		}
 		return c.yield(results)
 	}

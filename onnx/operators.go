@@ -16,6 +16,10 @@ type operator struct {
 	build func(*call) *value
 	// The first inputs are required. Up to optional more may follow, and those may be absent.
 	inputs, optional int
+	// outputs is the most that a node may have, where build yields some only if they are read.
+	outputs int
+	// harmless lists the attributes that build may leave unread. Any other that it does not read is an error.
+	harmless []string
 	// static lists the inputs whose elements build needs.
 	static []int
 	// unread lists those of which it takes only the shape or the type.
@@ -27,17 +31,32 @@ type operator struct {
 // variadic, as an operator's optional, allows any number of inputs, of which none may be absent.
 const variadic = math.MaxInt
 
+// These attributes cannot change a result where they go unread.
+var (
+	// They apply to 8-bit floats, which are refused.
+	float8Options = []string{"saturate", "round_mode"}
+	// Half types are always widened to float32 for the steps that this governs.
+	stashType = []string{"stash_type"}
+	// They apply to the activations that take parameters.
+	activationOptions = []string{"activation_alpha", "activation_beta"}
+	// They apply to cubic, antialiased and cropping modes, which are refused.
+	resizeOptions = []string{"cubic_coeff_a", "exclude_outside", "extrapolation_value"}
+	// The heads are counted only for operands with no axis for them, and the mode matters only if the scores are read.
+	// The softmax is always in float32 or better.
+	attentionOptions = []string{"q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision"}
+)
+
 var operators = map[string]operator{
 	"Abs":                     {build: elementwise(expr.Abs), inputs: 1},
 	"Add":                     {build: elementwise(expr.Add), inputs: 2},
 	"And":                     {build: elementwise(expr.And), inputs: 2},
 	"ArgMax":                  {build: argReduce(expr.ArgMax), inputs: 1},
 	"ArgMin":                  {build: argReduce(expr.ArgMin), inputs: 1},
-	"Attention":               {build: attention, inputs: 3, optional: 4},
+	"Attention":               {build: attention, inputs: 3, optional: 4, harmless: attentionOptions},
 	"AveragePool":             {build: averagePool, inputs: 1},
-	"BatchNormalization":      {build: batchNorm, inputs: 5},
-	"Cast":                    {build: cast, inputs: 1},
-	"CastLike":                {build: castLike, inputs: 2, unread: []int{1}},
+	"BatchNormalization":      {build: batchNorm, inputs: 5, outputs: 5, harmless: []string{"momentum"}},
+	"Cast":                    {build: cast, inputs: 1, harmless: float8Options},
+	"CastLike":                {build: castLike, inputs: 2, unread: []int{1}, harmless: float8Options},
 	"Ceil":                    {build: elementwise(expr.Ceil), inputs: 1},
 	"Clip":                    {build: clip, inputs: 1, optional: 2},
 	"Concat":                  {build: concat, inputs: 1, optional: variadic},
@@ -49,7 +68,7 @@ var operators = map[string]operator{
 	"CumSum":                  {build: cumSum, inputs: 2, static: []int{1}},
 	"DFT":                     {build: dft, inputs: 1, optional: 2, static: []int{1, 2}},
 	"Div":                     {build: elementwise(expr.Div), inputs: 2},
-	"Dropout":                 {build: dropout, inputs: 1, optional: 2, static: []int{2}},
+	"Dropout":                 {build: dropout, inputs: 1, optional: 2, static: []int{2}, outputs: 2, harmless: []string{"ratio", "seed"}},
 	"Elu":                     {build: elu, inputs: 1},
 	"Equal":                   {build: elementwise(expr.Equal), inputs: 2},
 	"Erf":                     {build: elementwise(expr.Erf), inputs: 1},
@@ -57,7 +76,7 @@ var operators = map[string]operator{
 	"Expand":                  {build: expand, inputs: 2, static: []int{1}},
 	"Flatten":                 {build: flatten, inputs: 1},
 	"Floor":                   {build: elementwise(expr.Floor), inputs: 1},
-	"GRU":                     {build: gru, inputs: 3, optional: 3},
+	"GRU":                     {build: gru, inputs: 3, optional: 3, harmless: activationOptions},
 	"Gather":                  {build: gather, inputs: 2},
 	"GatherElements":          {build: gatherElements, inputs: 2},
 	"GatherND":                {build: gatherND, inputs: 2},
@@ -67,7 +86,7 @@ var operators = map[string]operator{
 	"GlobalMaxPool":           {build: globalPool(dnn.MaxPool), inputs: 1, timeless: true},
 	"Greater":                 {build: elementwise(expr.Greater), inputs: 2},
 	"GreaterOrEqual":          {build: elementwise(expr.GreaterEqual), inputs: 2},
-	"GroupNormalization":      {build: groupNorm, inputs: 3},
+	"GroupNormalization":      {build: groupNorm, inputs: 3, harmless: stashType},
 	"HardSigmoid":             {build: hardSigmoid, inputs: 1},
 	"HardSwish":               {build: elementwise(expr.HardSwish), inputs: 1},
 	"Identity":                {build: identity, inputs: 1, timeless: true},
@@ -75,8 +94,8 @@ var operators = map[string]operator{
 	"IsInf":                   {build: isInf, inputs: 1},
 	"IsNaN":                   {build: elementwise(expr.IsNaN), inputs: 1},
 	"LRN":                     {build: lrn, inputs: 1},
-	"LSTM":                    {build: lstm, inputs: 3, optional: 5},
-	"LayerNormalization":      {build: layerNorm(false), inputs: 2, optional: 1},
+	"LSTM":                    {build: lstm, inputs: 3, optional: 5, harmless: activationOptions},
+	"LayerNormalization":      {build: layerNorm(false), inputs: 2, optional: 1, outputs: 3},
 	"LeakyRelu":               {build: leakyRelu, inputs: 1},
 	"Less":                    {build: elementwise(expr.Less), inputs: 2},
 	"LessOrEqual":             {build: elementwise(expr.LessEqual), inputs: 2},
@@ -84,7 +103,7 @@ var operators = map[string]operator{
 	"LogSoftmax":              {build: softmax(true), inputs: 1},
 	"MatMul":                  {build: matMul, inputs: 2, timeless: true},
 	"Max":                     {build: pairwise(expr.Max), inputs: 1, optional: variadic},
-	"MaxPool":                 {build: maxPool, inputs: 1},
+	"MaxPool":                 {build: maxPool, inputs: 1, outputs: 2, harmless: []string{"storage_order"}},
 	"Mean":                    {build: mean, inputs: 1, optional: variadic},
 	"Min":                     {build: pairwise(expr.Min), inputs: 1, optional: variadic},
 	"Mod":                     {build: mod, inputs: 2},
@@ -93,10 +112,10 @@ var operators = map[string]operator{
 	"Not":                     {build: elementwise(expr.Not), inputs: 1, timeless: true},
 	"Or":                      {build: elementwise(expr.Or), inputs: 2},
 	"PRelu":                   {build: elementwise(expr.LeakyRelu), inputs: 2},
-	"Pad":                     {build: pad, inputs: 1, optional: 3, static: []int{1, 3}},
+	"Pad":                     {build: pad, inputs: 1, optional: 3, static: []int{1, 3}, harmless: []string{"value"}},
 	"Pow":                     {build: pow, inputs: 2},
 	"RMSNormalization":        {build: layerNorm(true), inputs: 2},
-	"Range":                   {build: rangeOf, inputs: 3, static: []int{0, 1, 2}},
+	"Range":                   {build: rangeOf, inputs: 3, static: []int{0, 1, 2}, harmless: stashType},
 	"Reciprocal":              {build: elementwise(expr.Reciprocal), inputs: 1},
 	"ReduceL2":                {build: reduceL2, inputs: 1, optional: 1, static: []int{1}},
 	"ReduceMax":               {build: reduction(ir.Reduce{Op: expr.ReduceMax}), inputs: 1, optional: 1, static: []int{1}},
@@ -106,7 +125,7 @@ var operators = map[string]operator{
 	"ReduceSum":               {build: reduction(ir.Reduce{Op: expr.ReduceSum}), inputs: 1, optional: 1, static: []int{1}},
 	"Relu":                    {build: elementwise(expr.Relu), inputs: 1},
 	"Reshape":                 {build: reshape, inputs: 2, static: []int{1}},
-	"Resize":                  {build: resize, inputs: 1, optional: 3, static: []int{1, 2, 3}},
+	"Resize":                  {build: resize, inputs: 1, optional: 3, static: []int{1, 2, 3}, harmless: resizeOptions},
 	"Round":                   {build: elementwise(expr.Round), inputs: 1},
 	"ScatterElements":         {build: scatterElements, inputs: 3},
 	"ScatterND":               {build: scatterND, inputs: 3},
@@ -127,10 +146,11 @@ var operators = map[string]operator{
 	"Sum":                     {build: sum, inputs: 1, optional: variadic},
 	"Tanh":                    {build: elementwise(expr.Tanh), inputs: 1},
 	"Tile":                    {build: tile, inputs: 2, static: []int{1}},
-	"TopK":                    {build: topK, inputs: 1, optional: 1, static: []int{1}},
+	"TopK":                    {build: topK, inputs: 1, optional: 1, static: []int{1}, harmless: []string{"sorted"}},
 	"Transpose":               {build: transpose, inputs: 1, timeless: true},
 	"Trilu":                   {build: trilu, inputs: 1, optional: 1},
 	"Unsqueeze":               {build: unsqueeze, inputs: 1, optional: 1, static: []int{1}},
+	"Upsample":                {build: upsample, inputs: 1, optional: 1, static: []int{1}},
 	"Where":                   {build: elementwise(expr.Select), inputs: 3},
 	"Xor":                     {build: elementwise(expr.Xor), inputs: 2},
 }

@@ -49,6 +49,14 @@ func half(name string, bits int) []byte {
 	return c.Initializer(name, c.F16, []int{1}, c.Number(5, bits))
 }
 
+// windowed is an Attention whose scores are all equal, so that each query gives the mean of the values that it sees.
+func windowed(want []float32, optional operands, attributes ...[]byte) operatorTest {
+	return operatorTest{opset: 25, in: []int{1, 1, 4, 1}, want: want, graph: [][]byte{
+		c.Floats("zeros", []int{1, 1, 4, 1}, 0, 0, 0, 0), c.Ints("three", 3),
+		c.Node("n", "Attention", slices.Concat(operands{"zeros", "zeros", "x"}, optional, operands{"y"}), attributes...),
+	}}
+}
+
 var operatorTests = map[string]operatorTest{
 	"SAME_UPPER": {opset: 7, in: []int{1, 1, 3}, graph: conv1D(c.Attribute("auto_pad", "SAME_UPPER")), want: []float32{12, 23, 30}},
 	"SAME_LOWER": {opset: 7, in: []int{1, 1, 3}, graph: conv1D(c.Attribute("auto_pad", "SAME_LOWER")), want: []float32{1, 12, 23}},
@@ -74,6 +82,29 @@ var operatorTests = map[string]operatorTest{
 	"old Slice": {
 		opset: 9, in: []int{4}, out: []int{2}, want: []float32{3, 4},
 		graph: unary("Slice", c.Attribute("starts", []int{-2}), c.Attribute("ends", []int{math.MaxInt})),
+	},
+	"Slice backwards from before the start": {opset: 13, in: []int{5}, out: []int{1}, want: []float32{1}, graph: [][]byte{
+		c.Ints("start", -6), c.Ints("end", math.MinInt), c.Ints("back", -1),
+		c.Node("n", "Slice", operands{"x", "start", "end", "back", "back", "y"}),
+	}},
+	"Upsample by an attribute": {
+		opset: 7, in: []int{1, 2}, out: []int{2, 5}, want: []float32{1, 1, 1, 2, 2, 1, 1, 1, 2, 2},
+		graph: unary("Upsample", c.Attribute("scales", []float32{2, 2.5})),
+	},
+	"Upsample by an input": {opset: 9, in: []int{2}, out: []int{4}, want: []float32{1, 1.5, 2, 2}, graph: [][]byte{
+		c.Floats("scales", []int{1}, 2), c.Node("n", "Upsample", operands{"x", "scales", "y"}, c.Attribute("mode", "linear")),
+	}},
+	"a window to the left":  windowed([]float32{1, 1.5, 2.5, 3.5}, nil, c.Attribute("left_window_size", 1), c.Attribute("is_causal", 1)),
+	"a window to the right": windowed([]float32{1.5, 2, 2.5, 2.5}, nil, c.Attribute("right_window_size", 1)),
+	"a window on both sides, capped": windowed([]float32{1.5, 2, 2.5, 3}, nil,
+		c.Attribute("left_window_size", 2), c.Attribute("right_window_size", 1), c.Attribute("softcap", 9.0)),
+	"a window after cached keys": windowed([]float32{2.5, 1.5, 2.5, 3.5}, operands{"", "zeros", "x"},
+		c.Attribute("left_window_size", 1), c.Attribute("right_window_size", 0)),
+	"a window in a padded cache": windowed([]float32{0, 1, 2, 3}, operands{"", "", "", "three"},
+		c.Attribute("left_window_size", 0), c.Attribute("right_window_size", 0)),
+	"harmless attributes and an unread output": {
+		opset: 7, in: []int{1}, want: []float32{1},
+		graph: unary("Dropout", c.Attribute("ratio", 0.5), c.Attribute("__note", 1), c.Text(2, "mask")),
 	},
 	"GatherND": {opset: 13, in: []int{2, 2, 2}, out: []int{2}, want: []float32{7, 8}, graph: [][]byte{
 		c.Ints("at", 1, -1), c.Node("n", "GatherND", operands{"x", "at", "y"}),
@@ -210,6 +241,11 @@ var refusals = map[string][]byte{
 	"takes at most 1":            c.Node("n", "Relu", operands{"x", "x", "y"}),
 	"input 2 is required":        c.Node("n", "Sum", operands{"x", "", "y"}),
 	"yields only 1":              c.Node("n", "Relu", operands{"x", "z"}, c.Text(2, "y")),
+	`output 2, "extra"`:          c.Node("n", "Relu", operands{"x", "y"}, c.Text(2, "extra")),
+	`attributes ["a" "b"]`:       c.Node("n", "Relu", operands{"x", "y"}, c.Attribute("a", 1), c.Attribute("b", 1)),
+	`attributes ["beta"]`:        c.Node("n", "Elu", operands{"x", "y"}, c.Attribute("beta", 1.0)),
+	`attributes ["axis"]`:        c.Node("n", "Softmax", operands{"x", "y"}, c.Attribute("axis", 1), c.Attribute("axis", 2)),
+	`attributes ["min"]`:         c.Node("n", "Clip", operands{"five", "five", "y"}, c.Attribute("min", 1.0)),
 	"differ in type":             c.Node("n", "Mul", operands{"x", "five", "y"}),
 	"must have one rank":         c.Node("n", "Conv", operands{"x", "five", "y"}),
 	"strides must hold 1":        c.Node("n", "Conv", operands{"x", "x", "y"}, c.Attribute("strides", []int{0})),

@@ -13,7 +13,7 @@ func reduction(op ir.Reduce) func(*call) *value {
 // reduce runs over the axes that the node names.
 func (c *call) reduce(op ir.Reduce, x *value) *value {
 	op.Axes, op.KeepDims = c.list("axes", 1), c.int("keepdims", 1) != 0
-	if len(op.Axes) == 0 && c.flag("noop_with_empty_axes") {
+	if c.flag("noop_with_empty_axes") && len(op.Axes) == 0 {
 		return x
 	}
 	return c.add(op, x)

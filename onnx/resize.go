@@ -20,10 +20,31 @@ var (
 )
 
 func resize(c *call) *value {
+	if c.opset >= 11 {
+		return c.resize(c.input(2), false)
+	}
+	if len(c.inputs) > 2 {
+		return c.invalid("it has %d inputs, but takes 2 before opset 11", len(c.inputs))
+	}
+	return c.resize(c.input(1), true)
+}
+
+// upsample is the forerunner of Resize. Its scales were an attribute before opset 9.
+func upsample(c *call) *value {
+	scales := c.input(1)
+	if scales == nil {
+		a, _ := c.attribute("scales", ofFloats)
+		scales = literal(c, a.Floats, len(a.Floats))
+	}
+	return c.resize(scales, true)
+}
+
+// resize follows the rules from before opset 11 if old is set.
+func (c *call) resize(scales *value, old bool) *value {
 	x := c.inputs[0]
-	alignment, rounding, scales := "half_pixel", "round_prefer_floor", c.input(2)
-	if c.opset < 11 {
-		alignment, rounding, scales = "asymmetric", "floor", c.input(1)
+	alignment, rounding := "half_pixel", "round_prefer_floor"
+	if old {
+		alignment, rounding = "asymmetric", "floor"
 	}
 	if c.flag("antialias") {
 		return c.unsupported("antialias is not supported")
@@ -46,7 +67,7 @@ func resize(c *call) *value {
 			continue
 		}
 		to := &op
-		if c.opset < 11 && op.Interpolation == ir.Previous && size < x.shape.Dims[axes[i]] {
+		if old && op.Interpolation == ir.Previous && size < x.shape.Dims[axes[i]] {
 			to = &shrink
 		}
 		if to.Axes, to.Sizes = append(to.Axes, axes[i]), append(to.Sizes, size); ratios != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/program"
 )
@@ -15,15 +16,18 @@ func (m *Model) Run(ctx context.Context, dev *executor.Device, inputs map[string
 	if m == nil {
 		return nil, errNilModel
 	}
+	if ctx == nil {
+		return nil, fail(m.file, errs.Invalid("the context is nil"))
+	}
 	bindings, err := m.bindInputs(inputs)
 	if err != nil {
 		return nil, fail(m.file, err)
 	}
-	g, err := m.Graph(bindings)
+	g, err := m.build(ctx, bindings)
 	if err != nil {
-		return nil, err
+		return nil, fail(m.file, err)
 	}
-	prog, err := program.Compile(ctx, dev, g, opts)
+	prog, err := program.Compile(ctx, dev, (*graph.Graph)(g), opts)
 	if err != nil {
 		return nil, fail(m.file, err)
 	}
@@ -43,7 +47,7 @@ func (m *Model) bindInputs(inputs map[string]Tensor) (Bindings, error) {
 	if err := m.checkNames(b); err != nil {
 		return b, err
 	}
-	for _, in := range m.inputs {
+	for _, in := range m.inputsUnder(b) {
 		t, ok := inputs[in.Name]
 		if !ok {
 			return b, errs.Invalid("input %q is missing: the model takes %s", in.Name, m.describeInputs())

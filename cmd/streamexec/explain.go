@@ -141,7 +141,7 @@ func (e *explainCommand) fuse(g *graph.Graph, chosen passes.Options) (*graph.Gra
 }
 
 func (e *explainCommand) build(model *onnx.Model) (*graph.Graph, error) {
-	given, err := e.inputs.read(model.Inputs())
+	given, err := e.inputs.read(model)
 	if err != nil {
 		return nil, err
 	}
@@ -155,6 +155,11 @@ func (e *explainCommand) build(model *onnx.Model) (*graph.Graph, error) {
 			return nil, fmt.Errorf("the model's shapes depend on input %q: give it with --input NAME=FILE", in.Name)
 		}
 		if in.Static {
+			b.Constants[in.Name] = t
+		}
+	}
+	for _, in := range model.OptionalInputs() {
+		if t, ok := given[in.Name]; ok && in.Static {
 			b.Constants[in.Name] = t
 		}
 	}

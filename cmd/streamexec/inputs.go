@@ -24,7 +24,8 @@ func (f *inputFlag) Set(arg string) error {
 	return nil
 }
 
-func (f *inputFlag) read(ports []onnx.Port) (map[string]onnx.Tensor, error) {
+func (f *inputFlag) read(model *onnx.Model) (map[string]onnx.Tensor, error) {
+	ports := append(model.Inputs(), model.OptionalInputs()...)
 	inputs := map[string]onnx.Tensor{}
 	for _, arg := range *f {
 		name, path := splitInput(arg, ports)

@@ -60,7 +60,7 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	inputs, err := r.inputs.read(model.Inputs())
+	inputs, err := r.inputs.read(model)
 	if err != nil {
 		return err
 	}

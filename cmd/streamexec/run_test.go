@@ -54,6 +54,13 @@ func TestRun(t *testing.T) {
 	}
 }
 
+func TestRunReplacesAnInitializer(t *testing.T) {
+	pixels, w := saveArray(t, array([]float32{1, 2, 3, 4}, 1, 1, 2, 2)), saveArray(t, array([]float32{1, 10}, 2, 1, 1, 1))
+	output := filepath.Join(t.TempDir(), "out.npz")
+	invoke(t, "run", blockModel, "--input", "pixels="+pixels, "--input", "w="+w, "--output", output).succeeded(t)
+	assert.Equal(t, array([]float32{0, 1, 2, 3, 10, 20, 30, 40}, 1, 8), loadArchive(t, output)["head/features:0"])
+}
+
 func TestRunInAHalfType(t *testing.T) {
 	pixels, output := saveArray(t, array([]float32{257, 0, 0, 0}, 1, 1, 2, 2)), filepath.Join(t.TempDir(), "out.npz")
 	results := map[string]npy.Array{}

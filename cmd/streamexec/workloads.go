@@ -112,6 +112,7 @@ func batchSymbol(inputs []onnx.Port) (symbol string) {
 	for _, in := range inputs {
 		for axis, d := range in.Dims {
 			switch name := strings.ToLower(d.Name); {
+			case d.Independent():
 			case strings.Contains(name, "batch"):
 				return d.Name
 			case axis == 0 && (symbol == "" || name == "b"):
@@ -135,7 +136,9 @@ func bindBatch(inputs []onnx.Port, batch int) (b onnx.Bindings, applies bool) {
 		if symbol != "" && slices.ContainsFunc(in.Dims, func(d onnx.Dim) bool { return d.Name == symbol }) {
 			// A name that stands beside the batch is something else, even where it comes first.
 			for _, d := range in.Dims {
-				b.Dims[d.Name] = 1
+				if !d.Independent() {
+					b.Dims[d.Name] = 1
+				}
 			}
 			b.Dims[symbol] = batch
 		} else if len(in.Dims) > 0 && (in.Dims[0].Size < 0 || in.Dims[0].Size == batch) {

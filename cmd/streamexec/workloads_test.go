@@ -44,6 +44,8 @@ func TestBatchGoesToItsSymbol(t *testing.T) {
 		"b1,s b2,s":           "[3 1][3 1]",
 		"?,s ?,4 b,?":         "[3 1][3 4][3 1]",
 		"N,s s":               "[3 1][1]",
+		"None,None None,4":    "[3 1][3 4]",
+		"*,b b,*":             "[1 3][3 1]",
 		"3,s":                 "[3 1]",
 	} {
 		dir := t.TempDir()

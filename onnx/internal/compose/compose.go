@@ -50,7 +50,7 @@ func Node(name, op string, operands []string, more ...[]byte) []byte {
 	return Field(1, Text(1, operands[:last]...), Text(2, operands[last]), Text(3, name), Text(4, op), slices.Concat(more...))
 }
 
-// Attribute returns a node's attribute, which is an int, a []int, a float64 or a string.
+// Attribute returns a node's attribute, which is an int, a float64, a string, or a list of int, float32 or string.
 func Attribute(name string, value any) []byte {
 	var content []byte
 	var kind int
@@ -62,6 +62,9 @@ func Attribute(name string, value any) []byte {
 		content, kind = Number(3, v), 2
 	case []int:
 		content, kind = Number(8, v...), 7
+	case []float32:
+		packed, _ := binary.Append(nil, binary.LittleEndian, v) // Only a type of no fixed size fails.
+		content, kind = Field(7, packed), 6
 	case []string:
 		content, kind = Text(9, v...), 8
 	default:
