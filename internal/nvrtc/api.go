@@ -11,7 +11,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "NVRTC",
-		Remedy: "install the CUDA toolkit, conda's cuda-nvrtc or pip's nvidia-cuda-nvrtc, or set STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install the CUDA toolkit, conda's cuda-nvrtc or pip's nvidia-cuda-nvrtc (with -cu12 for CUDA 12), or set STREAMEXEC_LIBRARY_PATH",
 		Files: []dl.File{
 			{Name: "libnvrtc.so.13", Companions: []string{"libnvrtc-builtins.so.13.*"}},
 			{Name: "libnvrtc.so.12", Companions: []string{"libnvrtc-builtins.so.12.*"}},

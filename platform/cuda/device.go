@@ -32,7 +32,7 @@ func openDevice(g gpu) (driver.Device, error) {
 	if err := cu.DevicePrimaryCtxRetain(&d.ctx, g.id); err != nil {
 		return nil, err
 	}
-	d.dnn, d.blas = cudnn.New(d.ctx), cublas.New(d.ctx)
+	d.dnn, d.blas = cudnn.New(d.ctx, g.major), cublas.New(d.ctx)
 	peers.Join(d, d.desc.Ordinal)
 	return d, nil
 }

@@ -1,8 +1,6 @@
 package cuda
 
 import (
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -47,9 +45,7 @@ func (s *stream) Launch(fn driver.Function, dims driver.LaunchDims, args []uint6
 }
 
 func (s *stream) LaunchOverlapping(fn driver.Function, dims driver.LaunchDims, args []uint64) error {
-	const firstToOverlap = 90
-	capability, _ := strconv.Atoi(strings.TrimPrefix(s.dev.desc.Architecture, "sm_")) // We wrote that name.
-	return s.LaunchEx(fn, dims, cu.LaunchOptions{Programmatic: capability >= firstToOverlap}, gpuhost.Params(nil, args))
+	return s.LaunchEx(fn, dims, cu.LaunchOptions{Programmatic: true}, gpuhost.Params(nil, args))
 }
 
 func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts cu.LaunchOptions, params []unsafe.Pointer) error {
@@ -62,7 +58,7 @@ func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts cu.La
 		a.X, a.Y, a.Z = gpuhost.Extents(opts.Cluster)
 		attributes = append(attributes, a)
 	}
-	if opts.Programmatic {
+	if opts.Programmatic && s.dev.overlaps {
 		attributes = append(attributes, cu.LaunchAttribute{ID: cu.ProgrammaticStreamSerialization, X: 1})
 	}
 	f := fn.(*function)

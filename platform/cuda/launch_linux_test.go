@@ -63,6 +63,21 @@ func TestLaunchEx(t *testing.T) {
 	assert.Equal(t, []int64{9, 1, 0, 402 + 601}, download[int64](t, s, out))
 }
 
+func TestOldDriversCaptureNoProgrammaticLaunch(t *testing.T) {
+	useMocks(t)
+	must(initialize()) // Its answer lasts for the process.
+	t.Setenv("MOCK_CUDA_VERSION", "12020")
+	dev, _ := openMock(t, "cuda")
+	module := must(dev.Driver().(driver.Compiler).LoadModule([]byte("mock")))
+	store := must(module.Function("store"))
+	op := must(dev.NewOperation("store", driver.Operation{Close: module.Close, Run: func(c *driver.Call) error {
+		return c.Stream.(*stream).LaunchOverlapping(store, one, []uint64{0, 0})
+	}}))
+	cb, err := dev.Capture(func(s *executor.Stream) error { return s.Submit(op, nil) })
+	require.NoError(t, err)
+	assert.Equal(t, 1, cb.Launches())
+}
+
 func TestBadModulesAndKernels(t *testing.T) {
 	dev, _ := openMock(t, "cuda")
 	_, err := dev.LoadModule([]byte("bad"))

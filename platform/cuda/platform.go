@@ -96,6 +96,11 @@ type gpu struct {
 	desc driver.Description
 	// readsPageable is set where the GPU shares the host's page tables, and so can copy from Go's memory unstaged.
 	readsPageable bool
+	// major is the first part of the compute capability.
+	major int
+	// overlaps is set where a kernel may start before the last has ended. That came with Hopper, and a graph can hold
+	// such a launch only from CUDA 12.3. Any stream may be captured by its owner, so older drivers get none.
+	overlaps bool
 }
 
 func identify(ordinal int) (g gpu, err error) {
@@ -108,7 +113,8 @@ func identify(ordinal int) (g gpu, err error) {
 	}
 	var name [256]byte
 	var memory uint64
-	err = errors.Join(cu.DeviceGetName(&name[0], int32(len(name)-1), g.id), cu.DeviceTotalMem(&memory, g.id))
+	var release int32
+	err = errors.Join(cu.DeviceGetName(&name[0], int32(len(name)-1), g.id), cu.DeviceTotalMem(&memory, g.id), cu.DriverGetVersion(&release))
 	attribute := func(a cu.DeviceAttribute) int {
 		var value int32
 		if err == nil {
@@ -116,11 +122,13 @@ func identify(ordinal int) (g gpu, err error) {
 		}
 		return int(value)
 	}
+	g.major = attribute(cu.ComputeCapabilityMajor)
+	g.overlaps = g.major >= 9 && release >= 12030
 	g.desc = driver.Description{
 		Platform:           platformName,
 		Ordinal:            ordinal,
 		Name:               cabi.GoString(&name[0]),
-		Architecture:       fmt.Sprintf("sm_%d%d", attribute(cu.ComputeCapabilityMajor), attribute(cu.ComputeCapabilityMinor)),
+		Architecture:       fmt.Sprintf("sm_%d%d", g.major, attribute(cu.ComputeCapabilityMinor)),
 		Accelerator:        true,
 		ComputeUnits:       attribute(cu.MultiprocessorCount),
 		WarpSize:           attribute(cu.WarpSize),

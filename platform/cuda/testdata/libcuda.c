@@ -60,7 +60,8 @@ int cuGetErrorString(int code UNUSED, const char** text) { *text = "it went wron
 int cuInit(unsigned flags UNUSED) { return OK; }
 // NVRTC looks here for the driver's cache of compiled code.
 int cuGetExportTable(void** table UNUSED, void* id UNUSED) { return NOT_FOUND; }
-int cuDriverGetVersion(int* version) { *version = 13010; return OK; }
+static int driverVersion(void) { return getenv("MOCK_CUDA_VERSION") ? atoi(getenv("MOCK_CUDA_VERSION")) : 13010; }
+int cuDriverGetVersion(int* version) { *version = driverVersion(); return OK; }
 int cuDeviceGetCount(int* count) { *count = GPUS; return OK; }
 int cuDeviceGet(int* device, int ordinal) { *device = ordinal; return OK; }
 int cuDeviceGetName(char* name, int size, int device UNUSED) { strncpy(name, "Mock GPU", size); return OK; }
@@ -198,6 +199,10 @@ long mockLaunches(void) { return launches; }
 int cuLaunchKernelEx(const Config* c, Object* function, void** params, void** extra UNUSED) {
   OWNED(c->stream);
   if (c->shared > (unsigned)(function->shared ? function->shared : DEFAULT_SHARED)) return INVALID_VALUE;
+  for (unsigned i = 0; i < c->count; i++) {
+    enum { PROGRAMMATIC = 6 };
+    if (c->attributes[i].id == PROGRAMMATIC && c->stream && c->stream->origin && driverVersion() < 12030) return CAPTURE_UNSUPPORTED;
+  }
   launches++;
   if (!runs(c->stream)) return OK;
   long* out = *(long**)params[0];

@@ -21,7 +21,8 @@ type LaunchOptions struct {
 	// Cluster counts the blocks of a cluster, which must divide the grid. The zero value leaves it to the kernel.
 	Cluster driver.Dim3
 	// Programmatic lets the kernel start before the previous one on the stream has finished. It must then execute
-	// griddepcontrol.wait before it touches memory that earlier work uses.
+	// griddepcontrol.wait before it touches memory that earlier work uses. It does nothing where the GPU or the driver
+	// is too old for it.
 	Programmatic bool
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
-const remedy = "install the CUDA toolkit, conda's libcublas or pip's nvidia-cublas, or set STREAMEXEC_LIBRARY_PATH"
+const remedy = "install the CUDA toolkit, conda's libcublas or pip's nvidia-cublas (with -cu12 for CUDA 12), or set STREAMEXEC_LIBRARY_PATH"
 
 // API is libcublas.
 var API = &cabi.API{

@@ -1,6 +1,7 @@
 package cudnn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -22,12 +23,12 @@ const (
 func (l *Library) Attention(p dnndriver.Attention) []driver.Candidate {
 	version, err := getVersion()
 	if err == nil {
-		err = checkAttention(p, version)
+		err = cmp.Or(checkAttention(p, version), checkArchitecture(p, version, l.major))
 	}
 	if err != nil {
 		return declined(err)
 	}
-	return l.offer(p, attentionRecipes(p, version)...)
+	return l.offer(p, attentionRecipes(p, version, l.major)...)
 }
 
 func checkAttention(p dnndriver.Attention, version uint64) error {
@@ -54,7 +55,29 @@ func checkAttention(p dnndriver.Attention, version uint64) error {
 	return nil
 }
 
-func attentionRecipes(p dnndriver.Attention, version uint64) []recipe {
+// The first parts of the compute capabilities.
+const ampere, hopper, blackwell = 8, 9, 10
+
+// checkArchitecture applies the limits that cuDNN leaves to its front end, which we do not use.
+func checkArchitecture(p dnndriver.Attention, version uint64, major int) error {
+	narrow := max(p.KeySize, p.ValueSize) <= 128
+	switch {
+	case major < ampere:
+		return errs.Unsupported("cuDNN's fused attention needs sm_80 or later")
+	case !p.Backward || narrow:
+		return nil
+	case major == hopper:
+		if version < 91300 && p.KeySize > 128 && p.KeySize < 192 && p.ValueSize > 64 && p.ValueSize < 128 {
+			return errs.Unsupported("cuDNN's backward pass needs 9.13 for keys of %d with values of %d", p.KeySize, p.ValueSize)
+		}
+		return nil
+	case major == blackwell && p.KeySize == 192 && p.ValueSize == 128:
+		return nil
+	}
+	return errs.Unsupported("cuDNN's backward pass takes head sizes up to 128 on this GPU")
+}
+
+func attentionRecipes(p dnndriver.Attention, version uint64, major int) []recipe {
 	faithful := func(e engine) bool { return !slices.Contains(e.numerics, noteReducedPrecision) }
 	if !p.Backward {
 		return []recipe{{quota: quota{direct, 2, 3}, faithful: faithful, spell: func(n *network) { newAttentionGraph(n, p).forward() }}}
@@ -66,6 +89,10 @@ func attentionRecipes(p dnndriver.Attention, version uint64) []recipe {
 			quota: quota{f, most, most}, faithful: faithful, nondeterministic: f == atomic,
 			spell: func(n *network) { newAttentionGraph(n, p).backward(f, stateLengths) },
 		}
+	}
+	if major != hopper {
+		// Only there is the ordered form enough for determinism. Blackwell needs one engine with set knobs as well.
+		return []recipe{in(atomic, 2)}
 	}
 	return []recipe{in(atomic, 2), in(ordered, 1)}
 }

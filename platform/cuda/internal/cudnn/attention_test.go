@@ -2,6 +2,7 @@ package cudnn
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,7 +30,7 @@ func places(f frame) (list [][2]int) {
 }
 
 func TestPackedPartsAreBoundAtTheirOffsets(t *testing.T) {
-	f := spelled(attentionRecipes(packedAttention, 91400)[0])
+	f := spelled(attentionRecipes(packedAttention, 91400, hopper)[0])
 	assert.ElementsMatch(t, [][2]int{{inConstants, 0}, {0, 0}, {0, 128}, {0, 192}, {attentionY, 0}}, places(f))
 	assert.Equal(t, []uint32{0x3f800000}, f.constants)
 }
@@ -37,7 +38,7 @@ func TestPackedPartsAreBoundAtTheirOffsets(t *testing.T) {
 func TestOldVersionsAreToldRaggedLengths(t *testing.T) {
 	p := packedAttention
 	p.Backward, p.Statistics = true, true
-	old, recent := attentionRecipes(p, 91400), attentionRecipes(p, 91900)
+	old, recent := attentionRecipes(p, 91400, hopper), attentionRecipes(p, 91900, hopper)
 	assert.Equal(t, []fill{{0, 2, 10}, {256, 2, 10}}, spelled(old[0]).fills)
 	assert.Empty(t, spelled(recent[0]).fills)
 	assert.Equal(t, 512+4*2*4*10*16, spelled(recent[0]).workspace, "a number for each query, and DQ in float32")
@@ -64,5 +65,32 @@ func TestAttentionThatIsDeclined(t *testing.T) {
 		err := checkAttention(p, 91400)
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 		assert.ErrorContains(t, err, message)
+	}
+}
+
+func TestBackwardLimitsFollowTheArchitecture(t *testing.T) {
+	for _, c := range []struct {
+		major, keySize, valueSize int
+		version                   uint64
+		taken                     bool
+	}{
+		{7, 64, 64, 91400, false},
+		{ampere, 128, 128, 91400, true},
+		{ampere, 256, 256, 91400, false},
+		{hopper, 256, 256, 91200, true},
+		{hopper, 160, 96, 91200, false},
+		{hopper, 160, 96, 91300, true},
+		{blackwell, 192, 128, 91400, true},
+		{blackwell, 192, 192, 91400, false},
+		{12, 192, 128, 91400, false},
+	} {
+		p := packedAttention
+		p.Backward, p.KeySize, p.ValueSize = true, c.keySize, c.valueSize
+		assert.Equal(t, c.taken, checkArchitecture(p, c.version, c.major) == nil, "%+v", c)
+		deterministic := slices.ContainsFunc(attentionRecipes(p, c.version, c.major), func(r recipe) bool { return !r.nondeterministic })
+		assert.Equal(t, c.major == hopper, deterministic, "%+v", c)
+
+		p.Backward = false
+		assert.Equal(t, c.major >= ampere, checkArchitecture(p, c.version, c.major) == nil, "forward: %+v", c)
 	}
 }

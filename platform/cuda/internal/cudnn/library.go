@@ -14,15 +14,16 @@ import (
 // Library is cuDNN on one device. It loads nothing until it is asked for candidates.
 type Library struct {
 	ctx     cu.Context
+	major   int // of the compute capability
 	Handles gpuhost.Pool[handle]
 	// searched has the candidates of the latest problems and forms.
 	searched *lru.Cache[string, []driver.Candidate]
 }
 
 // New returns the library for a context. Its owner closes Handles.
-func New(ctx cu.Context) *Library {
+func New(ctx cu.Context, major int) *Library {
 	searched, _ := lru.New[string, []driver.Candidate](1024) // The size is positive.
-	return &Library{ctx: ctx, searched: searched, Handles: gpuhost.Pool[handle]{
+	return &Library{ctx: ctx, major: major, searched: searched, Handles: gpuhost.Pool[handle]{
 		Create:  newHandle,
 		Destroy: func(h handle) error { return errors.Join(setStream(h, 0), destroy(h)) },
 	}}

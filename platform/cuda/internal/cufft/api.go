@@ -16,7 +16,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "cuFFT",
-		Remedy: "install the CUDA toolkit, conda's libcufft or pip's nvidia-cufft, or set STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install the CUDA toolkit, conda's libcufft or pip's nvidia-cufft (with -cu12 for CUDA 12), or set STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libcufft.so.12"}, {Name: "libcufft.so.11"}},
 	},
 	Status:  "cufftResult",

@@ -16,7 +16,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "cuRAND",
-		Remedy: "install the CUDA toolkit, conda's libcurand or pip's nvidia-curand, or set STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install the CUDA toolkit, conda's libcurand or pip's nvidia-curand (with -cu12 for CUDA 12), or set STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libcurand.so.10"}},
 	},
 	Status:  "curandStatus_t",

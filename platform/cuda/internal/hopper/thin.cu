@@ -45,7 +45,8 @@ DEVICE u32 load_pair(u32 address) {
   if constexpr (PAIRED) {
     asm volatile("ld.shared.u32 %0, [%1];" : "=r"(low) : "r"(address) : "memory");
   } else {
-    asm volatile("ld.shared.u16 %0, [%2]; ld.shared.u16 %1, [%2+2];" : "=&r"(low), "=r"(high) : "r"(address) : "memory");
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(low) : "r"(address) : "memory");
+    asm volatile("ld.shared.u16 %0, [%1+2];" : "=r"(high) : "r"(address) : "memory");
   }
   return low | high << 16;
 }
