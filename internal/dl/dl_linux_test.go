@@ -35,6 +35,8 @@ func TestEachPlaceIsSearched(t *testing.T) {
 		"libnamed.so.1": {"STREAMEXEC_LIBRARY_PATH", ""},
 		"libhome.so.1":  {"CUDA_HOME", "lib64"},
 		"librocm.so.1":  {"ROCM_PATH", "lib"},
+		"libcore.so.1":  {"ROCM_PATH", "core-7.14/lib"},
+		"libsdk.so.1":   {"VIRTUAL_ENV", "lib/python3.12/site-packages/_rocm_sdk_libraries_gfx1151/lib"},
 		"libconda.so.1": {"CONDA_PREFIX", "targets/x86_64-linux/lib"},
 		"libpip.so.1":   {"VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib"},
 	} {

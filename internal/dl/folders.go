@@ -31,10 +31,10 @@ func folders() []string {
 	add(loaderPath)
 	conda := env.String("CONDA_PREFIX")
 	for _, prefix := range []string{env.String("CUDA_HOME"), env.String("ROCM_PATH"), "/opt/rocm", "/usr/local/cuda", conda} {
-		add(under(prefix, "lib64", "lib", "targets/*/lib")...)
+		add(under(prefix, "lib64", "lib", "targets/*/lib", "core*/lib")...)
 	}
 	for _, prefix := range append([]string{env.String("VIRTUAL_ENV"), conda}, pythonPrefixes()...) {
-		add(under(prefix, "lib/python3*/*-packages/nvidia/*/lib")...)
+		add(under(prefix, "lib/python3*/*-packages/nvidia/*/lib", "lib/python3*/*-packages/_rocm_sdk_*/lib")...)
 	}
 	return all
 }

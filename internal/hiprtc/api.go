@@ -11,7 +11,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "hipRTC",
-		Remedy: "install ROCm's hip-runtime-amd, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install ROCm's hip-runtime-amd or amdrocm-runtime, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files: []dl.File{
 			{Name: "libhiprtc.so.7", Companions: []string{"libhiprtc-builtins.so.7", "libamd_comgr.so.3"}},
 			{Name: "libhiprtc.so.6", Companions: []string{"libhiprtc-builtins.so.6", "libamd_comgr.so.[23]"}},

@@ -17,7 +17,7 @@ var (
 		Name: "NCCL", Remedy: "install libnccl2, or add its folder to STREAMEXEC_LIBRARY_PATH", Files: []dl.File{{Name: "libnccl.so.2"}},
 	})
 	RCCL = declare(newConfig217, &dl.Library{
-		Name: "RCCL", Remedy: "install rccl or set ROCM_PATH", Files: []dl.File{{Name: "librccl.so.1"}},
+		Name: "RCCL", Remedy: "install rccl or amdrocm-rccl, or set ROCM_PATH", Files: []dl.File{{Name: "librccl.so.1"}},
 	})
 )
 

@@ -13,7 +13,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "comgr",
-		Remedy: "install ROCm's comgr, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install ROCm's comgr or amdrocm-llvm, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libamd_comgr.so.3"}, {Name: "libamd_comgr.so.2"}},
 	},
 	Status: "amd_comgr_status_t",
