@@ -37,8 +37,8 @@ func TestKernelsThatGoWithALibraryAreBuiltWithNoGPU(t *testing.T) {
 			name, candidate string
 			plan            func(*executor.Device, tuning.Options) (io.Closer, error)
 		}{
-			{"convolution", "miopen/direct101+epilogue", planner(dnn.NewConv, &conv, &conv.Tuning)},
-			{"transposed", "miopen/direct111+epilogue", planner(dnn.NewConv, &transposed, &transposed.Tuning)},
+			{"convolution", "miopen/igemm137+epilogue", planner(dnn.NewConv, &conv, &conv.Tuning)},
+			{"transposed", "miopen/igemm155+epilogue", planner(dnn.NewConv, &transposed, &transposed.Tuning)},
 			{"norm-forward", "miopen", planner(dnn.NewBatchNormTraining, &norm, &norm.Tuning)},
 			{"norm-backward", "miopen", planner(dnn.NewBatchNormGrad, &norm, &norm.Tuning)},
 			{"product", "rocblas/standard+epilogue", planner(blas.NewGEMM, &gemm, &gemm.Tuning)},

@@ -87,5 +87,7 @@ func (*device) Captures() *captures.Gate { return &gate }
 
 func (d *device) Close() error {
 	peers.Leave(d)
-	return d.Do(func() error { return errors.Join(d.pools().Close(&gate), d.queues.close()) })
+	return d.Do(func() error {
+		return errors.Join(d.dnnLibrary.Handle.Close(), d.blasLibrary.Handle.Close(), d.queues.close())
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/hiprtc/comgr"
 	"github.com/streamexec/streamexec/platform/rocm/hsa"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
+	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )
 
@@ -28,6 +29,7 @@ func (p platform) Diagnose() []driver.Finding {
 			gpuhost.Examine("comgr", comgr.API, comgr.Version),
 		},
 		examineLibraries(),
+		examineKernels(devices),
 		examineAgents(),
 	)
 }
@@ -64,6 +66,19 @@ func examineFilters(devices int) []driver.Finding {
 		detail += ": unset what hides a GPU that you want"
 	}
 	return []driver.Finding{{Name: "visible devices", OK: devices > 0, Detail: detail}}
+}
+
+// examineKernels says whether rocBLAS was built for each GPU. If it is missing, that has its own finding.
+func examineKernels(devices []driver.Description) (findings []driver.Finding) {
+	if _, err := rocblas.API.Library.Load(); err != nil {
+		return nil
+	}
+	for _, d := range devices {
+		processor, _, _ := strings.Cut(d.Architecture, ":")
+		index, err := rocblas.FindKernels(processor)
+		findings = append(findings, finding(fmt.Sprint("rocBLAS on GPU ", d.Ordinal), index, err))
+	}
+	return findings
 }
 
 // examineAgents lists what HSA sees, which of the filters only ROCR_VISIBLE_DEVICES changes.

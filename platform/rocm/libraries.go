@@ -53,12 +53,10 @@ func matchLibraries(major int) {
 
 // newLibraries loads nothing.
 func newLibraries(d *device) libraries {
-	return libraries{dnnLibrary: miopen.New(d, d.id), blasLibrary: rocblas.New(d.id)}
-}
-
-// pools are told of each capture, and are closed with the device.
-func (l libraries) pools() gpuhost.Pools {
-	return gpuhost.Pools{&l.dnnLibrary.Handles, &l.blasLibrary.Handles}
+	return libraries{
+		dnnLibrary:  miopen.New(d, d.id, d.target.Processor, &gate),
+		blasLibrary: rocblas.New(d.id, d.target.Processor, &gate),
+	}
 }
 
 func (d *device) FFT(p fftdriver.Transform) []driver.Candidate { return rocfft.FFT(d.id, &gate, p) }

@@ -151,6 +151,7 @@ func TestEveryLibraryFunctionRuns(t *testing.T) {
 			assert.Positive(t, passed[operation], operation)
 		}
 		assertVendorWords(t, dev)
+		newTrial(t, dev).replayRows(1024, "miopen") // The suite has no rows of whole groups.
 		found := map[string]bool{}
 		for _, finding := range examineLibraries() {
 			found[finding.Name] = finding.OK
@@ -211,19 +212,19 @@ func TestARejectedConvolutionRunsAnotherWay(t *testing.T) {
 		assert.Equal(t, "miopen/fused", chosen)
 
 		chosen, rejected := report(t, dev, biasedConv(dnn.NCHW, dnn.Relu6, untuned))
-		assert.Equal(t, "miopen/gemm100+epilogue", chosen)
+		assert.Equal(t, "miopen/gemm91+epilogue", chosen)
 		require.ErrorContains(t, rejected["miopen/fused"], "turns NaN into a number")
 
 		strided := biasedConv(dnn.NCHW, dnn.Relu, untuned)
 		strided.Stride, strided.Tuning.WorkspaceLimit = []int{3}, tuning.NoWorkspace
 		chosen, rejected = report(t, dev, strided)
-		assert.Equal(t, "miopen/direct101+epilogue", chosen)
+		assert.Equal(t, "miopen/direct11+epilogue", chosen)
 		require.ErrorContains(t, rejected["miopen/fused"], "miopenStatusUnsupportedOp")
-		require.ErrorContains(t, rejected["miopen/gemm100+epilogue"], "workspace")
+		require.ErrorContains(t, rejected["miopen/gemm91+epilogue"], "workspace")
 
 		chosen, rejected = report(t, dev, biasedConv(dnn.NHWC, dnn.Relu, tuning.Options{Deterministic: tuning.On}))
-		assert.Equal(t, "miopen/direct101+epilogue", chosen)
-		require.ErrorContains(t, rejected["miopen/igemm105+epilogue"], "not deterministic")
+		assert.Equal(t, "miopen/igemm137+epilogue", chosen)
+		require.ErrorContains(t, rejected["miopen/igemm107+epilogue"], "not deterministic")
 		require.NoError(t, dev.Close())
 	}, withGEMM)
 }
@@ -232,8 +233,8 @@ func TestGEMMConvolutionsNeedAWorkspaceOfTheirOwn(t *testing.T) {
 	amdtest.Run(t, amdtest.StandIns, func(t *testing.T) {
 		dev := openVendor(t)
 		chosen, rejected := report(t, dev, biasedConv(dnn.NCHW, dnn.Identity, untuned))
-		assert.Equal(t, "miopen/direct101+epilogue", chosen)
-		assert.NotContains(t, rejected, "miopen/gemm100+epilogue")
+		assert.Equal(t, "miopen/direct11+epilogue", chosen)
+		assert.NotContains(t, rejected, "miopen/gemm91+epilogue")
 		require.NoError(t, dev.Close())
 	}, "ROCBLAS_STREAM_ORDER_ALLOC=")
 }

@@ -133,11 +133,11 @@ func (s *stream) Capture(record func() error) (driver.CommandBuffer, error) {
 		return nil, err
 	}
 	defer gate.Leave()
-	return hip.Graphs.Capture(s.dev.id.Select, s.handle, s.dev.pools(), record)
+	return hip.Graphs.Capture(s.dev.id.Select, s.handle, nil, record)
 }
 
 func (s *stream) NewBranch() (driver.Branch, error) {
-	return gpuhost.NewBranch(s.dev, s.dev.id.Select, s, s.dev.pools())
+	return gpuhost.NewBranch(s.dev, s.dev.id.Select, s, nil)
 }
 
 func (s *stream) Replay(cb driver.CommandBuffer) error { return hip.Graphs.Replay(s.handle, cb) }

@@ -36,6 +36,9 @@ func TestStandInsAreStrict(t *testing.T) {
 		{"leak", "amdsim: rocBLAS: leaked 1 rocblas_handle\n", false},
 		{"uncompiled", "MIOpen: a convolution ran before its solution was compiled", true},
 		{"destroyed", "MIOpen: an object was destroyed already", true},
+		{"create in a capture", "MIOpen: a handle was made during a capture", true},
+		{"two streams", "rocBLAS: two streams share one handle on hipBLASLt", true},
+		{"no kernels", "rocBLAS: cannot read TensileLibrary.dat", true},
 		{"overrun", "rocBLAS: an operand overruns its allocation", true},
 	} {
 		output, err := withStandIns(program, c.misuse)

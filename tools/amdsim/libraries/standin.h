@@ -24,6 +24,10 @@ extern "C" {
 int hipGetDevice(int* device);
 int hipGetStreamDeviceId(hipStream_t stream);
 int hipLaunchHostFunc(hipStream_t stream, void (*function)(void*), void* data);
+int hipFree(void* pointer);
+int hipMalloc(void** pointer, size_t size);
+int hipMemset(void* pointer, int value, size_t size);
+int hipRuntimeGetVersion(int* version);
 int hipMemGetAddressRange(void** base, size_t* size, const void* pointer);
 int hipStreamIsCapturing(hipStream_t stream, int* status);
 }
@@ -186,6 +190,14 @@ inline void expectMemory(const void* pointer, size_t bytes) {
   expect(uintptr_t(pointer) + bytes <= uintptr_t(base) + size, "an operand overruns its allocation");
 }
 
+// startHipBLASLt does what making a handle on hipBLASLt does, with the blocking call that fails during any capture.
+inline void startHipBLASLt() {
+  void* synchronizer = nullptr;
+  expect(hipMalloc(&synchronizer, 4) == 0, "hipBLASLt has no memory");
+  expect(hipMemset(synchronizer, 0, 4) == 0, "a handle was made during a capture, where hipBLASLt exits");
+  expect(hipFree(synchronizer) == 0, "hipBLASLt cannot free its memory");
+}
+
 // Queue is what a library's handle has: the device that was current when it was made, and a stream.
 struct Queue {
   int device = currentDevice();
@@ -196,6 +208,15 @@ struct Queue {
     int capturing = 0;
     expect(next == stream || hipStreamIsCapturing(stream, &capturing) == 0, "the handle's last stream was destroyed");
     stream = next;
+  }
+
+  // launched returns how many of a row's elements a kernel reaches whose threads take up to 4 each, in groups of 256.
+  // Before 7.0.2, HIP rounds a captured grid down to whole groups.
+  size_t launched(size_t elements) const {
+    int capturing = 0, version = 0;
+    expect(hipStreamIsCapturing(stream, &capturing) == 0 && hipRuntimeGetVersion(&version) == 0, "the handle's stream is not valid");
+    const size_t group = 256 * (elements % 4 == 0 ? 4 : elements % 2 == 0 ? 2 : 1);
+    return capturing && version < 70100000 ? elements / group * group : elements;
   }
 
   // enqueue runs work in stream order. It must hold copies of its descriptors, and may not call HIP.

@@ -1,11 +1,12 @@
 // Misuses the stand-ins as its argument says, and prints the status that it gets.
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 typedef void* P;
-int hipMalloc(P*, size_t);
+int hipMalloc(P*, size_t), hipStreamCreate(P*), hipStreamBeginCapture(P, int);
 int miopenCreate(P*), miopenCreateTensorDescriptor(P*), miopenDestroyTensorDescriptor(P);
 int miopenSetTensorDescriptor(P, int, int, const int*, const int*);
 int miopenCreateConvolutionDescriptor(P*), miopenInitConvolutionNdDescriptor(P, int, const int*, const int*, const int*, int);
@@ -13,11 +14,11 @@ int miopenConvolutionForwardCompileSolution(P, P, P, P, P, uint64_t);
 int miopenConvolutionForwardImmediate(P, P, P, P, P, P, P, P, P, size_t, uint64_t);
 int miopenCreateActivationDescriptor(P*), miopenActivationForward(P, P, float*, P, P, float*, P, P);
 int miopenCreateFusionPlan(P*, int, P), miopenCreateOpConvForward(P, P*, P, P), miopenCompileFusionPlan(P, P);
-int rocblas_create_handle(P*), rocblas_set_workspace(P, P, size_t);
+int rocblas_create_handle(P*), rocblas_set_stream(P, P), rocblas_set_workspace(P, P, size_t);
 int rocblas_gemm_ex(P, int, int, int, int, int, float*, P, int, int, P, int, int, float*, P, int, int, P, int, int, int, int,
                     int32_t, uint32_t);
 
-enum { GEMM_SOLUTION = 100, AS_STORED = 111, F32 = 151 };
+enum { GEMM_SOLUTION = 91, AS_STORED = 111, F32 = 151, RELAXED = 2 };
 
 static float one = 1, zero = 0;
 
@@ -27,7 +28,7 @@ static int gemm(P handle, P memory, int k, int leading) {
 }
 
 static int perform(const char* what) {
-  P memory, dnn, blas, tensor, conv, activation, plan, op;
+  P memory, dnn, blas, tensor, conv, activation, plan, op, stream;
   const int ones[] = {1, 1, 1, 1}, zeros[] = {0, 0};
   hipMalloc(&memory, 1 << 16);
   miopenCreate(&dnn);
@@ -53,6 +54,20 @@ static int perform(const char* what) {
   if (!strcmp(what, "leading dimension")) return gemm(blas, memory, 2, 1);
   if (!strcmp(what, "overrun")) return gemm(blas, memory, 2, 1 << 16);
   if (!strcmp(what, "gemm workspace")) return rocblas_set_workspace(blas, memory, 8) + gemm(blas, memory, 1024, 2);
+  hipStreamCreate(&stream);
+  if (!strcmp(what, "create in a capture")) {
+    hipStreamBeginCapture(stream, RELAXED);
+    return miopenCreate(&dnn);
+  }
+  if (!strcmp(what, "two streams")) {
+    gemm(blas, memory, 2, 2);
+    rocblas_set_stream(blas, stream);
+    return gemm(blas, memory, 2, 2);
+  }
+  if (!strcmp(what, "no kernels")) {
+    setenv("ROCBLAS_TENSILE_LIBPATH", "/", 1);
+    return gemm(blas, memory, 2, 2);
+  }
   return 0;
 }
 

@@ -15,7 +15,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "the HIP runtime",
-		Remedy: "install hip-runtime-amd of ROCm 6 or 7, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install hip-runtime-amd of ROCm 6 or 7 or amdrocm-runtime, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libamdhip64.so.7"}, {Name: "libamdhip64.so.6"}},
 	},
 	Status:  "hipError_t",

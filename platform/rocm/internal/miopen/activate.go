@@ -31,6 +31,9 @@ func (l *Library) Activate(p dnndriver.Activate) []driver.Candidate {
 		declineIf(smooth && p.DType == executor.F16, "MIOpen computes an f16 activation in f16"),
 		declineIf(!smooth && p.Backward, "MIOpen's gradient lets NaN through where the activation is flat"),
 		declineIf(p.Activation == dnndriver.Relu6, "MIOpen's clipped Relu turns NaN into a number"))
+	if reason == nil {
+		reason = checkWholeGroups(p.Count)
+	}
 	return l.offer(reason, func(b *builder) {
 		fn, desc := functions[p.Activation], own(b, createActivation, destroyActivation)
 		b.do(func() error { return setActivation(desc, fn.mode, fn.alpha, fn.beta, 0) })

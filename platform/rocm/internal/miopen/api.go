@@ -20,7 +20,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "MIOpen",
-		Remedy: "install miopen-hip, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install miopen-hip or amdrocm-dnn, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libMIOpen.so.1"}},
 		Uses:   []*dl.Library{rocblas.API.Library},
 	},

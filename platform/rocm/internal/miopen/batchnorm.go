@@ -38,6 +38,9 @@ func (l *Library) BatchNorm(p dnndriver.BatchNorm) []driver.Candidate {
 	case p.Activation == dnndriver.Identity:
 		c = l.candidate(name, func(b *builder) { b.infer(p) })
 	default:
+		if err := checkWholeGroups(p.Channels.Inner); err != nil {
+			return gpuhost.Declined(name, err)
+		}
 		c = l.fusedNorm(p)
 	}
 	// These are not worth timing. With the channels last, adjacent threads of MIOpen's would read far apart,

@@ -1,6 +1,7 @@
 package miopen
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -23,10 +24,9 @@ type builder struct {
 	workspace int
 }
 
-func (l *Library) newBuilder() *builder {
+func (l *Library) newBuilder(ctx context.Context) *builder {
 	b := &builder{library: l}
-	// Making the first handle now finds a missing library, and lets a capture set one aside.
-	b.plan(func(handle) error { return nil })
+	b.do(func() error { return gpuhost.KeepSignals(func() error { return l.open(ctx) }) })
 	return b
 }
 

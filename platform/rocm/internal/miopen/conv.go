@@ -2,6 +2,7 @@ package miopen
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/streamexec/streamexec/internal/env"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 )
 
 // The operands of a convolution.
@@ -101,18 +103,34 @@ func (b *builder) convolution(p dnndriver.Conv, deterministic bool) convDescript
 
 // list asks for solutions in immediate mode, which unlike Find needs no operands and times nothing: the tuner does that.
 func (l *Library) list(p dnndriver.Conv, dir *direction, deterministic bool) ([]solution, error) {
-	b := l.newBuilder()
+	b := l.newBuilder(context.Background())
 	found, count := make([]solution, 4*mostSolutions), uint64(0)
 	d := b.convolution(p, deterministic)
 	first, second, out := dir.tensors(d)
 	b.plan(func(h handle) error {
 		return dir.list(h, first, second, d.conv, out, uint64(len(found)), &count, &found[0])
 	})
-	// The gradients by GEMM add up their parts in the tensor's own type.
-	byGEMM := streamsShareNothing() && (dir == forward || p.DType == executor.F32)
 	return slices.DeleteFunc(found[:count], func(s solution) bool {
-		return s.Algorithm == algorithmGEMM && !byGEMM || algorithmNames[s.Algorithm] == ""
+		return !l.trusts(s, p, dir, deterministic)
 	}), errors.Join(b.err, b.close())
+}
+
+// trusts reports whether a solution keeps to package dnndriver's contract here.
+func (l *Library) trusts(s solution, p dnndriver.Conv, dir *direction, deterministic bool) bool {
+	switch {
+	case algorithmNames[s.Algorithm] == "", naive.has(s), deterministic && alwaysAtomic.has(s):
+		return false
+	case s.Algorithm == algorithmGEMM && dir != forward && p.DType != executor.F32:
+		return false // It adds up its parts in the tensor's own type.
+	case s.Algorithm == algorithmGEMM && !l.canMultiply():
+		return false
+	}
+	return keepsPrecision(s, p.DType, deterministic) && replaysWhole(s, p.Window)
+}
+
+func (l *Library) canMultiply() bool {
+	_, err := rocblas.FindKernels(l.processor)
+	return err == nil && streamsShareNothing()
 }
 
 // streamsShareNothing reports whether rocBLAS takes its workspace in stream order. Otherwise the rocBLAS handle inside
@@ -121,20 +139,22 @@ func streamsShareNothing() bool { return env.String("ROCBLAS_STREAM_ORDER_ALLOC"
 
 func (l *Library) solutions(p dnndriver.Conv, dir *direction) (candidates []driver.Candidate) {
 	found, err := l.list(p, dir, false)
-	if err != nil || len(found) == 0 {
-		return gpuhost.Declined(name, cmp.Or(err, errs.Unsupported("MIOpen has no solution that keeps NaN, infinity and precision")))
+	if err != nil {
+		return gpuhost.Declined(name, err)
 	}
 	// A solution does not say whether it is deterministic, but MIOpen can be asked for only those that are.
 	// If that fails, none counts as such.
 	steady, _ := l.list(p, dir, true)
 	found = slices.Concat(found[:min(len(found), mostSolutions)], steady[:min(len(steady), 1)])
+	if len(found) == 0 {
+		return gpuhost.Declined(name, errs.Unsupported("MIOpen has no fast solution that keeps NaN, infinity and precision, and replays whole"))
+	}
 	for i, s := range found {
 		same := func(other solution) bool { return other.ID == s.ID }
 		if slices.IndexFunc(found, same) < i {
 			continue
 		}
 		deterministic := slices.ContainsFunc(steady, same)
-		// A solver keeps its number from one release to the next.
 		c := l.candidate(fmt.Sprintf("%s/%s%d", name, algorithmNames[s.Algorithm], s.ID), func(b *builder) {
 			b.convolve(b.convolution(p, deterministic), dir, s)
 		})

@@ -29,7 +29,7 @@ func TestUnevenPaddingIsTakenIfNoWindowSeesIt(t *testing.T) {
 
 // None of these may touch the library, so the test needs none.
 func TestDeclinesSayWhy(t *testing.T) {
-	l := New(nil, 0)
+	l := New(nil, 0, "gfx942", nil)
 	channels := dnndriver.Channels{Outer: 2, Count: 3, Inner: 4}
 	conv := func(batch int, w dnndriver.Window) dnndriver.Conv {
 		return dnndriver.Conv{DType: executor.F16, Batch: batch, InChannels: 1, OutChannels: 1, Groups: 1, Window: w}

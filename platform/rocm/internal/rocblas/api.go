@@ -16,7 +16,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "rocBLAS",
-		Remedy: "install rocblas, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install rocblas or amdrocm-blas, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "librocblas.so.5"}, {Name: "librocblas.so.4"}},
 	},
 	Status:  "rocblas_status",

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/captures"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
@@ -21,8 +23,10 @@ const leastWorkspace = 256
 
 // Library is rocBLAS on one device. It loads nothing until a candidate is built.
 type Library struct {
-	device  hip.Device
-	Handles gpuhost.Pool[*session]
+	device hip.Device
+	Handle gpuhost.Shared[*session]
+	// kernels fails unless the library loads and was built for the device.
+	kernels func() (string, error)
 }
 
 // session is a handle with room for the scalars of its one call.
@@ -34,17 +38,18 @@ type session struct {
 	querying, resultsOnDevice bool
 }
 
-// New returns the library for a device. Its owner closes Handles.
-func New(device hip.Device) *Library {
-	return &Library{device: device, Handles: gpuhost.Pool[*session]{
-		Create:  newSession,
-		Destroy: func(s *session) error { return destroy(s.handle) },
-	}}
+// New returns the library for a device. Its owner closes Handle.
+func New(device hip.Device, processor string, gate *captures.Gate) *Library {
+	return &Library{
+		device:  device,
+		Handle:  gpuhost.Shared[*session]{Gate: gate, Create: newSession, Destroy: func(s *session) error { return destroy(s.handle) }},
+		kernels: sync.OnceValues(func() (string, error) { return FindKernels(processor) }),
+	}
 }
 
 func newSession() (*session, error) {
 	s := new(session)
-	if err := create(&s.handle); err != nil {
+	if err := WithTensileOnly(func() error { return create(&s.handle) }); err != nil {
 		return nil, err
 	}
 	// The first workspace that is set frees the handle's own, which must not be left to a stream that captures.
@@ -54,9 +59,9 @@ func newSession() (*session, error) {
 	return s, nil
 }
 
-func (l *Library) use(stream uintptr, fn func(*session) error) error {
+func (l *Library) use(fn func(*session) error) error {
 	return l.device.Do(func() error {
-		return l.Handles.Use(stream, func(s *session) error {
+		return l.Handle.Use(func(s *session) error {
 			if err := s.reset(); err != nil {
 				return err
 			}
@@ -91,14 +96,20 @@ func (s *session) endQuery() (size uint64, err error) {
 type routine func(*session, *driver.Call) error
 
 func (l *Library) candidate(variant string, enqueue routine) driver.Candidate {
-	return driver.Candidate{Name: name + "/" + variant, Build: func(context.Context, driver.Loader) (driver.Operation, error) {
+	return driver.Candidate{Name: name + "/" + variant, Build: func(ctx context.Context, _ driver.Loader) (driver.Operation, error) {
+		if _, err := l.kernels(); err != nil {
+			return driver.Operation{}, err
+		}
+		if err := l.device.Do(func() error { return l.Handle.Open(ctx) }); err != nil {
+			return driver.Operation{}, err
+		}
 		return l.build(enqueue)
 	}}
 }
 
 func (l *Library) build(enqueue routine) (driver.Operation, error) {
 	var size uint64
-	err := l.use(gpuhost.NoStream, func(s *session) (err error) {
+	err := l.use(func(s *session) (err error) {
 		if err := startSizeQuery(s.handle); err != nil {
 			return err
 		}
@@ -112,7 +123,7 @@ func (l *Library) build(enqueue routine) (driver.Operation, error) {
 	})
 	workspace := max(size, leastWorkspace)
 	return driver.Operation{Workspace: int(workspace), Run: func(call *driver.Call) error {
-		return l.use(call.Stream.Handle(), func(s *session) error {
+		return l.use(func(s *session) error {
 			if err := cmp.Or(setStream(s.handle, hip.Stream(call.Stream.Handle())), setWorkspace(s.handle, call.Workspace, workspace)); err != nil {
 				return err
 			}

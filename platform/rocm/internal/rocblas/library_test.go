@@ -13,7 +13,7 @@ import (
 
 // None of these may touch the library, so the test needs none.
 func TestDeclinesSayWhy(t *testing.T) {
-	l := New(0)
+	l := New(0, "gfx942", nil)
 	vector := func(routine blasdriver.Routine, dtype executor.DType, inc int) []driver.Candidate {
 		return l.Vector(blasdriver.Vector{Routine: routine, DType: dtype, N: 4, IncX: inc, IncY: 1})
 	}

@@ -13,7 +13,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "rocFFT",
-		Remedy: "install rocfft, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install rocfft or amdrocm-fft, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "librocfft.so.0"}},
 	},
 	Status:  "rocfft_status",

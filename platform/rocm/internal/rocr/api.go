@@ -16,7 +16,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "the HSA runtime",
-		Remedy: "install ROCm's hsa-rocr, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install ROCm's hsa-rocr or amdrocm-runtime, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "libhsa-runtime64.so.1"}},
 	},
 	Status: "hsa_status_t",

@@ -14,7 +14,7 @@ import (
 var API = &cabi.API{
 	Library: &dl.Library{
 		Name:   "rocRAND",
-		Remedy: "install rocrand, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
+		Remedy: "install rocrand or amdrocm-rand, or set ROCM_PATH or STREAMEXEC_LIBRARY_PATH",
 		Files:  []dl.File{{Name: "librocrand.so.1"}},
 	},
 	Status:  "rocrand_status",

@@ -69,10 +69,10 @@ EXPORT int miopenActivationForward(Handle* handle, Activation* activation, const
     const Operand x(xTensor, xs), y(yTensor, ys);
     requireAlike(x, y);
     requireUnscaled(alpha, beta);
-    use(handle).enqueue([x, y, function = use(activation)] {
+    use(handle).enqueue([x, y, function = use(activation), written = use(handle).launched(y.count())] {
       Values values = x.read();
       for (double& v : values) v = function.apply(v);
-      y.write(values);
+      y.writeRows(values, y.count(), written);
     });
   });
 }
@@ -84,11 +84,11 @@ EXPORT int miopenActivationBackward(Handle* handle, Activation* activation, cons
     const Operand y(yTensor, ys), dy(dyTensor, dys), x(xTensor, xs), dx(dxTensor, dxs);
     for (const Operand* other : {&dy, &x, &dx}) requireAlike(y, *other);
     requireUnscaled(alpha, beta);
-    use(handle).enqueue([=, function = use(activation)] {
+    use(handle).enqueue([=, function = use(activation), written = use(handle).launched(dx.count())] {
       const Values inputs = x.read(), outputs = y.read();
       Values values = dy.read();
       for (size_t i = 0; i < values.size(); i++) values[i] = function.gradient(values[i], inputs[i], outputs[i]);
-      dx.write(values);
+      dx.writeRows(values, dx.count(), written);
     });
   });
 }

@@ -6,6 +6,10 @@ namespace {
 enum Direction { kForward, kData, kFilter };
 enum Algorithm : int { kGEMM = 0, kDirect = 1, kWinograd = 3, kImplicitGEMM = 5 };
 
+// The original's numbers for some solvers, by direction.
+constexpr uint64_t kWinogradId = 84, kGroupedIds[] = {137, 155, 156};
+constexpr uint64_t kImplicitIds[] = {107, 108, 110}, kGEMMIds[] = {91, 97, 102}, kOpenCLIds[] = {11, 11, 24}, kNaiveIds[] = {85, 86, 87};
+
 struct Solution {
   float time;
   size_t workspace;
@@ -41,18 +45,20 @@ struct Problem {
     expect(conv->outputOf(*x, *w) == y->lengths, "the output's lengths are not the convolution's");
   }
 
-  // The solutions are invented, and differ as the original's do: in layout, workspace and determinism.
+  // Which solutions apply is invented. They differ as the original's do: in layout, workspace and determinism.
   std::vector<Solution> solutions() const {
     const bool first = x.channelsFirst() && w.channelsFirst() && y.channelsFirst();
     const bool last = x.channelsLast() && w.channelsLast() && y.channelsLast();
     std::vector<Solution> found;
-    auto offer = [&](bool applies, Algorithm algorithm, size_t workspace) {
-      if (applies) found.push_back({1.0f + found.size(), workspace, uint64_t(100 + 10 * direction + algorithm), algorithm});
+    auto offer = [&](bool applies, uint64_t id, Algorithm algorithm, size_t workspace) {
+      if (applies) found.push_back({1.0f + found.size(), workspace, id, algorithm});
     };
-    offer(first && w.extent() == Extent{1, 3, 3} && x.type == Element::kF32, kWinograd, 0);
-    offer(last && conv.groups == 1 && !conv.deterministic, kImplicitGEMM, sizeof(float) * y.count());
-    offer(first, kGEMM, sizeOf(x.type) * x.channels() * w.plane() * y.plane());
-    offer(first || last, kDirect, 0);
+    offer(first && w.extent() == Extent{1, 3, 3} && x.type == Element::kF32, kWinogradId, kWinograd, 0);
+    offer(last && conv.groups == 1 && !conv.deterministic, kImplicitIds[direction], kImplicitGEMM, sizeof(float) * y.count());
+    offer(last, kGroupedIds[direction], kImplicitGEMM, 0);  // The filter's is not deterministic, but is listed as such.
+    offer(first, kGEMMIds[direction], kGEMM, sizeOf(x.type) * x.channels() * w.plane() * y.plane());
+    offer(first && conv.axes == 2, kOpenCLIds[direction], kDirect, 0);
+    offer(first || last, kNaiveIds[direction], kDirect, 0);
     return found;
   }
 
@@ -76,7 +82,10 @@ struct Problem {
     return keys->contains(key);
   }
 
-  void compute(Algorithm algorithm, const Operand& xs, const Operand& ws, const Operand& ys) const {
+  // endsInPartialGroup is true of the solutions whose last kernel has a thread for each result.
+  static bool endsInPartialGroup(uint64_t id) { return id == kGEMMIds[kData] || id == kOpenCLIds[kFilter]; }
+
+  void compute(Solution solution, size_t written, const Operand& xs, const Operand& ws, const Operand& ys) const {
     const Operand& target = direction == kForward ? ys : direction == kData ? xs : ws;
     Values sums(target.count());
     if (direction == kForward) {
@@ -86,8 +95,11 @@ struct Problem {
     } else {
       forEachProduct(conv, x, w, y, [&](size_t i, size_t k, size_t o) { sums[k] += dy[o] * other[i]; });
     }
-    if (algorithm == kWinograd) std::replace_if(sums.begin(), sums.end(), [](double v) { return std::isinf(v); }, NAN);
-    target.write(sums);
+    if (solution.algorithm == kWinograd) std::replace_if(sums.begin(), sums.end(), [](double v) { return std::isinf(v); }, NAN);
+    if (solution.id == kImplicitIds[direction] && x.type == Element::kF16) {
+      std::replace_if(sums.begin(), sums.end(), [](double v) { return v > 65504; }, 65504);
+    }
+    target.writeRows(sums, sums.size(), written);
   }
 };
 
@@ -125,9 +137,11 @@ int run(Handle* handle, Direction direction, const Convolution* conv, Argument x
     expect(!workspace == !size, "the workspace and its size must both be given, or neither");
     require(size >= solution.workspace, kUnknownError);
     expectMemory(workspace, size);
+    const size_t results = (direction == kForward ? ys : direction == kData ? xs : ws).count();
+    const size_t written = Problem::endsInPartialGroup(id) ? use(handle).launched(results) : results;
     use(handle).enqueue([=] {
       if (workspace) std::memset(workspace, 0xff, solution.workspace);
-      problem.compute(solution.algorithm, xs, ws, ys);
+      problem.compute(solution, written, xs, ws, ys);
     });
   });
 }

@@ -145,10 +145,11 @@ EXPORT int miopenExecuteFusionPlan(Handle* handle, Plan* plan, Tensor* xTensor, 
       expect(use(arguments).stages.contains(&step), "an operation of the plan has no arguments");
       stages.push_back(arguments->stages[&step]);
     }
+    const size_t written = plan->steps.front().kind == Step::kNorm ? use(handle).launched(y.plane()) : y.plane();
     use(handle).enqueue([=] {
       Values values;
       for (const Stage& stage : stages) stage(x, y, values);
-      y.write(values);
+      y.writeRows(values, y.plane(), written);
     });
   });
 }

@@ -50,6 +50,8 @@ struct Operand : Tensor {
   Operand(const Tensor* tensor, const void* data);
   Values read() const;
   void write(const Values& values) const;
+  // writeRows writes only the first elements of each row.
+  void writeRows(Values values, size_t row, size_t written) const;
 };
 
 // Window is what convolution and pooling share. Axes that are not there have stride 1 and no padding.

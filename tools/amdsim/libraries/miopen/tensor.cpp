@@ -69,6 +69,14 @@ void Operand::write(const Values& values) const {
   for (size_t offset : offsets()) store(type, data, offset, *value++);
 }
 
+void Operand::writeRows(Values values, size_t row, size_t written) const {
+  const Values before = read();
+  for (size_t i = 0; i < values.size(); i++) {
+    if (i % row >= written) values[i] = before[i];
+  }
+  write(values);
+}
+
 void Window::set(int count, const int* paddings, const int* strides, const int* dilations) {
   require((count == 2 || count == 3) && paddings && strides && dilations, kBadParm);
   *this = {.axes = count};
@@ -132,7 +140,10 @@ EXPORT int miopenGetVersion(size_t* major, size_t* minor, size_t* patch) {
   return 0;
 }
 
-EXPORT int miopenCreate(Handle** handle) { return create(handle); }
+EXPORT int miopenCreate(Handle** handle) {
+  startHipBLASLt();
+  return create(handle);
+}
 
 EXPORT int miopenDestroy(Handle* handle) { return destroy(handle); }
 

@@ -1,8 +1,12 @@
 // What the routines of the stand-in for rocBLAS share: statuses, types, the handle and matrices.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <complex>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "elements.h"
@@ -56,6 +60,8 @@ struct Handle : Queue {
   bool querying = false;
   size_t queried = 0;
   bool devicePointers = false;
+  bool throughHipBLASLt = false;
+  std::optional<hipStream_t> firstProductStream;
 
   // answerQuery ends a call that is only asked how much workspace it needs.
   void answerQuery(size_t bytes) {

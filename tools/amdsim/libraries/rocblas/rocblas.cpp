@@ -46,6 +46,16 @@ struct Product {
   }
 };
 
+// The original aborts unless it finds the index of its kernels for the processor.
+void loadTensile() {
+  Dl_info self;
+  expect(dladdr(kVersion, &self), "cannot find its own file");
+  const std::string file = self.dli_fname;
+  const char* named = std::getenv("ROCBLAS_TENSILE_LIBPATH");
+  const std::string folder = named ? named : file.substr(0, file.rfind('/')) + "/rocblas/library";
+  expect(access((folder + "/TensileLibrary_lazy_gfx942.dat").c_str(), R_OK) == 0, "cannot read TensileLibrary.dat for gfx942");
+}
+
 void multiply(Handle& handle, Product p, const void* alpha, const void* beta, int algorithm, int solution, uint32_t flags) {
   p.a.checkShape(p.m, p.k);
   p.b.checkShape(p.k, p.n);
@@ -54,6 +64,7 @@ void multiply(Handle& handle, Product p, const void* alpha, const void* beta, in
   require(p.batches >= 0, kInvalidSize);
   expect(algorithm == 0 && solution == 0 && flags == 0, "only the standard algorithm, with no flags, is simulated");
   p.checkTypes();
+  loadTensile();
   handle.answerQuery(p.workspace());
   if (p.m == 0 || p.n == 0 || p.batches == 0) return;
   require((alpha || p.k == 0) && beta, kInvalidPointer);
@@ -64,6 +75,8 @@ void multiply(Handle& handle, Product p, const void* alpha, const void* beta, in
   if (p.alpha != 0.0) p.b.checkMemory(p.batches, p.k, p.n);
   if (p.beta != 0.0) p.c.checkMemory(p.batches, p.m, p.n);
   p.d.checkMemory(p.batches, p.m, p.n);
+  if (!handle.firstProductStream) handle.firstProductStream = handle.stream;
+  expect(!handle.throughHipBLASLt || handle.firstProductStream == handle.stream, "two streams share one handle on hipBLASLt");
   handle.run(p.workspace(), [p] { p.run(); });
 }
 
@@ -95,6 +108,10 @@ EXPORT int rocblas_create_handle(Handle** handle) {
   return api([&] {
     require(handle, kInvalidHandle);
     *handle = Objects::create<Handle>();
+    // The original does this by default only on gfx12 and gfx950.
+    const char* choice = std::getenv("ROCBLAS_USE_HIPBLASLT");
+    (*handle)->throughHipBLASLt = !choice || choice[0] == '1';
+    if ((*handle)->throughHipBLASLt) startHipBLASLt();
   });
 }
 
