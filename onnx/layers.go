@@ -123,7 +123,12 @@ func (c *call) scale(x *value, factor float64) *value {
 	return c.with(expr.Mul, x, factor)
 }
 
-func matMul(c *call) *value { return c.add(ir.MatMul{}, c.inputs...) }
+func matMul(c *call) *value {
+	if dtype := c.inputs[0].shape.DType; !dtype.IsFloat() && !dtype.IsComplex() {
+		return c.integerProduct(c.inputs[0], c.inputs[1])
+	}
+	return c.add(ir.MatMul{}, c.inputs...)
+}
 
 func gemm(c *call) *value {
 	a, b := c.inputs[0], c.inputs[1]

@@ -9,13 +9,23 @@ import (
 
 // crossEntropy is spelled out, since the classes are on the second axis and the log-probabilities are an output.
 func crossEntropy(c *call) *value {
+	if scores := c.inputs[0].shape; scores.Rank() < 2 {
+		return c.invalid("scores %v have no axis for the classes", scores)
+	}
+	logs := c.softmax(c.widened(c.inputs[0]), 1, true)
+	c.more = []*value{c.cast(logs, c.inputs[0].shape.DType)}
+	return c.likelihoodLoss(logs)
+}
+
+func negativeLogLikelihood(c *call) *value { return c.likelihoodLoss(c.widened(c.inputs[0])) }
+
+// likelihoodLoss takes the log-probabilities that stand for the node's first input.
+func (c *call) likelihoodLoss(logs *value) *value {
 	scores, labels := c.inputs[0], c.inputs[1]
 	dtype, dims := scores.shape.DType, labels.shape.Dims
 	if scores.shape.Rank() < 2 || !slices.Equal(dims, slices.Concat(scores.shape.Dims[:1], scores.shape.Dims[2:])) {
 		return c.invalid("labels %v must have the dimensions of scores %v, less the second", labels.shape, scores.shape)
 	}
-	logs := c.softmax(c.widened(scores), 1, true)
-	c.more = []*value{c.cast(logs, dtype)}
 	picked := c.add(ir.GatherElements{Axis: 1}, logs, c.reshape(labels, slices.Concat(dims[:1], []int{1}, dims[1:])...))
 	losses, weights := c.apply(expr.Neg, c.reshape(picked, dims...)), c.full(logs.shape.DType, 1, dims...)
 	if table := c.input(2); table != nil {

@@ -1,9 +1,12 @@
 package onnx_test
 
 import (
+	"archive/tar"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -59,6 +62,44 @@ func TestNodeCases(t *testing.T) {
 	require.Len(t, cases, 728)
 	for _, c := range cases {
 		assert.NoError(t, c.Run(t.Context(), dev, bothWays["fused"]), c.Name())
+	}
+}
+
+// The rest of ONNX's cases each pass, or are skipped for something that this package lacks.
+func TestOtherNodeCases(t *testing.T) {
+	cases, err := onnxtest.Cases(filepath.Join(unpack(t, testenv.Data(t, "onnx/node-rest.tar.gz")), "node"))
+	require.NoError(t, err)
+	dev, passed := open(t), 0
+	for _, c := range cases {
+		err := c.Run(t.Context(), dev, bothWays["fused"])
+		if _, skipped := errors.AsType[*onnxtest.SkipError](err); !skipped && assert.NoError(t, err, c.Name()) {
+			passed++
+		}
+	}
+	assert.GreaterOrEqual(t, passed, 623)
+}
+
+// unpack returns a folder that holds the files of a .tar.gz archive.
+func unpack(t *testing.T, path string) string {
+	packed, err := os.ReadFile(path)
+	require.NoError(t, err)
+	unzipped, err := gzip.NewReader(bytes.NewReader(packed))
+	require.NoError(t, err)
+	root, err := os.OpenRoot(t.TempDir())
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, root.Close()) }()
+	for archive := tar.NewReader(unzipped); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return root.Name()
+		}
+		require.NoError(t, err)
+		if header.Typeflag == tar.TypeReg {
+			content, err := io.ReadAll(archive)
+			require.NoError(t, err)
+			require.NoError(t, root.MkdirAll(filepath.Dir(header.Name), 0o750))
+			require.NoError(t, root.WriteFile(header.Name, content, 0o600))
+		}
 	}
 }
 

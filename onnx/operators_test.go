@@ -106,6 +106,29 @@ var operatorTests = map[string]operatorTest{
 		opset: 7, in: []int{1}, want: []float32{1},
 		graph: unary("Dropout", c.Attribute("ratio", 0.5), c.Attribute("__note", 1), c.Text(2, "mask")),
 	},
+	"Einsum of three, with a diagonal": {opset: 12, in: []int{2, 2}, out: []int{2}, want: []float32{130, 180}, graph: [][]byte{
+		c.Floats("ten", []int{1}, 10), c.Node("n", "Einsum", operands{"x", "x", "ten", "y"}, c.Attribute("equation", "ii, ij, j -> j")),
+	}},
+	"Einsum with no result named": {
+		opset: 12, in: []int{2, 1, 2}, out: []int{1, 2, 2}, want: []float32{1, 3, 2, 4},
+		graph: unary("Einsum", c.Attribute("equation", "b...a")),
+	},
+	"Einsum for scores": {opset: 12, in: []int{1, 2, 2}, want: []float32{5, 11, 11, 25}, contains: "MatMul(%0, %0)", graph: [][]byte{
+		c.Node("n", "Einsum", operands{"x", "x", "y"}, c.Attribute("equation", "bqd,bkd->bqk")),
+	}},
+	"integer MatMul": {opset: 13, in: []int{2, 2}, out: []int{2}, want: []float32{13, 16}, graph: [][]byte{
+		c.Ints("row", -2, 5), c.Node("", "Cast", operands{"x", "ints"}, c.Attribute("to", c.I64)),
+		c.Node("n", "MatMul", operands{"row", "ints", "z"}), c.Node("", "Cast", operands{"z", "y"}, c.Attribute("to", c.F32)),
+	}},
+	"a signed shift": {opset: 28, in: []int{1}, out: []int{4}, want: []float32{-3, -1, -1, -1}, graph: [][]byte{
+		c.Ints("value", -5), c.Ints("by", 1, 63, 64, -1), c.Node("n", "BitShift", operands{"value", "by", "z"}, c.Attribute("direction", "RIGHT")),
+		c.Node("", "Cast", operands{"z", "y"}, c.Attribute("to", c.F32)),
+	}},
+	"old Hardmax": {opset: 11, in: []int{1, 2, 2}, graph: unary("Hardmax"), want: []float32{0, 0, 0, 1}},
+	"LpPool that overhangs": {
+		opset: 18, in: []int{1, 1, 3}, out: []int{1, 1, 2}, want: []float32{3, 3},
+		graph: unary("LpPool", c.Attribute("kernel_shape", []int{2}), c.Attribute("strides", []int{2}), c.Attribute("ceil_mode", 1), c.Attribute("p", 1)),
+	},
 	"GatherND": {opset: 13, in: []int{2, 2, 2}, out: []int{2}, want: []float32{7, 8}, graph: [][]byte{
 		c.Ints("at", 1, -1), c.Node("n", "GatherND", operands{"x", "at", "y"}),
 	}},
@@ -231,6 +254,29 @@ func TestOperators(t *testing.T) {
 	}
 }
 
+// These are composed of other functions, whose steps could overflow or cancel.
+func TestComposedFunctionsAtExtremes(t *testing.T) {
+	dev := open(t)
+	x := []float32{0, 1e-30, 1e-5, 0.3, 0.99999, 1, 1.00001, 2, 30, 89, 1e10, 1e25, 3e38, float32(math.Inf(1)), float32(math.NaN())}
+	for _, v := range x {
+		x = append(x, -v)
+	}
+	for op, exact := range map[string]func(float64) float64{
+		"Asin": math.Asin, "Acos": math.Acos, "Atan": math.Atan, "Sinh": math.Sinh, "Cosh": math.Cosh,
+		"Asinh": math.Asinh, "Acosh": math.Acosh, "Atanh": math.Atanh,
+	} {
+		model := mustLoad(t, operatorTest{opset: 22, in: []int{len(x)}, graph: unary(op)}.model())
+		out, err := model.Run(t.Context(), dev, tensors{"x": tensor(x, len(x))}, bothWays["fused"])
+		require.NoError(t, err)
+		for i, got := range elements[float32](t, out["y"]) {
+			if want := float64(float32(exact(float64(x[i])))); float64(got) != want {
+				assert.False(t, math.IsInf(want, 0), "%s(%g) is %g", op, x[i], got)
+				assert.InDelta(t, want, got, 2e-6*math.Abs(want), "%s(%g)", op, x[i])
+			}
+		}
+	}
+}
+
 func refusalModel(node []byte) []byte {
 	return c.Model(13, c.Input("x", c.F32, 1, 2, 3), c.Ints("five", 5), c.Ints("zeros", 0, 0, 0, 0), c.Ints("huge", 1<<40, 1<<40),
 		c.Initializer("yes", c.Bool, nil, c.Number(5, 1)), node, c.Output("y", c.F32))
@@ -246,6 +292,9 @@ var refusals = map[string][]byte{
 	`attributes ["beta"]`:        c.Node("n", "Elu", operands{"x", "y"}, c.Attribute("beta", 1.0)),
 	`attributes ["axis"]`:        c.Node("n", "Softmax", operands{"x", "y"}, c.Attribute("axis", 1), c.Attribute("axis", 2)),
 	`attributes ["min"]`:         c.Node("n", "Clip", operands{"five", "five", "y"}, c.Attribute("min", 1.0)),
+	"does not label the axes":    c.Node("n", "Einsum", operands{"x", "y"}, c.Attribute("equation", "ij->i")),
+	"each once":                  c.Node("n", "Einsum", operands{"x", "y"}, c.Attribute("equation", "ijk->ii")),
+	"as its label has elsewhere": c.Node("n", "Einsum", operands{"x", "x", "y"}, c.Attribute("equation", "ijk,ikj")),
 	"differ in type":             c.Node("n", "Mul", operands{"x", "five", "y"}),
 	"must have one rank":         c.Node("n", "Conv", operands{"x", "five", "y"}),
 	"strides must hold 1":        c.Node("n", "Conv", operands{"x", "x", "y"}, c.Attribute("strides", []int{0})),
@@ -263,7 +312,7 @@ var refusals = map[string][]byte{
 	"does not split into 1":      c.Node("n", "Split", operands{"x", "five", "y"}),
 	"want two for each":          c.Node("n", "Pad", operands{"x", "five", "y"}),
 	"k is 5":                     c.Node("n", "TopK", operands{"x", "five", "y"}),
-	`mode "cubic" is not supp`:   c.Node("n", "Resize", operands{"x", "y"}, c.Attribute("mode", "cubic")),
+	`mode "area" is not supp`:    c.Node("n", "Resize", operands{"x", "y"}, c.Attribute("mode", "area")),
 	"heads of q_num_heads":       c.Node("n", "Attention", operands{"x", "x", "x", "y"}),
 	"must have the dimensions":   c.Node("n", "LSTM", operands{"x", "x", "x", "y"}),
 	"less the second":            c.Node("n", "SoftmaxCrossEntropyLoss", operands{"x", "five", "y"}),

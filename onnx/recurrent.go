@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/internal/ir"
 )
 
-// The optional inputs of LSTM and GRU. The initial states follow one another.
+// The optional inputs of LSTM, GRU and RNN. The initial states follow one another.
 const biasInput, sequenceLengthsInput, stateInput, peepholeInput = 3, 4, 5, 7
 
 // recurrence is a kind of recurrent operator. It is unrolled, which allows any activations, clipping and peepholes.
@@ -25,6 +25,10 @@ func lstm(c *call) *value {
 
 func gru(c *call) *value {
 	return c.recur(recurrence{gates: 3, states: 1, activations: []string{"Sigmoid", "Tanh"}, step: (*cell).gru})
+}
+
+func rnn(c *call) *value {
+	return c.recur(recurrence{gates: 1, states: 1, activations: []string{"Tanh"}, step: (*cell).rnn})
 }
 
 // cell is one direction of a recurrent node.
@@ -82,7 +86,9 @@ func (c *call) join(axis int, pieces []*value) *value {
 // activations returns the functions that the node names, or else the usual ones.
 func (c *call) activations(usual []string) (functions []ir.Op) {
 	named, _ := c.attribute("activations", ofText)
-	if named.Texts != nil && len(named.Texts) != len(usual) {
+	// RNN's default lists an activation for each of two directions, even where there is one.
+	spare := len(usual) == 1 && len(named.Texts) == 2
+	if named.Texts != nil && len(named.Texts) != len(usual) && !spare {
 		c.invalid("it has %d activations, but needs %d", len(named.Texts), len(usual))
 		return nil
 	}
@@ -199,7 +205,7 @@ func (c *cell) gate(x *value, axis, i int) *value {
 
 func (c *cell) activate(function int, x *value) *value {
 	if limit := c.float("clip", 0); limit > 0 {
-		x = c.with(expr.Min, c.with(expr.Max, x, -limit), limit)
+		x = c.clamp(x, -limit, limit)
 	}
 	return c.add(c.functions[function], x)
 }
@@ -242,4 +248,8 @@ func (c *cell) gru(fromInput *value, states []*value) []*value {
 	}
 	news := c.activate(1, c.apply(expr.Add, c.gate(fromInput, 1, candidate), recalled))
 	return []*value{c.blend(c.gate(gates, 1, update), state, news)}
+}
+
+func (c *cell) rnn(fromInput *value, states []*value) []*value {
+	return []*value{c.activate(0, c.apply(expr.Add, fromInput, c.project(states[0], c.recurrent, c.recurrentBias)))}
 }

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
 )
@@ -20,11 +19,7 @@ func (c *call) reduce(op ir.Reduce, x *value) *value {
 }
 
 func reduceL2(c *call) *value {
-	x := c.widened(c.inputs[0])
-	if !x.shape.DType.IsFloat() {
-		x = c.cast(x, executor.F64)
-	}
-	squares := c.reduce(ir.Reduce{Op: expr.ReduceSum}, c.apply(expr.Mul, x, x))
+	squares := reduceSumSquare(c, c.floating(c.inputs[0]))
 	return c.cast(c.apply(expr.Sqrt, squares), c.inputs[0].shape.DType)
 }
 
@@ -36,10 +31,10 @@ func argReduce(op expr.Op) func(*call) *value {
 	}
 }
 
-func cumSum(c *call) *value {
-	return c.add(ir.Scan{
-		Op: expr.ReduceSum, Axis: c.knownInt(c.inputs[1]), Exclusive: c.flag("exclusive"), Reverse: c.flag("reverse"),
-	}, c.inputs[0])
+func cumulative(op expr.Op) func(*call) *value {
+	return func(c *call) *value {
+		return c.add(ir.Scan{Op: op, Axis: c.knownInt(c.inputs[1]), Exclusive: c.flag("exclusive"), Reverse: c.flag("reverse")}, c.inputs[0])
+	}
 }
 
 func topK(c *call) *value {

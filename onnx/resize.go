@@ -46,13 +46,10 @@ func (c *call) resize(scales *value, old bool) *value {
 	if old {
 		alignment, rounding = "asymmetric", "floor"
 	}
-	if c.flag("antialias") {
-		return c.unsupported("antialias is not supported")
-	}
 	op := ir.Resize{
 		Alignment: choice(c, "coordinate_transformation_mode", alignment, alignments),
 		Interpolation: choice(c, "mode", "nearest", map[string]ir.Interpolation{
-			"nearest": choice(c, "nearest_mode", rounding, roundings), "linear": ir.Linear,
+			"nearest": choice(c, "nearest_mode", rounding, roundings), "linear": ir.Linear, "cubic": ir.Linear,
 		}),
 	}
 	axes := count(x.shape.Rank())
@@ -60,6 +57,9 @@ func (c *call) resize(scales *value, old bool) *value {
 		axes = c.axes(x.shape.Rank(), listed...)
 	}
 	sizes, ratios := c.resized(x, axes, scales, c.input(3))
+	if mode, _ := c.attribute("mode", ofText); c.flag("antialias") && op.Interpolation == ir.Linear || mode.Text == "cubic" {
+		return c.resample(x, op.Alignment, mode.Text == "cubic", axes, sizes, ratios)
+	}
 	// Before opset 11, the nearest element is the next one along an axis that shrinks.
 	shrink := ir.Resize{Alignment: op.Alignment, Interpolation: ir.Next}
 	for i, size := range sizes {

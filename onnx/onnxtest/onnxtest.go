@@ -50,8 +50,8 @@ func (c Case) exists() bool {
 // Name returns the last element of the folder's path, such as "test_relu".
 func (c Case) Name() string { return filepath.Base(string(c)) }
 
-// SkipError reports a case that package onnx cannot load, because of an operator or a type that it lacks.
-// A model that loads, but that a device then declines, is a failure and not a SkipError.
+// SkipError reports a case that package onnx cannot turn into a graph, because it lacks an operator, a mode or a type.
+// A graph that is built, but that a device then declines, is a failure and not a SkipError.
 type SkipError struct {
 	// Reason does not name the case, so cases that lack the same thing have the same one.
 	Reason string
@@ -62,14 +62,19 @@ func (e *SkipError) Error() string { return e.Reason }
 // Unwrap returns [errors.ErrUnsupported].
 func (e *SkipError) Unwrap() error { return errors.ErrUnsupported }
 
-// Run runs the model on each data set, and returns the first difference from the expected outputs, or a [*SkipError].
-func (c Case) Run(ctx context.Context, dev *executor.Device, opts program.Options) error {
-	model, err := onnx.Load(filepath.Join(string(c), modelFile))
+// skipUnsupported makes a [*SkipError] of an error from package onnx that reports something it lacks.
+func skipUnsupported(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) {
 		return &SkipError{errors.Unwrap(err).Error()}
 	}
+	return err
+}
+
+// Run runs the model on each data set, and returns the first difference from the expected outputs, or a [*SkipError].
+func (c Case) Run(ctx context.Context, dev *executor.Device, opts program.Options) error {
+	model, err := onnx.Load(filepath.Join(string(c), modelFile))
 	if err != nil {
-		return err
+		return skipUnsupported(err)
 	}
 	entries, err := os.ReadDir(string(c))
 	if err != nil {
@@ -93,13 +98,19 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 	}
 	want, err := loadTensors(dir, "output", model.Outputs())
 	if err != nil {
-		return err
+		return skipUnsupported(err)
 	}
 	if e, listed := errata[c.Name()]; listed && len(inputs) > 0 {
 		in, out := model.Inputs()[0].Name, model.Outputs()[0].Name
 		want[out] = e.correct(inputs[in], want[out])
 	}
 	got, err := model.Run(ctx, dev, inputs, opts)
+	if errors.Is(err, errors.ErrUnsupported) {
+		// Building the graph alone tells what package onnx lacks from what the device declines.
+		if _, err := model.Graph(bindingsOf(model, inputs)); err != nil {
+			return skipUnsupported(err)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -109,6 +120,17 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 		}
 	}
 	return nil
+}
+
+func bindingsOf(model *onnx.Model, inputs map[string]onnx.Tensor) onnx.Bindings {
+	b := onnx.Bindings{Shapes: map[string]executor.Shape{}, Constants: map[string]onnx.Tensor{}}
+	for _, in := range model.Inputs() {
+		b.Shapes[in.Name] = inputs[in.Name].Shape
+		if in.Static {
+			b.Constants[in.Name] = inputs[in.Name]
+		}
+	}
+	return b
 }
 
 func loadTensors(dir, prefix string, ports []onnx.Port) (map[string]onnx.Tensor, error) {

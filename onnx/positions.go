@@ -1,0 +1,151 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
+)
+
+// alongAxis returns the dimensions that lay n elements along one axis of a tensor of the given rank.
+func alongAxis(rank, axis, n int) []int {
+	dims := slices.Repeat([]int{1}, rank)
+	dims[axis] = n
+	return dims
+}
+
+// coordinates returns I64 positions along an axis, which broadcast to x.
+func (c *call) coordinates(x *value, axis int) *value {
+	if c.err != nil {
+		return x
+	}
+	return c.iota(alongAxis(x.shape.Rank()-axis, 0, x.shape.Dims[axis])...)
+}
+
+// dtype returns the element type that an attribute names.
+func (c *call) dtype(name string, absent executor.DType) executor.DType {
+	if _, ok := c.attribute(name, ofInts); !ok {
+		return absent
+	}
+	dtype, err := onnxpb.DataType(c.int(name, 0)).DType()
+	if err != nil {
+		c.fail(err)
+	}
+	return dtype
+}
+
+func oneHot(c *call) *value {
+	indices, depth, values := c.cast(c.inputs[0], executor.I64), c.knownInt(c.inputs[1]), c.reshape(c.inputs[2], 2)
+	rank := indices.shape.Rank() + 1
+	axes := c.axes(rank, c.int("axis", -1))
+	if c.err != nil {
+		return nil
+	}
+	indices = c.reshape(indices, slices.Insert(slices.Clone(indices.shape.Dims), axes[0], 1)...)
+	if c.opset >= 11 {
+		indices = c.apply(expr.Select, c.with(expr.Less, indices, 0), c.apply(expr.Add, indices, c.indices([]int{depth})), indices)
+	}
+	hot := c.apply(expr.Equal, indices, c.iota(alongAxis(rank-axes[0], 0, depth)...))
+	return c.apply(expr.Select, hot, c.slice(values, 0, 1, 2), c.slice(values, 0, 0, 1))
+}
+
+func eyeLike(c *call) *value {
+	x := c.inputs[0].shape
+	if x.Rank() != 2 {
+		return c.invalid("%v is not a matrix", x)
+	}
+	return c.cast(c.apply(expr.Equal, c.diagonals(x.Dims[0], x.Dims[1]), c.indices([]int{c.int("k", 0)})), c.dtype("dtype", x.DType))
+}
+
+func reverseSequence(c *call) *value {
+	x := c.inputs[0]
+	axes := c.axes(x.shape.Rank(), c.int("batch_axis", 1), c.int("time_axis", 0))
+	if axes == nil {
+		return nil
+	}
+	batch, time := axes[0], axes[1]
+	lengths := c.reshape(c.cast(c.inputs[1], executor.I64), alongAxis(x.shape.Rank(), batch, x.shape.Dims[batch])...)
+	now := c.coordinates(x, time)
+	from := c.apply(expr.Select, c.apply(expr.Less, now, lengths), c.apply(expr.Sub, c.with(expr.Sub, lengths, 1), now), now)
+	return c.add(ir.GatherElements{Axis: time}, x, c.broadcast(from, x.shape.Dims...))
+}
+
+func tensorScatter(c *call) *value {
+	cache, update := c.inputs[0], c.inputs[1]
+	axis, _ := c.axis(cache, -2)
+	if axis == 0 || update.shape.Rank() != cache.shape.Rank() || update.shape.Dims[axis] > cache.shape.Dims[axis] ||
+		!slices.Equal(update.shape.Dims[:axis], cache.shape.Dims[:axis]) || !slices.Equal(update.shape.Dims[axis+1:], cache.shape.Dims[axis+1:]) {
+		return c.invalid("update %v may differ from cache %v only by being shorter along the axis, which cannot be 0", update.shape, cache.shape)
+	}
+	to := c.coordinates(update, axis)
+	if starts := c.input(2); starts != nil {
+		to = c.apply(expr.Add, to, c.reshape(c.cast(starts, executor.I64), alongAxis(cache.shape.Rank(), 0, cache.shape.Dims[0])...))
+	}
+	if choice(c, "mode", "linear", map[string]bool{"linear": false, "circular": true}) {
+		to = c.with(expr.Mod, to, float64(cache.shape.Dims[axis]))
+	}
+	offsets := c.add(ir.ElementOffsets{Axis: axis}, cache, c.broadcast(to, update.shape.Dims...))
+	return c.add(ir.Scatter{Addressing: ir.Addressing{Span: cache.shape.Rank()}, Op: expr.Replace}, cache, offsets, update)
+}
+
+func centerCropPad(c *call) *value {
+	x, sizes := c.inputs[0], c.knownInts(c.inputs[1])
+	rank := x.shape.Rank()
+	axes := count(rank)
+	if listed := c.ints("axes"); listed != nil {
+		axes = c.axes(rank, listed...)
+	}
+	if len(sizes) != len(axes) || slices.ContainsFunc(sizes, func(size int) bool { return size < 0 }) {
+		return c.invalid("the shape %v must hold a size for each of %d axes", sizes, len(axes))
+	}
+	op := ir.Pad{Before: make([]int, rank), After: make([]int, rank)}
+	for i, axis := range axes {
+		growth := sizes[i] - x.shape.Dims[axis]
+		op.Before[axis], op.After[axis] = growth/2, growth-growth/2
+	}
+	return c.add(op, x)
+}
+
+// rotaryEmbedding turns pairs of each head's elements by the angles of their token's position.
+func rotaryEmbedding(c *call) *value {
+	x, heads, tokens := c.inputs[0], 1, 2
+	if x.shape.Rank() == 3 {
+		x, heads, tokens = c.splitHeads(x, "num_heads"), 2, 1
+	}
+	if x.shape.Rank() != 4 {
+		return c.invalid("%v must have 3 or 4 axes", x.shape)
+	}
+	outer, size, turned := x.shape.Dims[:3], x.shape.Dims[3], c.int("rotary_embedding_dim", 0)
+	if turned == 0 {
+		turned = size
+	}
+	if turned < 0 || turned > size || turned%2 != 0 {
+		return c.invalid("cannot turn %d of a head's %d elements in pairs", turned, size)
+	}
+	half := turned / 2
+	pair, pairAxis, angles := []int{2, half}, 3, []int{1, half}
+	if c.flag("interleaved") {
+		pair, pairAxis, angles = []int{half, 2}, 4, []int{half, 1}
+	}
+	table := func(t *value) *value {
+		if positions := c.input(3); positions != nil {
+			t = c.gather(t, positions, 0)
+		}
+		if t.shape.Rank() != 3 || !slices.Equal(t.shape.Dims[1:], []int{outer[tokens], half}) || t.shape.Dims[0] != 1 && t.shape.Dims[0] != outer[0] {
+			return c.invalid("the sines and cosines come to %v, but must have the dimensions %v", t.shape, []int{outer[0], outer[tokens], half})
+		}
+		return c.reshape(c.widened(t), slices.Concat(slices.Insert(slices.Clone(t.shape.Dims[:2]), heads, 1), angles)...)
+	}
+	cos, sin := table(c.inputs[1]), table(c.inputs[2])
+	pairs := c.reshape(c.widened(c.slice(x, 3, 0, turned)), slices.Concat(outer, pair)...)
+	a, b := c.slice(pairs, pairAxis, 0, 1), c.slice(pairs, pairAxis, 1, 2)
+	first := c.apply(expr.Sub, c.apply(expr.Mul, a, cos), c.apply(expr.Mul, b, sin))
+	second := c.apply(expr.Add, c.apply(expr.Mul, a, sin), c.apply(expr.Mul, b, cos))
+	y := c.add(ir.Concat{Axis: pairAxis}, c.cast(first, x.shape.DType), c.cast(second, x.shape.DType))
+	if y = c.reshape(y, slices.Concat(outer, []int{turned})...); turned < size {
+		y = c.add(ir.Concat{Axis: 3}, y, c.slice(x, 3, turned, size))
+	}
+	return c.reshape(y, c.inputs[0].shape.Dims...)
+}

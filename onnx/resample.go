@@ -1,0 +1,119 @@
+package onnx
+
+import (
+	"math"
+	"slices"
+
+	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/ir"
+)
+
+// maxTaps bounds the table of one axis, which has a row for each output and a column for each input that it reads.
+const maxTaps = 1 << 22
+
+// usualCubic is the slope at a distance of 1 that ONNX, like OpenCV and PyTorch, gives the cubic filter.
+const usualCubic = -0.75
+
+// cubicPiece returns Keys' cubic filter for distances up to 1, or else from 1 to 2, from the highest power down.
+func cubicPiece(slope float64, near bool) [4]float64 {
+	if near {
+		return [4]float64{slope + 2, -slope - 3, 0, 1}
+	}
+	return [4]float64{slope, -5 * slope, 8 * slope, -4 * slope}
+}
+
+// resampler is a Resize whose filter is cubic or antialiased, which [ir.Resize] is not.
+// It works an axis at a time, from a table of the inputs that each output reads and of their weights.
+type resampler struct {
+	*call
+	alignment                  ir.Alignment
+	cubic, antialias, excludes bool
+	slope                      float64
+}
+
+// resample resizes the given axes. ratios is nil unless the sizes were rounded from them.
+func (c *call) resample(x *value, alignment ir.Alignment, cubic bool, axes, sizes []int, ratios []float64) *value {
+	r := resampler{c, alignment, cubic, c.flag("antialias"), c.flag("exclude_outside"), c.float("cubic_coeff_a", usualCubic)}
+	y := c.floating(x)
+	for i, size := range sizes {
+		have := x.shape.Dims[axes[i]]
+		ratio := float64(size) / float64(have)
+		if ratios != nil {
+			ratio = ratios[i]
+		}
+		if c.err == nil && (size != have || ratio != 1 && have > 0) {
+			y = r.along(y, axes[i], size, ratio)
+		}
+	}
+	if !x.shape.DType.IsFloat() {
+		y = c.apply(expr.Round, y)
+	}
+	return c.cast(y, x.shape.DType)
+}
+
+func (r resampler) along(x *value, axis, size int, ratio float64) *value {
+	have, radius, stretch := x.shape.Dims[axis], 1.0, 1.0
+	if size < 0 || have == 0 {
+		return r.invalid("axis %d of %v cannot be resized to %d", axis, x.shape, size)
+	}
+	if r.cubic {
+		radius = 2
+	}
+	if r.antialias && size > 0 {
+		stretch = max(1/ratio, 1)
+	}
+	reach := math.Ceil(radius * stretch)
+	if 2*reach*float64(size) > maxTaps {
+		return r.unsupported("resizing axis %d of %v to %d takes more than %d weights", axis, x.shape, size, maxTaps)
+	}
+	taps := 2 * int(reach)
+	indices, weights := make([]int, size*taps), make([]float64, size*taps)
+	for i := range size {
+		centre, total := r.source(float64(i), float64(have), float64(size), ratio), 0.0
+		row := weights[i*taps:][:taps]
+		for j := range row {
+			at := int(math.Floor(centre)-reach) + 1 + j
+			indices[i*taps+j] = min(max(at, 0), have-1)
+			if at == indices[i*taps+j] || !r.excludes {
+				row[j] = r.filter(math.Abs(float64(at)-centre) / stretch)
+			}
+			total += row[j]
+		}
+		for j := range row {
+			row[j] /= total
+		}
+	}
+	dims := append([]int{size, taps}, slices.Repeat([]int{1}, x.shape.Rank()-axis-1)...)
+	read := r.gather(x, r.indices(indices, size, taps), axis)
+	weighted := r.apply(expr.Mul, read, r.cast(literal(r.call, weights, dims...), x.shape.DType))
+	return r.add(ir.Reduce{Op: expr.ReduceSum, Axes: []int{axis + 1}}, weighted)
+}
+
+// source returns where output i lies among the inputs.
+func (r resampler) source(i, have, size, ratio float64) float64 {
+	centred := (i+0.5)/ratio - 0.5
+	switch {
+	case r.alignment == ir.AlignStarts:
+		return i / ratio
+	case size == 1 && (r.alignment == ir.AlignCorners || r.alignment == ir.AlignCentersOrStart):
+		return 0
+	case r.alignment == ir.AlignCorners:
+		return i * (have - 1) / (have*ratio - 1)
+	case r.alignment == ir.AlignCentersSymmetric:
+		return centred + (have-size/ratio)/2
+	}
+	return centred
+}
+
+func (r resampler) filter(distance float64) (weight float64) {
+	if !r.cubic {
+		return max(1-distance, 0)
+	}
+	if distance >= 2 {
+		return 0
+	}
+	for _, coefficient := range cubicPiece(r.slope, distance <= 1) {
+		weight = weight*distance + coefficient
+	}
+	return weight
+}

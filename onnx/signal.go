@@ -1,0 +1,63 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/fft"
+	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/ir"
+)
+
+// cosineWindow makes the window whose n'th element is the sum over k of weights[k] * cos(2πkn/period).
+func cosineWindow(weights ...float64) func(*call) *value {
+	return func(c *call) *value {
+		size := c.knownInt(c.inputs[0])
+		period := size
+		if c.int("periodic", 1) == 0 {
+			period--
+		}
+		phases := c.scale(c.add(ir.Iota{Shape: executor.F64.Shape(size)}), 2*math.Pi/float64(period))
+		y := c.full(executor.F64, weights[0])
+		for k := 1; k < len(weights); k++ {
+			y = c.apply(expr.Add, y, c.scale(c.apply(expr.Cos, c.scale(phases, float64(k))), weights[k]))
+		}
+		return c.cast(y, c.dtype("output_datatype", executor.F32))
+	}
+}
+
+// stft works in float64, as dft does.
+func stft(c *call) *value {
+	x, step, window := c.inputs[0], c.knownInt(c.inputs[1]), c.input(2)
+	// PyTorch leaves out the axis of a real signal's one part.
+	if x.shape.Rank() == 2 {
+		x = c.reshape(x, x.shape.Dims[0], x.shape.Dims[1], 1)
+	}
+	if x.shape.Rank() != 3 || !x.shape.DType.IsFloat() || x.shape.Dims[2] != 1 && x.shape.Dims[2] != 2 {
+		return c.invalid("%v must be a batch of signals, of floats with 1 or 2 parts", x.shape)
+	}
+	samples, parts := x.shape.Dims[1], x.shape.Dims[2]
+	length := samples
+	if c.input(3) != nil {
+		length = c.knownInt(c.inputs[3])
+	} else if window != nil {
+		length = window.shape.Len()
+	}
+	if step < 1 || length < 1 || length > samples {
+		return c.invalid("frames of %d samples, %d apart, do not fit a signal of %d", length, step, samples)
+	}
+	starts := c.apply(expr.Mul, c.iota((samples-length)/step+1, 1), c.indices([]int{step}))
+	frames := c.cast(c.gather(x, c.apply(expr.Add, starts, c.iota(length)), 1), executor.F64)
+	if window != nil {
+		frames = c.apply(expr.Mul, frames, c.reshape(c.cast(window, executor.F64), length, 1))
+	}
+	oneSided := c.int("onesided", 1) != 0
+	if parts == 1 && !oneSided {
+		frames = c.add(ir.Pad{Before: make([]int, 4), After: []int{0, 0, 0, 1}}, frames)
+	}
+	y := c.add(ir.FFT{Config: fft.Config{Real: oneSided && parts == 1}}, frames)
+	if oneSided {
+		y = c.slice(y, 2, 0, length/2+1)
+	}
+	return c.cast(y, x.shape.DType)
+}
