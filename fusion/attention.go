@@ -1,6 +1,7 @@
 package fusion
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
@@ -162,7 +163,7 @@ func product4(n *ir.Node) (a, b order, ok bool) {
 
 // spelledAttention finds softmax(scale * q kᵀ + mask) v, of which n is the last product.
 func (p *pass) spelledAttention(n *ir.Node) *attention {
-	if left, right, ok := product4(n); !ok || left != unchanged || right != swapLast || !p.free(n) {
+	if left, right, ok := product4(n); !ok || left != unchanged || right != swapLast || n.Op.(ir.MatMul).Scale != 0 || !p.free(n) {
 		return nil
 	}
 	last, guard := withoutNaNGuard(n.Args[0].Node)
@@ -174,7 +175,7 @@ func (p *pass) spelledAttention(n *ir.Node) *attention {
 	if p.findScores(a, scores) {
 		return a
 	}
-	if add := scores.Node; is(add, expr.Add) {
+	if add := scores.Node; is(add, expr.Add) || add.Op == (ir.MaskAdd{}) {
 		for i, arg := range add.Args {
 			if p.findScores(a, arg) {
 				a.mask, a.nodes = []ir.Value{add.Args[1-i]}, append(a.nodes, add)
@@ -221,6 +222,7 @@ func (p *pass) findScores(a *attention, v ir.Value) bool {
 		return false
 	}
 	a.q, a.k = p.sourceOf(scores.Node.Args[0], left, true, true), p.sourceOf(scores.Node.Args[1], right, true, true)
+	scores.scale *= cmp.Or(scores.Node.Op.(ir.MatMul).Scale, 1)
 	// A Scale of 0 would ask for the default.
 	if a.config.Scale = scores.scale * a.q.scale * a.k.scale; a.config.Scale == 0 {
 		return false

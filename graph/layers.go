@@ -164,4 +164,6 @@ type MatMulOptions struct {
 
 // MatMul returns the matrix product, as NumPy's matmul does: axes before the last two are a batch, and broadcast,
 // and a vector is a row on the left or a column on the right.
-func (g *Graph) MatMul(a, b Value, opts MatMulOptions) Value { return g.add(ir.MatMul(opts), a, b) }
+func (g *Graph) MatMul(a, b Value, opts MatMulOptions) Value {
+	return g.add(ir.MatMul{TransposeA: opts.TransposeA, TransposeB: opts.TransposeB}, a, b)
+}

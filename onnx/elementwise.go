@@ -31,7 +31,16 @@ func sum(c *call) *value {
 	return pairwise(expr.Add)(c)
 }
 
-func mean(c *call) *value { return c.with(expr.Div, sum(c), float64(len(c.inputs))) }
+func mean(c *call) *value {
+	dtype, addends := c.inputs[0].shape.DType, make([]*value, len(c.inputs))
+	for i, x := range c.inputs {
+		if x.shape.DType != dtype {
+			return c.invalid("%v and %v differ in type", c.inputs[0].shape, x.shape)
+		}
+		addends[i] = c.widened(x)
+	}
+	return c.cast(c.with(expr.Div, c.add(ir.AddN{}, addends...), float64(len(addends))), dtype)
+}
 
 func mod(c *call) *value {
 	if c.flag("fmod") {

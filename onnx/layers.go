@@ -135,8 +135,12 @@ func gemm(c *call) *value {
 	if a.shape.Rank() != 2 || b.shape.Rank() != 2 {
 		return c.invalid("%v and %v must both be matrices", a.shape, b.shape)
 	}
-	y := c.add(ir.MatMul{TransposeA: c.flag("transA"), TransposeB: c.flag("transB")}, a, b)
-	y = c.scale(y, c.float("alpha", 1))
+	op, alpha := ir.MatMul{TransposeA: c.flag("transA"), TransposeB: c.flag("transB")}, c.float("alpha", 1)
+	// A half type may hold the product only once it is scaled. To a MatMul, a scale of 0 means none.
+	if alpha != 0 && alpha != 1 {
+		op.Scale, alpha = alpha, 1
+	}
+	y := c.scale(c.add(op, a, b), alpha)
 	addend, beta := c.input(2), c.float("beta", 1)
 	if addend == nil || beta == 0 {
 		return y

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
@@ -22,16 +23,24 @@ func (p *planner) dense(n *ir.Node, op ir.Dense) ([]*task, error) {
 	if err != nil {
 		return nil, err
 	}
+	var scale *blas.Scale
+	if op.Product.Scale != 0 {
+		scale = &blas.Scale{Alpha: complex(op.Product.Scale, 0)}
+	}
 	c.Bias, c.Residual, c.Activation = op.Bias, op.Residual, op.Activation
-	c.AllowTF32, c.Unscaled, c.ConstantB, c.Tuning = p.opts.AllowTF32, true, p.hasConstantWeights(n, c.Bias), p.opts.Tuning
+	c.AllowTF32, c.Unscaled, c.ConstantB, c.Tuning = p.opts.AllowTF32, scale == nil, p.hasConstantWeights(n, c.Bias), p.opts.Tuning
 	out, err := c.Output()
 	if err != nil {
 		return nil, err
 	}
 	tasks := call(p, n, c, blas.NewGEMM, func(gemm *blas.GEMM, s *executor.Stream, t tensors) error {
 		all := operandList{t}
-		return gemm.Run(s, blas.GEMMArgs{A: all.next(), B: all.next(), Bias: all.nextIf(c.Bias), Residual: all.nextIf(c.Residual), C: all.next()})
+		return gemm.Run(s, blas.GEMMArgs{
+			A: all.next(), B: all.next(), Bias: all.nextIf(c.Bias), Residual: all.nextIf(c.Residual), C: all.next(), Scale: scale,
+		})
 	})
+	// The scale is no part of the config, but a kernel is bound to it.
+	tasks[0].key += fmt.Sprint(op.Product.Scale)
 	operands := tasks[0].operands
 	for i := range operands {
 		operands[i].shape = out

@@ -29,7 +29,7 @@ func (p *part) Infer([]executor.Shape, ir.Dims) (shapes []executor.Shape, _ erro
 
 func (p *planner) part(n *ir.Node, op *part) []*task {
 	opts := p.opts
-	opts.Dims, opts.Variables, opts.Devices = nil, nil, nil
+	opts.Dims, opts.Variables, opts.Devices, opts.KeepFloat32 = nil, nil, nil, nil
 	build := func(ctx context.Context) (*kernel, error) {
 		prog, err := Compile(ctx, op.dev, (*graph.Graph)(op.body), opts)
 		if err != nil {

@@ -16,6 +16,9 @@ func prepare(g *ir.Graph, dev *executor.Device, opts Options) (*ir.Graph, error)
 	if err != nil {
 		return nil, err
 	}
+	if g, err = passes.KeepFloat32(g, opts.KeepFloat32); err != nil {
+		return nil, err
+	}
 	if g, err = place(g, dev, opts.Devices); err != nil {
 		return nil, err
 	}

@@ -31,8 +31,11 @@ type Options struct {
 	// run several times faster.
 	AllowTF32 bool
 	// Precision, if it is F16 or BF16, runs F32 convolutions and matrix products, and what lies between them, in that
-	// type. Inputs and outputs keep their types, and statistics and losses stay F32.
+	// type. Inputs and outputs keep their types, and statistics, losses, positions and angles stay F32.
 	Precision executor.DType
+	// KeepFloat32 names nodes that Precision leaves in F32. A name also covers the nodes whose names continue it with
+	// a slash. One that covers no node is an error.
+	KeepFloat32 []string
 	// ChannelsLast runs NCHW convolutions, and the nodes that follow them, in NHWC. Its zero value does so on a GPU,
 	// where that saves transposes. Inputs and outputs keep their layout.
 	ChannelsLast tuning.Switch
@@ -121,6 +124,9 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, planner *planner) er
 		return err
 	}
 	if g, err = planner.settle(ctx, (*ir.Graph)(fused), &report); err != nil {
+		return err
+	}
+	if g, err = passes.WidenSums(g); err != nil {
 		return err
 	}
 	tasks, err := planner.planGraph(ctx, g)

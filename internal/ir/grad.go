@@ -113,6 +113,8 @@ type backprop struct {
 	// node is the one being visited, with its first argument x, its first result y, and the gradient dy at that.
 	node     *Node
 	x, y, dy Value
+	// other is the second argument of an elementwise operation.
+	other Value
 	// dys has the gradient at each result. One that the loss does not depend on is the zero Value, except the first.
 	dys []Value
 }

@@ -3,6 +3,7 @@ package ir
 import (
 	"math"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/expr"
 )
 
@@ -57,7 +58,7 @@ var partials = map[expr.Op][]partial{
 
 func passed(b *backprop) Value  { return b.dy }
 func negated(b *backprop) Value { return b.apply(expr.Neg, b.dy) }
-func second(b *backprop) Value  { return b.node.Args[1] }
+func second(b *backprop) Value  { return b.other }
 
 func times(factor partial) partial {
 	return func(b *backprop) Value { return b.mul(b.dy, factor(b)) }
@@ -110,8 +111,28 @@ func (op Elementwise) backward(b *backprop) []Value {
 		if rules[i] == nil {
 			return Value{}
 		}
-		return b.sumTo(rules[i](b), arg.Shape().Dims...)
+		at := *b
+		if len(b.node.Args) > 1 {
+			at.other = b.node.Args[1]
+		}
+		if arg.Shape().DType == executor.F16 && steep(expr.Op(op), i) {
+			at.widenOperands()
+		}
+		return b.cast(b.sumTo(rules[i](&at), arg.Shape().Dims...), arg.Shape().DType)
 	})
+}
+
+// steep reports whether the slope at an argument can be too large for F16 where the result and the gradient are not.
+func steep(op expr.Op, arg int) bool {
+	return op == expr.Reciprocal || op == expr.Rsqrt || op == expr.Pow || arg == 1 && (op == expr.Div || op == expr.Rem || op == expr.Mod)
+}
+
+func (b *backprop) widenOperands() {
+	for _, v := range []*Value{&b.x, &b.other, &b.y, &b.dy} {
+		if v.Node != nil {
+			*v = b.widen(*v)
+		}
+	}
 }
 
 func (op Parametric) backward(b *backprop) []Value {

@@ -150,10 +150,11 @@ func (op Reduce) backward(b *backprop) []Value {
 		return []Value{b.add(Broadcast{Dims: x.Dims}, dy)}
 	case expr.ReduceProd:
 		// Dividing the product by an element would fail at zeros.
-		zero := b.with(expr.Equal, b.x, 0)
-		zeros, nonzero := b.cast(zero, executor.I64), b.apply(expr.Select, zero, b.scalar(b.x, 1), b.x)
+		wide, zero := b.widen(b.x), b.with(expr.Equal, b.x, 0)
+		zeros, nonzero := b.cast(zero, executor.I64), b.apply(expr.Select, zero, b.scalar(wide, 1), wide)
 		others := b.apply(expr.Div, along(expr.ReduceProd, nonzero), nonzero)
-		return []Value{b.mul(dy, b.where(b.apply(expr.Equal, along(expr.ReduceSum, zeros), zeros), others))}
+		others = b.where(b.apply(expr.Equal, along(expr.ReduceSum, zeros), zeros), others)
+		return []Value{b.cast(b.mul(b.widen(dy), others), x.DType)}
 	default:
 		extreme, wide := b.apply(expr.Equal, b.x, b.reshape(b.y, kept...)), b.widen(dy)
 		share := b.apply(expr.Div, wide, along(expr.ReduceSum, b.cast(extreme, b.shape(wide).DType)))
@@ -174,13 +175,13 @@ func (op MatMul) backward(b *backprop) []Value {
 		var product Value
 		switch {
 		case i == 0 && c.TransposeA:
-			product = b.add(MatMul{TransposeA: c.TransposeB, TransposeB: true}, right, dy)
+			product = b.add(MatMul{TransposeA: c.TransposeB, TransposeB: true, Scale: op.Scale}, right, dy)
 		case i == 0:
-			product = b.add(MatMul{TransposeB: !c.TransposeB}, dy, right)
+			product = b.add(MatMul{TransposeB: !c.TransposeB, Scale: op.Scale}, dy, right)
 		case c.TransposeB:
-			product = b.add(MatMul{TransposeA: true, TransposeB: c.TransposeA}, dy, left)
+			product = b.add(MatMul{TransposeA: true, TransposeB: c.TransposeA, Scale: op.Scale}, dy, left)
 		default:
-			product = b.add(MatMul{TransposeA: !c.TransposeA}, left, dy)
+			product = b.add(MatMul{TransposeA: !c.TransposeA, Scale: op.Scale}, left, dy)
 		}
 		return b.reshape(b.sumTo(product, []executor.Shape{c.A, c.B}[i].Dims...), arg.Shape().Dims...)
 	})

@@ -31,6 +31,8 @@ type Node struct {
 	Op     Op
 	Args   []Value
 	Shapes []executor.Shape
+	// KeepFloat32 exempts the node from a program's half precision.
+	KeepFloat32 bool
 	// Fusion is set if the node stands for several others.
 	Fusion *Fusion
 }

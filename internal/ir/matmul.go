@@ -9,7 +9,11 @@ import (
 )
 
 // MatMul multiplies batches of matrices as NumPy does.
-type MatMul struct{ TransposeA, TransposeB bool }
+type MatMul struct {
+	TransposeA, TransposeB bool
+	// Scale, unless it is 0, multiplies the sums before they are rounded.
+	Scale float64
+}
 
 // Kind implements [Op].
 func (MatMul) Kind() string { return "MatMul" }

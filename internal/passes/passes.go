@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
 )
 
@@ -25,7 +26,7 @@ type pass func(*ir.Graph) (*ir.Graph, error)
 
 // Run returns a graph with the same inputs and outputs. One that is already fused comes back as it is.
 func Run(g *ir.Graph, opts Options) (_ *ir.Graph, err error) {
-	half := opts.Precision == executor.F16 || opts.Precision == executor.BF16
+	half := isHalf(opts.Precision)
 	fused := slices.ContainsFunc(g.Nodes(), func(n *ir.Node) bool { return n.Fusion != nil })
 	switch {
 	case !half && opts.Precision != 0 && opts.Precision != executor.F32:
@@ -40,7 +41,7 @@ func Run(g *ir.Graph, opts Options) (_ *ir.Graph, err error) {
 	if half {
 		list = append(list, func(g *ir.Graph) (*ir.Graph, error) { return narrow(g, opts.Precision) })
 	}
-	list = append(list, opts.Layout.apply)
+	list = append(list, guardScores, opts.Layout.apply)
 	if opts.TurnWeights {
 		list = append(list, turnWeights)
 	}
@@ -81,7 +82,7 @@ func walk(g *ir.Graph, visit func(*builder, *ir.Node)) *builder {
 
 // node adds a node whose name is the old one's with a suffix.
 func (b *builder) node(suffix string, op ir.Op, args ...ir.Value) *ir.Node {
-	n := b.Add(ir.Node{Name: b.old.Name + suffix, Device: b.old.Device, Op: op, Args: args})
+	n := b.Add(ir.Node{Name: b.old.Name + suffix, Device: b.old.Device, Op: op, Args: args, KeepFloat32: b.old.KeepFloat32})
 	b.failed = b.failed || n.Shapes == nil
 	return n
 }
@@ -104,6 +105,29 @@ func varying(g *ir.Graph) []bool {
 		varies[n.ID] = is[ir.Input](n) || slices.ContainsFunc(n.Args, func(arg ir.Value) bool { return varies[arg.Node.ID] })
 	}
 	return varies
+}
+
+// readersOf lists the nodes that read each node, with nil for each output that it is.
+func readersOf(g *ir.Graph) [][]*ir.Node {
+	readers := make([][]*ir.Node, len(g.Nodes()))
+	for _, n := range g.Nodes() {
+		for _, arg := range n.Args {
+			readers[arg.Node.ID] = append(readers[arg.Node.ID], n)
+		}
+	}
+	for _, out := range g.Outputs() {
+		readers[out.Value.Node.ID] = append(readers[out.Value.Node.ID], nil)
+	}
+	return readers
+}
+
+// applies reports whether n, which may be nil, is one of some elementwise operations.
+func applies(n *ir.Node, ops ...expr.Op) bool {
+	if n == nil {
+		return false
+	}
+	op, ok := n.Op.(ir.Elementwise)
+	return ok && slices.Contains(ops, expr.Op(op))
 }
 
 func is[T ir.Op](n *ir.Node) bool {

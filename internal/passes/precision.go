@@ -93,10 +93,12 @@ func elementwiseTolerance(op expr.Op) tolerance {
 
 // narrower's lists are by old node.
 type narrower struct {
-	half executor.DType
-	// largest is the half type's greatest finite number.
-	largest float64
+	half    executor.DType
 	varies  []bool
+	readers [][]*ir.Node
+	measures
+	// scores marks what a softmax reads.
+	scores []bool
 	// feeds marks what reaches a product with no operation on the way that must be F32.
 	feeds []bool
 	// statistic marks F32 results that come from such an operation.
@@ -108,19 +110,24 @@ type narrower struct {
 // narrow runs F32 products, and what lies between them, in a half type. Each reader gets a cast of its own, and
 // [simplify] merges them.
 func narrow(g *ir.Graph, half executor.DType) (*ir.Graph, error) {
-	count := len(g.Nodes())
-	p := narrower{half, 0x1.ffcp15, varying(g), make([]bool, count), make([]bool, count), make([]bool, count)}
-	if half == executor.BF16 {
-		p.largest = 0x1.fep127
+	count, varies := len(g.Nodes()), varying(g)
+	p := narrower{
+		half: half, varies: varies, readers: readersOf(g), measures: findMeasures(g, varies), scores: findScores(g),
+		feeds: make([]bool, count), statistic: make([]bool, count), huge: make([]bool, count),
 	}
 	for _, n := range slices.Backward(g.Nodes()) {
-		if t := toleranceOf(n); t == product || t != never && p.feeds[n.ID] {
+		p.feeds[n.ID] = p.feeds[n.ID] && !p.sharp[n.ID]
+		if t := toleranceOf(n); !p.kept[n.ID] && (t == product || t != never && p.feeds[n.ID]) {
 			for i, arg := range n.Args {
 				p.feeds[arg.Node.ID] = p.feeds[arg.Node.ID] || isData(n, i)
 			}
 		}
 	}
-	b := walk(g, p.visit)
+	return walk(g, p.visit).finishAsDeclared(g)
+}
+
+// finishAsDeclared is Finish with the outputs in the types that they have in the old graph, g.
+func (b *builder) finishAsDeclared(g *ir.Graph) (*ir.Graph, error) {
 	for _, out := range g.Outputs() {
 		if !b.failed {
 			b.old = out.Value.Node
@@ -132,7 +139,7 @@ func narrow(g *ir.Graph, half executor.DType) (*ir.Graph, error) {
 
 func (p *narrower) visit(b *builder, n *ir.Node) {
 	t, op := toleranceOf(n), n.Op
-	narrows := p.varies[n.ID] && t != never && p.narrows(b, t)
+	narrows := p.varies[n.ID] && t != never && !p.kept[n.ID] && p.narrows(b, t)
 	if narrows {
 		op = retyped(op, p.half)
 	} else {
@@ -144,7 +151,7 @@ func (p *narrower) visit(b *builder, n *ir.Node) {
 	args := make([]ir.Value, len(n.Args))
 	for i, arg := range n.Args {
 		if narrows && isData(n, i) {
-			args[i] = p.narrowed(b, arg)
+			args[i] = p.narrowed(b, arg, isMask(n, i) || t != product && p.scores[n.ID])
 		} else {
 			args[i] = b.declared(arg)
 		}
@@ -156,15 +163,33 @@ func anyOf(values []ir.Value, marks []bool) bool {
 	return slices.ContainsFunc(values, func(v ir.Value) bool { return marks[v.Node.ID] })
 }
 
+// isMask reports whether a node's i'th argument is the mask of attention.
+func isMask(n *ir.Node, i int) bool {
+	return is[ir.Attention](n) && i == 3 || is[ir.AttentionGrad](n) && i == 6
+}
+
 // narrows decides for the builder's node.
 func (p *narrower) narrows(b *builder, t tolerance) bool {
 	n, feeds, follows := b.old, p.feeds[b.old.ID], false
 	if t == product {
 		return isData(n, 0)
 	}
+	if is[ir.AddN](n) && slices.ContainsFunc(p.readers[n.ID], func(r *ir.Node) bool { return applies(r, expr.Div) }) {
+		// The sum of a mean need not fit.
+		return false
+	}
+	// The product will take this factor over. A smaller one, such as a learning rate, could leave nothing of its results.
+	const leastFactor = 1.0 / 32
+	if s, ok := scaledProduct(n, p.readers); ok && s.factor >= leastFactor && p.half == executor.F16 {
+		t = after
+	}
 	for i, arg := range n.Args {
 		switch id := arg.Node.ID; {
-		case !isData(n, i) || !p.varies[id]:
+		case !isData(n, i):
+		case !p.varies[id]:
+			if !feeds && isOffset(n, i) {
+				return false
+			}
 		case b.Moved(arg)[0].Shape().DType == p.half:
 			follows = true
 		case !feeds, p.statistic[id] && arg.Shape().Len() < n.Shapes[0].Len():
@@ -184,39 +209,40 @@ func (b *builder) declared(old ir.Value) ir.Value {
 	return v
 }
 
-// narrowed returns what stands for an old F32 value, in the half type. What is huge stays finite, so that a row
-// that is wholly masked does not become NaN.
-func (p *narrower) narrowed(b *builder, old ir.Value) ir.Value {
+// narrowed returns what stands for an old F32 value, in the half type. What is huge, or may be a mask, stays finite,
+// so that a row that is wholly masked does not become NaN.
+func (p *narrower) narrowed(b *builder, old ir.Value, mask bool) ir.Value {
 	v, suffix := b.Moved(old)[0], "/"+p.half.String()
 	if v.Shape().DType == p.half {
 		return v
 	}
 	if x, ok := number(old.Node); ok {
 		if p.exceeds(x) {
-			x = math.Copysign(p.largest, x)
+			x = math.Copysign(ir.Largest(p.half), x)
 		}
 		return b.value(suffix, ir.Fill{Shape: p.half.Shape(old.Shape().Dims...), Value: x})
 	}
-	if p.huge[old.Node.ID] {
-		bound := func(x float64) ir.Value { return b.value("/bound", ir.Fill{Shape: executor.F32.Shape(), Value: x}) }
-		v = b.value("/bounded", ir.Elementwise(expr.Max), v, bound(-p.largest))
-		v = b.value("/bounded", ir.Elementwise(expr.Min), v, bound(p.largest))
+	cast := ir.Cast{To: p.half}
+	if mask || p.huge[old.Node.ID] {
+		return b.value(suffix, ir.SaturatingCast{Cast: cast}, v)
 	}
-	return b.value(suffix, ir.Cast{To: p.half}, v)
+	return b.value(suffix, cast, v)
 }
 
-func (p *narrower) exceeds(x float64) bool { return math.Abs(x) > p.largest && !math.IsInf(x, 0) }
+func (p *narrower) exceeds(x float64) bool {
+	return math.Abs(x) > ir.Largest(p.half) && !math.IsInf(x, 0)
+}
 
-// number returns the one F32 number that a node holds, if it is such a node.
+// number returns the one floating-point number that a node holds, if it is such a node.
 func number(n *ir.Node) (float64, bool) {
 	switch op := n.Op.(type) {
 	case ir.Fill:
-		if op.Shape.DType == executor.F32 {
+		if op.Shape.DType.IsFloat() {
 			return op.Value, true
 		}
 	case ir.Constant:
-		if op.Shape.DType == executor.F32 && op.Shape.Len() == 1 {
-			return sample.Decode(executor.F32, op.Data)[0], true
+		if op.Shape.DType.IsFloat() && op.Shape.Len() == 1 {
+			return sample.Decode(op.Shape.DType, op.Data)[0], true
 		}
 	}
 	return 0, false

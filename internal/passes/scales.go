@@ -33,15 +33,7 @@ func foldScales(g *ir.Graph) (*ir.Graph, error) {
 
 // findAffines lists each by its last node.
 func findAffines(g *ir.Graph) map[*ir.Node]affine {
-	varies, readers, found := varying(g), make([]int, len(g.Nodes())), map[*ir.Node]affine{}
-	for _, n := range g.Nodes() {
-		for _, arg := range n.Args {
-			readers[arg.Node.ID]++
-		}
-	}
-	for _, out := range g.Outputs() {
-		readers[out.Value.Node.ID]++
-	}
+	varies, readers, found := varying(g), readersOf(g), map[*ir.Node]affine{}
 	changes := func(v ir.Value) bool { return varies[v.Node.ID] }
 	for _, n := range g.Nodes() {
 		op, _ := n.Op.(ir.Elementwise)
@@ -50,7 +42,7 @@ func findAffines(g *ir.Graph) map[*ir.Node]affine {
 		}
 		for i, arg := range n.Args {
 			x, operand := arg.Node, n.Args[1-i]
-			if !varies[x.ID] || changes(operand) || readers[x.ID] > 1 || x.Device != n.Device {
+			if !varies[x.ID] || changes(operand) || len(readers[x.ID]) > 1 || x.Device != n.Device || x.KeepFloat32 != n.KeepFloat32 {
 				continue
 			}
 			if a, ok := found[x]; op == add && ok && a.shift.Node == nil && perChannel(a.layer, operand) {

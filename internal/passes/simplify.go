@@ -31,6 +31,7 @@ func simplify(g *ir.Graph) (*ir.Graph, error) {
 		if seen[key] == nil {
 			seen[key] = b.node("", op, args...)
 		}
+		seen[key].KeepFloat32 = seen[key].KeepFloat32 || n.KeepFloat32
 		b.become(seen[key])
 	}).Finish()
 	if err != nil {

@@ -12,7 +12,7 @@ func SplitSums(g *ir.Graph) (*ir.Graph, error) {
 	r := ir.NewRewriter(g)
 	for _, n := range g.Nodes() {
 		if _, ok := n.Op.(ir.AddN); ok {
-			r.Add(ir.Node{Name: n.Name, Op: n.Op, Args: partialSums(r, n)}, n.Result(0))
+			r.Add(ir.Node{Name: n.Name, Op: n.Op, Args: partialSums(r, n), KeepFloat32: n.KeepFloat32}, n.Result(0))
 		} else {
 			r.Copy(n)
 		}
@@ -25,7 +25,7 @@ func partialSums(r *ir.Rewriter, n *ir.Node) []ir.Value {
 	const most = expr.MaxOperands - 2
 	addends := r.Moved(n.Args...)
 	for len(addends) > most {
-		sum := r.Add(ir.Node{Name: n.Name + "/partial", Op: ir.AddN{}, Args: slices.Clone(addends[:most])})
+		sum := r.Add(ir.Node{Name: n.Name + "/partial", Op: ir.AddN{}, Args: slices.Clone(addends[:most]), KeepFloat32: n.KeepFloat32})
 		addends = addends[most-1:]
 		addends[0] = sum.Result(0)
 	}

@@ -1,0 +1,131 @@
+package passes
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/ir"
+)
+
+// KeepFloat32 returns a graph in which half precision spares the named nodes, and those whose names continue a name
+// with a slash.
+func KeepFloat32(g *ir.Graph, names []string) (*ir.Graph, error) {
+	if len(names) == 0 {
+		return g, nil
+	}
+	found := make([]bool, len(names))
+	g, err := walk(g, func(b *builder, n *ir.Node) {
+		copied := b.Copy(n)
+		for i, name := range names {
+			if name != "" && strings.HasPrefix(n.Name+"/", strings.TrimSuffix(name, "/")+"/") {
+				copied.KeepFloat32, found[i] = true, true
+			}
+		}
+	}).Finish()
+	if i := slices.Index(found, false); i >= 0 {
+		return nil, errs.Invalid("cannot keep %q in float32: no node that computes has that name, or begins with it and a slash", names[i])
+	}
+	return g, err
+}
+
+// measures finds the values of which every unit counts, however large they are: positions, times, counts, angles and
+// coordinates. One is known by the integers that it comes from, or by a reader that wraps or rounds it. Either mark
+// ends at a network's features, which bear rounding. The lists are by node.
+type measures struct {
+	// sharp marks what such a reader depends on.
+	sharp []bool
+	// kept marks the nodes that must be F32 whatever their arguments are.
+	kept []bool
+}
+
+func findMeasures(g *ir.Graph, varies []bool) measures {
+	m := measures{sharp: make([]bool, len(varies)), kept: make([]bool, len(varies))}
+	products, whole := findProducts(g), findWhole(g, varies)
+	features := findFeatures(g, products)
+	for _, n := range slices.Backward(g.Nodes()) {
+		multiplies := toleranceOf(n) == product
+		sharp := m.sharp[n.ID] && !(multiplies && features[n.ID])
+		m.kept[n.ID] = m.kept[n.ID] || n.KeepFloat32 || sharp && multiplies
+		// A product that is divided by a count is the sum of a mean, and grows with that count.
+		if applies(n, expr.Div) && is[ir.MatMul](n.Args[0].Node) && varies[n.Args[1].Node.ID] && !products[n.Args[1].Node.ID] {
+			m.kept[n.Args[0].Node.ID] = true
+		}
+		for i, arg := range n.Args {
+			if !arg.Shape().DType.IsFloat() || isMask(n, i) {
+				continue
+			}
+			id := arg.Node.ID
+			m.sharp[id] = m.sharp[id] || sharp || wrapsOrRounds(n)
+			m.kept[n.ID] = m.kept[n.ID] || whole[id] && (multiplies || applies(n, expr.Div))
+		}
+	}
+	return m
+}
+
+func wrapsOrRounds(n *ir.Node) bool {
+	if cast, ok := n.Op.(ir.Cast); ok {
+		return cast.To.IsSigned() || cast.To.IsUnsigned()
+	}
+	return applies(n, expr.Sin, expr.Cos, expr.Rem, expr.Mod, expr.Floor, expr.Ceil, expr.Round)
+}
+
+// arithmetic reports whether a node moves, selects, adds or multiplies numbers, so that measures give a measure.
+func arithmetic(n *ir.Node) bool {
+	switch n.Op.(type) {
+	case ir.MatMul, ir.Cast, ir.AddN, ir.BiasAdd, ir.Reduce, ir.Scan, ir.StopGradient,
+		ir.Reshape, ir.Strided, ir.Concat, ir.Pad, ir.Tile, ir.Gather, ir.GatherElements:
+		return true
+	}
+	return applies(n, expr.Add, expr.Sub, expr.Mul, expr.Div, expr.Neg, expr.Abs, expr.Min, expr.Max, expr.Select,
+		expr.Rem, expr.Mod, expr.Floor, expr.Ceil, expr.Round)
+}
+
+// findProducts marks each product, and what depends on one.
+func findProducts(g *ir.Graph) []bool {
+	marks := make([]bool, len(g.Nodes()))
+	for _, n := range g.Nodes() {
+		marks[n.ID] = toleranceOf(n) == product || anyOf(n.Args, marks)
+	}
+	return marks
+}
+
+// findFeatures marks what has passed through a layer: a convolution, attention, or a product and then an activation.
+func findFeatures(g *ir.Graph, products []bool) []bool {
+	marks := make([]bool, len(g.Nodes()))
+	for _, n := range g.Nodes() {
+		marks[n.ID] = products[n.ID] && !arithmetic(n) || anyOf(n.Args, marks)
+	}
+	return marks
+}
+
+// findWhole marks what arithmetic makes from integers, Bools and constants alone. Bytes, such as pixels, fit a half type.
+func findWhole(g *ir.Graph, varies []bool) []bool {
+	marks := make([]bool, len(varies))
+	other := func(v ir.Value) bool { return varies[v.Node.ID] && v.Shape().DType.IsFloat() && !marks[v.Node.ID] }
+	for _, n := range g.Nodes() {
+		if !varies[n.ID] || !arithmetic(n) || !n.Shapes[0].DType.IsFloat() {
+			continue
+		}
+		from := n.Args[0].Shape().DType
+		counts := is[ir.Cast](n) && !from.IsFloat() && (from.Size() > 1 || from == executor.Bool)
+		marks[n.ID] = counts || anyOf(n.Args, marks) && !slices.ContainsFunc(n.Args, other)
+	}
+	return marks
+}
+
+// isOffset reports whether a node's i'th argument, a constant, gives an origin to the other, as a grid of boxes does.
+func isOffset(n *ir.Node, i int) bool {
+	return is[ir.AddN](n) || is[ir.Concat](n) || applies(n, expr.Sub) || applies(n, expr.Add) && !isBias(n.Args[i], n.Args[1-i].Node)
+}
+
+// isBias reports whether v has at most one value for each channel or column of a layer's result.
+func isBias(v ir.Value, layer *ir.Node) bool {
+	if channelAxis(layer) >= 0 {
+		return perChannel(layer, v)
+	}
+	dims := v.Shape().Dims
+	return toleranceOf(layer) == product && (len(dims) == 0 || dims[len(dims)-1] == v.Shape().Len())
+}
