@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -13,14 +14,15 @@ import (
 
 // tolerance allows the unfused side a few more roundings than the fused, and a whole model many.
 func (w Workload) tolerance() float64 {
-	bound := map[executor.DType]float64{executor.F16: 4e-3, executor.BF16: 3e-2}[w.DType]
-	if bound == 0 {
-		bound = 1e-4
-	}
 	if w.deep {
-		return 10 * bound
+		return 10 * roundings(w.DType)
 	}
-	return bound
+	return roundings(w.DType)
+}
+
+// roundings is the share of an output's range that a few roundings to a type may cost.
+func roundings(t executor.DType) float64 {
+	return cmp.Or(map[executor.DType]float64{executor.F16: 4e-3, executor.BF16: 3e-2}[t], 1e-4)
 }
 
 // compare runs both sides on the same inputs, and returns the largest relative difference of any output.
@@ -42,19 +44,35 @@ func (r *Runner) compare(ctx context.Context, w Workload, sides []runnable, o op
 			return 0, err
 		}
 	}
+	want, err := r.download(ctx, o.outputs)
+	if err != nil {
+		return 0, err
+	}
+	got, err := r.download(ctx, fused)
+	if err != nil {
+		return 0, err
+	}
+	half := w.halfType()
 	for i, out := range sides[0].Outputs() {
-		want, got := make([]byte, out.Shape.Size()), make([]byte, out.Shape.Size())
-		if err := r.stream.Read(ctx, want, o.outputs[i].Buffer()); err != nil {
-			return 0, err
-		}
-		if err := r.stream.Read(ctx, got, fused[i].Buffer()); err != nil {
-			return 0, err
-		}
-		if worst = max(worst, difference(out.Shape.DType, want, got)); worst > w.tolerance() {
+		if worst = max(worst, difference(out.Shape.DType, want[i], got[i])); half == 0 && worst > w.tolerance() {
 			return 0, fmt.Errorf("fused output %q differs from unfused by %.3g of its range, where %g is allowed", out.Name, worst, w.tolerance())
 		}
 	}
-	return worst, nil
+	if half == 0 {
+		return worst, nil
+	}
+	return worst, r.judgeAgainstFloat32(ctx, w, o.inputs, want, got)
+}
+
+func (r *Runner) download(ctx context.Context, tensors []*executor.Tensor) ([][]byte, error) {
+	data := make([][]byte, len(tensors))
+	for i, t := range tensors {
+		data[i] = make([]byte, t.Shape().Size())
+		if err := r.stream.Read(ctx, data[i], t.Buffer()); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
 }
 
 // difference returns the largest gap between elements over the largest finite magnitude in want.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -49,7 +50,11 @@ func convLabel(c dnn.ConvConfig) string {
 	if c.Layout == dnn.NCHW {
 		window = c.W.Dims[2:]
 	}
-	return fmt.Sprintf("%s->%d %s/%s", times(c.X.Dims), c.W.Dims[0], times(window), times(slices.Compact(slices.Clone(c.Stride))))
+	filters := c.W.Dims[0]
+	if c.Transposed {
+		filters = c.W.Dims[ir.ChannelAxis(c.Layout, c.W.Rank())] * max(c.Groups, 1)
+	}
+	return fmt.Sprintf("%s->%d %s/%s", times(c.X.Dims), filters, times(window), times(slices.Compact(slices.Clone(c.Stride))))
 }
 
 // convolution is the workload of one pass.

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/streamexec/streamexec/blas"
@@ -19,16 +20,19 @@ type Ceilings struct {
 	GEMM map[executor.DType]float64 `json:"gemm_gflop_per_s"`
 }
 
-// demands returns the bytes that must pass through memory, and the arithmetic in products.
+// demands returns the bytes that must pass through memory, and the arithmetic in products. An empty result needs neither.
 func (w Workload) demands() (bytes int, operations float64) {
 	if w.call != nil {
+		if w.call.output.Len() == 0 {
+			return 0, 0
+		}
 		for _, in := range w.call.inputs {
 			bytes += in.Size()
 		}
 		return bytes + w.call.output.Size(), w.call.operations
 	}
 	g := (*ir.Graph)(w.Graph)
-	live := g.Live(false)
+	live := needed(g)
 	for i, n := range g.Nodes() {
 		if !live[i] {
 			continue
@@ -49,6 +53,23 @@ func (w Workload) demands() (bytes int, operations float64) {
 		bytes += out.Value.Shape().Size()
 	}
 	return bytes + w.rereads, operations
+}
+
+// needed marks the nodes whose elements an output depends on.
+func needed(g *ir.Graph) []bool {
+	marks := make([]bool, len(g.Nodes()))
+	mark := func(v ir.Value) { marks[v.Node.ID] = marks[v.Node.ID] || v.Shape().Len() > 0 }
+	for _, out := range g.Outputs() {
+		mark(out.Value)
+	}
+	for _, n := range slices.Backward(g.Nodes()) {
+		if marks[n.ID] {
+			for _, arg := range n.Args {
+				mark(arg)
+			}
+		}
+	}
+	return marks
 }
 
 // floor returns the least microseconds that a workload could take, measuring the ceilings when they are first needed.

@@ -1,8 +1,10 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
@@ -13,11 +15,11 @@ import (
 // operands are the tensors of one run.
 type operands struct{ inputs, outputs []*executor.Tensor }
 
-func (o operands) size() (bytes int) {
+func (o operands) size() (total int) {
 	for _, t := range slices.Concat(o.inputs, o.outputs) {
-		bytes += t.Shape().Size()
+		total += t.Shape().Size()
 	}
-	return bytes
+	return total
 }
 
 // newTensor returns a tensor that holds values, or with none, whatever was there.
@@ -50,6 +52,9 @@ func (r *Runner) newOperands(ctx context.Context, held *closers, w Workload, pro
 		if named[in.Name], err = r.newTensor(held, in.Shape, w.values(in.Name, uint64(i))); err != nil {
 			return o, err
 		}
+		if err := r.unmask(in, named[in.Name]); err != nil {
+			return o, err
+		}
 		o.inputs = append(o.inputs, named[in.Name])
 	}
 	if o.outputs, err = r.newOutputs(held, prog); err != nil || w.setup == nil {
@@ -69,6 +74,17 @@ func (r *Runner) newOperands(ctx context.Context, held *closers, w Workload, pro
 		derived.outputs = append(derived.outputs, named[out.Name])
 	}
 	return o, setup.Run(ctx, r.stream, derived.inputs, derived.outputs)
+}
+
+// unmask fills a mask of integers or Bools with ones. Zeros would hide every key, and leave only rounding to compare.
+func (r *Runner) unmask(in program.Port, t *executor.Tensor) error {
+	dtype := in.Shape.DType
+	if dtype.IsFloat() || dtype.IsComplex() || !strings.Contains(strings.ToLower(in.Name), "mask") {
+		return nil
+	}
+	one := make([]byte, dtype.Size())
+	one[0] = 1
+	return r.stream.Write(t.Buffer(), bytes.Repeat(one, in.Shape.Len()))
 }
 
 // clone returns the same operands at other addresses.

@@ -26,6 +26,8 @@ type Workload struct {
 	call *call
 	// deep marks a whole model, through which rounding errors add up.
 	deep bool
+	// model marks a user's, which is judged against a run in F32 if it computes in a half type.
+	model bool
 	// err says why the sizes that were asked for make no workload.
 	err error
 	// ranges bounds the values of some inputs, which are otherwise standard normal.
@@ -151,20 +153,20 @@ func Named(name string, desc executor.Description, size Size) ([]Workload, error
 }
 
 // Model returns the workload of a whole graph. Its first input gives the shape that is shown, and the type unless it
-// has a product.
+// has products: then that is the type of most of their work.
 func Model(name string, g *graph.Graph) Workload {
-	w := Workload{Name: name, Graph: g, DType: executor.F32, deep: true}
+	w := Workload{Name: name, Graph: g, DType: executor.F32, deep: true, model: true}
 	if inputs := (*ir.Graph)(g).Inputs(); len(inputs) > 0 {
 		shape := inputs[0].Shapes[0]
 		if w.Shape = times(shape.Dims); shape.DType.IsFloat() {
 			w.DType = shape.DType
 		}
 	}
+	work := map[executor.DType]float64{}
 	for _, n := range (*ir.Graph)(g).Nodes() {
-		switch n.Op.(type) {
-		case ir.Conv, ir.MatMul:
-			w.DType = n.Shapes[0].DType
-			return w
+		t := n.Shapes[0].DType
+		if work[t] += n.Operations(); work[t] > work[w.DType] {
+			w.DType = t
 		}
 	}
 	return w
