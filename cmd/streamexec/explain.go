@@ -29,6 +29,7 @@ const (
 type explainCommand struct {
 	json, dot, all  bool
 	platform, dtype string
+	keep            []string
 	dims            map[string]int
 	inputs          inputFlag
 	options         fusion.Options
@@ -68,6 +69,7 @@ func newExplainCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&e.platform, "platform", "", "the `device` to plan for, which need not be present (default: as for run)")
 	flags.StringVar(&e.dtype, "dtype", "", "the `TYPE` of the model's float32 products, as for run")
+	addKeepFlag(cmd, &e.keep)
 	flags.BoolVar(&e.json, "json", false, "print JSON")
 	flags.BoolVar(&e.dot, "dot", false, "print the graph in Graphviz's language")
 	flags.BoolVar(&e.all, "all", false, "list every group, not just the first few of each kind")
@@ -130,7 +132,10 @@ func hasGPU(platform string) bool {
 
 // fuse takes the steps of program.Compile that need no device.
 func (e *explainCommand) fuse(g *graph.Graph, chosen passes.Options) (*graph.Graph, fusion.Report, error) {
-	improved, err := passes.SplitSums((*ir.Graph)(g))
+	improved, err := passes.KeepFloat32((*ir.Graph)(g), e.keep)
+	if err == nil {
+		improved, err = passes.SplitSums(improved)
+	}
 	if err == nil {
 		improved, err = passes.Run(improved, chosen)
 	}

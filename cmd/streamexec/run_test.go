@@ -71,6 +71,14 @@ func TestRunInAHalfType(t *testing.T) {
 	}
 	assert.Equal(t, results["f32"], results["f16"])
 	assert.NotEqual(t, results["f32"], results["bf16"], "257 needs 9 bits")
+
+	invoke(t, "run", blockModel, "--input", "pixels="+pixels, "--output", output, "--dtype", "bf16", "--keep-float32", "conv").succeeded(t)
+	assert.Equal(t, results["f32"], loadArchive(t, output)["head/features:0"])
+	for _, args := range [][]string{
+		{"run", blockModel, "--input", "pixels=" + pixels, "--output", output}, {"explain", blockModel}, {"bench", "--model", blockModel},
+	} {
+		invoke(t, append(args, "--dtype", "bf16", "--keep-float32", "cnov")...).failed(t, 1, `cannot keep "cnov"`)
+	}
 }
 
 func TestRunWithOddNamesAndTypes(t *testing.T) {

@@ -12,14 +12,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/passes"
 	"github.com/streamexec/streamexec/onnx"
 )
 
 // workloadFlags name the work for a command to time, tune or compile.
 type workloadFlags struct {
 	names, models, shapes, miopen []string
+	keep                          []string
 	dtype                         string
 	size                          bench.Size
 }
@@ -32,7 +36,12 @@ func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
 	flags.StringArrayVar(&f.miopen, "miopen", nil, "a MIOpenDriver `LINE`, such as 'convfp16 -n 32 -c 64 -H 56 -W 56 -k 64'")
 	flags.IntVar(&f.size.Batch, "batch", 0, "the batch `SIZE` (default: 32 or 128 on a GPU, a few on the host, 1 for a model)")
 	flags.StringVar(&f.dtype, "dtype", "", "the element `TYPE`: f16, bf16 or f32 (default: f16 on a GPU, or bf16 to train, f32 on the host, a model's own)")
+	addKeepFlag(cmd, &f.keep)
 	return f
+}
+
+func addKeepFlag(cmd *cobra.Command, names *[]string) {
+	cmd.Flags().StringArrayVar(names, "keep-float32", nil, "the `NAME` of a model's node, or of a scope of nodes, that --dtype leaves in float32; repeat for each")
 }
 
 func (f *workloadFlags) empty() bool {
@@ -55,6 +64,9 @@ func (f *workloadFlags) check(cmd *cobra.Command) error {
 		if _, err := bench.MIOpenDriver(line); err != nil {
 			return usageError("--miopen: %w", err)
 		}
+	}
+	if len(f.keep) > 0 && len(f.models) == 0 {
+		return usageError("--keep-float32 names nodes of a --model, but there is none")
 	}
 	if f.empty() {
 		return usageError("name the work with --model, --workload, --shapes or --miopen")
@@ -169,7 +181,11 @@ func (f *workloadFlags) loadModel(path string) (w bench.Workload, err error) {
 	if err != nil {
 		return w, err
 	}
-	w = bench.Model(filepath.Base(path), g)
+	kept, err := passes.KeepFloat32((*ir.Graph)(g), f.keep)
+	if err != nil {
+		return w, errs.In(path, err)
+	}
+	w = bench.Model(filepath.Base(path), (*graph.Graph)(kept))
 	if w, err = w.In(cmp.Or(f.size.DType, w.DType)); err != nil {
 		return w, fmt.Errorf("%s: --dtype %v does not apply: %w", path, f.size.DType, err)
 	}
