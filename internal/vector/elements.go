@@ -1,0 +1,140 @@
+package vector
+
+import "math"
+
+// Function is a function of one element. Its error is a few units in the last place.
+type Function int
+
+// The functions.
+const (
+	Relu Function = iota
+	Relu6
+	Sqrt
+	Exp
+	Sigmoid
+	Silu
+	Tanh
+	Erf
+	Gelu
+	GeluTanh
+	functions
+)
+
+// Apply sets each element of dst, which may be x, to the function of x's.
+func (f Function) Apply(dst, x []float32) { active().unary[f](dst, x[:len(dst)]) }
+
+// Of computes the function in double precision.
+func (f Function) Of(x float64) float64 { return definitions[f](x) }
+
+var definitions = [functions]func(float64) float64{
+	Relu:     func(x float64) float64 { return max(x, 0) },
+	Relu6:    func(x float64) float64 { return min(max(x, 0), 6) },
+	Sqrt:     math.Sqrt,
+	Exp:      math.Exp,
+	Sigmoid:  sigmoid,
+	Silu:     func(x float64) float64 { return x * sigmoid(x) },
+	Tanh:     math.Tanh,
+	Erf:      math.Erf,
+	Gelu:     func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+	GeluTanh: func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
+}
+
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+// Operator is a function of two elements. It gives exactly what Go does.
+type Operator int
+
+// The operators.
+const (
+	Add Operator = iota
+	Sub
+	Mul
+	Div
+	Min
+	Max
+	operators
+)
+
+// Apply sets each element of dst, which may be x or y, to the operator's result for theirs.
+func (o Operator) Apply(dst, x, y []float32) { active().binary[o](dst, x[:len(dst)], y[:len(dst)]) }
+
+// Rescale sets dst, which may be x, to (x - centre) * scale.
+func Rescale(dst, x []float32, centre, scale float32) {
+	active().rescale(dst, x[:len(dst)], centre, scale)
+}
+
+// Largest returns the maximum of x, or -∞ if it is empty.
+func Largest(x []float32) float32 { return active().largest(x) }
+
+// Sum adds up x - centre.
+func Sum(x []float32, centre float32) float64 {
+	return byPieces(len(x), func(start, end int) float32 { return active().sum(x[start:end], centre) })
+}
+
+// Squares adds up (x - centre)².
+func Squares(x []float32, centre float32) float64 {
+	return byPieces(len(x), func(start, end int) float32 { return active().squares(x[start:end], centre) })
+}
+
+// Dot adds up x * y.
+func Dot(x, y []float32) float64 {
+	return byPieces(len(x), func(start, end int) float32 { return active().dot(x[start:end], y[start:end]) })
+}
+
+// byPieces keeps the error of a sum from growing with its length.
+func byPieces(n int, sum func(start, end int) float32) (total float64) {
+	const piece = 1024
+	for start := 0; start < n; start += piece {
+		total += float64(sum(start, min(start+piece, n)))
+	}
+	return total
+}
+
+func usePlainElements(k *kernels) {
+	for f, of := range definitions {
+		k.unary[f] = func(dst, x []float32) {
+			for i, v := range x {
+				dst[i] = float32(of(float64(v)))
+			}
+		}
+	}
+	k.binary = [operators]func(dst, x, y []float32){
+		Add: func(dst, x, y []float32) { set(dst, func(i int) float32 { return x[i] + y[i] }) },
+		Sub: func(dst, x, y []float32) { set(dst, func(i int) float32 { return x[i] - y[i] }) },
+		Mul: func(dst, x, y []float32) { set(dst, func(i int) float32 { return x[i] * y[i] }) },
+		Div: func(dst, x, y []float32) { set(dst, func(i int) float32 { return x[i] / y[i] }) },
+		Min: func(dst, x, y []float32) { set(dst, func(i int) float32 { return min(x[i], y[i]) }) },
+		Max: func(dst, x, y []float32) { set(dst, func(i int) float32 { return max(x[i], y[i]) }) },
+	}
+	k.rescale = func(dst, x []float32, centre, scale float32) {
+		set(dst, func(i int) float32 { return (x[i] - centre) * scale })
+	}
+	k.largest = func(x []float32) float32 {
+		largest := float32(math.Inf(-1))
+		for _, v := range x {
+			largest = max(largest, v)
+		}
+		return largest
+	}
+	k.sum = func(x []float32, centre float32) float32 {
+		return total(len(x), func(i int) float32 { return x[i] - centre })
+	}
+	k.squares = func(x []float32, centre float32) float32 {
+		return total(len(x), func(i int) float32 { return (x[i] - centre) * (x[i] - centre) })
+	}
+	k.dot = func(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) }
+}
+
+func set(dst []float32, element func(i int) float32) {
+	for i := range dst {
+		dst[i] = element(i)
+	}
+}
+
+func total(n int, term func(i int) float32) float32 {
+	sum := 0.0
+	for i := range n {
+		sum += float64(term(i))
+	}
+	return float32(sum)
+}

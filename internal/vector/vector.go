@@ -1,0 +1,69 @@
+// Package vector holds the host's inner loops, in assembly for AVX2, AVX-512 and NEON and in plain Go. It uses the best
+// instruction set that the processor has. The plain Go is the reference, and serves other processors.
+//
+// No kernel touches memory outside the elements that it is given. Functions check the lengths of slices, but trust
+// tables of offsets. NaN and infinity propagate as they do in Go.
+package vector
+
+//go:generate go run ../../tools/vectorgen
+
+import (
+	"sync/atomic"
+)
+
+// kernels is the inner loops of one instruction set.
+type kernels struct {
+	name string
+	// panelBytes is the width of a product's panel.
+	panelBytes int
+
+	tiles32               tiles[float32]
+	tiles64               tiles[float64]
+	gather                func(dst []float32, stride int, src []float32, rows []int, n int)
+	gatherF16, gatherBF16 func(dst []float32, stride int, src []uint16, rows []int, n int)
+	finish                func(dst []float32, dstStride int, src []float32, srcStride, rows, columns int,
+		rowBias, columnBias, residual []float32, scale, low, high float32)
+	slides [folds]func(dst, x, w []float32, taps []Tap, channels, pixels, step int)
+
+	unary        [functions]func(dst, x []float32)
+	binary       [operators]func(dst, x, y []float32)
+	rescale      func(dst, x []float32, centre, scale float32)
+	largest      func(x []float32) float32
+	sum, squares func(x []float32, centre float32) float32
+	dot          func(x, y []float32) float32
+}
+
+var (
+	// sets holds those that this processor can run, from the slowest.
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainProducts)}, processorSets()...)
+	forced atomic.Pointer[kernels]
+)
+
+func newSet(name string, fillers ...func(*kernels)) *kernels {
+	k := &kernels{name: name}
+	for _, fill := range fillers {
+		fill(k)
+	}
+	return k
+}
+
+func active() *kernels {
+	if k := forced.Load(); k != nil {
+		return k
+	}
+	return sets[len(sets)-1]
+}
+
+// Set names the instruction set in use.
+func Set() string { return active().name }
+
+// EachSet yields the name of each instruction set that this processor can run, and meanwhile forces the whole process
+// to use it. It is for tests. No work may be under way between turns, and panels packed in one turn fit no other.
+func EachSet(yield func(name string) bool) {
+	defer forced.Store(forced.Load())
+	for _, k := range sets {
+		if forced.Store(k); !yield(k.name) {
+			return
+		}
+	}
+}

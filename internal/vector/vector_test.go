@@ -1,0 +1,207 @@
+//go:build unix
+
+package vector
+
+import (
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+var (
+	nan, inf = float32(math.NaN()), float32(math.Inf(1))
+	specials = []float32{0, float32(math.Copysign(0, -1)), 1, -1, nan, inf, -inf, 1e-40, -math.MaxFloat32, math.MaxFloat32}
+	lengths  = []int{1, 3, 4, 8, 15, 16, 33, 64, 87}
+)
+
+// guarded returns n small integers, on which arithmetic is exact. Touching the memory after them is a fault.
+func guarded[T Float | uint16](t *testing.T, n int) []T {
+	page, size := os.Getpagesize(), n*int(unsafe.Sizeof(T(0)))
+	end := (size/page + 1) * page
+	memory, err := unix.Mmap(-1, 0, end+page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, unix.Munmap(memory)) })
+	require.NoError(t, unix.Mprotect(memory[end:], unix.PROT_NONE))
+	values, random := unsafe.Slice((*T)(unsafe.Pointer(&memory[end-size])), n), rand.New(rand.NewPCG(uint64(n), 1))
+	for i := range values {
+		values[i] = T(random.IntN(17)) - 8
+	}
+	return values
+}
+
+// requireSetsAgree compares the bits that each instruction set gives with those of plain Go. All NaNs are alike.
+func requireSetsAgree[T Float](t *testing.T, compute func() []T) {
+	t.Helper()
+	var want []T
+	for name := range EachSet {
+		got := compute()
+		if want == nil {
+			want = got
+		}
+		for i, v := range want {
+			x, y := float64(v), float64(got[i])
+			if math.Float64bits(x) != math.Float64bits(y) && (!math.IsNaN(x) || !math.IsNaN(y)) {
+				require.Failf(t, "wrong value", "%s: element %d of %d is %v, want %v", name, i, len(want), y, x)
+			}
+		}
+	}
+}
+
+func TestEachSetForcesAndRestores(t *testing.T) {
+	best := Set()
+	var seen []string
+	for name := range EachSet {
+		require.Equal(t, name, Set())
+		seen = append(seen, name)
+	}
+	t.Log("instruction sets:", seen)
+	require.Equal(t, []string{"go", best, best}, []string{seen[0], seen[len(seen)-1], Set()})
+}
+
+func TestOperators(t *testing.T) {
+	for o := range operators {
+		for _, n := range append(lengths, len(specials)*len(specials)) {
+			requireSetsAgree(t, func() []float32 {
+				x, y := guarded[float32](t, n), guarded[float32](t, n)
+				for i := range n {
+					x[i], y[i] = specials[i%len(specials)], specials[i/len(specials)]
+				}
+				o.Apply(x, x, y)
+				return x
+			})
+		}
+	}
+}
+
+func TestFunctionsAreAccurate(t *testing.T) {
+	x := guarded[float32](t, 20003)
+	for i := copy(x, specials); i < len(x); i++ {
+		x[i] = float32(i-len(x)/2) / 90
+		if i%2 == 0 {
+			x[i] = float32(math.Copysign(math.Exp(float64(i)/800-22), float64(i%4-1)))
+		}
+	}
+	got := guarded[float32](t, len(x))
+	for name := range EachSet {
+		for f := range functions {
+			f.Apply(got, x)
+			for i, v := range x {
+				want := f.Of(float64(v))
+				tolerance := 6e-7*math.Abs(want) + 1e-36
+				if (f == Gelu || f == GeluTanh) && v < 0 {
+					tolerance *= 1 + min(float64(v*v), 200) // The tail magnifies the rounding of its exponent.
+				}
+				same := got[i] == float32(want) || math.IsNaN(want) && math.IsNaN(float64(got[i]))
+				if !same && (math.IsInf(want, 0) || !(math.Abs(float64(got[i])-want) <= tolerance)) {
+					require.Failf(t, "wrong value", "%s: function %d of %v is %v, want %v", name, f, v, got[i], want)
+				}
+			}
+		}
+	}
+}
+
+func TestReductions(t *testing.T) {
+	for _, n := range append(lengths, 2100) {
+		for _, odd := range []float32{20, nan, inf} {
+			for _, at := range []int{0, n / 2, n - 1} {
+				requireSetsAgree(t, func() []float64 {
+					x, y := guarded[float32](t, n), guarded[float32](t, n)
+					x[at] = odd
+					Rescale(y, y, 9, 2)
+					return []float64{float64(Largest(x)), float64(Largest(y)), Sum(x, 3), Squares(x, 3), Dot(x, y)}
+				})
+			}
+		}
+	}
+}
+
+func TestMultiply(t *testing.T) {
+	t.Run("float32", testMultiply[float32])
+	t.Run("float64", testMultiply[float64])
+}
+
+func testMultiply[T Float](t *testing.T) {
+	inner := []int{0, 7, 2, 9, 11}
+	for name := range EachSet {
+		width := PanelWidth[T]()
+		for m := 1; m <= 13; m++ {
+			for n := width / 2; n <= 3*width; n += width / 2 {
+				rows := make([]int, m)
+				for i := range rows {
+					rows[i] = 3 * i
+				}
+				a, b, c := guarded[T](t, 3*m+9), guarded[T](t, len(inner)*n), guarded[T](t, m*(n+1)-1)
+				want, adds := slices.Clone(c), n%3 == 0
+				for e := range m * n {
+					i, j := e/n, e%n
+					if !adds {
+						want[i*(n+1)+j] = 0
+					}
+					for l, offset := range inner {
+						want[i*(n+1)+j] += a[rows[i]+offset] * b[l*n+j]
+					}
+				}
+				Multiply(c, n+1, a, rows, inner, Panels[T]{b, n, width}, n-1, adds)
+				require.Equal(t, want, c, "%s: %d×%d", name, m, n)
+			}
+		}
+	}
+}
+
+func TestGather(t *testing.T) {
+	for _, n := range lengths {
+		requireSetsAgree(t, func() []float32 {
+			dst := guarded[float32](t, 3*n+2)
+			Gather(dst, n+1, guarded[float32](t, n+5), []int{2, 0, 5}, n)
+			return dst
+		})
+	}
+	for _, gather := range []func([]float32, int, []uint16, []int, int){GatherF16, GatherBF16} {
+		requireSetsAgree(t, func() []float32 {
+			const n = 1<<16 - 1
+			dst, src := guarded[float32](t, 2*n), guarded[uint16](t, n+1)
+			for i := range src {
+				src[i] = uint16(i * 31)
+			}
+			gather(dst, n, src, []int{0, 1}, n)
+			return dst
+		})
+	}
+}
+
+func TestEnding(t *testing.T) {
+	for _, n := range lengths {
+		for present := range 8 {
+			requireSetsAgree(t, func() []float32 {
+				dst, sums := guarded[float32](t, 3*n+2), guarded[float32](t, 3*n)
+				sums[0], sums[n] = nan, inf
+				Ending[float32]{
+					RowBias: guarded[float32](t, 3)[:present&1*3], ColumnBias: guarded[float32](t, n)[:present>>1&1*n],
+					Residual: guarded[float32](t, len(dst))[:present>>2*len(dst)], Scale: 2, Low: -5, High: 9,
+				}.Apply(dst, n+1, sums, n, 3, n)
+				return dst
+			})
+		}
+	}
+}
+
+func TestSlide(t *testing.T) {
+	for f := range folds {
+		for _, n := range lengths {
+			for _, taps := range [][]Tap{nil, {{0, n}, {n / 2, 1}, {n, 0}}} {
+				requireSetsAgree(t, func() []float32 {
+					dst, x := guarded[float32](t, 3*n), guarded[float32](t, 6*n)
+					x[0] = nan
+					f.Slide(dst, x, guarded[float32](t, 2*n), taps, n, 2*n)
+					return dst
+				})
+			}
+		}
+	}
+}

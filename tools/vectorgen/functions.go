@@ -1,0 +1,127 @@
+package main
+
+import "math"
+
+func defineFunctions(f *file) {
+	unary := func(name string, of func(*kernel, *variable) *variable) {
+		f.define("unary"+name, "unary["+name+"]", func(k *kernel) {
+			mapElements(k, []string{"x"}, nil, func(v ...*variable) *variable { return of(k, v[0]) })
+		})
+	}
+	unary("Relu", relu)
+	unary("Relu6", func(k *kernel, x *variable) *variable { return k.vector(atMost, relu(k, x), k.constant(6)) })
+	unary("Sqrt", func(k *kernel, x *variable) *variable { return k.vector(sqrt, x) })
+	unary("Exp", exp)
+	unary("Sigmoid", func(k *kernel, x *variable) *variable { return gated(k, k.constant(1), x) })
+	unary("Silu", func(k *kernel, x *variable) *variable { return gated(k, x, x) })
+	unary("Tanh", tanh)
+	unary("Erf", erf)
+	unary("Gelu", gelu)
+	unary("GeluTanh", geluTanh)
+}
+
+// Adding rounder to a small number rounds it to an integer, which is left in the low bits plus the exponent's bias.
+const rounder = 3<<22 + 127
+
+func (k *kernel) sign() *variable { return k.constant(math.Copysign(0, -1)) }
+
+func (k *kernel) abs(x *variable) *variable { return k.vector(andNot, x, k.sign()) }
+
+func (k *kernel) withSignOf(x, magnitude *variable) *variable {
+	return k.vector(or, k.abs(magnitude), k.vector(and, x, k.sign()))
+}
+
+func (k *kernel) choose(mask, yes, no *variable) *variable {
+	return k.vector(or, k.vector(and, yes, mask), k.vector(andNot, no, mask))
+}
+
+// polynomial takes its coefficients from the constant term up.
+func (k *kernel) polynomial(x *variable, coefficients ...float64) *variable {
+	if len(coefficients) == 1 {
+		return k.constant(coefficients[0])
+	}
+	rest := k.polynomial(x, coefficients[1:]...)
+	sum := k.constant(coefficients[0])
+	k.emit(addProduct, sum, rest, x)
+	return sum
+}
+
+// powerOfTwo takes an integer plus rounder.
+func (k *kernel) powerOfTwo(rounded *variable) *variable {
+	return k.vector(shiftLeft.with(23), rounded)
+}
+
+// relu adds 0 to turn -0 into 0.
+func relu(k *kernel, x *variable) *variable {
+	nothing := k.vector(zero)
+	return k.vector(add, k.vector(atLeast, x, nothing), nothing)
+}
+
+// splitExp returns the integer n and the small fraction for which exp(x) = 2ⁿ (1 + fraction). It spoils x.
+func splitExp(k *kernel, x *variable) (n, fraction *variable) {
+	const shortLn2 = 355.0 / 512 // Its product with n is exact.
+	n = k.vector(sub, k.polynomial(x, rounder, math.Log2E), k.constant(rounder))
+	k.emit(addProduct, x, n, k.constant(-shortLn2))
+	k.emit(addProduct, x, n, k.constant(shortLn2-math.Ln2))
+	series := k.polynomial(x, 1.0/2, 1.0/6, 1.0/24, 1.0/120, 1.0/720, 1.0/5040)
+	k.emit(addProduct, x, series, k.vector(mul, x, x))
+	return n, x
+}
+
+func exp(k *kernel, x *variable) *variable {
+	// Arithmetic that underflows is slow on some processors, so lanes that would give 0 compute exp(0) and drop it.
+	vanishes := k.vector(greater, k.constant(-104), x)
+	n, fraction := splitExp(k, k.vector(atMost, k.vector(andNot, x, vanishes), k.constant(89)))
+	// Near either end 2ⁿ is no float32, but its two halves are.
+	half := k.polynomial(n, rounder, 0.5)
+	rest := k.vector(add, k.vector(sub, n, k.vector(sub, half, k.constant(rounder))), k.constant(rounder))
+	power := k.powerOfTwo(half)
+	k.emit(addProduct, power, power, fraction)
+	return k.vector(andNot, k.vector(mul, power, k.powerOfTwo(rest)), vanishes)
+}
+
+// gated is x times the sigmoid of gate.
+func gated(k *kernel, x, gate *variable) *variable {
+	return k.vector(div, x, k.vector(add, exp(k, k.vector(xor, gate, k.sign())), k.constant(1)))
+}
+
+// tanh is m / (m + 2), where m = exp(2x) - 1 is computed without cancelling.
+func tanh(k *kernel, x *variable) *variable {
+	a := k.vector(atMost, k.abs(x), k.constant(10))
+	n, fraction := splitExp(k, k.vector(add, a, a))
+	power := k.powerOfTwo(k.vector(add, n, k.constant(rounder)))
+	m := k.vector(sub, power, k.constant(1))
+	k.emit(addProduct, m, power, fraction)
+	return k.withSignOf(x, k.vector(div, m, k.vector(add, m, k.constant(2))))
+}
+
+// erfc takes an x that is not negative. Its polynomial is a least-squares fit, for x up to 10, of the relative error
+// in erfc(x) exp(x²) / t.
+func erfc(k *kernel, x *variable) *variable {
+	t := k.vector(div, k.constant(1), k.polynomial(x, 1, 0.4))
+	fit := k.polynomial(t,
+		0.225637768, 0.226379133, 0.202369641, 0.191415136, 0.0846027009, 0.0806835723, 0.0905594424, -0.14358913, 0.0419418034)
+	return k.vector(mul, k.vector(mul, fit, t), exp(k, k.vector(mul, x, k.vector(xor, x, k.sign()))))
+}
+
+// erf uses Taylor's series below 1, where 1 - erfc would cancel.
+func erf(k *kernel, x *variable) *variable {
+	var series []float64
+	for n, term := 0.0, 2/math.SqrtPi; n <= 10; n, term = n+1, -term/(n+1) {
+		series = append(series, term/(2*n+1))
+	}
+	a := k.abs(x)
+	near := k.vector(mul, a, k.polynomial(k.vector(mul, a, a), series...))
+	far := k.vector(sub, k.constant(1), erfc(k, a))
+	return k.withSignOf(x, k.choose(k.vector(greater, k.constant(1), a), near, far))
+}
+
+func gelu(k *kernel, x *variable) *variable {
+	tail := k.vector(mul, erfc(k, k.vector(mul, k.abs(x), k.constant(1/math.Sqrt2))), k.constant(0.5))
+	return k.vector(mul, x, k.choose(k.vector(greater, x, k.vector(zero)), k.vector(sub, k.constant(1), tail), tail))
+}
+
+func geluTanh(k *kernel, x *variable) *variable {
+	const linear = 2 * math.Sqrt2 / math.SqrtPi
+	return gated(k, x, k.vector(mul, x, k.polynomial(k.vector(mul, x, x), linear, 0.044715*linear)))
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// instruction is one step, as each target writes it. AVX-512 writes it as AVX2 does unless it says otherwise.
+//
+// {0} is the result, and {1} and {2} are the other operands. {x0} is a vector's first lanes, and {h0} its lower half.
+// A NEON instruction that Go's assembler lacks is its encoding, with 0 for each register, and then its name.
+type instruction struct{ avx2, neon, avx512 string }
+
+func (in instruction) on(t *target) string {
+	switch t {
+	case neon:
+		return in.neon
+	case avx512:
+		return cmp.Or(in.avx512, in.avx2)
+	}
+	return in.avx2
+}
+
+// with puts an address, a number or a label in place of @.
+func (in instruction) with(argument any) instruction {
+	put := strings.NewReplacer("@", fmt.Sprint(argument)).Replace
+	return instruction{put(in.avx2), put(in.neon), put(in.avx512)}
+}
+
+// toDouble rewrites the few instructions that kernels on float64 use.
+var toDouble = strings.NewReplacer("PS ", "PD ", "SS ", "SD ", "FMOVS ", "FMOVD ")
+
+// Integers and jumps.
+var (
+	loadInteger = instruction{avx2: "MOVQ @, {0}", neon: "MOVD @, {0}"}
+	literal     = instruction{avx2: "MOVQ $@, {0}", neon: "MOVD $@, {0}"}
+	plus        = instruction{avx2: "LEAQ @({1}), {0}", neon: "ADD $@, {1}, {0}"}
+	jump        = instruction{avx2: "JMP @", neon: "B @"}
+	jumpIfLess  = instruction{avx2: "CMPQ {0}, {1}; JLT @", neon: "CMP {1}, {0}; BLT @"}
+	jumpIfZero  = instruction{avx2: "TESTQ {0}, {0}; JEQ @", neon: "CBZ {0}, @"}
+	leave       = instruction{avx2: "VZEROUPPER; RET", neon: "RET"}
+)
+
+// plusTimes is {1} + {2}*size.
+func plusTimes(size int) instruction {
+	return instruction{avx2: fmt.Sprintf("LEAQ ({1})({2}*%d), {0}", size), neon: fmt.Sprintf("ADD {2}<<%d, {1}, {0}", shiftOf(size))}
+}
+
+// Memory.
+var (
+	loadAll   = instruction{avx2: "VMOVUPS @, {0}", neon: "FMOVQ @, {x0}"}
+	loadOne   = instruction{avx2: "VMOVSS @, {x0}", neon: "FMOVS @, {x0}"}
+	storeAll  = instruction{avx2: "VMOVUPS {0}, @", neon: "FMOVQ {x0}, @"}
+	storeOne  = instruction{avx2: "VMOVSS {x0}, @", neon: "FMOVS {x0}, @"}
+	broadcast = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}; VDUP {0}.S[0], {0}.S4"}
+	// loadFactor loads one element for addScaled.
+	loadFactor = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}"}
+	// loadHalves and loadHalf load 16-bit elements for widenF16 or widenBF16.
+	loadHalves = instruction{avx2: "VMOVUPS @, {h0}", neon: "FMOVD @, {h0}"}
+	loadHalf   = instruction{avx2: "VPBROADCASTW @, {h0}", neon: "VLD1R @, [{0}.H4]"}
+)
+
+// Arithmetic.
+var (
+	zero      = instruction{avx2: "VXORPS {0}, {0}, {0}", neon: "VEOR {0}.B16, {0}.B16, {0}.B16"}
+	add       = instruction{avx2: "VADDPS {2}, {1}, {0}", neon: "0x4e20d400 fadd"}
+	sub       = instruction{avx2: "VSUBPS {2}, {1}, {0}", neon: "0x4ea0d400 fsub"}
+	mul       = instruction{avx2: "VMULPS {2}, {1}, {0}", neon: "0x6e20dc00 fmul"}
+	div       = instruction{avx2: "VDIVPS {2}, {1}, {0}", neon: "0x6e20fc00 fdiv"}
+	sqrt      = instruction{avx2: "VSQRTPS {1}, {0}", neon: "0x6ea1f800 fsqrt"}
+	widenF16  = instruction{avx2: "VCVTPH2PS {h1}, {0}", neon: "0x0e217800 fcvtl"}
+	widenBF16 = instruction{avx2: "VPMOVZXWD {h1}, {0}; VPSLLD $16, {0}, {0}", neon: "0x2e613800 shll"}
+	// addProduct and addScaled add {1} * {2} to {0}, and round once.
+	addProduct = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4e20cc00 fmla"}
+	addScaled  = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4f801000 fmla by element"}
+	// atLeast and atMost keep a NaN in {1}, but maybe not one in {2}, and may take either of two zeros.
+	atLeast = instruction{avx2: "VMAXPS {1}, {2}, {0}", neon: "0x4e20f400 fmax"}
+	atMost  = instruction{avx2: "VMINPS {1}, {2}, {0}", neon: "0x4ea0f400 fmin"}
+)
+
+// Bits and lanes.
+var (
+	and       = instruction{avx2: "VANDPS {2}, {1}, {0}", neon: "VAND {2}.B16, {1}.B16, {0}.B16"}
+	andNot    = instruction{avx2: "VANDNPS {1}, {2}, {0}", neon: "0x4e601c00 bic"}
+	or        = instruction{avx2: "VORPS {2}, {1}, {0}", neon: "VORR {2}.B16, {1}.B16, {0}.B16"}
+	xor       = instruction{avx2: "VXORPS {2}, {1}, {0}", neon: "VEOR {2}.B16, {1}.B16, {0}.B16"}
+	shiftLeft = instruction{avx2: "VPSLLD $@, {1}, {0}", neon: "VSHL $@, {1}.S4, {0}.S4"}
+	// greater sets all the bits of each lane in which {1} > {2}.
+	greater = instruction{
+		avx2: "VCMPPS $0x1e, {2}, {1}, {0}", neon: "0x6ea0e400 fcmgt", avx512: "VCMPPS $0x1e, {2}, {1}, K1; VPMOVM2D K1, {0}",
+	}
+	// swaps[i] exchanges the lanes that are 1<<i apart.
+	swaps = []instruction{
+		{avx2: "VPERMILPS $0xb1, {1}, {0}", neon: "VREV64 {1}.S4, {0}.S4"},
+		{avx2: "VPERMILPS $0x4e, {1}, {0}", neon: "VEXT $8, {1}.B16, {1}.B16, {0}.B16"},
+		{avx2: "VPERM2F128 $1, {1}, {1}, {0}", avx512: "VSHUFF32X4 $0xb1, {1}, {1}, {0}"},
+		{avx512: "VSHUFF32X4 $0x4e, {1}, {1}, {0}"},
+	}
+)

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// variable is a vector or an integer. It holds a register from the first line that mentions it to the last.
+type variable struct {
+	vector      bool
+	first, last int
+	register    int
+}
+
+type line struct {
+	text     string
+	operands []*variable
+}
+
+// kernel is a function being described.
+type kernel struct {
+	*file
+	parameters []string
+	result     string
+	frame      int
+	lines      []line
+	variables  []*variable
+	labels     int
+	// size is that of an element in bytes, and single is set while loads and stores move only one.
+	size   int
+	single bool
+}
+
+func (k *kernel) lanes() int { return k.bytes / k.size }
+
+func (k *kernel) newVariable(vector bool) *variable {
+	v := &variable{vector: vector, first: len(k.lines)}
+	k.variables = append(k.variables, v)
+	return v
+}
+
+func (k *kernel) emit(in instruction, operands ...*variable) {
+	for _, v := range operands {
+		v.last = len(k.lines)
+	}
+	k.lines = append(k.lines, line{in.on(k.target), operands})
+}
+
+// vector and integer return the result of an instruction in a new variable.
+func (k *kernel) vector(in instruction, operands ...*variable) *variable {
+	v := k.newVariable(true)
+	k.emit(in, append([]*variable{v}, operands...)...)
+	return v
+}
+
+func (k *kernel) integer(in instruction, operands ...*variable) *variable {
+	v := k.newVariable(false)
+	k.emit(in, append([]*variable{v}, operands...)...)
+	return v
+}
+
+// parameter is an argument's place in the frame. A kernel reads it where it needs it, which spares registers.
+type parameter struct {
+	name   string
+	offset int
+}
+
+func (k *kernel) declare(name, goType string) parameter {
+	p := parameter{name, k.frame}
+	k.parameters = append(k.parameters, name+" "+goType)
+	switch {
+	case strings.HasPrefix(goType, "[]"):
+		k.frame += 24
+	case goType == "float32":
+		k.frame += 4
+	default:
+		k.frame += 8
+	}
+	return p
+}
+
+func (p parameter) at(suffix string, offset int) string {
+	return fmt.Sprintf("%s%s+%d(FP)", p.name, suffix, p.offset+offset)
+}
+
+func (k *kernel) value(p parameter) *variable  { return k.integer(loadInteger.with(p.at("", 0))) }
+func (k *kernel) base(p parameter) *variable   { return k.integer(loadInteger.with(p.at("_base", 0))) }
+func (k *kernel) length(p parameter) *variable { return k.integer(loadInteger.with(p.at("_len", 8))) }
+
+// float declares a parameter, and returns it in every lane. Floats must come after the other parameters.
+func (k *kernel) float(name string) *variable {
+	return k.vector(broadcast.with(k.declare(name, "float32").at("", 0)))
+}
+
+// give returns the first lane of v.
+func (k *kernel) give(v *variable) {
+	result := parameter{"ret", (k.frame + 7) / 8 * 8}
+	k.result, k.frame = " float32", result.offset+4
+	k.emit(storeOne.with(result.at("", 0)), v)
+}
+
+func (k *kernel) newLabel() string {
+	k.labels++
+	return fmt.Sprint("l", k.labels)
+}
+
+func (k *kernel) place(label string) { k.lines = append(k.lines, line{text: label + ":"}) }
+
+// while repeats body as long as a is below b.
+func (k *kernel) while(a, b *variable, body func()) {
+	top, test := k.newLabel(), k.newLabel()
+	k.emit(jump.with(test))
+	start := len(k.lines)
+	k.place(top)
+	body()
+	k.place(test)
+	k.emit(jumpIfLess.with(top), a, b)
+	// The next turn needs again whatever this one took from outside.
+	for _, v := range k.variables {
+		if v.first < start && v.last >= start {
+			v.last = len(k.lines) - 1
+		}
+	}
+}
+
+// unlessZero runs body if v is not 0.
+func (k *kernel) unlessZero(v *variable, body func()) {
+	end := k.newLabel()
+	k.emit(jumpIfZero.with(end), v)
+	body()
+	k.place(end)
+}
+
+// assemble gives each variable a register, and returns the text.
+func (k *kernel) assemble() string {
+	for i, v := range k.variables {
+		taken := func(other *variable) bool {
+			return other.vector == v.vector && other.register == v.register && other.last >= v.first
+		}
+		for slices.ContainsFunc(k.variables[:i], taken) {
+			v.register++
+		}
+		if v.vector && v.register >= k.vectors || !v.vector && v.register >= len(k.integers) {
+			panic(fmt.Sprintf("%s has too few registers for the kernel that takes %v", k.name, k.parameters))
+		}
+	}
+	var text strings.Builder
+	for _, l := range k.lines {
+		for statement := range strings.SplitSeq(l.text, "; ") {
+			if !strings.HasSuffix(statement, ":") {
+				text.WriteString("\t")
+			}
+			text.WriteString(k.render(statement, l.operands) + "\n")
+		}
+	}
+	return text.String()
+}
+
+var placeholder = regexp.MustCompile(`\{[xh]?\d\}`)
+
+func (k *kernel) render(statement string, operands []*variable) string {
+	if strings.HasPrefix(statement, "0x") {
+		return k.encode(statement, operands)
+	}
+	if k.size == 8 {
+		statement = toDouble.Replace(statement)
+	}
+	return placeholder.ReplaceAllStringFunc(statement, func(p string) string {
+		v, prefix := operands[p[len(p)-2]-'0'], k.prefix
+		switch {
+		case !v.vector:
+			return k.integers[v.register]
+		case p[1] == 'x' && k.target != neon:
+			prefix = "X"
+		case p[1] == 'x' || p[1] == 'h':
+			prefix = k.halfPrefix
+		}
+		return prefix + strconv.Itoa(v.register)
+	})
+}
+
+// encode writes a NEON instruction that Go's assembler lacks.
+func (k *kernel) encode(statement string, operands []*variable) string {
+	const doubleBit = 1 << 22
+	opcode, mnemonic, _ := strings.Cut(statement, " ")
+	word, err := strconv.ParseUint(opcode, 0, 32)
+	if err != nil {
+		panic(err)
+	}
+	if k.size == 8 {
+		word |= doubleBit
+	}
+	for i, v := range operands {
+		word |= uint64(v.register) << []int{0, 5, 16}[i]
+		mnemonic += fmt.Sprint(" v", v.register)
+	}
+	return fmt.Sprintf("WORD $%#08x // %s", word, mnemonic)
+}
