@@ -35,10 +35,10 @@ func For(n, grain int, fn func(start, end int)) {
 	l.ranges = ceilDiv(n, l.size)
 	// Counting ranges, not workers, spares the caller from waiting for a goroutine that has yet to be scheduled.
 	l.unfinished.Add(l.ranges)
-	for range workers - 1 {
-		go l.work()
-	}
+	l.recruit(workers - 1)
 	l.work()
+	latest.CompareAndSwap(l, nil)
+	poll(func() bool { return l.working.Load() == 0 })
 	l.unfinished.Wait()
 	if p := l.panicked.Load(); p != nil {
 		panic(*p)
@@ -49,11 +49,15 @@ type loop struct {
 	fn              func(start, end int)
 	n, size, ranges int
 	next            atomic.Int64
-	unfinished      sync.WaitGroup
-	panicked        atomic.Pointer[any]
+	// vacancies is the number of helpers that may still join, and working that of goroutines which are taking ranges.
+	vacancies, working atomic.Int64
+	unfinished         sync.WaitGroup
+	panicked           atomic.Pointer[any]
 }
 
 func (l *loop) work() {
+	l.working.Add(1)
+	defer l.working.Add(-1)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	for i := l.take(); i < l.ranges; i = l.take() {
 		l.run(i * l.size)
