@@ -53,7 +53,10 @@ type GEMMConfig struct {
 	// ConstantB promises that, whenever Run is called, all work that writes B and Bias has finished. A kernel can then
 	// fetch them while the one before it still runs.
 	ConstantB bool
-	Tuning    tuning.Options
+	// FrozenB promises that, until the plan is closed, the memory of each B given to Run keeps its values and is not
+	// freed. The host then packs each only once, and keeps that copy with the plan.
+	FrozenB bool
+	Tuning  tuning.Options
 }
 
 // GEMMArgs holds a product's operands, all of one type.
@@ -104,7 +107,7 @@ func (c GEMMConfig) problem() (p blasdriver.GEMM, operands []plan.Operand, err e
 		TransposeA: a.transposed, ConjugateA: c.ConjugateA && dtype.IsComplex(), LeadingA: a.leading,
 		TransposeB: b.transposed, ConjugateB: c.ConjugateB && dtype.IsComplex(), LeadingB: b.leading, LeadingC: out.leading,
 		Epilogue:  blasdriver.Epilogue{Bias: c.Bias, Residual: c.Residual, Activation: c.Activation},
-		AllowTF32: c.AllowTF32 && dtype == executor.F32, Unscaled: c.Unscaled, ConstantB: c.ConstantB,
+		AllowTF32: c.AllowTF32 && dtype == executor.F32, Unscaled: c.Unscaled, ConstantB: c.ConstantB, FrozenB: c.FrozenB,
 	}
 	return stackRows(p), []plan.Operand{
 		a.Operand, b.Operand, out.Operand,

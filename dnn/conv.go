@@ -47,7 +47,10 @@ type ConvConfig struct {
 	// ConstantW promises that, whenever Forward is called, all work that writes W and Bias has finished. A kernel can
 	// then fetch them while the one before it still runs.
 	ConstantW bool
-	Tuning    tuning.Options
+	// FrozenW promises that, until the plan is closed, the memory of each W given to Forward keeps its values and is
+	// not freed. The host then packs each only once, and keeps that copy with the plan.
+	FrozenW bool
+	Tuning  tuning.Options
 }
 
 // ConvArgs holds a convolution's operands, all of one type. Bias has one value for each channel of Y, and Residual
@@ -125,7 +128,7 @@ func NewConv(ctx context.Context, dev *executor.Device, c ConvConfig) (*Conv, er
 	if err != nil {
 		return nil, errs.In(convName, err)
 	}
-	bare.ConstantW = c.ConstantW && !c.Transposed
+	bare.ConstantW, bare.FrozenW = c.ConstantW && !c.Transposed, c.FrozenW && !c.Transposed
 	e := epilogue{y: y, layout: c.Layout, bias: c.Bias, residual: c.Residual, activation: c.Activation}
 	problem := plan.Problem{
 		Name: convName,

@@ -127,6 +127,7 @@ func operandsOf(n *ir.Node) (operands []operand) {
 func (p *planner) convConfig(n *ir.Node, op ir.Conv) dnn.ConvConfig {
 	c := op.Config(n.ArgShapes())
 	c.AllowTF32, c.ConstantW, c.Tuning = p.opts.AllowTF32, p.hasConstantWeights(n, c.Bias), p.opts.Tuning
+	c.FrozenW = p.freezesWeights(n)
 	return c
 }
 

@@ -29,6 +29,7 @@ func (p *planner) dense(n *ir.Node, op ir.Dense) ([]*task, error) {
 	}
 	c.Bias, c.Residual, c.Activation = op.Bias, op.Residual, op.Activation
 	c.AllowTF32, c.Unscaled, c.ConstantB, c.Tuning = p.opts.AllowTF32, scale == nil, p.hasConstantWeights(n, c.Bias), p.opts.Tuning
+	c.FrozenB = p.freezesWeights(n)
 	out, err := c.Output()
 	if err != nil {
 		return nil, err

@@ -68,6 +68,12 @@ func (p *planner) areConstant(values []ir.Value) bool {
 	return !slices.ContainsFunc(values, func(v ir.Value) bool { return !p.constant[v.Node] })
 }
 
+// freezesWeights reports whether a product may keep its own copy of its second argument. No GPU would, and there the
+// promise would only change the key of its stored tuning.
+func (p *planner) freezesWeights(n *ir.Node) bool {
+	return !p.dev.Description().Accelerator && p.hasConstantWeights(n, false)
+}
+
 // hasConstantWeights reports whether a product's second argument, and any bias after it, are ready before it first runs.
 func (p *planner) hasConstantWeights(n *ir.Node, bias bool) bool {
 	return !p.constant[n] && p.constant[n.Args[1].Node] && (!bias || p.constant[n.Args[2].Node])

@@ -38,6 +38,8 @@ type GEMM struct {
 	Unscaled bool
 	// ConstantB says that B and Bias may be read before the work ahead on the stream has finished.
 	ConstantB bool
+	// FrozenB says that the values at each address given as B never change while the operation lives.
+	FrozenB bool
 }
 
 // GEMMProvider offers matrix products.

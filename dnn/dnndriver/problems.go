@@ -21,6 +21,8 @@ type Conv struct {
 	AllowTF32 bool
 	// ConstantW says that W and Bias may be read before the work ahead on the stream has finished.
 	ConstantW bool
+	// FrozenW says that the values at each address given as W never change while the operation lives.
+	FrozenW bool
 }
 
 // ConvProvider offers convolutions.

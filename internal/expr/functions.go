@@ -44,16 +44,12 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
 
-func silu(x float64) float64 { return x * sigmoid(x) }
-
 func siluGrad(dy, x float64) float64 {
 	s := sigmoid(x)
 	return dy * (s * (1 + x*(1-s)))
 }
 
 func normalCDF(x float64) float64 { return 0.5 + 0.5*math.Erf(x*(1/math.Sqrt2)) }
-
-func gelu(x float64) float64 { return x * normalCDF(x) }
 
 func geluGrad(dy, x float64) float64 {
 	return dy * (normalCDF(x) + x*math.Exp(-0.5*x*x)*(1/(math.Sqrt2*math.SqrtPi)))
@@ -66,8 +62,6 @@ const (
 )
 
 func geluGate(x float64) float64 { return sigmoid(x * (geluLinear + geluCubic*x*x)) }
-
-func geluTanh(x float64) float64 { return x * geluGate(x) }
 
 func geluTanhGrad(dy, x float64) float64 {
 	s := geluGate(x)

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // lane is the Go type in which the evaluator holds a value. Few lanes serve all types, which keeps the table short.
@@ -80,6 +81,8 @@ func (l loops) swapped() loops {
 	}
 	return l
 }
+
+func vectorised(f vector.Function) loops { return loops{loop1(f.Apply), each1[float64, float64](f.Of)} }
 
 // float1, scalar2, float3 and predicate take functions of one element.
 func float1(f func(float64) float64) loops {

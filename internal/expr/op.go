@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // Op is an operation on elements.
@@ -163,15 +164,15 @@ var table = [opCount]row{
 	ArgMax:     {name: "ArgMax", arity: 2, accepts: reals},
 	ArgMin:     {name: "ArgMin", arity: 2, accepts: reals},
 
-	Add:  {"Add", 2, numbers, same, binary(add, add, add, add), "U(x) + U(y)"},
-	Sub:  {"Sub", 2, numbers, same, binary(sub, sub, sub, sub), "U(x) - U(y)"},
-	Mul:  {"Mul", 2, numbers, same, binary(mul, mul, mul, mul), "U(x) * U(y)"},
-	Div:  {"Div", 2, numbers, same, binary(div, div, divInt, divInt), "op_div(x, y)"},
+	Add:  {"Add", 2, numbers, same, binary(vector.Add.Apply, add, add, add), "U(x) + U(y)"},
+	Sub:  {"Sub", 2, numbers, same, binary(vector.Sub.Apply, sub, sub, sub), "U(x) - U(y)"},
+	Mul:  {"Mul", 2, numbers, same, binary(vector.Mul.Apply, mul, mul, mul), "U(x) * U(y)"},
+	Div:  {"Div", 2, numbers, same, binary(vector.Div.Apply, div, divInt, divInt), "op_div(x, y)"},
 	Rem:  {"Rem", 2, numbers, same, scalar2(math.Mod, remInt, remInt), "op_rem(x, y)"},
 	Mod:  {"Mod", 2, numbers, same, scalar2(mod, modInt, remInt), "op_mod(x, y)"},
 	Pow:  {"Pow", 2, numbers, same, scalar2(math.Pow, powInt, powInt), "op_pow(x, y)"},
-	Max:  {"Max", 2, reals, same, binary(greatest, greatest, greatest, greatest), "maximum(x, y)"},
-	Min:  {"Min", 2, reals, same, binary(least, least, least, least), "minimum(x, y)"},
+	Max:  {"Max", 2, reals, same, binary(vector.Max.Apply, greatest, greatest, greatest), "maximum(x, y)"},
+	Min:  {"Min", 2, reals, same, binary(vector.Min.Apply, least, least, least), "minimum(x, y)"},
 	Neg:  {"Neg", 1, numbers, same, unary(neg, neg, neg, neg), "-U(x)"},
 	Abs:  {"Abs", 1, numbers, same, unary(abs, abs, abs, duplicate), "op_abs(x)"},
 	Sign: {"Sign", 1, numbers, same, unary(sign, sign, sign, sign), "x > 0 ? T(1) : op_negative(x) ? T(-1) : x"},
@@ -180,15 +181,15 @@ var table = [opCount]row{
 	Ceil:       {"Ceil", 1, floats, same, float1(math.Ceil), "ceil#(x)"},
 	Round:      {"Round", 1, floats, same, float1(math.RoundToEven), "rint#(x)"},
 	Reciprocal: {"Reciprocal", 1, floats, same, unary(reciprocal, reciprocal, nil, nil), "1 / x"},
-	Sqrt:       {"Sqrt", 1, floats, same, unary(sqrt, sqrt, nil, nil), "sqrt#(x)"},
+	Sqrt:       {"Sqrt", 1, floats, same, unary(vector.Sqrt.Apply, sqrt, nil, nil), "sqrt#(x)"},
 	Rsqrt:      {"Rsqrt", 1, floats, same, float1(rsqrt), "rsqrt#(x)"},
-	Exp:        {"Exp", 1, floats, same, float1(math.Exp), "exp#(x)"},
+	Exp:        {"Exp", 1, floats, same, vectorised(vector.Exp), "exp#(x)"},
 	Expm1:      {"Expm1", 1, floats, same, float1(math.Expm1), "expm1#(x)"},
 	Log:        {"Log", 1, floats, same, float1(math.Log), "log#(x)"},
 	Log1p:      {"Log1p", 1, floats, same, float1(math.Log1p), "log1p#(x)"},
 	Sin:        {"Sin", 1, floats, same, float1(math.Sin), "sin#(x)"},
 	Cos:        {"Cos", 1, floats, same, float1(math.Cos), "cos#(x)"},
-	Erf:        {"Erf", 1, floats, same, float1(math.Erf), "erf#(x)"},
+	Erf:        {"Erf", 1, floats, same, vectorised(vector.Erf), "erf#(x)"},
 
 	Equal:        {"Equal", 2, reals, truth, compare(equal, equal, equal, equal), "x == y"},
 	NotEqual:     {"NotEqual", 2, reals, truth, compare(notEqual, notEqual, notEqual, notEqual), "x != y"},
@@ -204,14 +205,14 @@ var table = [opCount]row{
 	Not:          {"Not", 1, bools, same, unary(nil, nil, nil, not), "!x"},
 	Select:       {"Select", 3, anything, same, selects, "x ? y : z"},
 
-	Relu:        {"Relu", 1, numbers, same, unary(relu, relu, relu, relu), "Relu::apply(x)"},
-	Relu6:       {"Relu6", 1, numbers, same, unary(relu6, relu6, relu6, relu6), "Relu6::apply(x)"},
-	Sigmoid:     {"Sigmoid", 1, floats, same, float1(sigmoid), "Sigmoid::apply(x)"},
-	Tanh:        {"Tanh", 1, floats, same, float1(math.Tanh), "tanh#(x)"},
+	Relu:        {"Relu", 1, numbers, same, unary(vector.Relu.Apply, relu, relu, relu), "Relu::apply(x)"},
+	Relu6:       {"Relu6", 1, numbers, same, unary(vector.Relu6.Apply, relu6, relu6, relu6), "Relu6::apply(x)"},
+	Sigmoid:     {"Sigmoid", 1, floats, same, vectorised(vector.Sigmoid), "Sigmoid::apply(x)"},
+	Tanh:        {"Tanh", 1, floats, same, vectorised(vector.Tanh), "tanh#(x)"},
 	Softplus:    {"Softplus", 1, floats, same, float1(softplus), "maximum(x, T(0)) + log1p#(exp#(-fabs#(x)))"},
-	Gelu:        {"Gelu", 1, floats, same, float1(gelu), "x * normal_cdf(x)"},
-	GeluTanh:    {"GeluTanh", 1, floats, same, float1(geluTanh), "x * op_gelu_gate(x)"},
-	Silu:        {"Silu", 1, floats, same, float1(silu), "x * Sigmoid::apply(x)"},
+	Gelu:        {"Gelu", 1, floats, same, vectorised(vector.Gelu), "x * normal_cdf(x)"},
+	GeluTanh:    {"GeluTanh", 1, floats, same, vectorised(vector.GeluTanh), "x * op_gelu_gate(x)"},
+	Silu:        {"Silu", 1, floats, same, vectorised(vector.Silu), "x * Sigmoid::apply(x)"},
 	HardSwish:   {"HardSwish", 1, floats, same, float1(hardSwish), "x * (op_clamp(x + 3, T(0), T(6)) * T(1.0 / 6))"},
 	LeakyRelu:   {"LeakyRelu", 2, numbers, same, binary(leaky, leaky, leaky, leaky), "x > 0 ? U(x) : U(x) * U(y)"},
 	Elu:         {"Elu", 2, floats, same, scalar2(elu, nil, nil), "x > 0 ? x : y * expm1#(x)"},

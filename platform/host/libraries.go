@@ -34,8 +34,9 @@ func (device) GEMM(p blasdriver.GEMM) []driver.Candidate { return offer("gemm", 
 
 // offer returns one candidate, with no workspace, so that planning neither times anything nor fails.
 func offer[P any](operation string, problem P, solve func(P, compute.Args)) []driver.Candidate {
+	packs := new(compute.Packs)
 	return plan.Only(name+"/"+operation, func(call *driver.Call) error {
-		args := compute.Args{Operands: slices.Clone(call.Operands), Scalars: slices.Clone(call.Scalars)}
+		args := compute.Args{Operands: slices.Clone(call.Operands), Scalars: slices.Clone(call.Scalars), Packs: packs}
 		return device{}.Go(call.Stream, operation, func() error {
 			solve(problem, args)
 			return nil

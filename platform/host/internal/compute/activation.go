@@ -4,28 +4,18 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
-// activate works in place. The built-in min and max keep NaN.
+// activations holds all but the identity.
+var activations = map[dnndriver.Activation]vector.Function{
+	dnndriver.Relu: vector.Relu, dnndriver.Relu6: vector.Relu6, dnndriver.Sigmoid: vector.Sigmoid, dnndriver.Tanh: vector.Tanh,
+}
+
+// activate works in place.
 func activate(a dnndriver.Activation, values []float32) {
-	switch a {
-	case dnndriver.Identity:
-	case dnndriver.Relu:
-		for i, v := range values {
-			values[i] = max(v, 0)
-		}
-	case dnndriver.Relu6:
-		for i, v := range values {
-			values[i] = min(max(v, 0), 6)
-		}
-	case dnndriver.Sigmoid:
-		for i, v := range values {
-			values[i] = float32(1 / (1 + math.Exp(-float64(v))))
-		}
-	case dnndriver.Tanh:
-		for i, v := range values {
-			values[i] = float32(math.Tanh(float64(v)))
-		}
+	if f, ok := activations[a]; ok {
+		f.Apply(values, values)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/half"
 	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 type float interface{ float32 | float64 }
@@ -16,16 +17,16 @@ type float interface{ float32 | float64 }
 type array[T float] struct {
 	native []T
 	halves []uint16
-	widen  func([]T, []uint16)
+	gather func(dst []T, stride int, src []uint16, rows []int, n int)
 	narrow func([]uint16, []T)
 }
 
 func floats(dtype executor.DType, p driver.Ptr, n int) *array[float32] {
 	switch dtype {
 	case executor.F16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), widen: half.FromF16s, narrow: half.ToF16s}
+		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherF16, narrow: half.ToF16s}
 	case executor.BF16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), widen: half.FromBF16s, narrow: half.ToBF16s}
+		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherBF16, narrow: half.ToBF16s}
 	}
 	return &array[float32]{native: hostmem.Slice[float32](p, n)}
 }
@@ -34,7 +35,15 @@ func doubles(_ executor.DType, p driver.Ptr, n int) *array[float64] {
 	return &array[float64]{native: hostmem.Slice[float64](p, n)}
 }
 
-func (a *array[T]) isHalf() bool { return a.widen != nil }
+func (a *array[T]) isHalf() bool { return a.gather != nil }
+
+var firstRow = []int{0}
+
+func (a *array[T]) widen(dst []T, src []uint16) {
+	if len(src) > 0 {
+		a.gather(dst, 0, src, firstRow, len(src))
+	}
+}
 
 // load fills dst with the elements from offset on.
 func (a *array[T]) load(dst []T, offset int) {
@@ -84,17 +93,22 @@ func (a *array[T]) round(values []T, b *buffer) {
 type buffer struct{ words []uint64 }
 
 // room returns n elements of undefined value, which last until b is next used.
-func room[T float | uint16](b *buffer, n int) []T {
+func room[T float | uint16 | int | vector.Tap](b *buffer, n int) []T {
 	var element T
 	if words := ceilDiv(n*int(unsafe.Sizeof(element)), 8); words > len(b.words) {
-		// Whole cache lines are allocated aligned. The order of gonum's sums depends on alignment.
+		// Whole cache lines are allocated aligned, so that no vector straddles two.
 		b.words = make([]uint64, ceilDiv(words, 8)*8)
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.words))), n)
 }
 
 // scratch is one worker's buffers.
-type scratch struct{ x, w, y, extra, spare buffer }
+type scratch struct {
+	x, w, y, extra, spare buffer
+	// These hold a product's blocks, and last only while it computes a tile.
+	a, b             buffer
+	aTables, bTables tables
+}
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 

@@ -2,13 +2,11 @@ package compute
 
 import (
 	"math"
-	"slices"
-
-	"gonum.org/v1/gonum/blas"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/internal/hostmem"
 	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // heads is one of attention's operands that hold a vector for each batch, head and position.
@@ -20,8 +18,9 @@ type heads struct {
 
 func (h heads) start(batch, head int) int { return h.Offset + batch*h.Batch + head*h.Head }
 
-func (h heads) read(batch, head int, positions span, b *buffer) matrix[float32] {
-	return h.block(h.start(batch, head), h.Position, positions, span{0, h.size}, b)
+// from views a head's vectors from some position on.
+func (h heads) from(batch, head, first int) view[float32] {
+	return h.strided(h.start(batch, head)+first*h.Position, h.Position)
 }
 
 func (h heads) write(batch, head, first int, m matrix[float32]) {
@@ -30,7 +29,10 @@ func (h heads) write(batch, head, first int, m matrix[float32]) {
 	}
 }
 
-// attender takes serialRows queries at a time, and holds the scores of only those.
+// tileQueries is the number of queries that share the cost of packing keys and values.
+const tileQueries = 96
+
+// attender takes tileQueries queries at a time, and holds the scores of only those.
 type attender struct {
 	dnndriver.Attention
 	q, k, v, y, dy, dq, dk, dv heads
@@ -53,7 +55,7 @@ func Attention(p dnndriver.Attention, args Args) {
 		a.logSumExp = hostmem.Slice[float32](args.Operands[logSumExp], p.Batch*p.Heads*p.Queries)
 	}
 	if !p.Backward {
-		a.each(p.Batch*p.Heads*ceilDiv(p.Queries, serialRows), min(p.Queries, serialRows), a.forward)
+		a.each(p.Batch*p.Heads*ceilDiv(p.Queries, tileQueries), min(p.Queries, tileQueries), a.forward)
 		return
 	}
 	a.dy, a.dq, a.dk, a.dv = open(dy, out, p.ValueSize), open(dq, q, p.KeySize), open(dq, k, p.KeySize), open(dq, v, p.ValueSize)
@@ -82,89 +84,87 @@ func (a *attender) seen(end int) span {
 	return span{0, a.Keys}
 }
 
-func zeroMatrix(b *buffer, rows, columns int) matrix[float32] {
-	m := dense[float32](b, rows, columns)
-	clear(m.data)
-	return m
+// multiply returns, in b, the product of m×k by k×n.
+func multiply(m, n, k int, left, right view[float32], b *buffer, s *scratch) matrix[float32] {
+	sums := roomForSums[float32](b, m, n)
+	product[float32]{m: m, n: n, k: k, a: left, b: right}.into(sums, false, s)
+	return sums
 }
 
-// scores returns a matrix in s.y, and uses s.spare.
-func (a *attender) scores(batch, head, first int, q, k matrix[float32], s *scratch) matrix[float32] {
-	m, strides, scale := zeroMatrix(&s.y, q.rows, k.rows), a.MaskStrides(), float32(a.Scale)
-	multiplyAdd(m, q, k, blas.Trans)
+// scores returns those of some queries for the keys that any of them sees, in s.y. It uses s.spare.
+func (a *attender) scores(batch, head int, queries span, s *scratch) matrix[float32] {
+	q, k := a.q.from(batch, head, queries.start), a.k.from(batch, head/a.group(), 0)
+	m, strides := multiply(queries.len(), a.seen(queries.end).end, a.KeySize, q, k.transposed(), &s.y, s), a.MaskStrides()
 	for i := range m.rows {
-		row := m.row(i)
-		for j := range row {
-			row[j] *= scale
-		}
+		row, query := m.row(i), queries.start+i
+		ending := vector.Ending[float32]{Scale: float32(a.Scale), Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
 		if a.Mask != 0 {
-			mask := a.mask.view(span{0, a.MaskDims[3]}.shift(batch*strides[0]+head*strides[1]+(first+i)*strides[2]), &s.spare)
-			for j := range row {
-				row[j] += mask[j*strides[3]]
+			mask := a.mask.view(span{0, a.MaskDims[3]}.shift(batch*strides[0]+head*strides[1]+query*strides[2]), &s.spare)
+			if len(mask) == 1 {
+				ending.RowBias = mask
+			} else {
+				ending.ColumnBias = mask
 			}
 		}
+		ending.Apply(row, 0, row, 0, 1, len(row))
 		if a.Causal {
-			fill(row[min(max(first+i+a.Diagonal+1, 0), len(row)):], float32(math.Inf(-1)))
+			fill(row[min(max(query+a.Diagonal+1, 0), len(row)):], float32(math.Inf(-1)))
 		}
 	}
 	return m
 }
 
 // exponentiate replaces scores by exp(score - origin). An origin of -∞, that of a row that is all hidden, counts as 0.
-func exponentiate(scores []float32, origin float32) (sum float64) {
+func exponentiate(scores []float32, origin float32) {
 	if math.IsInf(float64(origin), -1) {
 		origin = 0
 	}
-	for j, s := range scores {
-		power := math.Exp(float64(s - origin))
-		scores[j], sum = float32(power), sum+power
-	}
-	return sum
+	vector.Rescale(scores, scores, origin, 1)
+	vector.Exp.Apply(scores, scores)
 }
 
-func (a *attender) forward(job int, long, short *scratch) {
-	tiles := ceilDiv(a.Queries, serialRows)
-	batch, head, queries := job/tiles/a.Heads, job/tiles%a.Heads, piece(job%tiles, serialRows, a.Queries)
-	keys := a.seen(queries.end)
-	weights := a.scores(batch, head, queries.start, a.q.read(batch, head, queries, &short.x), a.k.read(batch, head/a.group(), keys, &long.x), short)
+func (a *attender) forward(job int, _, s *scratch) {
+	tiles := ceilDiv(a.Queries, tileQueries)
+	batch, head, queries := job/tiles/a.Heads, job/tiles%a.Heads, piece(job%tiles, evenly(a.Queries, tileQueries, vector.TileRows), a.Queries)
+	weights := a.scores(batch, head, queries, s)
 	for i := range weights.rows {
 		row := weights.row(i)
-		top := slices.Max(row)
-		sum := exponentiate(row, top)
+		top := vector.Largest(row)
+		exponentiate(row, top)
+		sum := vector.Sum(row, 0)
 		if sum == 0 {
 			top, sum = 0, 1
 		}
-		for j := range row {
-			row[j] *= float32(1 / sum)
-		}
+		vector.Rescale(row, row, 0, float32(1/sum))
 		if a.Statistics {
 			a.logSumExp[job/tiles*a.Queries+queries.start+i] = top + float32(math.Log(sum))
 		}
 	}
-	y := zeroMatrix(&short.x, queries.len(), a.ValueSize)
-	multiplyAdd(y, weights, a.v.read(batch, head/a.group(), keys, &long.x), blas.NoTrans)
-	a.y.write(batch, head, queries.start, y)
+	v := a.v.from(batch, head/a.group(), 0)
+	a.y.write(batch, head, queries.start, multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), v, &s.x, s))
 }
 
 // backward takes all that uses one head of keys, so that no sum depends on the number of processors.
 func (a *attender) backward(job int, long, short *scratch) {
-	batch, keyHead, all := job/a.KeyHeads, job%a.KeyHeads, span{0, a.Keys}
-	k, v := a.k.read(batch, keyHead, all, &long.x), a.v.read(batch, keyHead, all, &long.w)
-	dk, dv := zeroMatrix(&long.y, a.Keys, a.KeySize), zeroMatrix(&long.extra, a.Keys, a.ValueSize)
+	batch, keyHead := job/a.KeyHeads, job%a.KeyHeads
+	k, v := a.k.from(batch, keyHead, 0), a.v.from(batch, keyHead, 0)
+	dk, dv := roomForSums[float32](&long.y, a.Keys, a.KeySize), roomForSums[float32](&long.extra, a.Keys, a.ValueSize)
+	clear(dk.data)
+	clear(dv.data)
 	for head := keyHead * a.group(); head < (keyHead+1)*a.group(); head++ {
-		for queries := range (span{0, a.Queries}).pieces(serialRows) {
-			seen := func(m matrix[float32]) matrix[float32] { return m.block(a.seen(queries.end), span{0, m.columns}) }
-			q, dy := a.q.read(batch, head, queries, &short.x), a.dy.read(batch, head, queries, &short.w)
-			weights := a.scores(batch, head, queries.start, q, seen(k), short)
-			ds := zeroMatrix(&short.extra, weights.rows, weights.columns)
-			multiplyAdd(ds, dy, seen(v), blas.Trans)
-			a.derive(weights, ds, a.y.read(batch, head, queries, &short.spare), dy, a.logSumExp[(batch*a.Heads+head)*a.Queries+queries.start:])
+		for queries := range (span{0, a.Queries}).pieces(tileQueries) {
+			q, y, dy := a.q.from(batch, head, queries.start), a.y.from(batch, head, queries.start), a.dy.from(batch, head, queries.start)
+			weights := a.scores(batch, head, queries, short)
+			rows, keys := weights.rows, weights.columns
+			ds := multiply(rows, keys, a.ValueSize, dy, v.transposed(), &short.extra, short)
+			block := func(v view[float32], b *buffer) matrix[float32] {
+				return v.block(span{0, rows}, span{0, a.ValueSize}, b, &short.aTables)
+			}
+			a.derive(weights, ds, block(y, &short.x), block(dy, &short.w), a.logSumExp[(batch*a.Heads+head)*a.Queries+queries.start:])
 
-			multiplyAdd(seen(dv), flipped(weights, &long.spare), dy, blas.NoTrans)
-			multiplyAdd(seen(dk), flipped(ds, &long.spare), q, blas.NoTrans)
-			dq := zeroMatrix(&short.spare, q.rows, q.columns)
-			multiplyAdd(dq, ds, seen(k), blas.NoTrans)
-			a.dq.write(batch, head, queries.start, dq)
+			product[float32]{m: keys, n: a.ValueSize, k: rows, a: weights.view().transposed(), b: dy}.into(dv, true, short)
+			product[float32]{m: keys, n: a.KeySize, k: rows, a: ds.view().transposed(), b: q}.into(dk, true, short)
+			a.dq.write(batch, head, queries.start, multiply(rows, a.KeySize, keys, ds.view(), k, &short.x, short))
 		}
 	}
 	a.dk.write(batch, keyHead, 0, dk)
@@ -174,24 +174,9 @@ func (a *attender) backward(job int, long, short *scratch) {
 // derive turns scores into weights, and the weights' gradients into those of the dot products.
 func (a *attender) derive(scores, gradients, y, dy matrix[float32], logSumExp []float32) {
 	for i := range scores.rows {
-		mean := 0.0
-		for j, v := range y.row(i) {
-			mean += float64(v) * float64(dy.row(i)[j])
-		}
-		exponentiate(scores.row(i), logSumExp[i])
-		row := gradients.row(i)
-		for j, weight := range scores.row(i) {
-			row[j] = weight * (row[j] - float32(mean)) * float32(a.Scale)
-		}
+		weights, row := scores.row(i), gradients.row(i)
+		exponentiate(weights, logSumExp[i])
+		vector.Rescale(row, row, float32(vector.Dot(y.row(i), dy.row(i))), float32(a.Scale))
+		vector.Mul.Apply(row, row, weights)
 	}
-}
-
-func flipped(m matrix[float32], b *buffer) matrix[float32] {
-	t := dense[float32](b, m.columns, m.rows)
-	for i := range m.rows {
-		for j, v := range m.row(i) {
-			t.data[j*t.stride+i] = v
-		}
-	}
-	return t
 }

@@ -14,6 +14,16 @@ import (
 type Args struct {
 	Operands []driver.Ptr
 	Scalars  []float64
+	// Packs is the same in all calls of one plan.
+	Packs *Packs
+}
+
+// frozenIf returns an operand as one that never changes, if that is so.
+func (a Args) frozenIf(promised bool, operand int) frozen {
+	if !promised {
+		return frozen{}
+	}
+	return frozen{a.Packs, a.Operands[operand]}
 }
 
 const (

@@ -2,7 +2,9 @@ package compute
 
 import (
 	"flag"
+	"fmt"
 	"math"
+	"os"
 	"testing"
 	"unsafe"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 var (
@@ -18,9 +21,19 @@ var (
 	nan, inf   = math.NaN(), math.Inf(1)
 )
 
+// TestMain runs the tests with each instruction set, and the benchmarks with the best.
 func TestMain(m *testing.M) {
+	best := vector.Set()
 	_ = flag.Set("rapid.seed", "1") // Importing rapid defines the flag.
-	m.Run()
+	for set := range vector.EachSet {
+		if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" && set != best {
+			continue
+		}
+		if code := m.Run(); code != 0 {
+			fmt.Println("with the instruction set", set)
+			os.Exit(code)
+		}
+	}
 }
 
 // operand is test data. A nil one is absent.
@@ -52,7 +65,7 @@ func (o *operand) values() []float64 { return sample.Decode(o.dtype, o.data) }
 var pinned []*operand
 
 func argsOf(operands ...*operand) (args Args) {
-	pinned = operands
+	pinned, args.Packs = operands, new(Packs)
 	for _, o := range operands {
 		var p driver.Ptr
 		if o != nil && len(o.data) > 0 {

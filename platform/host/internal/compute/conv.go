@@ -8,6 +8,7 @@ type conv struct {
 	window
 	x, w, residual, y *array[float32]
 	bias              []float32
+	frozenW           frozen
 	// channels and filters are those of one group, and patch is the number of weights in a filter.
 	channels, filters, patch int
 	// inputs and outputs count the pixels of one image.
@@ -29,8 +30,11 @@ func Conv(p dnndriver.Conv, args Args) {
 	c := newConv(p)
 	c.x = floats(p.DType, args.Operands[0], p.Batch*p.InChannels*c.inputs)
 	c.w = floats(p.DType, args.Operands[1], p.OutChannels*c.patch)
-	c.residual = floats(p.DType, args.Operands[3], p.Batch*p.OutChannels*c.outputs)
+	c.frozenW = args.frozenIf(p.FrozenW, 1)
 	c.y = floats(p.DType, args.Operands[4], p.Batch*p.OutChannels*c.outputs)
+	if p.Residual {
+		c.residual = floats(p.DType, args.Operands[3], p.Batch*p.OutChannels*c.outputs)
+	}
 	if p.Bias {
 		c.bias = floats(p.DType, args.Operands[2], p.OutChannels).view(span{0, p.OutChannels}, new(buffer))
 	}
@@ -38,80 +42,42 @@ func Conv(p dnndriver.Conv, args Args) {
 }
 
 func (c *conv) forward() {
-	switch {
-	case c.channels == 1 && c.filters == 1 && c.depthwise():
-	case c.Layout == dnndriver.NHWC:
-		c.channelsLast()
-	default:
-		c.channelsFirst()
+	e := &epilogue[float32]{out: c.y, residual: c.residual, alpha: 1, bias: c.bias, biasByRow: c.Layout == dnndriver.NCHW}
+	e.function, e.activates = activations[c.Activation]
+	if c.channels == 1 && c.filters == 1 && c.depthwise(e) {
+		return
 	}
-}
-
-// pointwise reports whether each output reads just the pixel under it, so that the input is its own patch matrix.
-func (c *conv) pointwise() bool {
-	w, ones, none := &c.Window, dnndriver.Extent{1, 1, 1}, dnndriver.Extent{}
-	return w.Size == ones && w.Stride == ones && w.PadBefore == none && w.PadAfter == none
+	// Taking a few images at a time bounds their padded copy.
+	const mostElements = 1 << 21
+	s := borrowScratch()
+	defer s.release()
+	for images := range (span{0, c.Batch}).pieces(ceilDiv(mostElements, max(c.InChannels*c.inputs, 1))) {
+		if c.Layout == dnndriver.NHWC {
+			c.channelsLast(images, e, &s.x)
+		} else {
+			c.channelsFirst(images, e, &s.x)
+		}
+	}
 }
 
 // channelsLast multiplies, for each group, [pixels of all images, patch] by the transpose of [filters, patch].
-func (c *conv) channelsLast() {
-	patches := c.patchRows
-	if c.pointwise() {
-		patches = stored(c.x, c.channels, c.InChannels)
-	}
-	(&product[float32]{
-		batch: c.Groups, m: c.Batch * c.outputs, n: c.filters, k: c.patch,
-		a: patches, b: stored(c.w, c.filters*c.patch, c.patch), transposed: true, gathersA: true,
-		finish: func(group, pixel int, filters span, values []float32, b *buffer) {
-			filters = filters.shift(group * c.filters)
-			c.finish(values, pixel*c.OutChannels+filters.start, filters, b)
-		},
-	}).run()
+func (c *conv) channelsLast(images span, e *epilogue[float32], b *buffer) {
+	patches, groupStep := c.patches(images, b)
+	starts := func(group int) (a, b int) { return patches.start + group*groupStep, group * c.filters * c.patch }
+	p := product[float32]{images.len() * c.outputs, c.filters, c.patch, patches, c.w.strided(0, c.patch).transposed(), c.frozenW}
+	p.runBatch(c.Groups, starts, func(group int, pixels, filters span, sums matrix[float32], s *scratch) {
+		pixel, filter := images.start*c.outputs+pixels.start, group*c.filters+filters.start
+		e.store(sums, pixel*c.OutChannels+filter, c.OutChannels, filter, &s.extra)
+	})
 }
 
 // channelsFirst multiplies, for each group of each image, [filters, patch] by [patch, pixels].
-func (c *conv) channelsFirst() {
-	patches := c.patchColumns
-	if c.pointwise() {
-		patches = stored(c.x, c.channels*c.inputs, c.inputs)
-	}
-	// Small maps make short rows. Long dot products are then faster, if enough filters share the cost of transposing.
-	transposed := c.outputs <= 256 && c.patch >= 256 && c.filters >= 128
-	if transposed {
-		patches = transposing(patches)
-	}
-	(&product[float32]{
-		batch: c.Batch * c.Groups, m: c.filters, n: c.outputs, k: c.patch,
-		a: func(batch int, filters, taps span, b, _ *buffer) matrix[float32] {
-			return c.w.block(batch%c.Groups*c.filters*c.patch, c.patch, filters, taps, b)
-		},
-		b: patches, transposed: transposed,
-		finish: func(batch, filter int, pixels span, values []float32, b *buffer) {
-			plane := batch*c.filters + filter
-			c.finish(values, plane*c.outputs+pixels.start, span{0, 1}.shift(plane%c.OutChannels), b)
-		},
-	}).run()
-}
-
-// finish completes and stores the outputs from offset on, which cycle through the given filters.
-func (c *conv) finish(values []float32, offset int, filters span, b *buffer) {
-	if c.Bias {
-		addCycling(values, c.bias[filters.start:filters.end])
-	}
-	if c.Residual {
-		addCycling(values, c.residual.view(span{offset, offset + len(values)}, b))
-	}
-	activate(c.Activation, values)
-	c.y.store(offset, values)
-}
-
-func addCycling(values, addends []float32) {
-	if len(addends) == 1 {
-		addend := addends[0]
-		for i := range values {
-			values[i] += addend
-		}
-		return
-	}
-	addPixels(values, addends, 0, len(addends))
+func (c *conv) channelsFirst(images span, e *epilogue[float32], b *buffer) {
+	patches, groupStep := c.patches(images, b)
+	starts := func(i int) (a, b int) { return i % c.Groups * c.filters * c.patch, patches.start + i*groupStep }
+	p := product[float32]{m: c.filters, n: c.outputs, k: c.patch, a: c.w.strided(0, c.patch), b: patches.transposed()}
+	p.runBatch(images.len()*c.Groups, starts, func(i int, filters, pixels span, sums matrix[float32], s *scratch) {
+		plane := images.start*c.OutChannels + i*c.filters + filters.start
+		e.store(sums, plane*c.outputs+pixels.start, c.outputs, plane%c.OutChannels, &s.extra)
+	})
 }

@@ -105,7 +105,7 @@ func TestConvAcrossTiles(t *testing.T) {
 	} {
 		for _, p.Layout = range layouts {
 			for _, p.DType = range floatTypes[:2] {
-				p.Batch = 2
+				p.Batch, p.FrozenW = 2, true
 				t.Run(fmt.Sprint(name, p.Layout, p.DType), func(t *testing.T) { checkConv(t, p) })
 			}
 		}
@@ -135,15 +135,12 @@ func BenchmarkConv(b *testing.B) {
 		{InChannels: 512, OutChannels: 512, Groups: 1, Window: square(7, 3, 1)},
 		{InChannels: 128, OutChannels: 128, Groups: 128, Window: square(56, 3, 1)},
 	} {
-		p.DType, p.Batch, p.Bias, p.Activation = executor.F32, 1, true, dnndriver.Relu
+		p.DType, p.Batch, p.Bias, p.FrozenW, p.Activation = executor.F32, 1, true, true, dnndriver.Relu
 		for _, p.Layout = range layouts {
 			b.Run(fmt.Sprintf("%v/%dx%dx%d", p.Layout, p.InChannels, p.Window.In[2], p.OutChannels), func(b *testing.B) {
 				args := argsOf(convOperands(p)...)
-				for b.Loop() {
-					Conv(p, args)
-				}
 				operations := 2 * p.OutChannels * p.Window.Out.Count() * p.InChannels / p.Groups * p.Window.Size.Count()
-				b.ReportMetric(float64(operations*b.N)/float64(b.Elapsed()), "GFLOP/s")
+				measure(b, operations, func() { Conv(p, args) })
 			})
 		}
 	}

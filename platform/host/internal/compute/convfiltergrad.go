@@ -11,62 +11,37 @@ func ConvFilterGrad(p dnndriver.Conv, args Args) {
 	c.y = floats(p.DType, args.Operands[0], p.Batch*p.OutChannels*c.outputs)
 	c.x = floats(p.DType, args.Operands[1], p.Batch*p.InChannels*c.inputs)
 	c.w = floats(p.DType, args.Operands[2], p.OutChannels*c.patch)
-	grad := &product[float32]{
-		batch: c.Groups, m: c.filters, n: c.patch, k: c.Batch * c.outputs,
-		finish: func(group, filter int, columns span, values []float32, _ *buffer) {
-			c.w.store((group*c.filters+filter)*c.patch+columns.start, values)
-		},
-	}
-	switch {
-	case p.Layout == dnndriver.NCHW:
-		grad.a, grad.b = c.acrossImages(stored(c.y, c.filters*c.outputs, c.outputs)), c.acrossImages(c.patchColumns)
-		grad.transposed = true
-	case c.channels == 1 && c.filters == 1:
-		c.depthwiseFilterGrad()
+	s := borrowScratch()
+	defer s.release()
+	patches, groupStep := c.patches(span{0, c.Batch}, &s.x)
+	dy := c.y.strided(0, c.OutChannels).transposed()
+	if p.Layout == dnndriver.NCHW {
+		dy.rows, dy.columns = every(c.outputs), walk{{c.outputs, 1}, {c.Batch, c.OutChannels * c.outputs}}.simplified()
+	} else if c.channels == 1 && c.filters == 1 {
+		c.depthwiseFilterGrad(patches)
 		return
-	default:
-		grad.a, grad.b = transposing(stored(c.y, c.filters, c.OutChannels)), c.patchRows
 	}
-	grad.run()
-}
-
-// acrossImages lays side by side, for each group, the matrices of all images, which have a column for each output pixel.
-func (c *conv) acrossImages(from source[float32]) source[float32] {
-	return func(group int, rows, pixels span, b, spare *buffer) matrix[float32] {
-		s := borrowScratch()
-		defer s.release()
-		m := dense[float32](b, rows.len(), pixels.len())
-		for image := pixels.start / c.outputs; image*c.outputs < pixels.end; image++ {
-			part := span{0, c.outputs}.shift(image * c.outputs).within(pixels)
-			block := from(image*c.Groups+group, rows, part.shift(-image*c.outputs), &s.x, spare)
-			for r := range m.rows {
-				copy(m.row(r)[part.start-pixels.start:], block.row(r))
-			}
-		}
-		return m
-	}
+	starts := func(group int) (a, b int) { return dy.rows.offset(group * c.filters), patches.start + group*groupStep }
+	e := epilogue[float32]{out: c.w, alpha: 1}
+	product[float32]{m: c.filters, n: c.patch, k: c.Batch * c.outputs, a: dy, b: patches}.runBatch(c.Groups, starts,
+		func(group int, filters, taps span, sums matrix[float32], s *scratch) {
+			e.store(sums, (group*c.filters+filters.start)*c.patch+taps.start, c.patch, 0, &s.extra)
+		})
 }
 
 // depthwiseFilterGrad takes one tap of all channels at a time, since under NHWC those lie together.
-func (c *conv) depthwiseFilterGrad() {
-	ungrouped := c.Conv
-	ungrouped.Groups = 1
-	whole, lanes, pixels := newConv(ungrouped), c.InChannels, c.Batch*c.outputs
-	whole.x = c.x
-	parallel.For(c.patch, ceilDiv(elementGrain, pixels*lanes), func(start, end int) {
+func (c *conv) depthwiseFilterGrad(patches view[float32]) {
+	lanes, pixels := c.InChannels, c.Batch*c.outputs
+	parallel.For(c.patch, ceilDiv(elementGrain, max(pixels*lanes, 1)), func(start, end int) {
 		s := borrowScratch()
 		defer s.release()
 		for tap := start; tap < end; tap++ {
 			sums := room[float64](&s.w, lanes)
 			clear(sums)
-			for part := range (span{0, pixels}).pieces(ceilDiv(pieceSize, lanes)) {
-				x := whole.patchRows(0, part, span{0, lanes}.shift(tap*lanes), &s.x, nil)
-				dy := c.y.block(0, lanes, part, span{0, lanes}, &s.y)
-				for r := range x.rows {
-					gradients := dy.row(r)
-					for i, v := range x.row(r) {
-						sums[i] += float64(v * gradients[i])
-					}
+			for pixel := range pixels {
+				x := patches.data.view(span{0, lanes}.shift(patches.start+patches.rows.offset(pixel)+patches.columns.offset(tap)), &s.x)
+				for i, gradient := range c.y.view(span{0, lanes}.shift(pixel*lanes), &s.y) {
+					sums[i] += float64(x[i] * gradient)
 				}
 			}
 			one := room[float32](&s.extra, 1)

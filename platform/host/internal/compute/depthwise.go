@@ -1,40 +1,36 @@
 package compute
 
-import "github.com/streamexec/streamexec/dnn/dnndriver"
+import (
+	"math"
+
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/internal/vector"
+)
 
 // depthwise convolves each channel with its own filter, straight from the input. It skips the padding, which is right
 // only for finite weights, and so declines others.
-func (c *conv) depthwise() (done bool) {
+func (c *conv) depthwise(e *epilogue[float32]) (done bool) {
 	scratch := borrowScratch()
 	defer scratch.release()
-	weights := c.w.view(span{0, c.OutChannels * c.patch}, &scratch.w)
-	if !finite(weights) {
+	s := newSlider(c.Window, c.Layout, c.Batch, c.InChannels, c.x)
+	s.fold, s.weights = vector.Scaled, c.w.view(span{0, c.OutChannels * c.patch}, &scratch.w)
+	if !finite(s.weights) {
 		return false
 	}
-	s := newSlider(c.Window, c.Layout, c.Batch, c.InChannels, c.x)
-	if c.Layout == dnndriver.NCHW {
-		s.combine = func(sums, x []float32, step, plane, tap int) {
-			weight := weights[plane%c.OutChannels*c.patch+tap]
-			for i := range sums {
-				sums[i] += weight * x[i*step]
-			}
-		}
-	} else {
-		byTap := transposing(stored(c.w, 0, c.patch))(0, span{0, c.patch}, span{0, c.OutChannels}, &scratch.x, &scratch.spare)
-		s.combine = func(sums, x []float32, step, _, tap int) { addWeightedPixels(sums, x, byTap.row(tap), step) }
+	if s.lanes > 1 {
+		byTap := c.w.strided(0, c.patch).transposed()
+		s.fold, s.weights = vector.Weighted, byTap.block(span{0, c.patch}, span{0, c.OutChannels}, &scratch.x, &scratch.bTables).data
 	}
 	s.finish = func(at segment, sums []float32, b *buffer) {
-		c.finish(sums, at.offset, span{0, s.lanes}.shift(at.plane*s.lanes%c.OutChannels), b)
+		m := matrix[float32]{sums, at.pixels.len(), s.lanes, s.lanes}
+		if c.Layout == dnndriver.NCHW {
+			m = matrix[float32]{sums, 1, len(sums), len(sums)}
+		}
+		e.store(m, at.offset, m.stride, at.plane*s.lanes%c.OutChannels, b)
 	}
 	s.run()
 	return true
 }
 
-func addWeightedPixels(sums, x, weights []float32, step int) {
-	for i, at := 0, 0; i < len(sums); i, at = i+len(weights), at+step {
-		pixel, in := sums[i:][:len(weights)], x[at:][:len(weights)]
-		for j, weight := range weights {
-			pixel[j] += weight * in[j]
-		}
-	}
-}
+// finite may also say no to values whose sum overflows.
+func finite(values []float32) bool { return math.Abs(vector.Sum(values, 0)) <= math.MaxFloat64 }

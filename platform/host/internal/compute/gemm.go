@@ -1,11 +1,10 @@
 package compute
 
 import (
-	"math"
-
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // GEMM multiplies matrices, and applies the epilogue to each tile before it leaves the cache.
@@ -23,98 +22,38 @@ func GEMM(p blasdriver.GEMM, args Args) {
 }
 
 func gemm[T float](p blasdriver.GEMM, args Args, open func(executor.DType, driver.Ptr, int) *array[T]) {
-	var spans [3]int
-	spans[0], spans[1], spans[2] = p.Spans()
-	// operand reads A or B as it is stored, or with flip, its transpose.
-	operand := func(slot, leading int, flip bool) source[T] {
-		data := open(p.DType, args.Operands[slot], spans[slot])
-		read := func(batch int, rows, columns span, b, _ *buffer) matrix[T] {
-			var starts [2]int
-			starts[0], starts[1], _ = p.Offsets(batch)
-			return data.block(starts[slot], leading, rows, columns, b)
-		}
-		if flip {
-			return transposing(read)
-		}
-		return read
+	spanA, spanB, spanC := p.Spans()
+	a, b := open(p.DType, args.Operands[0], spanA).strided(0, p.LeadingA), open(p.DType, args.Operands[1], spanB).strided(0, p.LeadingB)
+	if p.TransposeA {
+		a = a.transposed()
 	}
-	// Scaling the rows of B pays only if they fill some vectors.
-	const shortRow = 16
-	transposed := p.TransposeB || (p.N < shortRow && p.K > p.N && p.M > 1)
-	c, bias := open(p.DType, args.Operands[2], spans[2]), open(p.DType, args.Operands[3], p.N)
-	residual, alpha, beta := open(p.DType, args.Operands[4], spans[2]), T(args.Scalars[0]), T(args.Scalars[2])
-	if alpha == 0 {
+	if p.TransposeB {
+		b = b.transposed()
+	}
+	e := epilogue[T]{out: open(p.DType, args.Operands[2], spanC), alpha: T(args.Scalars[0]), beta: T(args.Scalars[2])}
+	e.function, e.activates = productActivations[p.Activation]
+	if p.Bias {
+		e.bias = open(p.DType, args.Operands[3], p.N).view(span{0, p.N}, new(buffer))
+	}
+	if p.Residual {
+		e.residual = open(p.DType, args.Operands[4], spanC)
+	}
+	if e.alpha == 0 {
 		p.K = 0
 	}
-	(&product[T]{
-		batch: p.Products(), m: p.M, n: p.N, k: p.K,
-		a: operand(0, p.LeadingA, p.TransposeA), b: operand(1, p.LeadingB, transposed != p.TransposeB), transposed: transposed,
-		finish: func(batch, row int, columns span, values []T, b *buffer) {
-			_, _, start := p.Offsets(batch)
-			at := columns.shift(start + row*p.LeadingC)
-			for i := range values {
-				values[i] *= alpha
-			}
-			if beta != 0 {
-				addScaled(values, beta, c.view(at, b))
-			}
-			if p.Bias {
-				addScaled(values, 1, bias.view(columns, b))
-			}
-			if p.Residual {
-				addScaled(values, 1, residual.view(at, b))
-			}
-			activateProduct(p.Activation, values)
-			c.store(at.start, values)
-		},
-	}).run()
+	starts := func(i int) (a, b int) {
+		a, b, _ = p.Offsets(i)
+		return a, b
+	}
+	product[T]{p.M, p.N, p.K, a, b, args.frozenIf(p.FrozenB, 1)}.runBatch(p.Products(), starts,
+		func(i int, rows, columns span, sums matrix[T], s *scratch) {
+			_, _, start := p.Offsets(i)
+			e.store(sums, start+rows.start*p.LeadingC+columns.start, p.LeadingC, columns.start, &s.extra)
+		})
 }
 
-func addScaled[T number](dst []T, factor T, src []T) {
-	for i, v := range src {
-		dst[i] += factor * v
-	}
-}
-
-func logistic(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-// productActivations holds all but the identity. The built-in min and max keep NaN.
-var productActivations = map[blasdriver.Activation]func(float64) float64{
-	blasdriver.Relu:     func(x float64) float64 { return max(x, 0) },
-	blasdriver.Relu6:    func(x float64) float64 { return min(max(x, 0), 6) },
-	blasdriver.Sigmoid:  logistic,
-	blasdriver.Tanh:     math.Tanh,
-	blasdriver.Gelu:     func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
-	blasdriver.GeluTanh: func(x float64) float64 { return x * logistic(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
-	blasdriver.Silu:     func(x float64) float64 { return x * logistic(x) },
-}
-
-func activateProduct[T float](a blasdriver.Activation, values []T) {
-	if a == blasdriver.Identity {
-		return
-	}
-	f := productActivations[a]
-	for i, v := range values {
-		values[i] = T(f(float64(v)))
-	}
-}
-
-// stored reads matrices that are step elements apart, and whose rows are stride apart.
-func stored[T float](data *array[T], step, stride int) source[T] {
-	return func(batch int, rows, columns span, b, _ *buffer) matrix[T] {
-		return data.block(batch*step, stride, rows, columns, b)
-	}
-}
-
-func transposing[T float](from source[T]) source[T] {
-	return func(batch int, rows, columns span, b, spare *buffer) matrix[T] {
-		src := from(batch, columns, rows, spare, b)
-		dst := dense[T](b, rows.len(), columns.len())
-		for j := range src.rows {
-			for i, v := range src.row(j) {
-				dst.data[i*dst.stride+j] = v
-			}
-		}
-		return dst
-	}
+// productActivations holds all but the identity.
+var productActivations = map[blasdriver.Activation]vector.Function{
+	blasdriver.Relu: vector.Relu, blasdriver.Relu6: vector.Relu6, blasdriver.Sigmoid: vector.Sigmoid, blasdriver.Tanh: vector.Tanh,
+	blasdriver.Gelu: vector.Gelu, blasdriver.GeluTanh: vector.GeluTanh, blasdriver.Silu: vector.Silu,
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // rowNorm is a layer or group normalisation. Rows take turns through groups sets of width parameters,
@@ -66,17 +67,31 @@ func (n rowNorm) channels(row int, yield func(i, channel int)) {
 }
 
 func (n rowNorm) statistics(values []float32) (mean, inverse float32) {
-	var sum, squares float64
+	count := float64(n.count)
 	if n.centred {
-		for _, v := range values {
-			sum += float64(v)
+		// The second sum, of small terms, corrects the rounding of the first.
+		mean = float32(vector.Sum(values, 0) / count)
+		if correction := vector.Sum(values, mean) / count; !math.IsNaN(correction) {
+			mean += float32(correction)
 		}
 	}
-	centre := sum / float64(n.count)
-	for _, v := range values {
-		squares += (float64(v) - centre) * (float64(v) - centre)
+	return mean, float32(1 / math.Sqrt(vector.Squares(values, mean)/count+n.Epsilon))
+}
+
+// transform scales and shifts a normalised row by its channels' parameters.
+func (n rowNorm) transform(row int, values, scale, offset []float32) {
+	first := row % n.groups * n.width
+	for i := 0; n.repeat == 1 && i < len(values); i += n.width {
+		part := values[i : i+n.width]
+		vector.Mul.Apply(part, part, scale[first:])
+		vector.Add.Apply(part, part, offset[first:])
 	}
-	return float32(centre), float32(1 / math.Sqrt(squares/float64(n.count)+n.Epsilon))
+	for c := 0; n.repeat > 1 && c < n.width; c++ {
+		part := values[c*n.repeat:][:n.repeat]
+		vector.Ending[float32]{
+			Scale: scale[first+c], RowBias: offset[first+c:], Low: float32(math.Inf(-1)), High: float32(math.Inf(1)),
+		}.Apply(part, 0, part, 0, 1, len(part))
+	}
 }
 
 func (n rowNorm) forward(operands []driver.Ptr, residual, sum *array[float32]) {
@@ -85,9 +100,7 @@ func (n rowNorm) forward(operands []driver.Ptr, residual, sum *array[float32]) {
 	n.each(func(row int, s *scratch) {
 		values := n.read(x, row, &s.x)
 		if residual != nil {
-			for i, v := range n.read(residual, row, &s.y) {
-				values[i] += v
-			}
+			vector.Add.Apply(values, values, n.read(residual, row, &s.y))
 		}
 		if sum != nil {
 			sum.round(values, &s.y)
@@ -99,7 +112,8 @@ func (n rowNorm) forward(operands []driver.Ptr, residual, sum *array[float32]) {
 				hostmem.Slice[float32](p, n.rows)[row] = v
 			}
 		}
-		n.channels(row, func(i, c int) { values[i] = (values[i]-mean)*inverse*scale[c] + offset[c] })
+		vector.Rescale(values, values, mean, inverse)
+		n.transform(row, values, scale, offset)
 		n.write(y, row, values)
 	})
 }

@@ -2,166 +2,169 @@ package compute
 
 import (
 	"runtime"
-	"slices"
-
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 const (
-	// gonum multiplies a result of up to serialRows × serialColumns on the calling goroutine.
-	serialRows, serialColumns = 64, 192
+	// A block of B, blockDepth × blockColumns, stays in the second-level cache while the rows of A pass it.
+	blockDepth, blockColumns = 256, 128
+	// With few rows, B is read once, and so should be read along its rows, only as many as the processor prefetches.
+	streamDepth, streamColumns = 16, 2048
 	// productGrain is the number of multiplications that pays for another goroutine.
-	productGrain = 1 << 20
+	productGrain = 1 << 18
 )
 
-// matrix is row-major.
-type matrix[T float] struct {
-	data                  []T
-	rows, columns, stride int
-}
-
-func dense[T float](b *buffer, rows, columns int) matrix[T] {
-	return matrix[T]{room[T](b, rows*columns), rows, columns, columns}
-}
-
-func (m matrix[T]) row(i int) []T { return m.data[i*m.stride:][:m.columns] }
-
-func (m matrix[T]) block(rows, columns span) matrix[T] {
-	return matrix[T]{m.data[rows.start*m.stride+columns.start:], rows.len(), columns.len(), m.stride}
-}
-
-// block returns part of the matrix that starts at offset, in place if it can and otherwise in b.
-func (a *array[T]) block(offset, stride int, rows, columns span, b *buffer) matrix[T] {
-	offset += rows.start*stride + columns.start
-	if !a.isHalf() {
-		return matrix[T]{a.native[offset:], rows.len(), columns.len(), stride}
-	}
-	m := dense[T](b, rows.len(), columns.len())
-	for i := range m.rows {
-		a.load(m.row(i), offset+i*stride)
-	}
-	return m
-}
-
-// source returns a block of one of a batch of matrices. It may build the block in b, and use spare on the way.
-type source[T float] func(batch int, rows, columns span, b, spare *buffer) matrix[T]
-
-// product is a batch of matrix products, m×k times k×n, whose operands and results need exist only a tile at a time.
+// product multiplies m×k by k×n. It reads A where it lies, and packs B a block at a time.
 type product[T float] struct {
-	batch, m, n, k int
-	a, b           source[T]
-	// transposed says that b gives blocks of the n×k transpose, so that each result is a dot product of two rows.
-	// Otherwise a row of results is a sum of scaled rows of b.
-	transposed bool
-	// gathersA says that a's blocks cost more to build than b's.
-	gathersA bool
-	// finish consumes one row of a finished tile, and may change it.
-	finish func(batch, row int, columns span, values []T, b *buffer)
+	m, n, k int
+	a, b    view[T]
+	frozenB frozen
 }
 
-func (p *product[T]) run() {
-	rows, columns, depth := p.tileSize()
-	down, across := ceilDiv(p.m, rows), ceilDiv(p.n, columns)
-	parallel.For(p.batch*down*across, ceilDiv(productGrain, rows*columns*(p.k+8)), func(start, end int) {
-		s := borrowScratch()
+// dots reports whether each result is best found on its own, from a row of A and a column of B that are both contiguous.
+func (p *product[T]) dots() bool {
+	_, single := any(T(0)).(float32)
+	return single && min(p.m, p.n) < 4 && p.k >= 32 && p.a.columns == every(1) && p.b.rows == every(1)
+}
+
+// streams reports whether B is row-major, and each of its elements is loaded only once.
+func (p *product[T]) streams() bool {
+	return p.m <= vector.TileRows && p.b.columns == every(1) && p.b.rows[0].count == 0
+}
+
+// runBatch computes a batch of such products on all processors. starts gives where each one's operands start,
+// and finish consumes a tile of sums, which it may change.
+func (p product[T]) runBatch(batch int, starts func(i int) (a, b int), finish func(i int, rows, columns span, sums matrix[T], s *scratch)) {
+	if batch == 0 || p.m == 0 || p.n == 0 {
+		return
+	}
+	height, width := p.tileSize(batch)
+	down, across := ceilDiv(p.m, height), ceilDiv(p.n, width)
+	parallel.For(batch*down*across, ceilDiv(productGrain, max(height, vector.TileRows)*width*(p.k+8)), func(start, end int) {
+		s, p := borrowScratch(), p
 		defer s.release()
-		for i := start; i < end; i++ {
-			p.tile(i/across/down, piece(i/across%down, rows, p.m), piece(i%across, columns, p.n), depth, s)
+		for t := start; t < end; t++ {
+			i, rows, columns := t/down/across, piece(t%down, height, p.m), piece(t/down%across, width, p.n)
+			p.a.start, p.b.start = starts(i)
+			sums := roomForSums[T](&s.y, rows.len(), columns.len())
+			p.tile(sums, rows, columns, false, s)
+			finish(i, rows, columns, sums, s)
 		}
 	})
 }
 
-// tileSize keeps a tile and its operands in the second-level cache, and makes gonum's inner loop long.
-func (p *product[T]) tileSize() (rows, columns, depth int) {
-	rows, columns, depth = 256, serialColumns, 128
-	if p.transposed {
-		depth = 640
+// tileSize gives each processor several tiles. No sum depends on it.
+func (p *product[T]) tileSize(batch int) (height, width int) {
+	const packingRows, packedRows = 384, 96
+	panel := vector.PanelWidth[T]()
+	height, width = packingRows, blockColumns
+	switch {
+	case p.streams():
+		width = streamColumns
+	case p.frozenB.packs != nil:
+		height = packedRows
 	}
-	// Each extra piece of one operand means building the other's blocks again, so the cheap one is cut finer.
-	divisible := &rows
-	if p.gathersA {
-		rows, divisible = serialRows, &columns
+	processors := runtime.GOMAXPROCS(0)
+	uneven := func() bool {
+		tiles := batch * ceilDiv(p.m, height) * ceilDiv(p.n, width)
+		return tiles%processors != 0 && tiles < 4*processors
 	}
-	tiles := func() int { return p.batch * ceilDiv(p.m, rows) * ceilDiv(p.n, columns) }
-	for *divisible > 32 && tiles() < 2*runtime.GOMAXPROCS(0) && p.m*p.n*p.k > productGrain {
-		*divisible /= 2
-	}
-	return evenly(p.m, rows), evenly(p.n, columns), evenly(max(p.k, 1), depth)
-}
-
-// evenly returns a size that cuts n into as few pieces as most does, with no runt, in whole vectors.
-func evenly(n, most int) int {
-	return min(ceilDiv(ceilDiv(n, ceilDiv(n, most)), 16)*16, n)
-}
-
-func (p *product[T]) tile(batch int, rows, columns span, depth int, s *scratch) {
-	c := dense[T](&s.y, rows.len(), columns.len())
-	clear(c.data)
-	for inner := range (span{0, p.k}).pieces(depth) {
-		a := p.a(batch, rows, inner, &s.x, &s.spare)
-		if p.transposed {
-			multiplyAdd(c, a, p.b(batch, columns, inner, &s.w, &s.spare), blas.Trans)
-			continue
-		}
-		b := p.b(batch, inner, columns, &s.w, &s.spare)
-		multiplyAdd(c, a, b, blas.NoTrans)
-		addSkipped(c, a, b)
-	}
-	for i := range c.rows {
-		p.finish(batch, rows.start+i, columns, c.row(i), &s.extra)
-	}
-}
-
-func multiplyAdd[T float](c, a, b matrix[T], transpose blas.Transpose) {
-	for rows := range (span{0, c.rows}).pieces(serialRows) {
-		a, c := a.block(rows, span{0, a.columns}), c.block(rows, span{0, c.columns})
-		switch data := any(c.data).(type) {
-		case []float32:
-			gonum.Implementation{}.Sgemm(blas.NoTrans, transpose, c.rows, c.columns, a.columns,
-				1, any(a.data).([]float32), a.stride, any(b.data).([]float32), b.stride, 1, data, c.stride)
-		case []float64:
-			gonum.Implementation{}.Dgemm(blas.NoTrans, transpose, c.rows, c.columns, a.columns,
-				1, any(a.data).([]float64), a.stride, any(b.data).([]float64), b.stride, 1, data, c.stride)
+	// Each further row of tiles packs B again, so columns are cut first.
+	for uneven() && p.m*p.n*max(p.k, 8) > productGrain/vector.TileRows {
+		if width > max(panel, blockColumns/2) {
+			width /= 2
+		} else if height > 4*vector.TileRows {
+			height /= 2
+		} else {
+			break
 		}
 	}
+	return evenly(p.m, height, vector.TileRows), evenly(p.n, width, panel)
 }
 
-// addSkipped adds the products that gonum leaves out when it scales rows: zero times NaN or infinity, which is NaN.
-func addSkipped[T float](c, a, b matrix[T]) {
-	if !a.hasZero() {
+// evenly returns a multiple of unit that cuts n into as few pieces as most does, with no runt.
+func evenly(n, most, unit int) int { return ceilDiv(ceilDiv(n, ceilDiv(n, most)), unit) * unit }
+
+// roomForSums pads each row to whole panels, which the kernels fill.
+func roomForSums[T float](b *buffer, rows, columns int) matrix[T] {
+	width := vector.PanelWidth[T]()
+	m := dense[T](b, rows, ceilDiv(columns, width)*width)
+	m.columns = columns
+	return m
+}
+
+// into computes the whole product on this goroutine, in a matrix from roomForSums. With adds, it adds to what is there.
+func (p product[T]) into(sums matrix[T], adds bool, s *scratch) {
+	for columns := range (span{0, p.n}).pieces(blockColumns) {
+		p.tile(matrix[T]{sums.data[columns.start:], p.m, columns.len(), sums.stride}, span{0, p.m}, columns, adds, s)
+	}
+}
+
+// tile computes some rows and columns, which start at a panel.
+func (p *product[T]) tile(sums matrix[T], rows, columns span, adds bool, s *scratch) {
+	if !adds && (p.k == 0 || p.dots()) {
+		for i := range sums.rows {
+			clear(sums.row(i))
+		}
+	}
+	if p.k == 0 {
 		return
 	}
-	for l := range b.rows {
-		if finite(b.row(l)) {
-			continue
+	if p.dots() {
+		addDots(any(sums).(matrix[float32]), any(*p).(product[float32]), rows, columns, s)
+		return
+	}
+	depth := evenly(p.k, blockDepth, 8)
+	if p.streams() {
+		depth = streamDepth
+	}
+	for inner := range (span{0, p.k}).pieces(depth) {
+		a, rowOffsets, innerOffsets := p.blockOfA(rows, inner, s)
+		for done := 0; done < columns.len(); {
+			b, n := p.blockOfB(inner, span{columns.start + done, columns.end}, s)
+			vector.Multiply(sums.data[done:], sums.stride, a, rowOffsets, innerOffsets, b, n, adds || inner.start > 0)
+			done += n
 		}
-		for i := range a.rows {
-			if zero := a.row(i)[l]; zero == 0 {
-				for j, v := range b.row(l) {
-					c.row(i)[j] += zero * v
-				}
+	}
+}
+
+func (p *product[T]) blockOfA(rows, inner span, s *scratch) (data []T, rowOffsets, innerOffsets []int) {
+	a, t := &p.a, &s.aTables
+	if !a.data.isHalf() {
+		return a.data.native[a.start:], a.rows.offsets(rows, &t.rows), a.columns.offsets(inner, &t.columns)
+	}
+	m := a.block(rows, inner, &s.a, t)
+	down, across := every(m.stride), every(1)
+	return m.data, down.offsets(span{0, m.rows}, &t.rows), across.offsets(span{0, m.columns}, &t.columns)
+}
+
+// blockOfB returns the first n of some columns.
+func (p *product[T]) blockOfB(inner, columns span, s *scratch) (_ vector.Panels[T], n int) {
+	b, width := &p.b, vector.PanelWidth[T]()
+	switch {
+	case p.streams() && !b.data.isHalf() && columns.len() >= width:
+		stride := b.rows[0].step
+		return vector.Panels[T]{Data: b.data.native[b.start+inner.start*stride+columns.start:], Stride: stride, Step: width},
+			columns.len() / width * width
+	case !p.streams() && p.frozenB.packs != nil:
+		all := packOnce(p.frozenB, b, p.k, p.n)
+		all.Data = all.Data[columns.start/width*all.Step+inner.start*all.Stride:]
+		return all, columns.len()
+	}
+	return b.pack(inner, columns, &s.b, &s.bTables), columns.len()
+}
+
+func addDots(sums matrix[float32], p product[float32], rows, columns span, s *scratch) {
+	const depth = 2 * pieceSize
+	for inner := range (span{0, p.k}).pieces(depth) {
+		starts := p.b.columns.offsets(columns, &s.bTables.columns)
+		for i := range sums.rows {
+			a, row := p.a.data.view(inner.shift(p.a.start+p.a.rows.offset(rows.start+i)), &s.a), sums.row(i)
+			for j, start := range starts {
+				row[j] += float32(vector.Dot(a, p.b.data.view(inner.shift(p.b.start+start), &s.b)))
 			}
 		}
 	}
-}
-
-func (m matrix[T]) hasZero() bool {
-	for i := range m.rows {
-		if slices.Contains(m.row(i), 0) {
-			return true
-		}
-	}
-	return false
-}
-
-func finite[T float](values []T) bool {
-	for _, v := range values {
-		if v*0 != 0 {
-			return false
-		}
-	}
-	return true
 }

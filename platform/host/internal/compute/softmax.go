@@ -4,61 +4,49 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // Softmax normalises exponentials along an axis.
 func Softmax(p dnndriver.Softmax, args Args) {
-	const cacheLine, expCost = 16, 8
+	const cacheLine, expCost = 16, 4
 	outer, count, inner := p.Channels.Outer, p.Channels.Count, p.Channels.Inner
 	x, y := floats(p.DType, args.Operands[0], outer*count*inner), floats(p.DType, args.Operands[1], outer*count*inner)
 	width := min(max(pieceSize/count, cacheLine), inner)
 	across := ceilDiv(inner, width)
-	parallel.For(outer*across, ceilDiv(elementGrain, count*width*expCost), func(start, end int) {
-		s := borrowScratch()
-		defer s.release()
-		for i := start; i < end; i++ {
-			lanes := piece(i%across, width, inner)
-			tile, offset := dense[float32](&s.x, count, lanes.len()), i/across*count*inner+lanes.start
-			rows := tile
-			if across == 1 { // The rows lie end to end, and so move as one.
-				rows = matrix[float32]{data: tile.data, rows: 1, columns: len(tile.data)}
-			}
-			for r := range rows.rows {
-				x.load(rows.row(r), offset+r*inner)
-			}
-			for lane := range tile.columns {
-				softmax(tile.data[lane:], tile.stride, p.Log)
-			}
-			for r := range rows.rows {
-				y.store(offset+r*inner, rows.row(r))
-			}
+	withScratch(outer*across, ceilDiv(elementGrain, count*width*expCost), func(i int, s *scratch) {
+		lanes := piece(i%across, width, inner)
+		offset := i/across*count*inner + lanes.start
+		if inner == 1 {
+			at := span{offset, offset + count}
+			results := y.target(at, &s.y)
+			softmax(results, x.view(at, &s.x), p.Log, &s.extra)
+			y.store(offset, results)
+			return
+		}
+		// A tile is transposed, so that the axis lies along its rows, and then transposed back.
+		source := x.strided(offset, inner).transposed()
+		tile := source.block(span{0, lanes.len()}, span{0, count}, &s.x, &s.aTables)
+		for lane := range tile.rows {
+			softmax(tile.row(lane), tile.row(lane), p.Log, &s.extra)
+		}
+		source = tile.view().transposed()
+		tile = source.block(span{0, count}, span{0, lanes.len()}, &s.y, &s.aTables)
+		for r := range count {
+			y.store(offset+r*inner, tile.row(r))
 		}
 	})
 }
 
-// softmax works in place on every stride'th value.
-func softmax(values []float32, stride int, logarithm bool) {
-	largest := values[0]
-	for i := stride; i < len(values); i += stride {
-		largest = max(largest, values[i])
+// softmax writes to y, which may be x.
+func softmax(y, x []float32, logarithm bool, b *buffer) {
+	vector.Rescale(y, x, vector.Largest(x), 1)
+	if !logarithm {
+		vector.Exp.Apply(y, y)
+		vector.Rescale(y, y, 0, float32(1/vector.Sum(y, 0)))
+		return
 	}
-	sum := 0.0
-	for i := 0; i < len(values); i += stride {
-		shifted := float64(values[i]) - float64(largest)
-		exp := math.Exp(shifted)
-		sum += exp
-		if logarithm {
-			values[i] = float32(shifted)
-		} else {
-			values[i] = float32(exp)
-		}
-	}
-	factor, addend := 1/sum, 0.0
-	if logarithm {
-		factor, addend = 1, -math.Log(sum)
-	}
-	for i := 0; i < len(values); i += stride {
-		values[i] = float32(float64(values[i])*factor + addend)
-	}
+	powers := room[float32](b, len(y))
+	vector.Exp.Apply(powers, y)
+	vector.Rescale(y, y, float32(math.Log(vector.Sum(powers, 0))), 1)
 }

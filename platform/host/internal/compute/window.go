@@ -3,6 +3,7 @@ package compute
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/vector"
 )
 
 // axis is a window along one spatial axis.
@@ -55,9 +56,9 @@ type slider struct {
 	window
 	planes, lanes int
 	x             *array[float32]
-	initial       float32
-	// combine folds into each pixel of sums what one of its taps reads. Those pixels are step elements apart in x.
-	combine func(sums, x []float32, step, plane, tap int)
+	fold          vector.Fold
+	// weights is [taps, lanes], or if there is one lane, [channels, taps].
+	weights []float32
 	// finish consumes a finished part of a line.
 	finish func(at segment, sums []float32, b *buffer)
 }
@@ -101,23 +102,68 @@ func (s *slider) run() {
 }
 
 func (s *slider) reduce(at segment, scratch *scratch) {
+	w := &s.width
+	x, lines := s.lines(at, scratch)
+	weights, taps := s.weights, s.depth.size*s.height.size*w.size
+	if s.fold == vector.Scaled {
+		weights = weights[at.plane*taps%len(weights):]
+	}
 	sums := room[float32](&scratch.y, at.pixels.len()*s.lanes)
-	fill(sums, s.initial)
-	w, first, last := &s.width, at.pixels.start, at.pixels.end-1
-	read := span{w.input(first, 0), w.input(last, w.size-1) + 1}.within(span{0, w.in})
-	deep, high, wide := s.depth.taps(at.d), s.height.taps(at.h), span{w.taps(last).start, w.taps(first).end}
+	inner := w.readers(w.readers(at.pixels, 0), w.size-1)
+	for pixels := (span{at.pixels.start, at.pixels.start}); pixels.end < at.pixels.end; {
+		// Away from the edges, all pixels have the same taps.
+		if pixels = (span{pixels.end, pixels.end + 1}); pixels.start == inner.start {
+			pixels.end = max(pixels.end, inner.end)
+		}
+		wide := w.taps(pixels.start)
+		taps := room[vector.Tap](&scratch.w, len(lines)*wide.len())[:0]
+		for _, line := range lines {
+			for k := wide.start; k < wide.end; k++ {
+				taps = append(taps, vector.Tap{X: line.X + w.input(pixels.start, k)*s.lanes, W: (line.W + k) * s.lanes})
+			}
+		}
+		s.slide(sums[(pixels.start-at.pixels.start)*s.lanes:][:pixels.len()*s.lanes], x, weights, taps, &scratch.extra)
+	}
+	s.finish(at, sums, &scratch.extra)
+}
+
+// lines returns the input lines that a segment reads: where in x each would start, and the number of its first tap.
+func (s *slider) lines(at segment, scratch *scratch) (x []float32, lines []vector.Tap) {
+	w, deep, high := &s.width, s.depth.taps(at.d), s.height.taps(at.h)
+	read := span{w.input(at.pixels.start, 0), w.input(at.pixels.end-1, w.size-1) + 1}.within(span{0, w.in})
+	size := read.len() * s.lanes
+	x, lines = s.x.native, room[vector.Tap](&scratch.spare, deep.len()*high.len())[:0]
+	if s.x.isHalf() {
+		x = room[float32](&scratch.x, cap(lines)*size)
+	}
 	for i := deep.start; i < deep.end; i++ {
 		for j := high.start; j < high.end; j++ {
 			line, _ := s.line(at.d, at.h, i, j)
-			start := ((at.plane*s.depth.in*s.height.in+line)*w.in + read.start) * s.lanes
-			x := s.x.view(span{start, start + read.len()*s.lanes}, &scratch.x)
-			for k := wide.start; k < wide.end; k++ {
-				if pixels := w.readers(at.pixels, k); pixels.len() > 0 {
-					s.combine(sums[(pixels.start-first)*s.lanes:(pixels.end-first)*s.lanes],
-						x[(w.input(pixels.start, k)-read.start)*s.lanes:], w.stride*s.lanes, at.plane, (i*s.height.size+j)*w.size+k)
-				}
+			start := (at.plane*s.depth.in*s.height.in + line) * w.in * s.lanes
+			if s.x.isHalf() {
+				s.x.load(x[len(lines)*size:][:size], start+read.start*s.lanes)
+				start = len(lines)*size - read.start*s.lanes
 			}
+			lines = append(lines, vector.Tap{X: start, W: (i*s.height.size + j) * w.size})
 		}
 	}
-	s.finish(at, sums, &scratch.extra)
+	return x, lines
+}
+
+// slide computes consecutive pixels that have the same taps.
+func (s *slider) slide(sums, x, weights []float32, taps []vector.Tap, b *buffer) {
+	const longStride = 8
+	switch stride := s.width.stride; {
+	case s.lanes > 1 || stride >= longStride:
+		s.fold.Slide(sums, x, weights, taps, s.lanes, stride*s.lanes)
+	case stride == 1:
+		s.fold.Slide(sums, x, weights, taps, len(sums), 0)
+	default:
+		// Adjacent windows fill a vector, so it pays to compute even those that the stride skips.
+		all := room[float32](b, (len(sums)-1)*stride+1)
+		s.fold.Slide(all, x, weights, taps, len(all), 0)
+		for i := range sums {
+			sums[i] = all[i*stride]
+		}
+	}
 }
