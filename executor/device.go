@@ -108,7 +108,7 @@ func (d *Device) await(ctx context.Context, s *Stream) error {
 
 // Close releases the device with all of its memory, streams, modules and plans.
 // While work is in flight it returns [ErrBusy] and leaves the device open: call [Device.Synchronize] first.
-// So it does during [Device.Do], [Device.Capture] and [Stream.Fork].
+// So it does during [Device.Do], [Device.Capture] and [Stream.Fork], and when an operation's Run calls it.
 // On a GPU it can wait for the work and the captures of other Devices.
 func (d *Device) Close() error {
 	if err := d.enterToRelease(); err != nil {
@@ -117,6 +117,10 @@ func (d *Device) Close() error {
 	if d.scopes.Load() > 0 {
 		d.leave()
 		return fail("close device", errs.Of(ErrBusy, "%v is in use by Do, Capture or Fork: close it when that has returned", d))
+	}
+	if slices.ContainsFunc(d.allStreams(), func(s *Stream) bool { return s.dev == d && s.lentToCaller() }) {
+		d.leave()
+		return fail("close device", errClosedIn)
 	}
 	d.closing.Lock()
 	busy := slices.ContainsFunc(d.allStreams(), (*Stream).busy)

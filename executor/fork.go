@@ -67,8 +67,10 @@ func (s *Stream) fork(brancher driver.Brancher, pieces []func(*Stream) error) (e
 
 // between makes a driver's call that must not fall within another goroutine's submission.
 func (s *Stream) between(call func() error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if err := s.lock(); err != nil {
+		return err
+	}
+	defer s.unlock()
 	return call()
 }
 

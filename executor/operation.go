@@ -61,6 +61,7 @@ func (s *Stream) Submit(op *Operation, operands []*Buffer, scalars ...float64) e
 	if call.Workspace, err = s.useWorkspace(op.drv.Workspace); err != nil {
 		return fmt.Errorf("%s: workspace: %w", op.name, err)
 	}
+	s.lend()
 	return errs.In(op.name, s.traced(op.name, func() error { return op.drv.Run(call) }))
 }
 

@@ -23,7 +23,8 @@ type Routine struct {
 // NewRoutine returns a routine whose work is what enqueue puts on the stream that it is given. That work must be fit for
 // [Device.Capture], and the same whenever the operands are. Many goroutines may call enqueue at once.
 //
-// enqueue must use no other stream. While it records, the one that [Stream.Call] was called on waits for it to return.
+// enqueue must use no other stream. While it records, the one that [Stream.Call] was called on waits for it to return:
+// if enqueue uses that one, Call fails, and any other goroutine that does waits too.
 func (d *Device) NewRoutine(enqueue func(s *Stream, operands []*Buffer) error) (*Routine, error) {
 	if enqueue == nil {
 		return nil, fail("new routine", errNil("function"))
@@ -104,6 +105,7 @@ func (s *Stream) recordRoutine(r *Routine, key []byte, operands []*Buffer) (*Com
 	for _, b := range operands {
 		c.borrowed[b.res] = struct{}{}
 	}
+	s.lend()
 	cb, err := s.dev.captureInto(c, func(recorder *Stream) error {
 		if s.workspace != nil {
 			// A copy with a lifetime of its own, since the recorder frees its workspace when it ends.
@@ -111,6 +113,12 @@ func (s *Stream) recordRoutine(r *Routine, key []byte, operands []*Buffer) (*Com
 		}
 		return r.enqueue(recorder, operands)
 	})
+	if s.reentered {
+		if err == nil {
+			return nil, errors.Join(errReentered, cb.Close())
+		}
+		return nil, errReentered
+	}
 	if err != nil {
 		// Plain enqueuing reports the failure if it is the work's own.
 		logs.Log(logs.Debug, "could not record a routine", "device", s.dev, "reason", err)

@@ -46,6 +46,9 @@ type Stream struct {
 	key       []byte
 	workspace *Buffer
 	peers     map[*Device]struct{}
+	// borrower is the goroutine that holds mu and runs the user's code, or 0. reentered says that it asked for mu again.
+	borrower  atomic.Int64
+	reentered bool
 
 	failureMu sync.Mutex
 	failure   error // of host callbacks, since the last Synchronize

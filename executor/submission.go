@@ -29,16 +29,23 @@ func (s *Stream) begin() error {
 	if err := s.hold(); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	return nil
+	return s.open()
 }
 
 func (s *Stream) beginRunning() error {
 	if err := s.holdRunning(); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	return nil
+	return s.open()
+}
+
+// open starts the submission of a stream that is held, or else drops it.
+func (s *Stream) open() error {
+	err := s.lock()
+	if err != nil {
+		s.res.drop()
+	}
+	return err
 }
 
 // use keeps a resource of this device alive for the work being submitted.
@@ -102,6 +109,6 @@ func (s *Stream) end() {
 	}
 	clear(s.held)
 	s.held = s.held[:0]
-	s.mu.Unlock()
+	s.unlock()
 	s.res.drop()
 }

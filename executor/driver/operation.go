@@ -26,8 +26,8 @@ type Operation struct {
 	// Workspace is the scratch memory that each call needs, in bytes.
 	Workspace int
 	// Run enqueues the work. It may be called on several streams at once, and while a stream captures.
-	// It must not keep the Call or its slices, and must enqueue only through it: the executor's Stream, and closing the
-	// device, wait for Run to return.
+	// It must not keep the Call or its slices, and must enqueue only through it. If Run enqueues on the executor's Stream
+	// or closes the device, that call fails. Another goroutine that does so waits for Run to return.
 	Run func(*Call) error
 	// Close, if set, is called once no unfinished work uses the operation.
 	Close func() error
