@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/bench"
+	"github.com/streamexec/streamexec/internal/npy"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -18,7 +19,7 @@ type benchReport struct {
 	Results  []bench.Result       `json:"results"`
 
 	profile bool
-	saveIn  string
+	files   *benchFiles
 }
 
 func newBenchCommand() *cobra.Command {
@@ -42,7 +43,7 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 		if err := work.check(cmd); err != nil {
 			return err
 		}
-		report := benchReport{profile: *profile}
+		report := benchReport{profile: *profile, files: &benchFiles{svg: *svg, folder: *save, inputs: caches.files()}}
 		measure := func() error {
 			return caches.use(func(opts tuning.Options) error {
 				return platform.use(cmd.Context(), func(dev *executor.Device) error {
@@ -50,7 +51,7 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 				})
 			})
 		}
-		err := report.saving(*save, func() error { return report.drawing(*svg, measure) })
+		err := report.files.write(measure, func(w io.Writer) error { return report.chart(w) })
 		switch {
 		case err != nil:
 			return err
@@ -68,6 +69,9 @@ func (r *benchReport) measure(ctx context.Context, dev *executor.Device, work *w
 	if err != nil {
 		return err
 	}
+	if err := r.files.prepare(workloads, work.files()); err != nil {
+		return err
+	}
 	// Only a GPU has kernels to compile, and that goes faster for all workloads together.
 	if r.Device.Accelerator {
 		if err := tuneAll(ctx, dev, workloads, opts, fusion.Options{}, stderr); err != nil {
@@ -78,8 +82,8 @@ func (r *benchReport) measure(ctx context.Context, dev *executor.Device, work *w
 	if err != nil {
 		return err
 	}
-	if runner.Profile = r.profile; r.saveIn != "" {
-		runner.Save = r.save
+	if runner.Profile = r.profile; r.files.folder != "" {
+		runner.Save = func(arrays map[string]npy.Array) error { return r.files.save(len(r.Results), arrays) }
 	}
 	bar := newProgress(stderr, len(workloads))
 	defer func() { _ = bar.Finish() }()

@@ -15,19 +15,6 @@ const (
 
 const unfusedColour, fusedColour, floorColour = "#b4bcc6", "#1f6fd0", "#c2410c"
 
-// drawing calls measure and then, if there is a path, draws the report there. A wrong path fails before the slow part.
-func (r *benchReport) drawing(path string, measure func() error) error {
-	if path == "" {
-		return measure()
-	}
-	return writeFile(path, func(w io.Writer) error {
-		if err := measure(); err != nil {
-			return err
-		}
-		return r.chart(w)
-	})
-}
-
 // chart draws a pair of bars for each result. Each row has its own scale, since times differ by orders of magnitude.
 func (r benchReport) chart(w io.Writer) error {
 	var svg strings.Builder

@@ -41,6 +41,14 @@ func (f *inputFlag) read(model *onnx.Model) (map[string]onnx.Tensor, error) {
 	return inputs, nil
 }
 
+func (f *inputFlag) files(ports []onnx.Port) (paths []string) {
+	for _, arg := range *f {
+		_, path := splitInput(arg, ports)
+		paths = append(paths, path)
+	}
+	return paths
+}
+
 // splitInput lets the model's names decide, since both a name and a path may hold an equals sign.
 func splitInput(arg string, ports []onnx.Port) (name, path string) {
 	name, path, _ = strings.Cut(arg, "=")

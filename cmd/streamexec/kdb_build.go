@@ -19,8 +19,8 @@ import (
 	"github.com/streamexec/streamexec/internal/offline"
 	"github.com/streamexec/streamexec/internal/sniff"
 	"github.com/streamexec/streamexec/internal/staging"
+	"github.com/streamexec/streamexec/internal/storekind"
 	"github.com/streamexec/streamexec/tuning"
-	"github.com/streamexec/streamexec/tuning/store"
 )
 
 type buildCommand struct {
@@ -74,11 +74,12 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	if len(gpus) == 0 {
 		return usageError("--arch is required, unless a problem cache has entries that name one")
 	}
-	if err := holdsKernels(b.output); err != nil {
-		return fmt.Errorf("%w\nOnly a kernel database is replaced: remove it, or name another --output", err)
+	database, err := staging.Prepare(b.output, storekind.Kernels(storekind.Replacing), slices.Concat(b.work.files(), b.problems)...)
+	if err != nil {
+		return err
 	}
 	var v verification
-	err = staging.Replace(b.output, func(temp string) error {
+	err = database.Replace(func(temp string) error {
 		plain := temp
 		if suffix := filepath.Ext(temp); strings.EqualFold(suffix, ".bz2") {
 			plain = strings.TrimSuffix(temp, suffix)
@@ -104,18 +105,6 @@ func (b *buildCommand) run(cmd *cobra.Command, models []string) (err error) {
 	return err
 }
 
-// holdsKernels fails if path is a file with anything in it but a kernel database.
-func holdsKernels(path string) error {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil
-	}
-	db, err := store.OpenKernels(store.File{Path: path}, false)
-	if err != nil {
-		return err
-	}
-	return db.Close()
-}
-
 // gpus returns each card that was tuned, and the commonest card of each other architecture.
 func (b *buildCommand) gpus() (gpus []cache.Device) {
 	for _, e := range b.entries {
@@ -134,9 +123,6 @@ func (b *buildCommand) gpus() (gpus []cache.Device) {
 
 func (b *buildCommand) compile(cmd *cobra.Command, gpus []cache.Device, path string) error {
 	caches := cacheFlags{config: tuning.CacheConfig{SaveKernels: tuning.File{Path: path}}}
-	if err := createOutputs(caches.config); err != nil {
-		return err
-	}
 	return caches.use(func(opts tuning.Options) error {
 		for _, gpu := range gpus {
 			dev, err := offline.Open(gpu, b.choices(gpu))
@@ -147,6 +133,9 @@ func (b *buildCommand) compile(cmd *cobra.Command, gpus []cache.Device, path str
 				return errs.In(gpu.Architecture, err)
 			}
 			workloads, err := b.work.list(dev.Description())
+			if err == nil {
+				err = staging.Spare(b.output, b.work.files()...) // Only now are the models' weights known.
+			}
 			if err == nil {
 				err = tuneAll(cmd.Context(), dev, workloads, opts, b.fuse, cmd.ErrOrStderr())
 			}
@@ -182,7 +171,7 @@ func compress(to, from string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(writeFile(to, func(w io.Writer) error {
+	return errors.Join(staging.Create(to, func(w io.Writer) error {
 		packer, err := bzip2.NewWriter(w, &bzip2.WriterConfig{Level: bzip2.BestCompression})
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/npy"
+	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 	"github.com/streamexec/streamexec/tuning"
@@ -65,8 +66,12 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
+	archive, err := staging.Prepare(r.output, npzKind, slices.Concat(model.Files(), r.inputs.files(model.Inputs()), r.caches.files())...)
+	if err != nil {
+		return err
+	}
 	var outputs map[string]onnx.Tensor
-	err = writeFile(r.output, func(w io.Writer) error {
+	err = archive.Write(func(w io.Writer) error {
 		return r.platform.use(cmd.Context(), func(dev *executor.Device) (err error) {
 			if outputs, err = model.Run(cmd.Context(), dev, inputs, r.options); err != nil {
 				return err

@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -15,8 +13,6 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/bench"
-	"github.com/streamexec/streamexec/internal/sniff"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/tuning"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
 	"github.com/streamexec/streamexec/tuning/store"
@@ -53,27 +49,7 @@ func (f *cacheFlags) use(fn func(tuning.Options) error) error {
 	return cmp.Or(fn(tuning.Options{Cache: cache}), cache.Close())
 }
 
-// try finds, with nothing written, what would fail once the first output had been made.
-func (f *cacheFlags) try() error {
-	// An input that is an output too may be yet to be made.
-	inputs := cacheFlags{problems: except(f.problems, f.config.SaveProblems.Path), kernels: except(f.kernels, f.config.SaveKernels.Path)}
-	if err := inputs.use(func(tuning.Options) error { return nil }); err != nil {
-		return err
-	}
-	path := f.config.SaveKernels.Path
-	if path == "" || isFolder(path) {
-		return nil
-	}
-	writable := errors.New("stop before replacing")
-	if err := staging.Replace(path, func(string) error { return writable }); !errors.Is(err, writable) {
-		return err
-	}
-	return holdsKernels(path)
-}
-
-func except(paths []string, path string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == path })
-}
+func (f *cacheFlags) files() []string { return slices.Concat(f.problems, f.kernels) }
 
 func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -85,35 +61,36 @@ With no output named, the results go to the default cache, where later runs on t
 		Example: "  streamexec tune resnet50.onnx --batch 32 --output problems.db --kernel-output kernels.kdb",
 	}
 	var fuse fusion.Options
+	var outputs tuneOutputs
 	platform, work, caches := addPlatformFlag(cmd), addWorkloadFlags(cmd), addCacheFlags(cmd)
 	addBothWaysFlag(cmd, &fuse)
-	cmd.Flags().StringVar(&caches.config.SaveProblems.Path, "output", "", "the problem cache `FILE` to add to: .json or .db")
-	cmd.Flags().StringVar(&caches.config.SaveKernels.Path, "kernel-output", "", "the kernel database `FILE` to add to: .kdb or .ukdb")
+	cmd.Flags().StringVar(&outputs.problems, "output", "", "the problem cache `FILE` to add to: .json or .db")
+	cmd.Flags().StringVar(&outputs.kernels, "kernel-output", "", "the kernel database `FILE` to add to: .kdb or .ukdb")
 	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
 	cmd.RunE = func(cmd *cobra.Command, models []string) error {
 		work.models = append(work.models, models...)
-		if err := cmp.Or(work.check(cmd), checkSuffixes(caches.config)); err != nil {
+		if err := cmp.Or(work.check(cmd), outputs.checkSuffixes()); err != nil {
 			return err
 		}
 		return platform.use(cmd.Context(), func(dev *executor.Device) error {
-			// The outputs come last, so that a wrong platform, model or cache leaves none behind.
 			workloads, err := work.list(dev.Description())
 			if err != nil {
 				return err
 			}
-			if err := caches.try(); err != nil {
+			if err := outputs.check(work.files()); err != nil {
 				return err
 			}
-			if err := createOutputs(caches.config); err != nil {
-				return err
-			}
-			return caches.use(func(opts tuning.Options) error {
+			var stats tuning.CacheStats
+			err = outputs.collect(*caches, func(opts tuning.Options) error {
 				opts.Autotune = tuning.On
-				if err := cmp.Or(tuneAll(cmd.Context(), dev, workloads, opts, fuse, cmd.ErrOrStderr()), unsaved(opts.Cache)); err != nil {
-					return err
-				}
-				return printStats(cmd.OutOrStdout(), opts.Cache.Stats(), *asJSON)
+				err := tuneAll(cmd.Context(), dev, workloads, opts, fuse, cmd.ErrOrStderr())
+				stats = opts.Cache.Stats()
+				return cmp.Or(err, unsaved(opts.Cache))
 			})
+			if err != nil {
+				return err
+			}
+			return printStats(cmd.OutOrStdout(), stats, *asJSON)
 		})
 	}
 	return cmd
@@ -121,43 +98,6 @@ With no output named, the results go to the default cache, where later runs on t
 
 func addBothWaysFlag(cmd *cobra.Command, opts *fusion.Options) {
 	cmd.Flags().Var((*onOff)(&opts.Enable), "fusion", "plan only with fusion on, or only with it off (default: both)")
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// checkSuffixes keeps the two kinds of output apart, since SQLite would put either under any of its suffixes.
-func checkSuffixes(c tuning.CacheConfig) error {
-	switch problems, kernels := c.SaveProblems.Path, c.SaveKernels.Path; {
-	case sniff.HasKernelSuffix(problems):
-		return usageError("--output is %q, a kernel database's name: want .json or .db, or use --kernel-output", problems)
-	case kernels != "" && !sniff.HasKernelSuffix(kernels) && !isFolder(kernels):
-		return usageError("--kernel-output is %q: want .kdb, .ukdb or a folder that exists", kernels)
-	}
-	return nil
-}
-
-// createOutputs makes sure that the named files exist and can be written, before any slow work.
-func createOutputs(c tuning.CacheConfig) error {
-	if c.SaveProblems.Path != "" {
-		problems, err := store.OpenProblems(c.SaveProblems, true)
-		if err != nil {
-			return err
-		}
-		if err := cmp.Or(problems.Put(), problems.Close()); err != nil {
-			return fmt.Errorf("%s: %w", c.SaveProblems.Path, err)
-		}
-	}
-	if c.SaveKernels.Path == "" {
-		return nil
-	}
-	kernels, err := store.OpenKernels(c.SaveKernels, true)
-	if err != nil {
-		return err
-	}
-	return kernels.Close()
 }
 
 // unsaved turns into a failure what a program would only warn of, since saving is the whole job here.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/tuning"
 )
 
 // enterFolder moves to a new folder that holds m.onnx and files.
@@ -69,6 +74,33 @@ func TestTuneThatCannotStartLeavesNothing(t *testing.T) {
 		"--output fixed.json --kernel-output c.kdb":      "permission denied",
 	} {
 		failsCleanly(t, tuneOnHost+flags, exitFailure, message)
+	}
+}
+
+func TestTuneThatFailsLeavesItsOutputsAsTheyWere(t *testing.T) {
+	enterFolder(t, map[string]string{"old.json": `[ [{"name":"x","problem":1}, 2] ]`})
+	t.Setenv("TF_CUDNN_WORKSPACE_LIMIT_IN_MB", "plenty") // Only planning reads it.
+	for _, flags := range []string{"--output new.db --kernel-output new.kdb", "--output new.json", "--output old.json"} {
+		failsCleanly(t, tuneOnHost+flags, exitFailure, "plenty")
+	}
+}
+
+func TestTuneAddsItsResultsUnlessItFails(t *testing.T) {
+	for failure, added := range map[error]int{nil: 1, context.Canceled: 1, fs.ErrInvalid: 0} {
+		enterFolder(t, map[string]string{"p.json": `[ [{"name":"x","problem":1}, 2] ]`})
+		err := tuneOutputs{"p.json", "k.kdb"}.collect(cacheFlags{}, func(opts tuning.Options) error {
+			set := (*cache.Set)(opts.Cache)
+			set.SaveSolution(cache.Device{Name: "card"}, cache.Key{Name: "y", Problem: cache.Problem{Config: []byte("1")}}, cache.Solution{Candidate: "c"})
+			set.SaveKernel(cache.KernelKey{Name: "k"}, "compiler", []byte("image"))
+			return failure
+		})
+		require.ErrorIs(t, err, failure)
+		entries, err := readEntries(t.Context(), []string{"p.json"})
+		require.NoError(t, err)
+		assert.Len(t, entries, 1+added)
+		kernels, err := listKernels(t.Context(), []string{"k.kdb"})
+		assert.Equal(t, added == 0, errors.Is(err, fs.ErrNotExist))
+		assert.Len(t, kernels, added)
 	}
 }
 

@@ -26,6 +26,8 @@ type workloadFlags struct {
 	keep                          []string
 	dtype                         string
 	size                          bench.Size
+	// modelFiles are those of the models that list has loaded, with their external weights.
+	modelFiles []string
 }
 
 func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
@@ -47,6 +49,9 @@ func addKeepFlag(cmd *cobra.Command, names *[]string) {
 func (f *workloadFlags) empty() bool {
 	return len(slices.Concat(f.names, f.models, f.shapes, f.miopen)) == 0
 }
+
+// files returns those that the work is read from.
+func (f *workloadFlags) files() []string { return slices.Concat(f.models, f.shapes, f.modelFiles) }
 
 func (f *workloadFlags) check(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("batch") && f.size.Batch < 1 {
@@ -173,6 +178,7 @@ func (f *workloadFlags) loadModel(path string) (w bench.Workload, err error) {
 	if err != nil {
 		return w, err
 	}
+	f.modelFiles = append(f.modelFiles, model.Files()...)
 	bindings, batched := bindBatch(model.Inputs(), f.size.Batch)
 	if !batched {
 		return w, fmt.Errorf("%s: --batch %d does not apply, since its inputs have fixed sizes: %v", path, f.size.Batch, model.Inputs())

@@ -16,6 +16,7 @@ import (
 	"github.com/streamexec/streamexec/internal/env"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/staging"
 )
 
 const (
@@ -76,7 +77,13 @@ type event struct {
 	Args     map[string]string `json:"args,omitempty"`
 }
 
+// kind is known by the event that create writes first.
+var kind = staging.Kind{Name: "an earlier timeline", Recognise: staging.BeginsWith("[\n" + `{"name":"process_name","ph":"M"`)}
+
 func create(path string) (*file, error) {
+	if err := kind.Check(path); err != nil {
+		return nil, err
+	}
 	out, err := os.Create(path)
 	if err != nil {
 		return nil, err

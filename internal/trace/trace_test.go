@@ -42,3 +42,18 @@ func TestUnwritableFile(t *testing.T) {
 	require.ErrorContains(t, err, variable)
 	assert.False(t, Enabled())
 }
+
+func TestOnlyATimelineIsReplaced(t *testing.T) {
+	t.Cleanup(func() { require.NoError(t, Configure()) })
+	t.Chdir(t.TempDir())
+	for _, path := range []string{"a.json", "b.json", "a.json"} {
+		t.Setenv(variable, path)
+		require.NoError(t, Configure())
+	}
+	require.NoError(t, os.WriteFile("mine.json", []byte("[1]"), 0o600))
+	t.Setenv(variable, "mine.json")
+	require.ErrorContains(t, Configure(), "not an earlier timeline")
+	kept, err := os.ReadFile("mine.json")
+	require.NoError(t, err)
+	assert.Equal(t, "[1]", string(kept))
+}

@@ -113,8 +113,13 @@ func read(f store.File) (entries []store.Entry, err error) {
 }
 
 // Merge makes output hold the entries of all inputs, and nothing else. It may be one of them.
+// A file that is there must be empty or a problem cache.
 // If Merge fails or ctx ends, output is as it was; with [ErrConflict], the report is still complete.
 func Merge(ctx context.Context, output store.File, inputs []store.File, opts Options) (Report, error) {
+	file, err := prepare(output)
+	if err != nil {
+		return Report{}, err
+	}
 	entries, report, err := combine(ctx, inputs, opts)
 	switch {
 	case err != nil:
@@ -122,7 +127,7 @@ func Merge(ctx context.Context, output store.File, inputs []store.File, opts Opt
 	case opts.Policy == FailOnConflict && len(report.Conflicts) > 0:
 		return report, fmt.Errorf("%w for %d problems, so nothing was written", ErrConflict, len(report.Conflicts))
 	}
-	return report, write(ctx, output, entries)
+	return report, write(ctx, file, output.Backend, entries)
 }
 
 // Convert copies a cache to another back end. It fails on a conflict within the input, as that would lose a solution.

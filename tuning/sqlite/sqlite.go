@@ -9,9 +9,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -40,6 +42,7 @@ type database struct {
 	pool    *sql.DB
 	conn    *sql.Conn
 	version int
+	table   string // the one that holds the store
 	tables  map[string]bool
 }
 
@@ -98,7 +101,7 @@ func rolledBack(path, table string) (image []byte, err error) {
 const inMemory = "file::memory:?_pragma=trusted_schema(0)&_pragma=query_only(1)"
 
 func connect(source string, image []byte, table string) (_ *database, err error) {
-	d := &database{tables: map[string]bool{}}
+	d := &database{table: table, tables: map[string]bool{}}
 	if d.pool, err = sql.Open("sqlite", source); err != nil {
 		return nil, err
 	}
@@ -151,7 +154,7 @@ func read(f store.File, limit int) ([]byte, error) {
 }
 
 func (d *database) examine(table string) error {
-	err := d.each(`SELECT name, (SELECT user_version FROM pragma_user_version) FROM sqlite_schema WHERE type = 'table'`, nil,
+	err := d.each(`SELECT name, (SELECT user_version FROM pragma_user_version) FROM sqlite_schema WHERE type IN ('table', 'view')`, nil,
 		func(rows *sql.Rows) error {
 			var name string
 			err := rows.Scan(&name, &d.version)
@@ -167,6 +170,13 @@ func (d *database) examine(table string) error {
 		return errs.Of(store.ErrDamaged, "the database has no table %s, so it holds something else", table)
 	}
 	return nil
+}
+
+// OtherTables lists the tables that are not the store's, which replacing the file would lose.
+func (d *database) OtherTables() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.tables)), func(name string) bool {
+		return name == d.table || strings.HasPrefix(name, "streamexec_") || strings.HasPrefix(name, "sqlite_")
+	})
 }
 
 func (d *database) lock() (unlock func()) {

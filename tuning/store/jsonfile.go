@@ -96,8 +96,9 @@ func (j *jsonFile) Put(entries ...Entry) (err error) {
 }
 
 // save uses one name for its temporary file, so that killed writers leave no pile of them.
+// A plain ".tmp" could be the user's own.
 func (j *jsonFile) save(data []byte) error {
-	perm, name := fs.FileMode(0o666), j.file.Path+".tmp"
+	perm, name := fs.FileMode(0o666), j.file.Path+".streamexec-tmp"
 	info, missing := os.Stat(j.file.Path)
 	if missing == nil {
 		perm = info.Mode().Perm()
