@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
@@ -19,8 +20,20 @@ func Load(path string) (*Model, error) {
 	if err != nil {
 		return nil, fail(path, err)
 	}
-	return newModel(path, message)
+	m, err := newModel(path, message)
+	if err != nil {
+		return nil, err
+	}
+	m.files = []string{path}
+	for _, name := range message.External {
+		m.files = append(m.files, filepath.Join(confined(path).locate(name)))
+	}
+	return m, nil
 }
+
+// Files returns the paths that [Load] read: the model's, and then those of its external weights.
+// It is empty for a model from [LoadFS].
+func (m *Model) Files() []string { return slices.Clone(m.files) }
 
 // LoadFS is [Load] for a file of fsys. Whether links are followed is up to fsys: [os.Root.FS] confines them.
 func LoadFS(fsys fs.FS, name string) (*Model, error) {

@@ -19,6 +19,7 @@ const oldestOpset, newestOpset = 7, 29
 // Model is a checked model whose shapes are not yet fixed. It never changes, so goroutines may share it.
 type Model struct {
 	file            string
+	files           []string
 	opset           int
 	inputs, outputs []Port
 	initializers    map[string]*onnxpb.Tensor

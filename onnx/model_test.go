@@ -175,6 +175,10 @@ func TestExternalWeights(t *testing.T) {
 	}
 	onDisk, err := fromDisk("weights")
 	require.NoError(t, err)
+	require.Len(t, onDisk.Files(), 2)
+	weights, err := os.ReadFile(onDisk.Files()[1])
+	require.NoError(t, err)
+	assert.Len(t, weights, 4)
 	for _, model := range []*onnx.Model{onDisk, mustLoad(t, external("weights"))} {
 		out, err := model.Run(t.Context(), open(t), nil, program.Options{})
 		require.NoError(t, err)

@@ -1,6 +1,8 @@
 package onnxpb
 
 import (
+	"slices"
+
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -62,6 +64,11 @@ func (d *decoder) model(data []byte) (*Model, error) {
 		return nil, errs.Invalid("there is no graph: the file is cut short, or is not an ONNX model")
 	case !imports:
 		return nil, errs.Invalid("there is no opset: the file is cut short, or is older than opset 7")
+	}
+	for _, t := range d.external {
+		if !slices.Contains(m.External, t.external.file) {
+			m.External = append(m.External, t.external.file)
+		}
 	}
 	return m, nil
 }

@@ -22,6 +22,8 @@ type Model struct {
 	// Opset is the version of the default operator set, or 0 if the model imports none.
 	Opset int
 	Graph *Graph
+	// External names the files of its external weights.
+	External []string
 }
 
 // Graph is a GraphProto.
