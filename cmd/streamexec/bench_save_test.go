@@ -12,7 +12,7 @@ import (
 func TestBenchSavesOnlyOnSuccess(t *testing.T) {
 	// The second model loads, and fails only once the first has been saved.
 	tooLarge := modelTaking(t, "100,100,100,100,100,100,100,100")
-	enterFolder(t, map[string]string{"old/0.npz": "before"})
+	enterFolder(t, map[string]string{"old/0.npz": ""})
 	const bench = "bench --platform host --model m.onnx "
 	failsCleanly(t, bench+"--model "+tooLarge+" --save new/deep", exitFailure, "100x100")
 	failsCleanly(t, bench+"--model "+tooLarge+" --save old", exitFailure, "100x100")

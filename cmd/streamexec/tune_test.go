@@ -87,7 +87,7 @@ func TestTuneThatFailsLeavesItsOutputsAsTheyWere(t *testing.T) {
 
 func TestTuneAddsItsResultsUnlessItFails(t *testing.T) {
 	for failure, added := range map[error]int{nil: 1, context.Canceled: 1, fs.ErrInvalid: 0} {
-		enterFolder(t, map[string]string{"p.json": `[ [{"name":"x","problem":1}, 2] ]`})
+		t.Chdir(filepath.Dir(fileWith(t, "p.json", `[ [{"name":"x","problem":1}, 2] ]`)))
 		err := tuneOutputs{"p.json", "k.kdb"}.collect(cacheFlags{}, func(opts tuning.Options) error {
 			set := (*cache.Set)(opts.Cache)
 			set.SaveSolution(cache.Device{Name: "card"}, cache.Key{Name: "y", Problem: cache.Problem{Config: []byte("1")}}, cache.Solution{Candidate: "c"})
