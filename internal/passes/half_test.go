@@ -120,6 +120,12 @@ func TestMeasuresKeepTheirPrecision(t *testing.T) {
 			shifts := e.Reshape(e.times(e.given(f32(2, 1), 0.25), 1), 1, 2)
 			return e.Mul(e.Add(shifts, e.table([]int{1, 2}, 1024.5, 1025.5)), e.number(8))
 		}, want: []float64{8198, 8206}},
+		"positions in scores": {build: func(e *exact) value {
+			positions := e.Cast(e.Cast(e.given(f32(1, 2), 8200, 8201), executor.I64), executor.F32)
+			scores := e.product(e.given(f32(2, 1), 0), e.table([]int{1, 2}, 1, 1))
+			weights := e.Softmax(e.Add(scores, e.Mul(positions, e.table([]int{2, 1}, 1, 0.5))), -1)
+			return e.Sign(e.product(weights, e.table([]int{2, 1}, -1, 1)))
+		}, want: []float64{1, 1}},
 		"cell": {build: func(e *exact) value { return e.Floor(e.times(e.given(f32(1, 1), 1024.75), 2)) }, want: []float64{2049}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -39,15 +39,18 @@ type measures struct {
 	sharp []bool
 	// kept marks the nodes that must be F32 whatever their arguments are.
 	kept []bool
+	// ramp marks positions times a table of slopes, as in ALiBi. A mask is made of integers too, but with one factor.
+	ramp []bool
 }
 
 func findMeasures(g *ir.Graph, varies []bool) measures {
 	m := measures{sharp: make([]bool, len(varies)), kept: make([]bool, len(varies))}
 	products, whole := findProducts(g), findWhole(g, varies)
 	features := findFeatures(g, products)
+	m.ramp = findRamps(g, varies, whole)
 	for _, n := range slices.Backward(g.Nodes()) {
 		multiplies := toleranceOf(n) == product
-		sharp := m.sharp[n.ID] && !(multiplies && features[n.ID])
+		sharp := m.sharp[n.ID] && (!multiplies || !features[n.ID])
 		m.kept[n.ID] = m.kept[n.ID] || n.KeepFloat32 || sharp && multiplies
 		// A product that is divided by a count is the sum of a mean, and grows with that count.
 		if applies(n, expr.Div) && is[ir.MatMul](n.Args[0].Node) && varies[n.Args[1].Node.ID] && !products[n.Args[1].Node.ID] {
@@ -112,6 +115,15 @@ func findWhole(g *ir.Graph, varies []bool) []bool {
 		from := n.Args[0].Shape().DType
 		counts := is[ir.Cast](n) && !from.IsFloat() && (from.Size() > 1 || from == executor.Bool)
 		marks[n.ID] = counts || anyOf(n.Args, marks) && !slices.ContainsFunc(n.Args, other)
+	}
+	return marks
+}
+
+func findRamps(g *ir.Graph, varies, whole []bool) []bool {
+	marks := make([]bool, len(varies))
+	slopes := func(v ir.Value) bool { return !varies[v.Node.ID] && v.Shape().Len() > 1 }
+	for _, n := range g.Nodes() {
+		marks[n.ID] = whole[n.ID] && (anyOf(n.Args, marks) || applies(n, expr.Mul) && slices.ContainsFunc(n.Args, slopes))
 	}
 	return marks
 }

@@ -192,6 +192,9 @@ func (p *narrower) narrows(b *builder, t tolerance) bool {
 			}
 		case b.Moved(arg)[0].Shape().DType == p.half:
 			follows = true
+		case p.ramp[id] && p.scores[n.ID] && !p.huge[id]:
+			// A softmax sees only the differences of positions, which rounding would lose.
+			return false
 		case !feeds, p.statistic[id] && arg.Shape().Len() < n.Shapes[0].Len():
 			// The second is a normalisation that is spelled out. A residual sum, whose addends are alike, is not.
 			return false
