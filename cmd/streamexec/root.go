@@ -31,7 +31,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newBenchCommand(), newTuneCommand(), newCacheCommand(), newKDBCommand(), newVersionCommand(),
-		newRunCommand(), newExplainCommand(), newDoctorCommand(), newSelftestCommand())
+		newRunCommand(), newExplainCommand(), newDoctorCommand(), newSelftestCommand(), newReportCommand())
 	return root
 }
 
