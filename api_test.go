@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/apirecord"
+	"github.com/streamexec/streamexec/internal/testing/apirecord"
 )
 
 func TestAPI(t *testing.T) {

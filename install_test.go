@@ -11,7 +11,7 @@ import (
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/zip"
 
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 // A checkout builds in spite of what these look for, but go install and go get do not.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/devicetest"
 	"github.com/streamexec/streamexec/internal/rdma"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 func TestBadConfigs(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 func TestBehavioursOnRCCL(t *testing.T) {

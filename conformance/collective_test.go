@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/streamexec/streamexec/internal/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
 )
 
 func init() {

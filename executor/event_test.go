@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 func TestWaitFollowsTheRecordAtTheTimeOfTheCall(t *testing.T) {

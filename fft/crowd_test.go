@@ -15,7 +15,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/tuning"
 )

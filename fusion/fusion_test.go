@@ -17,7 +17,7 @@ import (
 
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

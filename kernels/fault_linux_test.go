@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/kernels"
 	_ "github.com/streamexec/streamexec/platform/all"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/kerneltest"
 	"github.com/streamexec/streamexec/internal/nvrtc"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 
 const kernel = `extern "C" __global__ void k`

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 	c "github.com/streamexec/streamexec/onnx/internal/compose"
 	"github.com/streamexec/streamexec/program"

@@ -20,7 +20,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/onnx/onnxtest"
 	_ "github.com/streamexec/streamexec/platform/all"

@@ -10,8 +10,8 @@ import (
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/kerneltest"
 	"github.com/streamexec/streamexec/internal/offline"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	_ "github.com/streamexec/streamexec/platform/cuda"
 	"github.com/streamexec/streamexec/program"
 )

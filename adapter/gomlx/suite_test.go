@@ -14,7 +14,7 @@ import (
 
 	"github.com/streamexec/streamexec/adapter/gomlx"
 	"github.com/streamexec/streamexec/executor"
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/program"
 )

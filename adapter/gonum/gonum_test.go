@@ -12,7 +12,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/streamexec/streamexec/executor"
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 	_ "github.com/streamexec/streamexec/platform/all"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/program"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 
 const buildInto = "kdb build --workload addrelu --batch 1 --arch sm_90 --output "

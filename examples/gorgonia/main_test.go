@@ -1,6 +1,6 @@
 package main
 
-import _ "github.com/streamexec/streamexec/internal/testenv"
+import _ "github.com/streamexec/streamexec/internal/testing/testenv"
 
 func Example() {
 	main()

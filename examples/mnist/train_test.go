@@ -14,7 +14,7 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 // someDigits splits the test set, which is the quicker to read, into a few to train on and a few others.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/conformance"
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 func TestWhatItOffersConforms(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	_ "github.com/streamexec/streamexec/internal/testenv"
+	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 func TestEachRequestGetsItsOwnAnswer(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/amdgpu"
-	"github.com/streamexec/streamexec/internal/amdtest"
-	"github.com/streamexec/streamexec/internal/devicetest"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 // spiller has more live values than its bound on registers.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
 	"github.com/streamexec/streamexec/internal/dl"
 	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 var errBusy = errors.New("busy")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 
 func TestConstantsKeepTheirTypesAndValues(t *testing.T) {

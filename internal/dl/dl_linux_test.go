@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
 	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 func install(t *testing.T, elements ...string) string {

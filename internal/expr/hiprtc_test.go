@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/streamexec/streamexec/internal/amdtest"
 	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
 )
 
 func TestHIPRTCKeepsThemInRegisters(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/kerneltest"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 // reduction reduces a contiguous operand.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/kerneltest"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 // trial is a kernel to run on the CPU and compare with the evaluator.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 
 // built is a candidate with no device behind it. It is its own module, and notes what is asked of it.

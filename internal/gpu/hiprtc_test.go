@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
 )
 
 func TestHIPRTCKeepsEveryKernelInRegisters(t *testing.T) {

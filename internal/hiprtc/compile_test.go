@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdtest"
 	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
 )
 
 const scale = `extern "C" __global__ void scale(float* x) { if constexpr (true) *x *= 2; }`

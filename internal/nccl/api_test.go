@@ -3,7 +3,7 @@ package nccl
 import (
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 func TestDeclarationsMatchNCCL(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 var scale = driver.Source{Name: "scale.cu", Code: `extern "C" __global__ void scale(float* x) { if constexpr (true) *x *= 2; }`}

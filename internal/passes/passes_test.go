@@ -13,7 +13,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 	_ "github.com/streamexec/streamexec/platform/rocm"
 	"github.com/streamexec/streamexec/program"

@@ -18,7 +18,7 @@ import (
 	"github.com/streamexec/streamexec/fft"
 	"github.com/streamexec/streamexec/internal/cabi"
 	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cufft"
 	"github.com/streamexec/streamexec/tuning"
 )

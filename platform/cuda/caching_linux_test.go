@@ -11,8 +11,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/kerneltest"
 	"github.com/streamexec/streamexec/internal/offline"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
 	"github.com/streamexec/streamexec/internal/nccl"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cudnn"

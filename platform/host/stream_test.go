@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/devicetest"
 	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 func must[T any](value T, err error) T { return devicetest.Must(value, err) }

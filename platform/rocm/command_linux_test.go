@@ -18,10 +18,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
 	"github.com/streamexec/streamexec/internal/hostmem"
 	"github.com/streamexec/streamexec/internal/npy"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 func succeeds(t *testing.T, cmd *exec.Cmd) string {

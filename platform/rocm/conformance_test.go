@@ -13,8 +13,8 @@ import (
 	"github.com/streamexec/streamexec/conformance"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdtest"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 
 func TestConformanceWithPortableKernels(t *testing.T) {

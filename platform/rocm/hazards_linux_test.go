@@ -14,8 +14,8 @@ import (
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/tuning"
 )
 

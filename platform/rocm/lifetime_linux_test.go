@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/kernels"
 )
 

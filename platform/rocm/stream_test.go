@@ -15,8 +15,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdtest"
-	"github.com/streamexec/streamexec/internal/devicetest"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/kernels"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )

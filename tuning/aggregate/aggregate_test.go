@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/tuning/aggregate"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
 	"github.com/streamexec/streamexec/tuning/store"

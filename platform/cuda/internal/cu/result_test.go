@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 func TestResultsThatTheHeaderCallsFatalLoseTheDevice(t *testing.T) {

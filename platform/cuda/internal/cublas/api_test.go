@@ -3,7 +3,7 @@ package cublas
 import (
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 func TestDeclarationsMatchHeaders(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/csource"
 	"github.com/streamexec/streamexec/internal/joined"
-	"github.com/streamexec/streamexec/internal/kerneltest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 
 var h100 = driver.Description{Architecture: "sm_90", ComputeUnits: 132, SharedMemory: 227 << 10}

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 func TestDeclarationsMatchHeaders(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/cabi/cabitest"
+	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 
 func TestDeclarationsMatchHeaders(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	_ "github.com/streamexec/streamexec/internal/testenv" // It keeps tests out of the user's caches.
+	_ "github.com/streamexec/streamexec/internal/testing/testenv" // It keeps tests out of the user's caches.
 )
 
 var fakes atomic.Int64

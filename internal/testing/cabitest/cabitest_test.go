@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest/testdata/right"
-	"github.com/streamexec/streamexec/internal/cabi/cabitest/testdata/wrong"
+	"github.com/streamexec/streamexec/internal/testing/cabitest/testdata/right"
+	"github.com/streamexec/streamexec/internal/testing/cabitest/testdata/wrong"
 )
 
 func verifyShapes(t *testing.T, dir string, declare func(*cabi.API)) error {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/testenv"
+	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
 // Libraries says what the rig has in place of MIOpen and rocBLAS.
