@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // ClusterSpec names tasks as TensorFlow does. Ranks go to the job "chief" or "master", then to "worker", then to the

@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/collective/internal/rendezvous"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // ErrAborted matches the errors of a communicator that has failed, which also wrap the cause. The outputs of its

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/rdma"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // FromEnvironment returns the place that a launcher gave this process. It reads the first that is set of TF_CONFIG,

@@ -7,7 +7,7 @@ import (
 	"github.com/streamexec/streamexec/collective/collectivedriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Reduction combines the ranks' elements. Floats have all of them, integers of 8, 32 and 64 bits all but Mean,

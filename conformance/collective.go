@@ -11,8 +11,8 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 func collectiveCases() []Case {

@@ -15,8 +15,8 @@ import (
 	"github.com/streamexec/streamexec/conformance/internal/reference"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // fault is one way for a platform to be wrong.

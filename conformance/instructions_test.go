@@ -3,7 +3,7 @@ package conformance
 import (
 	"testing"
 
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // TestCases has covered the best set.

@@ -10,7 +10,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/program"
 )
 

@@ -2,8 +2,8 @@ package executor
 
 import (
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // Buffer is a range of device memory or of pinned host memory. A new buffer's contents are undefined.

@@ -3,7 +3,7 @@ package executor
 import (
 	"context"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Copy enqueues a copy between two buffers of equal size that do not overlap.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Device is an open GPU, or the host's processors.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/half"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 // DType is the type of a tensor's elements. The zero value is no type.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Conditions to test for with [errors.Is]. Something valid that a device cannot do matches [errors.ErrUnsupported].

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Module is compiled code on a device. Package kernels makes one from source.

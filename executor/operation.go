@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Operation is work written against the driver: a library's plan, or a framework's own call into a vendor library.

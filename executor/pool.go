@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // MemoryStats is a snapshot of a device's memory pool. Sizes are in bytes, after rounding: a block is a multiple of

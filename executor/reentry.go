@@ -3,7 +3,7 @@ package executor
 import (
 	"github.com/petermattis/goid"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // An operation's Run and a routine's recording are the user's code, and run within a submission. Other goroutines wait

@@ -11,10 +11,10 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
-	"github.com/streamexec/streamexec/internal/trace"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 )
 
 type (

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/streamexec/streamexec/internal/captures"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/captures"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // Routine is work that is enqueued again and again on buffers that the caller chooses each time. When it meets the same

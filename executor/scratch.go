@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Scratch lends temporary device memory on one stream, up to a limit, and frees it all at once.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // MaxRank is the most dimensions that a tensor can have.

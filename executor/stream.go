@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/trace"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 )
 
 // Priority orders the streams of a device when they compete for it.

@@ -1,7 +1,7 @@
 package executor
 
 import (
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Every enqueue is a submission: begin, use for each thing that the work touches, the driver's call, end.

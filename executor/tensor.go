@@ -3,7 +3,7 @@ package executor
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Tensor is a typed, strided array in a buffer. Its shape and strides never change; its views share its memory.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/logs"
-	"github.com/streamexec/streamexec/internal/trace"
+	"github.com/streamexec/streamexec/internal/base/logs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 )
 
 // timeline times a stream's submissions for STREAMEXEC_TRACE. A nil one does nothing.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Timer measures the time between two points of a stream, on the device's own clock. It can be used again and again.

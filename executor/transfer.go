@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // Upload allocates a tensor in stream order and enqueues a copy of data, in row-major order, to it.

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/ir"
 )
 

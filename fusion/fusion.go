@@ -18,9 +18,9 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/logs"
 )
 
 var announced sync.Once

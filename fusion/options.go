@@ -3,7 +3,7 @@ package fusion
 import (
 	"errors"
 
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/vlog"
 	"github.com/streamexec/streamexec/tuning"
 )

@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
 )

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/ir"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 // signature returns the parameters of a kernel.

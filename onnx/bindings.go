@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Bindings fixes what a model leaves open. The zero value suits a model whose shapes are all fixed.

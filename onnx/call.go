@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/expr"
-	"github.com/streamexec/streamexec/internal/hostmem"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 

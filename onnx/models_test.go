@@ -19,7 +19,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/onnx/onnxtest"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 var errNilProgram = errs.Invalid("program: the program is nil")

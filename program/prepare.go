@@ -2,7 +2,7 @@ package program
 
 import (
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Profile is [Program.Run] with a timer round each step. It waits for the run, and returns the device time of each of

@@ -15,10 +15,10 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
-	"github.com/streamexec/streamexec/internal/trace"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/trace"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 )
 
 const (

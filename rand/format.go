@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // format is a floating-point type, with its exponents as math.Frexp counts them.

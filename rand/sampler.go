@@ -6,7 +6,7 @@ import (
 	"reflect"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/gpu"
 	"github.com/streamexec/streamexec/internal/plan"
 	"github.com/streamexec/streamexec/rand/randdriver"

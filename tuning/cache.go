@@ -1,8 +1,8 @@
 package tuning
 
 import (
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 type buffer struct {

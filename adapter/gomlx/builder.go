@@ -9,7 +9,7 @@ import (
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/program"
 )
 

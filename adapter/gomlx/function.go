@@ -10,7 +10,7 @@ import (
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // function translates each of GoMLX's operations to nodes of a graph as it is called.

@@ -8,7 +8,7 @@ import (
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 var theirTypes = map[executor.DType]dtypes.DType{

@@ -19,7 +19,7 @@ import (
 
 	"github.com/streamexec/streamexec/adapter/internal/plans"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // problem is all that a plan depends on. Factors and strides are not part of it.

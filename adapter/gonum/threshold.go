@@ -10,7 +10,7 @@ import (
 	gblas "gonum.org/v1/gonum/blas"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Threshold holds, for each type, the side of the smallest square product that goes to the device: 0 sends every call,

@@ -7,7 +7,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // operations is the tensor.Engine on which package tensor finds each operation by its method. Engine itself is not

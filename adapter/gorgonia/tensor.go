@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // sealed lends the unexported methods of tensor.Tensor, which only package tensor can write.

@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/internal/npy"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/onnx"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 )
 
 // The states of a platform.

@@ -14,7 +14,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
 	"github.com/streamexec/streamexec/onnx"

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/offline"
 	"github.com/streamexec/streamexec/internal/sniff"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/internal/storekind"
 	"github.com/streamexec/streamexec/tuning"
 )

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/staging"
+	"github.com/streamexec/streamexec/internal/base/staging"
 )
 
 // npzKind looks at each member, since documents and PyTorch's checkpoints are zip files too.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/conformance"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/bench"
-	"github.com/streamexec/streamexec/internal/staging"
 )
 
 const bugReportTitle = "streamexec report\n"

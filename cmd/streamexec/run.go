@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/npy"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 	"github.com/streamexec/streamexec/tuning"

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/sniff"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/internal/storekind"
 	"github.com/streamexec/streamexec/tuning"
 	"github.com/streamexec/streamexec/tuning/aggregate"

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/collective"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // variable is a setting of ours that the environment holds.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/bench"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
 	"github.com/streamexec/streamexec/onnx"

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // CheckLaunch returns an error unless the kernel can be launched so, on a device where a block has sharedMemory bytes.

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Triple comes before a target id in the name of an ISA.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	_ "github.com/streamexec/streamexec/platform/host"
 	"github.com/streamexec/streamexec/tuning"
 )

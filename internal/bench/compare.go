@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 	"github.com/streamexec/streamexec/internal/sample"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 var driverTypes = map[string]executor.DType{"conv": executor.F32, "convfp16": executor.F16, "convbfp16": executor.BF16}

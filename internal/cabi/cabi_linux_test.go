@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/cabi"
 	"github.com/streamexec/streamexec/internal/dl"
-	"github.com/streamexec/streamexec/internal/logs"
 	"github.com/streamexec/streamexec/internal/testing/cabitest"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 const maxParams = 32

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

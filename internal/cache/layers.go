@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // checkPrivate refuses a default store that another user could have filled, as where the variable names /tmp.

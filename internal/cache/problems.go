@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/canon"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

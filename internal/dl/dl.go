@@ -13,8 +13,8 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // ErrSystem is why no library loads on any system but Linux. It matches driver.ErrNoDevice, so the host is used quietly.

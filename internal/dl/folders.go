@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 )
 
 // loaderPath stands for wherever the system's loader looks.

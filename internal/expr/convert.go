@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/half"
+	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 // codec converts between a type as it is stored and its lane. A type that is its own lane has neither loop.

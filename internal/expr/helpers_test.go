@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/half"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/half"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 func TestMain(m *testing.M) {

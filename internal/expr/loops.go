@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // lane is the Go type in which the evaluator holds a value. Few lanes serve all types, which keeps the table short.

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // Op is an operation on elements.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Primitive is a *[Program], a [Scan], a [TopK] or a [Scatter]. Its operands are its inputs and then its outputs.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // reducer evaluates a simplified program that has reduced axes.

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/parallel"
 )
 
 // Lines sees a contiguous operand as [Outer, Length, Inner]. A line runs along the middle axis.

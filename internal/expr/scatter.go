@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 // Replace, as the Op of a [Scatter], lets the last update of an element win.

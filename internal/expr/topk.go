@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/parallel"
 )
 
 // TopK finds the K largest elements of each line, or the smallest, in order. Its outputs are those elements and their

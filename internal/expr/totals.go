@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // totals holds one reduction's progress in each row.

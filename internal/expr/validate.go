@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // MaxOperands is the most inputs and outputs, together, that a program may have on any platform. It is the number of

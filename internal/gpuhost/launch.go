@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // Params returns the address of each argument of a launch, in the storage of reused.

@@ -3,7 +3,7 @@ package gpuhost
 import (
 	"sync"
 
-	"github.com/streamexec/streamexec/internal/logs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 )
 
 // Peers holds a platform's open devices. Only they are made peers, since touching any other GPU would take its memory.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 )
 
 // Pools holds the [Pool] of each of a device's libraries.

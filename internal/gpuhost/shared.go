@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 )
 
 // Shared is a device's only handle on a vendor library, which callers take in turn. It takes the place of a [Pool] where

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Dims holds a graph's named dimensions.

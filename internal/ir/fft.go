@@ -3,7 +3,7 @@ package ir
 import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // FFT transforms F64 numbers along their last axis but one. The last holds each number's parts: two, or one if it is real.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Op is an operation with its settings. It never changes once it is in a node, so graphs share it.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // MatMul multiplies batches of matrices as NumPy does.

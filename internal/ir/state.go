@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // State says what a run does to variables once all nodes have run.

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
+	"github.com/streamexec/streamexec/internal/base/trace"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
-	"github.com/streamexec/streamexec/internal/trace"
 )
 
 // compilations has those in progress, by the hash of compiler, target and source.

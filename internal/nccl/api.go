@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cabi"
 	"github.com/streamexec/streamexec/internal/dl"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 // The two libraries.

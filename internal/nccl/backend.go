@@ -4,9 +4,9 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 type backend struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // ReadFile reads a .npy file of any header version, byte order and element order.

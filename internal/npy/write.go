@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // alignment is the multiple of bytes at which the format starts the data.

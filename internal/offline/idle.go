@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // idle is the rest of a device, and its streams, events and modules. It accepts work and drops it,

@@ -11,8 +11,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 // Vendor is what a platform lends to the devices that stand for its own.

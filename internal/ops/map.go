@@ -9,9 +9,9 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/expr"
-	"github.com/streamexec/streamexec/internal/hostmem"
 	"github.com/streamexec/streamexec/internal/plan"
 	"github.com/streamexec/streamexec/tuning"
 )

@@ -2,7 +2,7 @@ package plan
 
 import (
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // RunHolding is Run for an operation that reaches further buffers through addresses in an operand.

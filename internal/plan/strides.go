@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Strided makes the plan expect a view with these strides, in elements. None means contiguous.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
 	"github.com/streamexec/streamexec/tuning"
 )
 

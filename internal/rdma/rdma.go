@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Sysfs is where sysfs is mounted. Tests replace it.

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/logs"
 )
 
 // Compiler is a library's functions for programs, whose handles are P.

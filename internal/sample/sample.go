@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/half"
+	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 // Source yields the next value of a sequence.

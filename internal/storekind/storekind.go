@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/staging"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"math"
 
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/onnx"
 )
 

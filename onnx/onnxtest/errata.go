@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/onnx"
 )
 

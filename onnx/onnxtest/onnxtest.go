@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/fft/fftdriver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/internal/joined"
 	"github.com/streamexec/streamexec/internal/nvrtc"

@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/tuning"
 )

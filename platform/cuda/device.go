@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cudnn"

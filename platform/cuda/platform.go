@@ -8,10 +8,10 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/cabi"
 	"github.com/streamexec/streamexec/internal/dl"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/logs"
 	"github.com/streamexec/streamexec/internal/nvrtc"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"

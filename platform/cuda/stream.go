@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )

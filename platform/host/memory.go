@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // largeAllocation is the size from which it is worth asking the system what is free.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // maxFailures bounds the message of a Synchronize that follows a loop of failing launches.

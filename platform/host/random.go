@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/platform/host/internal/compute"
 	"github.com/streamexec/streamexec/rand/randdriver"
 )

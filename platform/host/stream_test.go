@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/npy"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/testenv"

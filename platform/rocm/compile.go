@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/amdgpu"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/hiprtc"
 	"github.com/streamexec/streamexec/kernels"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/amdgpu"
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )

@@ -9,8 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/canon"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

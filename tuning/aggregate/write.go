@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/sniff"
-	"github.com/streamexec/streamexec/internal/staging"
 	"github.com/streamexec/streamexec/internal/storekind"
 	"github.com/streamexec/streamexec/tuning/store"
 )

@@ -11,7 +11,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/canon"
-	"github.com/streamexec/streamexec/internal/errs"
 )
 
 // NoDevice is the Device of an entry from a legacy file, which names none. No real device matches it.

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/sniff"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/sniff"
 )
 

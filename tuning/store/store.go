@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // ErrDamaged is a file, or an entry in one, that is not what its format says.

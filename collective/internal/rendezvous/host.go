@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Listen opens one address, and refuses a name that turns out to mean all of them.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // DataType is a TensorProto.DataType.

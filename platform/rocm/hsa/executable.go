@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/internal/amdgpu"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )
 

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )
 

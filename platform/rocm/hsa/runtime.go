@@ -15,8 +15,8 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )

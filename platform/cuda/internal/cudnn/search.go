@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/logs"
 )
 
 // form names one way to spell a problem as an operation graph. Which engines serve a graph depends on its exact shape.

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/captures"
+	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/rand/randdriver"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 func TestActivationsAndGradientsAtTheEdges(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/parallel"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // heads is one of attention's operands that hold a vector for each batch, head and position.

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // batchNorm is one call of batch normalisation.

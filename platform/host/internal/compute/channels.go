@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // channels walks a tensor in memory order, whatever its layout.

@@ -6,8 +6,8 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 type (

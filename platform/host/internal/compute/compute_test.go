@@ -12,8 +12,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/vector"
 	"github.com/streamexec/streamexec/internal/sample"
-	"github.com/streamexec/streamexec/internal/vector"
 )
 
 var (

@@ -2,7 +2,7 @@ package compute
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // ConvFilterGrad multiplies, for each group, [filters, pixels of all images] of DY by [those pixels, patch] of X.

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // depthwise convolves each channel with its own filter, straight from the input. It skips the padding, which is right

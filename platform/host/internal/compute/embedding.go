@@ -2,7 +2,7 @@ package compute
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // Embedding is either pass of looking up a table's rows.

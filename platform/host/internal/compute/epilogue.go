@@ -3,7 +3,7 @@ package compute
 import (
 	"math"
 
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // epilogue turns sums into results while they are in the cache:

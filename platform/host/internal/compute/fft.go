@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/dsp/fourier"
 
 	"github.com/streamexec/streamexec/fft/fftdriver"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // FFT transforms a batch of signals, an axis at a time and in double precision.

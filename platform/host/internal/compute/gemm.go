@@ -4,7 +4,7 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // GEMM multiplies matrices, and applies the epilogue to each tile before it leaves the cache.

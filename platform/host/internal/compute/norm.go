@@ -5,8 +5,8 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // rowNorm is a layer or group normalisation. Rows take turns through groups sets of width parameters,

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // pack copies a block of the view into b, in the order in which a product reads it.

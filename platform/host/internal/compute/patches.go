@@ -2,7 +2,7 @@ package compute
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // spread is an axis of a copy of the input, in which no window meets an edge.

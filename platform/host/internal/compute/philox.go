@@ -5,7 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // philox is the state of a Philox4x32-10 generator.

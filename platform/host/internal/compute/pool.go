@@ -2,7 +2,7 @@ package compute
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // Pool reduces a sliding window of each channel.

@@ -3,8 +3,8 @@ package compute
 import (
 	"runtime"
 
-	"github.com/streamexec/streamexec/internal/parallel"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // rowSet views a tensor as rows of count elements. A row is runs of adjacent elements, and inner rows interleave theirs.

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // Softmax normalises exponentials along an axis.

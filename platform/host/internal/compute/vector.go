@@ -9,9 +9,9 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/half"
-	"github.com/streamexec/streamexec/internal/hostmem"
-	"github.com/streamexec/streamexec/internal/parallel"
+	"github.com/streamexec/streamexec/internal/base/half"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/parallel"
 )
 
 // numbers is an operand of any floating-point or complex type, whose elements are read and written as complex128.

@@ -1,6 +1,6 @@
 package compute
 
-import "github.com/streamexec/streamexec/internal/vector"
+import "github.com/streamexec/streamexec/internal/base/vector"
 
 // level is one digit of an index: it has count values, which lie step elements apart. The outermost has a count of 0.
 type level struct{ count, step int }

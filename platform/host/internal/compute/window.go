@@ -2,8 +2,8 @@ package compute
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/parallel"
-	"github.com/streamexec/streamexec/internal/vector"
+	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // axis is a window along one spatial axis.

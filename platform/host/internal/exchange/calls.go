@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/errs"
-	"github.com/streamexec/streamexec/internal/hostmem"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 // Run performs a group of calls. A failure aborts the rank.

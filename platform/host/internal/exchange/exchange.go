@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // process begins every id, so that one from another process is known.

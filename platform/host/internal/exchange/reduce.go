@@ -5,7 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/half"
+	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 type number interface {

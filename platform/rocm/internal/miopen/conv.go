@@ -10,8 +10,8 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/env"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 )

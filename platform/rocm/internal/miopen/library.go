@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/captures"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/captures"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 	"github.com/streamexec/streamexec/internal/ops"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // widestGradWindow keeps the tile that MIOpen's gradient holds in shared memory well within it. MIOpen would refuse

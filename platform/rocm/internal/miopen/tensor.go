@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 var dataTypes = map[executor.DType]dataType{executor.F16: dataF16, executor.BF16: dataBF16, executor.F32: dataF32}

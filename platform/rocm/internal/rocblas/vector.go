@@ -6,8 +6,8 @@ import (
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/errs"
 	"github.com/streamexec/streamexec/internal/gpuhost"
 )
 

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/streamexec/streamexec/internal/env"
+	"github.com/streamexec/streamexec/internal/base/env"
 )
 
 // Level is a value of STREAMEXEC_LOG_LEVEL. Each level includes those before it.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/errs"
+	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
 // Kind is a format that is written.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/streamexec/streamexec/internal/half"
+	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 // Float is a type that products take.
