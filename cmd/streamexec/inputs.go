@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/streamexec/streamexec/internal/npy"
+	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/onnx"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 	"github.com/streamexec/streamexec/internal/offline"
-	"github.com/streamexec/streamexec/internal/sniff"
 	"github.com/streamexec/streamexec/internal/storekind"
 	"github.com/streamexec/streamexec/tuning"
 )

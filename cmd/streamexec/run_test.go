@@ -14,7 +14,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
-	"github.com/streamexec/streamexec/internal/npy"
+	"github.com/streamexec/streamexec/internal/format/npy"
 )
 
 func array[T executor.Element](data []T, dims ...int) npy.Array {

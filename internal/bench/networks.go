@@ -5,7 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/npy"
+	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/internal/sample"
 )
 

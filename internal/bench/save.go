@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/npy"
+	"github.com/streamexec/streamexec/internal/format/npy"
 )
 
 // save replays a first run on o, and hands over all that another implementation needs to repeat and check it.

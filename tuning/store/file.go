@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/sniff"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/sniff"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 var errEmpty = errs.Of(ErrDamaged, "the file is empty")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/sniff"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 // lfsPointerSize is more than any Git LFS pointer takes.

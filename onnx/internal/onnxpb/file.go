@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/sniff"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 var errLFSPointer = errs.Invalid(sniff.LFSMessage)

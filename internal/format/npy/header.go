@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/sniff"
+	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 // maxHeader is the longest header that is read. One for a plain array takes about a hundred bytes.
