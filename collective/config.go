@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/collective/collectivedriver"
 	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/rdma"
+	"github.com/streamexec/streamexec/internal/native/rdma"
 )
 
 const (

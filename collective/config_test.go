@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/rdma"
+	"github.com/streamexec/streamexec/internal/native/rdma"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )
 

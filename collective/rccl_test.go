@@ -13,7 +13,7 @@ import (
 
 	"github.com/streamexec/streamexec/collective"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )

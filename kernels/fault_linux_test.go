@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/cabitest"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"

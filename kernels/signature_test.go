@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/nvrtc"
+	"github.com/streamexec/streamexec/internal/native/nvrtc"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
 

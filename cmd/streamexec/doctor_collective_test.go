@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/rdma"
+	"github.com/streamexec/streamexec/internal/native/rdma"
 )
 
 func TestDoctorListsAdaptersAndHidesTheToken(t *testing.T) {

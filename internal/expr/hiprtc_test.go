@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cufft"
 	"github.com/streamexec/streamexec/tuning"

@@ -2,7 +2,7 @@ package cuda
 
 import (
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/nccl"
+	"github.com/streamexec/streamexec/internal/native/nccl"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

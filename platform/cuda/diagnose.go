@@ -2,9 +2,9 @@ package cuda
 
 import (
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/nccl"
-	"github.com/streamexec/streamexec/internal/nvrtc"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/nccl"
+	"github.com/streamexec/streamexec/internal/native/nvrtc"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cudnn"

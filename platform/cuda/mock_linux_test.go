@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/nccl"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/nccl"
 	"github.com/streamexec/streamexec/internal/testing/cabitest"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"

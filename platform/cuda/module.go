@@ -14,9 +14,9 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/nvrtc"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/nvrtc"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

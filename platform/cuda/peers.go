@@ -1,7 +1,7 @@
 package cuda
 
 import (
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

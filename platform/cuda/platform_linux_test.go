@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/dl"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/collective/collectivedriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/rdma"
+	"github.com/streamexec/streamexec/internal/native/rdma"
 	"github.com/streamexec/streamexec/platform/host/internal/exchange"
 )
 

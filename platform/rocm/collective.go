@@ -2,7 +2,7 @@ package rocm
 
 import (
 	"github.com/streamexec/streamexec/collective/collectivedriver"
-	"github.com/streamexec/streamexec/internal/nccl"
+	"github.com/streamexec/streamexec/internal/native/nccl"
 )
 
 var _ collectivedriver.Provider = (*device)(nil)

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdgpu"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/kernels"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/hiprtc"
-	"github.com/streamexec/streamexec/internal/hiprtc/comgr"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/hiprtc/comgr"
 	"github.com/streamexec/streamexec/platform/rocm/hsa"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"

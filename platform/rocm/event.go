@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

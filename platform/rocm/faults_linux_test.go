@@ -16,7 +16,7 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/cabitest"
 	"github.com/streamexec/streamexec/kernels"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // machine is what the operating system shows of AMD's GPUs. HIP gives one status whatever is wrong with it.

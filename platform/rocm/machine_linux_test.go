@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // fakeMachine has the files, and refuses to open those with the denied names.

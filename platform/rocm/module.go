@@ -7,10 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdgpu"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/logs"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/gpuhost"
-	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

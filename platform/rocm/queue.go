@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 )
 
 //go:embed prelude.hpp

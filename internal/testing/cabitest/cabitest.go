@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/cabitest/testdata/right"
 	"github.com/streamexec/streamexec/internal/testing/cabitest/testdata/wrong"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )
 

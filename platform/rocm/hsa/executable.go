@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/streamexec/streamexec/internal/amdgpu"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocr"
 )
 

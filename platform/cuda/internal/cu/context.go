@@ -1,6 +1,6 @@
 package cu
 
-import "github.com/streamexec/streamexec/internal/gpuhost"
+import "github.com/streamexec/streamexec/internal/native/gpuhost"
 
 // Select makes the context current on the calling thread.
 func (c Context) Select() error { return CtxSetCurrent(c) }

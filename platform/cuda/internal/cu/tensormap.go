@@ -1,6 +1,6 @@
 package cu
 
-import "github.com/streamexec/streamexec/internal/cabi"
+import "github.com/streamexec/streamexec/internal/native/cabi"
 
 // TensorMap is CUtensorMap. The driver wants it aligned to 64 bytes, which new(TensorMap) and make([]TensorMap, n) are,
 // but a field of a larger struct may not be.

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 var (

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
-	"github.com/streamexec/streamexec/internal/nvrtc"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
+	"github.com/streamexec/streamexec/internal/native/nvrtc"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"
 )

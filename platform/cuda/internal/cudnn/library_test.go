@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 )
 
 func TestTheFirstHandleIsMadeAlone(t *testing.T) {

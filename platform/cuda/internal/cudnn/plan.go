@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 // plan is a built engine.

@@ -10,7 +10,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 // form names one way to spell a problem as an operation graph. Which engines serve a graph depends on its exact shape.

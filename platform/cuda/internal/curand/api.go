@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 )

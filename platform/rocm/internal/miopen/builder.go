@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/expr"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 // builder gathers an operation's descriptors, workspace and steps. After the first error it calls nothing more.

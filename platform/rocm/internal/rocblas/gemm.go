@@ -5,7 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 // GEMM returns rocBLAS's own choice for a matrix product, after any routine that is made for its shape.

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // API is librocfft.

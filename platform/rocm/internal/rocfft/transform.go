@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/gpu"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )
 

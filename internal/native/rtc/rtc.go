@@ -11,8 +11,8 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/gpuhost"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 
 // Compiler is a library's functions for programs, whose handles are P.

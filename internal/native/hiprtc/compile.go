@@ -9,11 +9,11 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdgpu"
 	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/hiprtc/comgr"
-	"github.com/streamexec/streamexec/internal/rtc"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
+	"github.com/streamexec/streamexec/internal/native/hiprtc/comgr"
+	"github.com/streamexec/streamexec/internal/native/rtc"
 )
 
 // options are given to every compilation. Fast math is not among them, as it would change what NaN and division do.

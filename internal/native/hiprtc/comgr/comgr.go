@@ -4,9 +4,9 @@ package comgr
 import (
 	"fmt"
 
-	"github.com/streamexec/streamexec/internal/amdgpu"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // API is libamd_comgr.

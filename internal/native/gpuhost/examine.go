@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 )
 
 // Examine reports a library's version and path, or why it cannot be used.

@@ -6,7 +6,7 @@ import (
 	"github.com/streamexec/streamexec/collective/collectivedriver"
 	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cabi"
+	"github.com/streamexec/streamexec/internal/native/cabi"
 )
 
 type backend struct {

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/amdgpu"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/hiprtc"
+	"github.com/streamexec/streamexec/internal/native/amdgpu"
+	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 )

@@ -2,9 +2,9 @@
 package hiprtc
 
 import (
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
-	"github.com/streamexec/streamexec/internal/rtc"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
+	"github.com/streamexec/streamexec/internal/native/rtc"
 )
 
 // API is libhiprtc.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/rtc"
+	"github.com/streamexec/streamexec/internal/native/rtc"
 )
 
 // Options are given to every compilation. Fast math is not among them, as it would change what NaN and division do.

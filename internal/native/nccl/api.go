@@ -7,8 +7,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cabi"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/cabi"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // The two libraries.

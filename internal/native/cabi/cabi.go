@@ -20,7 +20,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/dl"
+	"github.com/streamexec/streamexec/internal/native/dl"
 )
 
 // API is the functions of one library, which share a status type in which 0 is success.
