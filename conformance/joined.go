@@ -10,8 +10,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/joined"
 	"github.com/streamexec/streamexec/internal/joinplan"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/plan"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // order is that of a Transpose of four axes.

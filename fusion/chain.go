@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // maxChainReads bounds the arguments of a chain's members, in all, so that its kernel fits in a GPU's registers.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/dnn"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // tail grows a group forwards from its first node. Each method takes the next node if it is of one kind, so the

@@ -7,8 +7,8 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // pattern recognises groups by their form. The pass looks after readers, outputs, devices and rival patterns.

@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Softplus returns log(1 + exp(x)).

@@ -2,8 +2,8 @@ package graph
 
 import (
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Add returns a + b. Like all arithmetic here, it broadcasts its operands by NumPy's rule.

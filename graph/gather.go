@@ -2,8 +2,8 @@ package graph
 
 import (
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Gather picks slices of x along an axis, which the result replaces with the axes of indices.

@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/streamexec/streamexec/internal/expr"
+import "github.com/streamexec/streamexec/internal/kernel/expr"
 
 // Rem returns the remainder of a / b, with the sign of a. An integer b of 0 gives 0.
 func (g *Graph) Rem(a, b Value) Value { return g.apply(expr.Rem, a, b) }

@@ -3,8 +3,8 @@ package graph
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // ReduceOptions shapes a reduction. The zero value reduces everything to a scalar.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/csource"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
 
 // documented lists the names of the prelude that users get. The rest stay in a namespace,

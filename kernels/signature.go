@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/csource"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
 
 // signature returns the parameters of a kernel.

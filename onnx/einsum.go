@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // term is an operand of Einsum, with a label for each axis. Those that an ellipsis stands for are negative,

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Folding is for shapes and per-channel parameters. Past these bounds, an operation is left to the device.

@@ -3,7 +3,7 @@ package onnx
 import (
 	"math"
 
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // spelledOut makes an operator of a function that takes several steps, and rounds a half type only after the last.

@@ -3,8 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // crossEntropy is spelled out, since the classes are on the second axis and the log-probabilities are an output.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // The optional inputs of LSTM, GRU and RNN. The initial states follow one another.

@@ -1,8 +1,8 @@
 package onnx
 
 import (
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 func reduction(op ir.Reduce) func(*call) *value {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // maxTaps bounds the table of one axis, which has a row for each output and a column for each input that it reads.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // cosineWindow makes the window whose n'th element is the sum over k of weights[k] * cos(2πkn/period).

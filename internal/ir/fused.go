@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/ops"
 )
 

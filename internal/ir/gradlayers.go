@@ -7,7 +7,7 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // channelDims returns the dimensions with which a vector broadcasts along the channels of x.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 func (Reshape) backward(b *backprop) []Value { return []Value{b.reshape(b.dy, b.x.Shape().Dims...)} }

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Only package passes makes the operations here. Each keeps a half type from overflowing, with no extra pass over memory.

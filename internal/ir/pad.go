@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // maxGrowth bounds padding and resized axes, so that arithmetic on them is exact even in a float64.

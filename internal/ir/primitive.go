@@ -2,7 +2,7 @@ package ir
 
 import (
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Generated is an operation that computes each element of its one result from any elements of its arguments.

@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/joined"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/plan"
 	"github.com/streamexec/streamexec/tuning"
 )

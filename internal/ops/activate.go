@@ -2,7 +2,7 @@ package ops
 
 import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // activations gives each activation's operation and its gradient's. One that is missing yields a node that

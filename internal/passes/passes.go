@@ -6,8 +6,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Options chooses the passes that not every graph gets.

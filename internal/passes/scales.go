@@ -3,8 +3,8 @@ package passes
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 var mul, add = ir.Elementwise(expr.Mul), ir.Elementwise(expr.Add)

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // guardScores keeps F16 attention that is spelled out from overflowing before its softmax. A product takes over a factor

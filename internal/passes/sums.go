@@ -3,8 +3,8 @@ package passes
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // SplitSums returns a copy of g in which no sum has more addends than one kernel can take.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // turn is how a node computes once each argument and result of some rank has its second axis last.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
 	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // WidenSums computes in F32 each F16 sum that is a step to a smaller result, as in a norm, a mean or a log-sum-exp that

@@ -3,7 +3,7 @@ package rnn
 import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 func (l *layer) forward() *schedule {

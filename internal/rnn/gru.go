@@ -1,6 +1,6 @@
 package rnn
 
-import "github.com/streamexec/streamexec/internal/expr"
+import "github.com/streamexec/streamexec/internal/kernel/expr"
 
 // gruCandidate is the last gate in either order.
 const gruCandidate = 2

@@ -1,6 +1,6 @@
 package rnn
 
-import "github.com/streamexec/streamexec/internal/expr"
+import "github.com/streamexec/streamexec/internal/kernel/expr"
 
 // lstmGates has something for each gate.
 type lstmGates[T any] struct{ input, forget, candidate, output T }

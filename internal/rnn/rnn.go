@@ -10,7 +10,7 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/gpu"
 )
 
 // Problem is a checked layer, whose sizes are all positive. Package dnn documents its fields and operands.

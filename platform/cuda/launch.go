@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	portable "github.com/streamexec/streamexec/internal/gpu"
+	portable "github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"

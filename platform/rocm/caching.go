@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/fft/fftdriver"
-	"github.com/streamexec/streamexec/internal/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/internal/offline"

@@ -18,7 +18,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/fft"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"

@@ -16,8 +16,8 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/joined"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 //go:embed hopper.h

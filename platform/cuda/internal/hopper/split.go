@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/joined"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 //go:embed split.cu

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/joined"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 

@@ -5,8 +5,8 @@ import (
 	_ "embed"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/csource"
-	"github.com/streamexec/streamexec/internal/joined"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 //go:embed tiled.cu

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/expr"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/fft/fftdriver"
 	"github.com/streamexec/streamexec/internal/base/captures"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 )

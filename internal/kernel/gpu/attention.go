@@ -1,0 +1,65 @@
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+)
+
+// Attention offers attention that keeps no score matrix in memory.
+func Attention(desc driver.Description, p dnndriver.Attention) []driver.Candidate {
+	const short, tall = 16, 64
+	candidates := []driver.Candidate{attention(p, short).candidate()}
+	if p.Queries > short {
+		candidates = append(candidates, attention(p, tall).candidate())
+		// Tall tiles read less, and short ones make more blocks.
+		if p.Batch*p.Heads*ceilDiv(p.Queries, tall) >= desc.ComputeUnits {
+			slices.Reverse(candidates)
+		}
+	}
+	return candidates
+}
+
+// attention is the program in which each block owns a number of queries or keys.
+func attention(p dnndriver.Attention, own int) program {
+	const span = 128 // SPAN in src/attention.h
+	over := func(kernel string, heads, length, width int) launch {
+		return launch{kernel, p.Batch * heads * ceilDiv(length, own) * ceilDiv(width, span), blockSize}
+	}
+	prog := program{
+		name: fmt.Sprintf("flash%d", own), files: []string{"attention.h", "attention_forward.cu"}, signature: signature{operands: 6},
+		constants: merge(attentionConstants(p), csource.Constants{"ROWS": own / 16}),
+		launches:  []launch{over("attend", p.Heads, p.Queries, p.ValueSize)},
+	}
+	if p.Backward {
+		prog.files[1], prog.signature.operands = "attention_backward.cu", 10
+		prog.launches = []launch{
+			over("query_gradients", p.Heads, p.Queries, p.KeySize), over("key_gradients", p.KeyHeads, p.Keys, max(p.KeySize, p.ValueSize)),
+		}
+	}
+	return prog
+}
+
+func attentionConstants(p dnndriver.Attention) csource.Constants {
+	q, k, v, y := p.Views()
+	mask := p.MaskStrides()
+	constants := csource.Constants{
+		"T": p.DType, "Mask": cmp.Or(p.Mask, p.DType), "VEC": min(packLength(p.DType, p.KeySize|p.ValueSize), 4),
+		"Index": csource.Index(p.Batch*max(q.Batch, k.Batch, v.Batch, y.Batch), p.MaskLen(), 2*(p.Queries+p.Keys)),
+		"BATCH": p.Batch, "HEADS": p.Heads, "KEY_HEADS": p.KeyHeads, "QUERIES": p.Queries, "KEYS": p.Keys,
+		"KEY_SIZE": p.KeySize, "VALUE_SIZE": p.ValueSize, "SCALE": p.Scale,
+		"PACKED": p.Layout == dnndriver.PackedQKV, "STATISTICS": p.Statistics,
+		// Index may be unsigned, so the diagonal is given as a difference.
+		"CAUSAL": p.Causal, "AHEAD": max(p.Diagonal, 0), "BEHIND": max(-p.Diagonal, 0),
+		"MASKED": p.Mask != 0, "MASK_BATCH": mask[0], "MASK_HEAD": mask[1], "MASK_QUERY": mask[2], "MASK_KEY": mask[3],
+	}
+	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {
+		constants[name+"_OFFSET"], constants[name+"_BATCH"] = view.Offset, view.Batch
+		constants[name+"_HEAD"], constants[name+"_POSITION"] = view.Head, view.Position
+	}
+	return constants
+}

@@ -1,0 +1,103 @@
+package gpu
+
+import (
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+)
+
+const (
+	thinGroup   = 8  // results of a group at one pixel, which would fill an eighth of the smallest tile
+	mostWeights = 72 // that a thread of a direct kernel keeps in registers
+	mostTerms   = 49 // that it loads at once
+)
+
+// Conv offers convolutions.
+func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
+	c := newConv(p)
+	if c.inputs() == 0 || c.groupOut > thinGroup {
+		return c.implicit(desc)
+	}
+	direct := c.threads(desc, "conv_direct", c.OutChannels, c.Window.Out.Count(), c.terms(),
+		c.program(nil, "conv_forward.h", "conv_direct.cu"))
+	return append([]driver.Candidate{direct.candidate()}, c.implicit(desc)...)
+}
+
+type conv struct {
+	dnndriver.Conv
+	groupIn, groupOut int
+}
+
+func newConv(p dnndriver.Conv) conv {
+	return conv{Conv: p, groupIn: p.InChannels / p.Groups, groupOut: p.OutChannels / p.Groups}
+}
+
+func (c conv) inputs() int { return c.Batch * c.InChannels * c.Window.In.Count() }
+
+func (c conv) outputs() int { return c.Batch * c.OutChannels * c.Window.Out.Count() }
+
+// terms is the length of one filter.
+func (c conv) terms() int { return c.groupIn * c.Window.Size.Count() }
+
+func (c conv) program(constants csource.Constants, files ...string) program {
+	return program{
+		files: append([]string{"window.h", "conv.h"}, files...), signature: signature{operands: 5},
+		constants: merge(windowConstants(c.Window, c.Layout, c.inputs(), c.outputs(), c.OutChannels*c.terms()), constants,
+			csource.Constants{
+				"T": c.DType, "GROUPS": c.Groups, "GROUP_IN": max(c.groupIn, 1), "GROUP_OUT": c.groupOut,
+				"BIAS": c.Bias, "RESIDUAL": c.Residual, "Activation": activation(c.Activation),
+			}),
+	}
+}
+
+func (c conv) implicit(desc driver.Description) []driver.Candidate {
+	pixels := c.Window.Out.Count()
+	p := product{dtype: c.DType, batch: c.Groups, m: c.Batch * pixels, n: c.groupOut}
+	if c.inputs() > 0 {
+		p.k = c.terms()
+	}
+	xVec, outVec := p.vec(c.groupIn), p.vec(c.groupOut)
+	if c.Layout == dnndriver.NCHW {
+		p.m, p.n, xVec, outVec = p.n, p.m, c.pixelVec(p), p.vec(pixels)
+	}
+	constants := csource.Constants{"X_VEC": xVec, "W_VEC": p.vec(p.k), "OUT_VEC": outVec}
+	return p.candidates(desc, "conv_implicit", c.program(constants, "conv_forward.h", "product.h", "conv_implicit.cu"))
+}
+
+// pixelVec is the length of a pack of pixels under NCHW. Only a pointwise convolution is sure to read adjacent pixels
+// for adjacent outputs.
+func (c conv) pixelVec(p product) int {
+	if !pointwise(c.Window) {
+		return 1
+	}
+	return p.vec(c.Window.Out.Count())
+}
+
+// channelVec is the number of channels that a thread of a direct kernel takes, if it holds so many terms of each.
+func (c conv) channelVec(terms int) int {
+	if c.Layout != dnndriver.NHWC || c.groupIn > 1 || c.groupOut > 1 || terms > mostTerms {
+		return 1
+	}
+	vec := packLength(c.DType, c.OutChannels)
+	for vec > 1 && vec*terms > mostWeights {
+		vec /= 2
+	}
+	return vec
+}
+
+// threads completes a direct kernel, whose result for each image is planes of pixels, each a sum of terms.
+func (c conv) threads(desc driver.Description, kernel string, planes, pixels, terms int, p program) program {
+	const mostTrips = 8
+	vec := c.channelVec(terms)
+	packs := c.Batch * planes / vec
+	// More pixels for each thread spread the cost of loading its filters, so long as the device stays full.
+	trips := min(max(packs*pixels/(max(desc.ComputeUnits, 1)*1024), 1), mostTrips, pixels)
+	jobs := packs * ceilDiv(pixels, trips)
+
+	p.constants = merge(p.constants, csource.Constants{
+		"THREADS": blockSize, "VEC": vec, "TRIPS": trips, "JOBS": jobs, "CACHED": terms <= mostTerms,
+	})
+	p.name, p.fallback = "direct", c.Groups == 1
+	p.launches = []launch{{kernel, ceilDiv(jobs, blockSize), blockSize}}
+	return p
+}
