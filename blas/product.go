@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
-	"github.com/streamexec/streamexec/internal/plan"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // The places of a product's operands.

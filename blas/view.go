@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/plan"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // axis is one dimension of an operand.

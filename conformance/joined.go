@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/joinplan"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
-	"github.com/streamexec/streamexec/internal/plan"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // joint is a convolution with constant weights and neighbours, which some devices run as one kernel.

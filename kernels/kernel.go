@@ -9,8 +9,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/jit"
+	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/internal/tune/jit"
 	"github.com/streamexec/streamexec/tuning"
 )
 

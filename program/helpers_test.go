@@ -13,7 +13,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/program"
 )
 

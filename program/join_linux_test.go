@@ -9,9 +9,9 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/offline"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
+	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/internal/tune/offline"
 	_ "github.com/streamexec/streamexec/platform/cuda"
 	"github.com/streamexec/streamexec/program"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 )
 
 func (p *planner) expression(n *ir.Node, e expr.Primitive, operands []operand) *task {

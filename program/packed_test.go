@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // selfAttention builds attention over x, which is [2, 5, 8], with heads of size 4.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/sample"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/rand"
 )
 

@@ -2,7 +2,7 @@ package tuning
 
 import (
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

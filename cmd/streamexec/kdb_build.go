@@ -16,10 +16,10 @@ import (
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/staging"
-	"github.com/streamexec/streamexec/internal/cache"
 	"github.com/streamexec/streamexec/internal/format/sniff"
-	"github.com/streamexec/streamexec/internal/offline"
-	"github.com/streamexec/streamexec/internal/storekind"
+	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/internal/tune/offline"
+	"github.com/streamexec/streamexec/internal/tune/storekind"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/parallel"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // tolerance allows the unfused side a few more roundings than the fused, and a whole model many.

@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // Ceilings are the best rates measured on a device.

@@ -6,7 +6,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/format/npy"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // network builds a model with seeded random weights, through the public graph API. It draws them in the order of

@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/format/npy"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/tuning"
 )
 

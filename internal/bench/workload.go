@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // Workload is a graph or a library's operation to time, with what is needed to feed it and to find its floor.

@@ -7,7 +7,7 @@ import (
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 )
 
 // Only package fusion makes the operations here, from nodes whose shapes have been checked.

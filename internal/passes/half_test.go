@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/passes"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/program"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/sample"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // tolerance says when an operation may run in a half type.

@@ -6,7 +6,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 )
 
 // kernel is an elementwise program over arrays, in the making. It computes in float32.

@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/native/nvrtc"
-	"github.com/streamexec/streamexec/internal/offline"
+	"github.com/streamexec/streamexec/internal/tune/offline"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cublas"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cudnn"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cufft"

@@ -6,7 +6,7 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/plan"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/platform/host/internal/compute"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/native/hiprtc"
-	"github.com/streamexec/streamexec/internal/offline"
+	"github.com/streamexec/streamexec/internal/tune/offline"
 	"github.com/streamexec/streamexec/platform/rocm/internal/miopen"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocfft"

@@ -12,10 +12,10 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fft"
-	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/offline"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
+	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/internal/tune/offline"
 	"github.com/streamexec/streamexec/tuning"
 )
 

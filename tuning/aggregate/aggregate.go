@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/canon"
+	"github.com/streamexec/streamexec/internal/tune/canon"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

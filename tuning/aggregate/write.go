@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/format/sniff"
-	"github.com/streamexec/streamexec/internal/storekind"
+	"github.com/streamexec/streamexec/internal/tune/storekind"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/canon"
+	"github.com/streamexec/streamexec/internal/tune/canon"
 )
 
 // NoDevice is the Device of an entry from a legacy file, which names none. No real device matches it.

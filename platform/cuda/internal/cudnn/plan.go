@@ -8,8 +8,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/logs"
-	"github.com/streamexec/streamexec/internal/cache"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 )
 
 // plan is a built engine.

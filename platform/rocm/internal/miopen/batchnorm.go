@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 )
 
 // The operands of inference and of the forward pass.

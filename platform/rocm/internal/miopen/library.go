@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 	"github.com/streamexec/streamexec/tuning"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
 	"github.com/streamexec/streamexec/tuning/store"

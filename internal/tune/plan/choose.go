@@ -10,8 +10,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/logs"
-	"github.com/streamexec/streamexec/internal/cache"
-	"github.com/streamexec/streamexec/internal/canon"
+	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/internal/tune/canon"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/jit"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
+	"github.com/streamexec/streamexec/internal/tune/jit"
 )
 
 func TestEachSourceCompilesOnce(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/base/trace"
-	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 )
 
 // compilations has those in progress, by the hash of compiler, target and source.

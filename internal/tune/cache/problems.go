@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/canon"
+	"github.com/streamexec/streamexec/internal/tune/canon"
 	"github.com/streamexec/streamexec/tuning/store"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/ops"
+	"github.com/streamexec/streamexec/internal/tune/ops"
 	_ "github.com/streamexec/streamexec/platform/host"
 	"github.com/streamexec/streamexec/tuning"
 )

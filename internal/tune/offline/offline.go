@@ -12,7 +12,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/cache"
+	"github.com/streamexec/streamexec/internal/tune/cache"
 )
 
 // Vendor is what a platform lends to the devices that stand for its own.
