@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/graphtest"
+	"github.com/streamexec/streamexec/internal/compiler/graphtest"
 	"github.com/streamexec/streamexec/program"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // WriteDOT draws a graph in Graphviz's language. If it came from [Apply], each fused group has a box around it.

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/streamexec/streamexec/internal/base/env"
-	"github.com/streamexec/streamexec/internal/vlog"
+	"github.com/streamexec/streamexec/internal/compiler/vlog"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // match is a group that a pattern recognised.

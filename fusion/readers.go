@@ -3,7 +3,7 @@ package fusion
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // uses says who needs a value.

@@ -1,6 +1,6 @@
 package fusion
 
-import "github.com/streamexec/streamexec/internal/ir"
+import "github.com/streamexec/streamexec/internal/compiler/ir"
 
 // Report says what was fused, what was not, and why. A pattern goes by its lower-case name, such as "cba".
 type Report struct {

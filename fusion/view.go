@@ -3,7 +3,7 @@ package fusion
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // view says where a value's elements lie among those of another, its base.

@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // Bitcast reads the bytes of x as another type, which is not Bool. A narrower type adds a last axis for the parts of

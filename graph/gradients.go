@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/streamexec/streamexec/dnn"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // Gradients adds the backward pass of loss, which is one floating-point number, and returns its gradient at each of

@@ -14,7 +14,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // Graph is a computation with named inputs and outputs. One goroutine builds it; after that, any number may compile it.

@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/streamexec/streamexec/dnn"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // LayerNormOptions shapes a layer or RMS normalisation.

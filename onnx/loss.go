@@ -3,7 +3,7 @@ package onnx
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 

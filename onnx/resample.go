@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 func (p *planner) chain(n *ir.Node, op ir.Chain) []*task {

@@ -3,7 +3,7 @@ package program
 import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // lowerTraining returns the tasks of a node that only training has, and none for any other.

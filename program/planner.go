@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // maxPlanners bounds how many problems are tuned at once, since each holds trial operands on the device.

@@ -3,8 +3,8 @@ package program
 import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 // prepare returns a copy of the user's graph that is bound to sizes and to a device, and ready to be fused.

@@ -17,8 +17,8 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/trace"
-	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/tuning"
 )
 

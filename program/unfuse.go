@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/passes"
-	"github.com/streamexec/streamexec/internal/vlog"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
+	"github.com/streamexec/streamexec/internal/compiler/vlog"
 	"github.com/streamexec/streamexec/tuning"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/graphtest"
+	"github.com/streamexec/streamexec/internal/compiler/graphtest"
 	"github.com/streamexec/streamexec/internal/testing/apirecord"
 	"github.com/streamexec/streamexec/tuning"
 	"github.com/streamexec/streamexec/tuning/aggregate"

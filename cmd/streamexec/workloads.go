@@ -15,8 +15,8 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/bench"
-	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/onnx"
 )
 

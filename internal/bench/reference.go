@@ -9,8 +9,8 @@ import (
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/ir"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 // halfType returns the coarsest half type that a model computes in. It is 0 if there is none, or w is not a model.

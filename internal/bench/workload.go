@@ -9,8 +9,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/format/npy"
-	"github.com/streamexec/streamexec/internal/ir"
 	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 func TestTransposesLeft(t *testing.T) {

@@ -3,7 +3,7 @@ package passes
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 

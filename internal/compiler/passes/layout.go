@@ -3,7 +3,7 @@ package passes
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // Layout says which NCHW convolutions run in NHWC, together with the nodes that follow them.

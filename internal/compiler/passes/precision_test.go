@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 func (n *net) dense(x value) value { return n.MatMul(x, n.weights(4, 4), graph.MatMulOptions{}) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/passes"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 func TestATrainingStepTransposesOnlyItsInputAndFilters(t *testing.T) {

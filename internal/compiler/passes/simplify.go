@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/streamexec/streamexec/internal/ir"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // comparedBytes bounds the constants that are compared by content. Weights are large, and seldom equal.
