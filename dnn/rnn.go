@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/streamexec/streamexec/dnn/internal/rnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/rnn"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
 )
