@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/tuning"
 )

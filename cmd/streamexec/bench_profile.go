@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/streamexec/streamexec/internal/bench"
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 )
 
 // printProfile writes a row's steps, if it has any, as cells for a tabwriter.

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/staging"
-	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/onnx"
 )

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/conformance"
 	"github.com/streamexec/streamexec/internal/base/staging"
-	"github.com/streamexec/streamexec/internal/bench"
 )
 
 const bugReportTitle = "streamexec report\n"

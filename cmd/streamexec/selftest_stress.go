@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/stress"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/stress"
 )
 
 // stressReport is what selftest --stress --json prints.

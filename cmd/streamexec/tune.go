@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/tuning"
 	_ "github.com/streamexec/streamexec/tuning/sqlite"
 	"github.com/streamexec/streamexec/tuning/store"

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streamexec/streamexec/cmd/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/bench"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/onnx"
