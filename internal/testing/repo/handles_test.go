@@ -1,4 +1,4 @@
-package streamexec_test
+package repo_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package streamexec_test
+package repo_test
 
 import (
 	"os"
@@ -29,7 +29,7 @@ func TestModuleCanBeFetched(t *testing.T) {
 
 func TestCUDAProgramIsSmall(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "small")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", path, "./testdata/small").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", path, "./internal/testing/repo/testdata/small").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	info, err := os.Stat(path)
 	require.NoError(t, err)

@@ -1,7 +1,8 @@
-package streamexec_test
+package repo_test
 
 import (
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -12,22 +13,40 @@ import (
 
 const module = "github.com/streamexec/streamexec/"
 
-// rows are the layers of docs/architecture.md, from the bottom.
+// rows are the layers of docs/architecture.md, from the bottom. The root package is ".".
 var rows = [][]string{
-	{"executor", "tuning"},
+	{"internal/base", "executor/driver"},
+	{"executor", "dnn/dnndriver", "blas/blasdriver", "fft/fftdriver", "rand/randdriver", "collective/collectivedriver"},
+	{"internal/format"},
+	{"internal/native"},
+	{"internal/kernel"},
+	{"internal/tune", "tuning"},
 	{"kernels"},
 	{"dnn", "blas", "fft", "rand", "collective"},
-	{"graph"},
-	{"fusion"},
-	{"program"},
+	{"internal/compiler", "graph", "fusion", "program"},
 	{"onnx"},
-	{"conformance"},
+	{"conformance", "adapter"},
+	{"platform"},
+	{"internal/testing"},
+	{"cmd", "examples", "bench", "tools", "."},
 }
 
-// row returns -1 for a package that is in none.
-func row(path string) int {
-	top, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
-	return slices.IndexFunc(rows, func(names []string) bool { return slices.Contains(names, top) })
+// faces orders the compiler's public packages within their row.
+var faces = [][]string{{"graph"}, {"fusion"}, {"program"}}
+
+// row returns the row of the nearest folder that a table lists, or -1 for a package that is in none.
+func row(table [][]string, name string) int {
+	at := slices.IndexFunc(table, func(folders []string) bool { return slices.Contains(folders, name) })
+	if at < 0 && strings.Contains(name, "/") {
+		return row(table, path.Dir(name))
+	}
+	return at
+}
+
+// folder returns where a package is in the module, and whether it is ours at all.
+func folder(importPath string) (name string, ours bool) {
+	name, ours = strings.CutPrefix(importPath+"/", module)
+	return path.Clean(name), ours
 }
 
 // dependencies maps each of the module's packages to all that it links.
@@ -44,17 +63,34 @@ func dependencies(t *testing.T) map[string][]string {
 }
 
 func TestLayers(t *testing.T) {
-	for path, links := range dependencies(t) {
-		name := strings.TrimPrefix(path, module)
-		core := (row(path) >= 0 && row(path) <= row(module+"program") && name != "tuning/sqlite") || strings.HasPrefix(name, "platform/")
+	for importPath, links := range dependencies(t) {
+		name, _ := folder(importPath)
+		own := row(rows, name)
+		if !assert.GreaterOrEqual(t, own, 0, "%s has no row: move it into a layer, or list it here and in docs/architecture.md", name) {
+			continue
+		}
+		core := (own <= row(rows, "program") && name != "tuning/sqlite") || own == row(rows, "platform")
 		for _, link := range links {
-			if row(path) >= 0 && strings.HasPrefix(link, module) {
-				assert.LessOrEqual(t, row(link), row(path), "%s links %s", name, link)
-				assert.NotContains(t, link, module+"platform/", "only main programs and tests choose platforms, but %s does", name)
-			}
 			if core {
 				assert.NotRegexp(t, "sqlite|protobuf|cobra|gorgonia|gomlx|testify", link, "%s links it", name)
 			}
+			linked, ours := folder(link)
+			if !ours {
+				continue
+			}
+			assert.LessOrEqual(t, row(rows, linked), own, "%s links %s", name, linked)
+			if face := row(faces, name); face >= 0 {
+				assert.LessOrEqual(t, row(faces, linked), face, "%s links %s", name, linked)
+			}
+			if own <= row(rows, "conformance") {
+				assert.NotContains(t, link, module+"platform/", "only main programs and tests choose platforms, but %s does", name)
+			}
 		}
+	}
+}
+
+func TestUnlistedPackagesHaveNoRow(t *testing.T) {
+	for _, name := range []string{"extra", "internal", "internal/extra", "internal/extra/base", "internal/basement"} {
+		assert.Equal(t, -1, row(rows, name), name)
 	}
 }
