@@ -1,7 +1,7 @@
-// Vectorgen writes the assembly of internal/vector, for AVX2, AVX-512 and NEON, from one description of each kernel.
+// Vectorgen writes the assembly of internal/base/vector, for AVX2, AVX-512 and NEON, from one description of each kernel.
 // Run it with
 //
-//	go generate ./internal/vector
+//	go generate ./internal/base/vector
 //
 // The kernels are in products.go, elements.go and functions.go. They are written in the instructions of
 // instructions.go, on as many variables as they like, to which kernel.go gives registers.

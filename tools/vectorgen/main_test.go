@@ -11,8 +11,8 @@ import (
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	for name, want := range generate() {
-		got, err := os.ReadFile(filepath.Join("..", "..", "internal", "vector", name))
+		got, err := os.ReadFile(filepath.Join("..", "..", "internal", "base", "vector", name))
 		require.NoError(t, err)
-		assert.True(t, want == string(got), "%s is stale: run go generate ./internal/vector", name)
+		assert.True(t, want == string(got), "%s is stale: run go generate ./internal/base/vector", name)
 	}
 }

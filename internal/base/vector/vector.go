@@ -5,7 +5,7 @@
 // tables of offsets. NaN and infinity propagate as they do in Go.
 package vector
 
-//go:generate go run ../../tools/vectorgen
+//go:generate go run ../../../tools/vectorgen
 
 import (
 	"sync/atomic"
