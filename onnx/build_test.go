@@ -26,7 +26,7 @@ var (
 				"kernel_shape", "axis", "axes", "pads", "strides", "dilations", "auto_pad", "ceil_mode", "group", "perm", "to",
 				"starts", "ends", "start", "end", "keepdims", "training_mode", "min", "max", "value", "value_ints", "allowzero",
 				"q_num_heads", "kv_num_heads", "is_causal", "num_groups", "hidden_size", "layout", "onesided", "inverse", "output_shape",
-				"output_padding", "split", "k", "size", "ignore_index", "equation", "p", "num_heads", "mode", "antialias",
+				"output_padding", "split", "k", "size", "ignore_index", "equation", "p", "num_heads", "mode", "antialias", "sampling_ratio",
 			}).Draw(t, "name"),
 			Ints: rapid.SliceOfN(anyInt, 0, 4).Draw(t, "ints"),
 			Text: rapid.SampledFrom([]string{"", "VALID", "SAME_UPPER", "cubic", "i...i,...i"}).Draw(t, "text"),

@@ -69,22 +69,22 @@ func gridSample(c *call) *value {
 }
 
 // merge applies an operation, or returns b if a is nil.
-func (s sampler) merge(op expr.Op, a, b *value) *value {
+func (c *call) merge(op expr.Op, a, b *value) *value {
 	if a == nil {
 		return b
 	}
-	return s.apply(op, a, b)
+	return c.apply(op, a, b)
 }
 
 // combine pairs the taps of the earlier axes with those of one more.
-func (s sampler) combine(earlier, next []tap, size int) (taps []tap) {
+func (c *call) combine(earlier, next []tap, size int) (taps []tap) {
 	if earlier == nil {
 		return next
 	}
 	for _, a := range earlier {
-		row := s.with(expr.Mul, a.index, float64(size))
+		row := c.with(expr.Mul, a.index, float64(size))
 		for _, b := range next {
-			taps = append(taps, tap{s.apply(expr.Add, row, b.index), s.merge(expr.Mul, a.weight, b.weight), s.merge(expr.And, a.inside, b.inside)})
+			taps = append(taps, tap{c.apply(expr.Add, row, b.index), c.merge(expr.Mul, a.weight, b.weight), c.merge(expr.And, a.inside, b.inside)})
 		}
 	}
 	return taps

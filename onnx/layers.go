@@ -73,6 +73,32 @@ func (c *call) fitOutput(in []int, w window) []int {
 	return extra
 }
 
+// causalConv filters each channel over the past and then the input, and yields the samples that the next call needs.
+func causalConv(c *call) *value {
+	x, filters, past, dilation := c.inputs[0], c.inputs[1], c.input(3), c.int("dilation", 1)
+	if x.shape.Rank() != 3 || filters.shape.Rank() != 3 || filters.shape.Dims[0] != x.shape.Dims[1] || dilation < 1 {
+		return c.invalid("filters %v, dilated by %d, do not suit each channel of %v", filters.shape, dilation, x.shape)
+	}
+	channels, length, kept := x.shape.Dims[1], x.shape.Dims[2], (filters.shape.Dims[2]-1)*dilation
+	if past == nil {
+		past = c.full(x.shape.DType, 0, x.shape.Dims[0], channels, kept)
+	}
+	if !slices.Equal(past.shape.Dims, []int{x.shape.Dims[0], channels, kept}) {
+		return c.invalid("the past state %v must hold %d samples for each channel of %v", past.shape, kept, x.shape)
+	}
+	history := c.add(ir.Concat{Axis: 2}, past, x)
+	c.more = []*value{c.slice(history, 2, length, length+kept)}
+	args := []*value{history, filters}
+	if bias := c.input(2); bias != nil {
+		args = append(args, bias)
+	}
+	y := c.add(ir.Conv{ConvConfig: dnn.ConvConfig{Layout: dnn.NCHW, Groups: channels, Dilation: []int{dilation}}}, args...)
+	if choice(c, "activation", "none", map[string]bool{"none": false, "silu": true, "swish": true}) {
+		return c.apply(expr.Silu, y)
+	}
+	return y
+}
+
 func batchNorm(c *call) *value {
 	if c.int("spatial", 1) == 0 && c.inputs[1].shape.Rank() > 1 {
 		return c.unsupported("statistics for each position (spatial 0) are not supported")
