@@ -14,16 +14,62 @@
 package fusion
 
 import (
-	"log/slog"
-	"sync"
+	"io"
 
 	"github.com/streamexec/streamexec/graph"
-	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/base/logs"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/tuning"
 )
 
-var announced sync.Once
+// Switch is a setting whose zero value follows an environment variable.
+type Switch = tuning.Switch
+
+// The settings that override the variable.
+const (
+	On  = tuning.On
+	Off = tuning.Off
+)
+
+// Options steers the pass. The zero value follows the environment.
+type Options struct {
+	// Enable turns fusion on. It follows TF_ROCM_FUSION_ENABLE, which is off by default.
+	Enable Switch
+	// Each pattern is on unless its TF_ROCM_FUSION_DISABLE_<NAME> is set. One that is off stays unfused:
+	// no other pattern takes its nodes.
+	CBA, CBNA, ConvAdd, ConvBias, ConvAct, BNA, BNAdd, MatMul, AddNorm Switch
+	// These recognise an operation that is spelled out.
+	Attention, LayerNorm, Softmax, Gelu Switch
+	// These fuse elementwise work. FMA follows TF_ROCM_FMA_DISABLE.
+	AddRelu, AddNReluGrad, FMA, Reduction, Chain Switch
+	// Verbose logs each fusion and each reason for skipping one. It follows TF_CPP_MIN_VLOG_LEVEL, and is on from 2.
+	Verbose Switch
+	// DumpBefore and DumpAfter log the graph. They follow TF_ROCM_FUSION_DUMP_GRAPH_BEFORE and _AFTER.
+	DumpBefore, DumpAfter Switch
+}
+
+// Report says what was fused, what was not, and why. A pattern goes by its lower-case name, such as "cba".
+type Report struct {
+	Enabled bool `json:"enabled"`
+	// Fusions counts the groups of each pattern that has any.
+	Fusions map[string]int `json:"fusions"`
+	// Groups has an entry for each fused node, in the graph's order.
+	Groups  []Group `json:"groups"`
+	Skipped []Skip  `json:"skipped"`
+}
+
+// Group is a set of nodes that form a pattern.
+type Group struct {
+	Pattern string `json:"pattern"`
+	// Nodes holds their names, in the graph's order.
+	Nodes []string `json:"nodes"`
+}
+
+// Skip is a group that was left unfused.
+type Skip struct {
+	Group
+	Reason string `json:"reason"`
+}
 
 // Apply returns a fused copy of g, with the same inputs and outputs and without the nodes that no output needs.
 // Its time grows linearly with the graph.
@@ -31,33 +77,19 @@ func Apply(g *graph.Graph, opts Options) (*graph.Graph, Report, error) {
 	if err := g.Err(); err != nil {
 		return nil, Report{}, err
 	}
-	s, err := opts.resolve()
+	fused, r, err := fuse.Apply((*ir.Graph)(g), fuse.Options(opts))
 	if err != nil {
-		return nil, Report{}, errs.In("fusion", err)
+		return nil, Report{}, err
 	}
-	if s.enabled && logs.Enabled(logs.Warning) {
-		announced.Do(func() { slog.Info("ROCm Fusion is enabled.") })
+	report := Report{r.Enabled, r.Fusions, []Group{}, []Skip{}}
+	for _, group := range r.Groups {
+		report.Groups = append(report.Groups, Group(group))
 	}
-	if s.dumpBefore {
-		slog.Info("graph before fusion:\n" + g.String())
-	}
-	p := newPass((*ir.Graph)(g), s.disabled)
-	if s.enabled {
-		p.choose()
-	}
-	fused, err := p.rewrite()
-	if err != nil {
-		return nil, Report{}, errs.In("fusion", err)
-	}
-	report := newReport(fused, s.enabled, p.skipped)
-	for _, group := range report.Groups {
-		s.log.Fused(group.Pattern, group.Nodes)
-	}
-	for _, skip := range report.Skipped {
-		s.log.Skipped(skip.Pattern, skip.Nodes, skip.Reason)
-	}
-	if s.dumpAfter {
-		slog.Info("graph after fusion:\n" + fused.String())
+	for _, skip := range r.Skipped {
+		report.Skipped = append(report.Skipped, Skip{Group(skip.Group), skip.Reason})
 	}
 	return (*graph.Graph)(fused), report, nil
 }
+
+// WriteDOT draws a graph in Graphviz's language. If it came from [Apply], each fused group has a box around it.
+func WriteDOT(w io.Writer, g *graph.Graph) error { return fuse.WriteDOT(w, (*ir.Graph)(g)) }

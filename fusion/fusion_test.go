@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
@@ -118,7 +119,7 @@ func TestLogs(t *testing.T) {
 		fusions(t, opts)
 		return text.String()
 	}
-	announced = sync.Once{}
+	fuse.Announced = sync.Once{}
 	assert.Empty(t, logged(Options{}))
 	assert.Contains(t, logged(Options{Enable: On}), "INFO ROCm Fusion is enabled.\n")
 	assert.Empty(t, logged(Options{Enable: On}))

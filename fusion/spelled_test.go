@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -95,8 +96,8 @@ func TestChains(t *testing.T) {
 		}},
 		"constants stay apart": {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Neg(g.of(3, 3)))) }},
 		"costly and smaller":   {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Sin(g.input("v", 3)))) }},
-		"too long for one": {[]int{2, maxChainReads}, func(g builder, x value) value {
-			for range maxChainReads + 2 {
+		"too long for one": {[]int{2, fuse.MaxChainReads}, func(g builder, x value) value {
+			for range fuse.MaxChainReads + 2 {
 				x = g.Sin(x)
 			}
 			return x

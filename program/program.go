@@ -5,20 +5,16 @@
 package program
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"maps"
-	"slices"
-	"sync"
+	"time"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/base/trace"
+	"github.com/streamexec/streamexec/internal/compiler"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
-	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -52,19 +48,6 @@ type Options struct {
 	Devices map[string]*executor.Device
 }
 
-func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
-	if dev.Description().Accelerator {
-		chosen = passes.ForAccelerator()
-	}
-	chosen.Precision = o.Precision
-	if o.ChannelsLast > 0 {
-		chosen.Layout = passes.ChannelsLast
-	} else if o.ChannelsLast < 0 {
-		chosen.Layout = passes.KeepLayout
-	}
-	return chosen
-}
-
 // Port is an input or an output of a program.
 type Port struct {
 	Name  string
@@ -74,17 +57,9 @@ type Port struct {
 // Program is a graph compiled for one device. Any number of goroutines may run it at once, on any of the device's streams,
 // unless it updates variables: then each run must be ordered after the last, as it is on one stream.
 type Program struct {
-	dev             *executor.Device
-	inputs, outputs []Port
+	compiled        *compiler.Program
+	inputs, outputs []compiler.Port
 	report          Report
-
-	// mu keeps Close from stopping a run half-way.
-	mu        sync.RWMutex
-	schedule  *schedule // nil once closed
-	replayer  *replayer
-	kernels   []*kernel
-	constants []*executor.Buffer
-	state     state
 }
 
 // Compile makes a program. It does not change g or keep it, so a graph can be compiled many times.
@@ -92,64 +67,15 @@ func Compile(ctx context.Context, dev *executor.Device, g *graph.Graph, opts Opt
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	if dev == nil {
-		return nil, errs.Invalid("program: compile: device is nil")
-	}
-	defer trace.Begin("program", "compile")("device", dev)
-	p := &Program{dev: dev}
-	planner := newPlanner(dev, opts)
-	err := p.compile(ctx, (*ir.Graph)(g), planner)
-	if err == nil {
-		err = p.bindState(ctx, (*ir.Graph)(g), opts)
-	}
-	if err = errors.Join(err, planner.closeExcept(p.kernels)); err != nil {
-		return nil, errs.In("program: compile", errors.Join(err, p.release()))
-	}
-	return p, nil
-}
-
-func (p *Program) compile(ctx context.Context, g *ir.Graph, planner *planner) error {
-	lanes, err := newStager(p.dev, planner.opts.Streams)
+	p, err := compiler.Compile(ctx, dev, (*ir.Graph)(g), compiler.Options{
+		Fusion: fuse.Options(opts.Fusion), Tuning: opts.Tuning, AllowTF32: opts.AllowTF32, Precision: opts.Precision,
+		KeepFloat32: opts.KeepFloat32, ChannelsLast: opts.ChannelsLast, Dims: opts.Dims, Variables: opts.Variables,
+		Streams: opts.Streams, Devices: opts.Devices,
+	})
 	if err != nil {
-		return err
+		return nil, errs.In("program: compile", err)
 	}
-	if g, err = prepare(g, p.dev, planner.opts); err != nil {
-		return err
-	}
-	if g, err = passes.Run(g, planner.opts.passes(p.dev)); err != nil {
-		return err
-	}
-	fused, report, err := fusion.Apply((*graph.Graph)(g), planner.opts.Fusion)
-	if err != nil {
-		return err
-	}
-	if g, err = planner.settle(ctx, (*ir.Graph)(fused), &report); err != nil {
-		return err
-	}
-	if g, err = passes.WidenSums(g); err != nil {
-		return err
-	}
-	tasks, err := planner.planGraph(ctx, g)
-	if err != nil {
-		return err
-	}
-	once, eachRun := splitConstant(g, tasks)
-	constants, err := makeConstants(ctx, p.dev, g, once, eachRun)
-	p.constants = slices.Collect(maps.Values(constants))
-	if err != nil {
-		return err
-	}
-	for _, n := range g.Inputs() {
-		p.inputs = append(p.inputs, Port{n.Op.(ir.Input).Name, n.Shapes[0]})
-	}
-	for _, out := range g.Outputs() {
-		p.outputs = append(p.outputs, Port{out.Name, out.Value.Shape()})
-	}
-	p.kernels = kernelsOf(eachRun)
-	p.schedule = newSchedule(eachRun, constants, g.Inputs(), g.Outputs(), lanes)
-	p.report = newReport(report, eachRun, p.schedule, p.constants)
-	p.replayer, err = newReplayer(p.dev, p.schedule, slices.Concat(p.inputs, p.outputs))
-	return err
+	return &Program{p, p.Inputs, p.Outputs, newReport(p.Report)}, nil
 }
 
 // Inputs lists what a run reads, in the order of declaration.
@@ -158,12 +84,11 @@ func (p *Program) Inputs() []Port { return clonePorts(p.inputs) }
 // Outputs lists what a run writes, in the order of declaration.
 func (p *Program) Outputs() []Port { return clonePorts(p.outputs) }
 
-func clonePorts(ports []Port) []Port {
-	ports = slices.Clone(ports)
-	for i := range ports {
-		ports[i].Shape.Dims = slices.Clone(ports[i].Shape.Dims)
+func clonePorts(ports []compiler.Port) (clones []Port) {
+	for _, port := range ports {
+		clones = append(clones, Port{port.Name, port.Shape.DType.Shape(port.Shape.Dims...)})
 	}
-	return ports
+	return clones
 }
 
 // Report says how the program runs. The caller must not change it.
@@ -171,24 +96,11 @@ func (p *Program) Report() Report { return p.report }
 
 // NewOutputs allocates a tensor for each output, in stream order. The caller frees them.
 func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
-	if p == nil {
+	if !p.made() {
 		return nil, errNilProgram
 	}
-	if err := p.checkStream(s); err != nil {
-		return nil, errs.In("program: new outputs", err)
-	}
-	tensors := make([]*executor.Tensor, 0, len(p.outputs))
-	for _, port := range p.outputs {
-		t, err := executor.NewTensor(s, port.Shape)
-		if err != nil {
-			for _, made := range tensors {
-				err = errors.Join(err, made.Free())
-			}
-			return nil, errs.In("program: new outputs", err)
-		}
-		tensors = append(tensors, t)
-	}
-	return tensors, nil
+	outputs, err := p.compiled.NewOutputs(s)
+	return outputs, errs.In("program: new outputs", err)
 }
 
 // Run enqueues the program on a stream, which may be capturing, and does not wait for it.
@@ -198,46 +110,80 @@ func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
 //
 // Once a run meets the same memory as an earlier one, it is replayed as one command buffer.
 func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) error {
-	if p == nil {
+	if !p.made() {
 		return errNilProgram
 	}
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	if err := p.admit(ctx, s, inputs, outputs); err != nil {
-		return errs.In("program: run", err)
-	}
-	return errs.In("program: run", p.state.around(s, inputs, outputs, p.replayer.run))
+	return errs.In("program: run", p.compiled.Run(ctx, s, inputs, outputs))
 }
 
-// admit says why a run cannot begin. The caller holds mu.
-func (p *Program) admit(ctx context.Context, s *executor.Stream, inputs, outputs tensors) error {
-	if p.schedule == nil {
-		return errs.Of(executor.ErrClosed, "program is closed")
+// Profile is [Program.Run] with a timer round each step. It waits for the run, and returns the device time of each of
+// the report's Steps. The steps run one after another, and on a GPU a timer adds a few microseconds to each.
+func (p *Program) Profile(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) ([]time.Duration, error) {
+	if !p.made() {
+		return nil, errNilProgram
 	}
-	return cmp.Or(p.checkRun(s, inputs, outputs), ctx.Err())
+	times, err := p.compiled.Profile(ctx, s, inputs, outputs)
+	return times, errs.In("program: profile", err)
 }
 
 // Close releases the program's plans and constants, once the work that uses them has finished.
 func (p *Program) Close() error {
-	if p == nil {
+	if !p.made() {
 		return errNilProgram
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.schedule == nil {
-		return errs.Of(executor.ErrClosed, "program: close: program is closed")
-	}
-	return errs.In("program: close", p.release())
+	return errs.In("program: close", p.compiled.Close())
 }
 
-func (p *Program) release() error {
-	err := errors.Join(p.replayer.close(), p.state.close())
-	for _, k := range p.kernels {
-		err = errors.Join(err, k.Close())
+var errNilProgram = errs.Invalid("program: the program is nil")
+
+func (p *Program) made() bool { return p != nil && p.compiled != nil }
+
+// Report says how a program runs.
+type Report struct {
+	// Fusion is the pass's report, except that a group which the device runs unfused has moved to Skipped.
+	Fusion fusion.Report
+	// Steps lists what each run enqueues, in order, apart from copies to the outputs and the updates of variables.
+	Steps []Step
+	// ArenaBytes is the memory that each run takes for intermediate values, and ConstantBytes what the program holds:
+	// its constants, and the gradients and new values that wait for the end of a run.
+	ArenaBytes, ConstantBytes int
+}
+
+// Step is one planned operation.
+type Step struct {
+	// Name is that of the node, or of the last node in a fused group.
+	Name string
+	// Operation is the node's, such as "Conv", or the pattern of a fused group, such as "cba". Where the device
+	// runs several as one kernel, it joins theirs with "+".
+	Operation string
+	Tuning    tuning.Report
+	// DType is that of its first operand.
+	DType executor.DType
+	// Bytes is the size of all that it reads and writes, and Operations the multiplications and additions in its
+	// convolutions and matrix products.
+	Bytes      int
+	Operations float64
+	// Lane is 0, unless the step runs on another stream beside those of lane 0.
+	Lane int
+	// Part is set if the step is a program on another device, with the copies to and from it.
+	Part *Report
+}
+
+func newReport(r compiler.Report) Report {
+	fused := fusion.Report{Enabled: r.Fusion.Enabled, Fusions: r.Fusion.Fusions, Groups: []fusion.Group{}, Skipped: []fusion.Skip{}}
+	for _, group := range r.Fusion.Groups {
+		fused.Groups = append(fused.Groups, fusion.Group(group))
 	}
-	for _, b := range p.constants {
-		err = errors.Join(err, b.Free())
+	for _, skip := range r.Fusion.Skipped {
+		fused.Skipped = append(fused.Skipped, fusion.Skip{Group: fusion.Group(skip.Group), Reason: skip.Reason})
 	}
-	p.schedule, p.replayer, p.kernels, p.constants = nil, nil, nil, nil
-	return err
+	report := Report{Fusion: fused, ArenaBytes: r.ArenaBytes, ConstantBytes: r.ConstantBytes}
+	for _, s := range r.Steps {
+		step := Step{s.Name, s.Operation, s.Tuning, s.DType, s.Bytes, s.Operations, s.Lane, nil}
+		if s.Part != nil {
+			step.Part = new(newReport(*s.Part))
+		}
+		report.Steps = append(report.Steps, step)
+	}
+	return report
 }

@@ -1,0 +1,212 @@
+package fuse
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamexec/streamexec/blas"
+	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+)
+
+// tail grows a group forwards from its first node. Each method takes the next node if it is of one kind, so the
+// group is the longest that nothing blocks.
+type tail struct {
+	*match
+	p *pass
+}
+
+func (p *pass) tailOf(head *ir.Node) tail {
+	t := tail{newMatch(head), p}
+	t.Args = slices.Clone(head.Args)
+	return t
+}
+
+func (t tail) value() ir.Value { return t.Results[0] }
+
+func (t tail) next() *ir.Node { return t.p.next(t.value()) }
+
+// operand takes a binary node, and makes its other argument one of the group's, if they are wanted.
+func (t tail) operand(wanted func(n *ir.Node, other ir.Value) bool) bool {
+	n := t.next()
+	if n == nil || len(n.Args) != 2 || !wanted(n, beside(n, t.value())) {
+		return false
+	}
+	t.Args = append(t.Args, beside(n, t.value()))
+	t.take(n)
+	return true
+}
+
+func (t tail) bias(axis int) bool {
+	return t.operand(func(n *ir.Node, bias ir.Value) bool { return addsAlong(n, t.value().Shape(), axis, bias) })
+}
+
+func (t tail) residual() bool {
+	return t.operand(func(n *ir.Node, _ ir.Value) bool { return addsTwo(n) })
+}
+
+// addsTwo reports whether n is the sum of two tensors of one shape.
+func addsTwo(n *ir.Node) bool {
+	_, sum := n.Op.(ir.AddN)
+	return (sum || is(n, expr.Add)) && len(n.Args) == 2 && sameShapes(n)
+}
+
+func sameShapes(binary *ir.Node) bool { return binary.Args[0].Shape().Equal(binary.Args[1].Shape()) }
+
+func (t tail) activation() dnn.Activation {
+	n := t.next()
+	if n == nil || elementwise(n).Activation() == dnn.Identity {
+		return dnn.Identity
+	}
+	t.take(n)
+	return elementwise(n).Activation()
+}
+
+// biasedConv starts a tail at a convolution, and takes its bias if it has none yet.
+func (p *pass) biasedConv(n *ir.Node) (tail, ir.Conv, bool) {
+	op, ok := n.Op.(ir.Conv)
+	if !ok || !p.free(n) {
+		return tail{}, op, false
+	}
+	t := p.tailOf(n)
+	if len(n.Args) == 2 {
+		t.bias(channelAxis(n))
+	}
+	return t, op, true
+}
+
+func (p *pass) matchBareConvBias(n *ir.Node) *match {
+	t, op, ok := p.biasedConv(n)
+	if !ok || len(t.Members) == 1 {
+		return nil
+	}
+	t.Op = op
+	return t.match
+}
+
+// matchConvAct serves models whose exporter has dropped a bias of zeros.
+func (p *pass) matchConvAct(n *ir.Node) *match {
+	op, ok := n.Op.(ir.Conv)
+	if !ok || len(n.Args) != 2 || !p.free(n) {
+		return nil
+	}
+	t := p.tailOf(n)
+	if op.Activation = t.activation(); op.Activation == dnn.Identity {
+		return nil
+	}
+	t.Op = op
+	return t.match
+}
+
+func (p *pass) matchConvAdd(n *ir.Node) *match {
+	t, op, ok := p.biasedConv(n)
+	if !ok || !t.residual() {
+		return nil
+	}
+	op.Residual, op.Activation = true, t.activation()
+	t.Op = op
+	return t.match
+}
+
+func (p *pass) matchCBNA(n *ir.Node) *match {
+	t, op, ok := p.biasedConv(n)
+	if !ok || t.next() == nil {
+		return nil
+	}
+	node := t.next()
+	norm, ok := node.Op.(ir.BatchNorm)
+	if !ok || ir.ChannelAxis(norm.Layout, n.Shapes[0].Rank()) != channelAxis(n) {
+		return nil
+	}
+	t.take(node)
+	t.Args = append(t.Args, normVectors(node)...)
+	end, w := len(t.Args), n.Args[1]
+	if w.Shape().Len() > n.Shapes[0].Len() && slices.ContainsFunc(t.Args[1:], func(v ir.Value) bool { return p.varies(v.Node) }) {
+		t.flaw = fmt.Sprintf("each run would scale the filters of %v, which are larger than its result", n)
+	}
+	op.Residual = t.residual()
+	op.Activation = t.activation()
+	t.Op = op
+	t.Prepare = func(add func(ir.Op, ...ir.Value) ir.Value, args []ir.Value) []ir.Value {
+		filter := add(ir.NormedFilter(norm), args[1], args[end-4], args[end-3])
+		bias := add(ir.NormedBias{Norm: norm.Norm, DType: w.Shape().DType}, args[2:end]...)
+		return append([]ir.Value{args[0], filter, bias}, args[end:]...)
+	}
+	return t.match
+}
+
+// normVectors returns a BatchNorm's scale, variance, mean and offset.
+func normVectors(n *ir.Node) []ir.Value {
+	return []ir.Value{n.Args[1], n.Args[4], n.Args[3], n.Args[2]}
+}
+
+var productActivations = map[ir.Elementwise]blas.Activation{
+	ir.Elementwise(expr.Relu): blas.Relu, ir.Elementwise(expr.Relu6): blas.Relu6,
+	ir.Elementwise(expr.Sigmoid): blas.Sigmoid, ir.Elementwise(expr.Tanh): blas.Tanh,
+	ir.Elementwise(expr.Gelu): blas.Gelu, ir.Elementwise(expr.GeluTanh): blas.GeluTanh, ir.Elementwise(expr.Silu): blas.Silu,
+}
+
+func (p *pass) matchMatMul(n *ir.Node) *match {
+	product, ok := n.Op.(ir.MatMul)
+	if !ok || !p.free(n) {
+		return nil
+	}
+	t, op := p.tailOf(n), ir.Dense{Product: product}
+	// A vector on the right leaves the result no axis of columns.
+	op.Bias = n.Args[1].Shape().Rank() > 1 && t.bias(n.Shapes[0].Rank()-1)
+	op.Residual = t.residual()
+	if next := t.next(); next != nil {
+		if op.Activation = productActivations[elementwise(next)]; op.Activation != blas.Identity {
+			t.take(next)
+		}
+	} else if spelled := p.geluOf(t.value()); spelled != nil {
+		op.Activation = productActivations[spelled.Op.(ir.Elementwise)]
+		t.take(spelled.Members...)
+	}
+	if t.Op = op; len(t.Members) == 1 {
+		return nil
+	}
+	return t.match
+}
+
+func (p *pass) matchAddNorm(n *ir.Node) *match {
+	m := p.layerNormAt(n)
+	if m == nil {
+		return nil
+	}
+	sum := m.Args[0]
+	add, u := sum.Node, p.usesOf(sum)
+	if !is(add, expr.Add) || !p.free(add) || !add.Args[0].Shape().Equal(add.Args[1].Shape()) || !p.alike(add, n) {
+		return nil
+	}
+	op := m.Op.(ir.LayerNorm)
+	m.take(add)
+	if p.readBefore(sum, m.at, m) {
+		m.flaw = fmt.Sprintf("the result of %v has an earlier reader", add)
+	}
+	other := slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !m.has(r) })
+	if op.Residual, op.Sum = true, other || u.output != ""; op.Sum {
+		m.Results = append(m.Results, sum)
+	}
+	m.Op, m.Args = op, slices.Concat(add.Args, m.Args[1:])
+	return m
+}
+
+// layerNormAt returns the layer normalisation, in one node or spelled out, that n is the anchor of.
+func (p *pass) layerNormAt(n *ir.Node) *match {
+	if op, ok := n.Op.(ir.LayerNorm); ok && p.free(n) {
+		m := newMatch(n)
+		m.Op, m.Args = op, n.Args
+		return m
+	}
+	return p.usable(layerNorm, p.matchLayerNorm(n))
+}
+
+// usable returns a pattern's group, which may be nil, if a larger pattern can include it.
+func (p *pass) usable(pattern string, m *match) *match {
+	if m == nil || p.disabled[pattern] != "" || p.obstacle(m) != "" {
+		return nil
+	}
+	return m
+}

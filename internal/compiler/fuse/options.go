@@ -1,0 +1,52 @@
+package fuse
+
+import (
+	"errors"
+
+	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/compiler/vlog"
+	"github.com/streamexec/streamexec/tuning"
+)
+
+// Options is fusion.Options, which converts to it.
+type Options struct {
+	Enable                                                             tuning.Switch
+	CBA, CBNA, ConvAdd, ConvBias, ConvAct, BNA, BNAdd, MatMul, AddNorm tuning.Switch
+	Attention, LayerNorm, Softmax, Gelu                                tuning.Switch
+	AddRelu, AddNReluGrad, FMA, Reduction, Chain                       tuning.Switch
+	Verbose, DumpBefore, DumpAfter                                     tuning.Switch
+}
+
+// settings are Options with the variables applied.
+type settings struct {
+	enabled, dumpBefore, dumpAfter bool
+	log                            vlog.Logger
+	// disabled says, by pattern, why it is off.
+	disabled map[string]string
+}
+
+func (o Options) resolve() (settings, error) {
+	log, err := vlog.New(o.Verbose)
+	failures := []error{err}
+	follow := func(setting tuning.Switch, variable string) bool {
+		on, err := env.Switch(setting, variable, false)
+		failures = append(failures, err)
+		return on
+	}
+	s := settings{
+		enabled:    follow(o.Enable, "TF_ROCM_FUSION_ENABLE"),
+		dumpBefore: follow(o.DumpBefore, "TF_ROCM_FUSION_DUMP_GRAPH_BEFORE"),
+		dumpAfter:  follow(o.DumpAfter, "TF_ROCM_FUSION_DUMP_GRAPH_AFTER"),
+		log:        log,
+		disabled:   map[string]string{},
+	}
+	for _, p := range patterns {
+		switch setting, variable := p.setting(o), p.variable(); {
+		case setting < 0:
+			s.disabled[p.name] = "disabled in the options"
+		case setting == 0 && follow(0, variable):
+			s.disabled[p.name] = "disabled by " + variable
+		}
+	}
+	return s, errors.Join(failures...)
+}

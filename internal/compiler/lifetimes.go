@@ -1,0 +1,99 @@
+package compiler
+
+import (
+	"slices"
+
+	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/tune/plan"
+)
+
+// lifetimes places values in an arena, task by task.
+type lifetimes struct {
+	arena
+	homes   map[ir.Value]home
+	lastUse map[ir.Value]*task
+	// shared is what another lane may be reading.
+	shared map[ir.Value]bool
+}
+
+// planArena gives each value that has no home a span, from the first task that touches it to the last.
+func (s *scheduler) planArena(tasks []*task, stages []stage) {
+	l := lifetimes{homes: s.homes, lastUse: map[ir.Value]*task{}}
+	for _, t := range tasks {
+		for _, o := range t.operands {
+			l.lastUse[storage(o.value)] = t
+		}
+	}
+	for _, st := range stages {
+		l.shared = st.shared()
+		members := slices.Concat(st...)
+		for _, t := range members {
+			if l.house(t); len(st) == 1 {
+				l.retire(t)
+			}
+		}
+		// Lanes run in any order, so what one has finished with is not free for another.
+		for _, t := range members {
+			l.retire(t)
+		}
+	}
+	s.arena = l.size
+}
+
+func (l *lifetimes) house(t *task) {
+	for i, o := range t.operands {
+		v := storage(o.value)
+		if _, housed := l.homes[v]; housed {
+			continue
+		}
+		if donor, ok := l.donor(t, i); ok {
+			l.homes[v] = l.homes[donor]
+			delete(l.lastUse, donor)
+		} else {
+			l.homes[v] = home{region: inArena, span: l.take(v.Shape().Size())}
+		}
+	}
+}
+
+func (l *lifetimes) retire(t *task) {
+	for _, o := range t.operands {
+		if v := storage(o.value); l.lastUse[v] == t {
+			l.release(l.homes[v].span)
+			delete(l.lastUse, v)
+		}
+	}
+}
+
+// donor finds a value that t reads for the last time, and may overwrite with its operand out.
+func (l *lifetimes) donor(t *task, out int) (ir.Value, bool) {
+	size := storage(t.operands[out].value).Shape().Size()
+	for _, o := range t.operands[:out] {
+		v := storage(o.value)
+		h, housed := l.homes[v]
+		if housed && h.region == inArena && l.lastUse[v] == t && !l.shared[v] && v.Shape().Size() == size && t.mayOverwrite(v, out) {
+			return v, true
+		}
+	}
+	return ir.Value{}, false
+}
+
+// mayOverwrite reports whether operand out may be the memory of v, in every way that the task reads v.
+func (t *task) mayOverwrite(v ir.Value, out int) bool {
+	for in, o := range t.operands {
+		if storage(o.value) == v && (o.shape.Size() != t.operands[out].shape.Size() || !t.inPlace(out, in)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *task) inPlace(out, in int) bool {
+	switch p := t.kernel.planned.(type) {
+	case *plan.Plan:
+		return p.InPlace(out, in)
+	case *dnn.Softmax:
+		return len(t.operands) == 2
+	}
+	return false
+}

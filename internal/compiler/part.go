@@ -1,0 +1,107 @@
+package compiler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/tuning"
+)
+
+// part is an operation that runs a graph on another device.
+type part struct {
+	dev  *executor.Device
+	body *ir.Graph
+}
+
+func (p *part) Kind() string { return "On " + p.dev.String() }
+
+func (p *part) Infer([]executor.Shape, ir.Dims) (shapes []executor.Shape, _ error) {
+	for _, out := range p.body.Outputs() {
+		shapes = append(shapes, out.Value.Shape())
+	}
+	return shapes, nil
+}
+
+func (p *planner) part(n *ir.Node, op *part) []*task {
+	opts := p.opts
+	opts.Dims, opts.Variables, opts.Devices, opts.KeepFloat32 = nil, nil, nil, nil
+	build := func(ctx context.Context) (*kernel, error) {
+		prog, err := Compile(ctx, op.dev, op.body, opts)
+		if err != nil {
+			return nil, err
+		}
+		stream, err := op.dev.NewStream()
+		if err != nil {
+			return nil, errors.Join(err, prog.Close())
+		}
+		r := &remote{prog, stream}
+		return &kernel{r, r.run}, nil
+	}
+	return []*task{{node: n, operands: operandsOf(n), key: fmt.Sprintf("part %p", op), build: build}}
+}
+
+// remote is a compiled part, with a stream of its device.
+type remote struct {
+	program *Program
+	stream  *executor.Stream
+}
+
+// remote returns nil unless the kernel runs on another device.
+func (k *kernel) remote() *remote {
+	r, _ := k.planned.(*remote)
+	return r
+}
+
+func (*remote) Report() tuning.Report { return tuning.Report{} }
+
+func (r *remote) Close() error {
+	err := r.stream.Close()
+	if errors.Is(err, executor.ErrBusy) {
+		err = nil // The work still runs, and the caller's stream waits for it.
+	}
+	return errors.Join(err, r.program.Close())
+}
+
+func (r *remote) run(s *executor.Stream, operands tensors) (err error) {
+	if s.Capturing() {
+		return errs.Of(executor.ErrCapturing, "a command buffer cannot hold work on another device")
+	}
+	copies := make(tensors, len(operands))
+	for i, t := range operands {
+		if copies[i], err = executor.NewTensor(r.stream, t.Shape()); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, copies[i].Free()) }()
+	}
+	inputs := len(r.program.Inputs)
+	if err := transfer(r.stream, copies[:inputs], s, operands[:inputs]); err != nil {
+		return err
+	}
+	if err := r.program.Run(context.Background(), r.stream, copies[:inputs], copies[inputs:]); err != nil {
+		return err
+	}
+	return transfer(s, operands[inputs:], r.stream, copies[inputs:])
+}
+
+// transfer copies tensors between two streams' devices, in the order of both. Between platforms it waits for the source.
+func transfer(to *executor.Stream, dst tensors, from *executor.Stream, src tensors) (err error) {
+	peers := to.Device().Description().Platform == from.Device().Description().Platform
+	if peers {
+		err = to.WaitStream(from)
+	}
+	for i := 0; i < len(src) && err == nil; i++ {
+		if peers {
+			err = to.Copy(dst[i].Buffer(), src[i].Buffer())
+			continue
+		}
+		data := make([]byte, src[i].Buffer().Size())
+		if err = from.Read(context.Background(), data, src[i].Buffer()); err == nil {
+			err = to.Write(dst[i].Buffer(), data)
+		}
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package compiler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/tuning"
+)
+
+const (
+	// recomputeShare bounds the memory traffic that recomputing adds, as a fraction of the program's.
+	recomputeShare = 0.02
+	// leastRecomputed is the fewest bytes that are worth a launch.
+	leastRecomputed = 1 << 20
+)
+
+// rest is a stretch of a schedule through which nothing reads a normalisation's result.
+type rest struct {
+	norm *ir.Node
+	// readers are the places of the tasks that read it afterwards.
+	readers []int
+}
+
+// recompute lets the largest results of fused training normalisations die after the forward pass, and computes them
+// again for the backward pass, which keeps their inputs anyway.
+func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task, error) {
+	if !slices.ContainsFunc(tasks, worthRecomputing) {
+		return tasks, nil
+	}
+	budget := 0.0
+	for _, t := range tasks {
+		budget += recomputeShare * float64(t.bytes())
+	}
+	var chosen []rest
+	var again []*task
+	for _, r := range findRests(g, tasks) {
+		if cost := 2 * float64(r.norm.Shapes[0].Size()); cost <= budget {
+			budget, chosen, again = budget-cost, append(chosen, r), append(again, p.normaliseAgain(r.norm))
+		}
+	}
+	if err := p.build(ctx, again); err != nil {
+		return nil, err
+	}
+	before := map[*task][]*task{}
+	for i, r := range chosen {
+		if errors.Is(again[i].err, tuning.ErrCacheMiss) {
+			return nil, again[i].err
+		} else if again[i].err == nil {
+			first := tasks[r.readers[0]]
+			before[first] = append(before[first], again[i])
+			for _, place := range r.readers {
+				tasks[place].redirect(r.norm.Result(0), again[i].node.Result(0))
+			}
+		}
+	}
+	var all []*task
+	for _, t := range tasks {
+		all = append(append(all, before[t]...), t)
+	}
+	return all, nil
+}
+
+func worthRecomputing(t *task) bool {
+	op, ok := t.node.Op.(ir.BatchNormTraining)
+	return ok && op.Activation != dnn.Identity && t.node.Shapes[0].Size() >= leastRecomputed
+}
+
+// findRests returns those that span the middle of the time for which the normalisation's input is kept, largest first.
+func findRests(g *ir.Graph, tasks []*task) (rests []rest) {
+	touches := map[ir.Value][]int{}
+	for place, t := range tasks {
+		for _, o := range t.operands {
+			touches[storage(o.value)] = append(touches[storage(o.value)], place)
+		}
+	}
+	for _, out := range g.Outputs() {
+		delete(touches, storage(out.Value))
+	}
+	for place, t := range tasks {
+		if !worthRecomputing(t) {
+			continue
+		}
+		x, y := touches[storage(t.node.Args[0])], touches[t.node.Result(0)]
+		if len(x) == 0 {
+			continue
+		}
+		end := x[len(x)-1]
+		if late, _ := slices.BinarySearch(y, (place+end)/2+1); late > 1 && late < len(y) && y[late] <= end && y[late] > y[late-1]+1 {
+			rests = append(rests, rest{t.node, y[late:]})
+		}
+	}
+	slices.SortStableFunc(rests, func(a, b rest) int { return cmp.Compare(b.norm.Shapes[0].Size(), a.norm.Shapes[0].Size()) })
+	return rests
+}
+
+// normaliseAgain returns a task that repeats a training normalisation's result from the statistics that it wrote.
+func (p *planner) normaliseAgain(n *ir.Node) *task {
+	op := ir.BatchNorm{Norm: n.Op.(ir.BatchNormTraining).Norm}
+	// The node is in no graph. It takes the other's number, as it depends on the same inputs.
+	again := &ir.Node{ID: n.ID, Name: n.Name + "/again", Op: op, Shapes: n.Shapes[:1]}
+	again.Args = append(slices.Clone(n.Args), n.Result(1), n.Result(2))
+	return p.batchNorm(again, op)[0]
+}
+
+// redirect makes a task read another value's memory in place of that of from.
+func (t *task) redirect(from, to ir.Value) {
+	for i, o := range t.operands {
+		if storage(o.value) == from {
+			t.operands[i].value = to
+		}
+	}
+}

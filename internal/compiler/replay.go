@@ -1,0 +1,122 @@
+package compiler
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/trace"
+)
+
+const (
+	// leastReplayed is the fewest launches for which one replay is cheaper.
+	leastReplayed = 3
+	// patience is how many runs in a row may fail to replay before operands are staged, and stagedRuns how long that
+	// lasts before the caller's own tensors get another chance.
+	patience, stagedRuns = 48, 1024
+	// A step that is replayed saves about what it costs to copy stagedPerStep bytes, and a copy costs a few launches.
+	stagedPerStep, stepsPerCopy = 32 << 10, 4
+)
+
+// replayer runs a schedule as one command buffer wherever it can.
+type replayer struct {
+	schedule *schedule
+	// routine is nil if the schedule is always enqueued step by step.
+	routine *executor.Routine
+
+	// staged is the place of each input and output after the arena, or nil if they are too large to copy.
+	staged []span
+	misses atomic.Int64
+}
+
+func newReplayer(dev *executor.Device, s *schedule, ports []Port) (r *replayer, err error) {
+	r = &replayer{schedule: s}
+	elsewhere := slices.ContainsFunc(s.steps, func(step step) bool { return step.kernel.remote() != nil })
+	if len(s.steps)+len(s.deliveries) < leastReplayed || elsewhere || trace.Enabled() {
+		return r, nil
+	}
+	after := arena{size: s.arena}
+	for _, port := range ports {
+		r.staged = append(r.staged, span{after.take(port.Shape.Size()).offset, port.Shape.Size()})
+	}
+	if after.size-s.arena > len(s.steps)*stagedPerStep || len(ports)*stepsPerCopy > len(s.steps) {
+		r.staged = nil
+	}
+	r.routine, err = dev.NewRoutine(s.enqueue)
+	return r, err
+}
+
+func (r *replayer) run(stream *executor.Stream, inputs, outputs tensors) error {
+	if r.routine == nil || stream.Capturing() {
+		return withArena(stream, r.schedule.arena, inputs, outputs, r.schedule.enqueue)
+	}
+	if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
+		size := r.schedule.arena
+		for _, place := range r.staged {
+			size = max(size, place.end())
+		}
+		return withArena(stream, size, inputs, outputs, r.callStaged)
+	}
+	return withArena(stream, r.schedule.arena, inputs, outputs, r.call)
+}
+
+func (r *replayer) call(stream *executor.Stream, m memory) error {
+	replayed, err := stream.Call(r.routine, m)
+	if replayed {
+		r.misses.Store(0)
+	}
+	return err
+}
+
+// callStaged serves a caller whose tensors are never twice in the same place, by working on copies that are.
+func (r *replayer) callStaged(stream *executor.Stream, m memory) error {
+	copies := append(make(memory, 0, len(m)), m[0])
+	for _, place := range r.staged {
+		b, err := m[0].View(place.offset, place.size)
+		if err != nil {
+			return err
+		}
+		copies = append(copies, b)
+	}
+	for i := range r.schedule.inputs {
+		if err := stream.Copy(copies[1+i], m[1+i]); err != nil {
+			return err
+		}
+	}
+	if _, err := stream.Call(r.routine, copies); err != nil {
+		return err
+	}
+	for i := r.schedule.inputs; i < len(r.staged); i++ {
+		if err := stream.Copy(m[1+i], copies[1+i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replayer) close() error {
+	if r == nil || r.routine == nil {
+		return nil
+	}
+	return r.routine.Close()
+}
+
+// memory is what one run works in: its arena, its inputs and its outputs.
+type memory = []*executor.Buffer
+
+// withArena gives the arena back to the pool at once, which reuses it only after the work that enqueue made.
+func withArena(stream *executor.Stream, size int, inputs, outputs tensors, enqueue func(*executor.Stream, memory) error) error {
+	arena, err := stream.Alloc(size)
+	if err != nil {
+		return errs.In("arena", err)
+	}
+	m := append(make(memory, 0, 1+len(inputs)+len(outputs)), arena)
+	for _, ports := range [...]tensors{inputs, outputs} {
+		for _, t := range ports {
+			m = append(m, t.Buffer())
+		}
+	}
+	return errors.Join(enqueue(stream, m), arena.Free())
+}

@@ -1,0 +1,194 @@
+package compiler
+
+import (
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+)
+
+// region is the kind of memory that holds a value.
+type region uint8
+
+const (
+	inArena region = iota
+	inConstant
+	inInput
+	inOutput
+)
+
+// home is where a value lives during a run.
+type home struct {
+	region region
+	// index is the number of an input or output.
+	index    int
+	span     span
+	constant *executor.Buffer
+}
+
+// view is a tensor that a run needs.
+type view struct {
+	home
+	shape executor.Shape
+}
+
+type step struct {
+	name   string
+	kernel *kernel
+	lane   int
+	// operands index the schedule's views.
+	operands []int
+}
+
+// delivery copies a view to an output that no step writes.
+type delivery struct{ view, output int }
+
+// schedule is a list of steps with their memory planned. It does not change, and does not refer to the graph.
+type schedule struct {
+	views []view
+	// steps are in an order that one stream can follow. stages holds the same ones, by stage and then by lane.
+	steps      []step
+	stages     [][][]step
+	deliveries []delivery
+	// arena counts bytes, and inputs the tensors that a run is given.
+	arena, inputs int
+}
+
+// storage returns the value whose memory v shares.
+func storage(v ir.Value) ir.Value {
+	for {
+		if _, ok := v.Node.Op.(ir.Reshape); !ok {
+			return v
+		}
+		v = v.Node.Args[0]
+	}
+}
+
+// scheduler holds what is needed only while a schedule is made.
+type scheduler struct {
+	schedule
+	homes map[ir.Value]home
+	// latest is each value's newest view, which the next reader can usually share.
+	latest map[ir.Value]int
+}
+
+func newSchedule(tasks []*task, constants map[ir.Value]*executor.Buffer, inputs []*ir.Node, outputs []ir.Output, lanes stager) *schedule {
+	s := scheduler{homes: map[ir.Value]home{}, latest: map[ir.Value]int{}}
+	s.inputs = len(inputs)
+	for v, b := range constants {
+		s.homes[v] = home{region: inConstant, constant: b}
+	}
+	for i, n := range inputs {
+		s.homes[n.Result(0)] = home{region: inInput, index: i}
+	}
+	for i, out := range outputs {
+		v := storage(out.Value)
+		if _, housed := s.homes[v]; housed {
+			s.deliveries = append(s.deliveries, delivery{s.view(v, v.Shape()), i})
+		} else {
+			s.homes[v] = home{region: inOutput, index: i}
+		}
+	}
+	stages, index := lanes.cut(tasks), map[*task]int{}
+	s.planArena(tasks, stages)
+	for _, t := range tasks {
+		next := step{name: t.node.String(), kernel: t.kernel}
+		for _, o := range t.operands {
+			next.operands = append(next.operands, s.view(storage(o.value), o.shape))
+		}
+		index[t], s.steps = len(s.steps), append(s.steps, next)
+	}
+	for _, st := range stages {
+		s.stages = append(s.stages, s.stepsOf(st, index))
+	}
+	result := s.schedule // A pointer into s would keep the graph, and its weights, alive.
+	return &result
+}
+
+func (s *scheduler) stepsOf(st stage, index map[*task]int) [][]step {
+	lanes := make([][]step, len(st))
+	for i, lane := range st {
+		for _, t := range lane {
+			s.steps[index[t]].lane = i
+			lanes[i] = append(lanes[i], s.steps[index[t]])
+		}
+	}
+	return lanes
+}
+
+func (s *scheduler) view(v ir.Value, shape executor.Shape) int {
+	if i, ok := s.latest[v]; !ok || !s.views[i].shape.Equal(shape) {
+		s.latest[v] = len(s.views)
+		s.views = append(s.views, view{s.homes[v], shape})
+	}
+	return s.latest[v]
+}
+
+// enqueue puts one run on a stream.
+func (s *schedule) enqueue(stream *executor.Stream, m memory) error {
+	views, err := s.open(m)
+	if err != nil {
+		return err
+	}
+	for _, lanes := range s.stages {
+		if err := runLanes(stream, lanes, views); err != nil {
+			return err
+		}
+	}
+	return s.deliver(stream, m, views)
+}
+
+func runLanes(stream *executor.Stream, lanes [][]step, views tensors) error {
+	if len(lanes) == 1 {
+		return runSteps(stream, lanes[0], views)
+	}
+	pieces := make([]func(*executor.Stream) error, len(lanes))
+	for i, steps := range lanes {
+		pieces[i] = func(s *executor.Stream) error { return runSteps(s, steps, views) }
+	}
+	return stream.Fork(pieces...)
+}
+
+func runSteps(stream *executor.Stream, steps []step, views tensors) error {
+	operands := make(tensors, 0, 16)
+	for _, step := range steps {
+		operands = operands[:0]
+		for _, i := range step.operands {
+			operands = append(operands, views[i])
+		}
+		if err := step.kernel.run(stream, operands); err != nil {
+			return errs.In(step.name, err)
+		}
+	}
+	return nil
+}
+
+func (s *schedule) deliver(stream *executor.Stream, m memory, views tensors) error {
+	for _, d := range s.deliveries {
+		if err := stream.Copy(m[1+s.inputs+d.output], views[d.view].Buffer()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// open makes a tensor of each view.
+func (s *schedule) open(m memory) (views tensors, err error) {
+	views = make(tensors, len(s.views))
+	for i, v := range s.views {
+		b := v.constant
+		switch v.region {
+		case inArena:
+			if b, err = m[0].View(v.span.offset, v.span.size); err != nil {
+				return nil, err
+			}
+		case inInput:
+			b = m[1+v.index]
+		case inOutput:
+			b = m[1+s.inputs+v.index]
+		}
+		if views[i], err = b.Tensor(v.shape); err != nil {
+			return nil, err
+		}
+	}
+	return views, nil
+}

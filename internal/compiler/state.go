@@ -1,0 +1,205 @@
+package compiler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/tuning"
+)
+
+// state connects a program to its variables.
+//
+// The schedule takes variables for inputs, and writes new values and gradients to outputs that the program owns. The
+// variables change only after its last step, so no step can read a new value, and an optimiser has fixed tensors to bind.
+type state struct {
+	// inputs and outputs are the schedule's, with nil for each that the caller gives.
+	inputs, outputs tensors
+	variables       []variable
+	updates         []func(*executor.Stream) error
+	optimizers      []*dnn.Optimizer
+	// routine enqueues the updates, if there are any.
+	routine *executor.Routine
+}
+
+type variable struct {
+	name   string
+	tensor *executor.Tensor
+}
+
+// bindState takes the variables and the updates' outputs out of the program's ports, and plans the updates.
+func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) error {
+	if err := p.bindVariables(g, opts.Variables); err != nil {
+		return err
+	}
+	staged, err := p.stageOutputs(g.State().Outputs)
+	if err != nil {
+		return err
+	}
+	st := &p.state
+	for _, a := range g.State().Assignments {
+		to, from := opts.Variables[a.Variable], staged[a.Output]
+		if !to.Shape().Equal(from.Shape()) {
+			return errs.Invalid("variable %q is %v, but is assigned %v", a.Variable, to.Shape(), from.Shape())
+		}
+		st.updates = append(st.updates, func(s *executor.Stream) error { return s.Copy(to.Buffer(), from.Buffer()) })
+	}
+	for _, o := range g.State().Optimizers {
+		planned, err := planOptimizer(ctx, p.dev, o, opts.Variables, staged, opts.Tuning)
+		if err != nil {
+			return err
+		}
+		args := dnn.OptimizerArgs{LearningRate: staged[o.LearningRate], GradientScale: staged[o.GradientScale], Steps: named(opts.Variables, o.Steps)}
+		st.optimizers = append(st.optimizers, planned)
+		st.updates = append(st.updates, func(s *executor.Stream) error { return planned.Step(s, args) })
+	}
+	if len(st.updates) > 0 {
+		st.routine, err = p.dev.NewRoutine(st.enqueue)
+	}
+	return err
+}
+
+func (p *Program) bindVariables(g *ir.Graph, given variables) error {
+	st, ports := &p.state, p.Inputs
+	st.inputs, p.Inputs = make(tensors, len(ports)), nil
+	for i, n := range g.Inputs() {
+		port := ports[i]
+		if !n.Op.(ir.Input).Variable {
+			p.Inputs = append(p.Inputs, port)
+			continue
+		}
+		if st.inputs[i] = given[port.Name]; st.inputs[i] == nil {
+			return errs.Invalid("Options.Variables has no %q, which is %v: add it, or call Variables.Allocate", port.Name, port.Shape)
+		}
+		if err := p.checkTensor(st.inputs[i], port.Shape); err != nil {
+			return fmt.Errorf("variable %q: %w", port.Name, err)
+		}
+		if port.Shape.Size() > 0 {
+			st.variables = append(st.variables, variable{port.Name, st.inputs[i]})
+		}
+	}
+	// In the order of addresses, any overlap shows between neighbours.
+	slices.SortStableFunc(st.variables, func(a, b variable) int {
+		return cmp.Compare(a.tensor.Buffer().Pointer(), b.tensor.Buffer().Pointer())
+	})
+	for i := 1; i < len(st.variables); i++ {
+		if a, b := st.variables[i-1], st.variables[i]; a.tensor.Buffer().Overlaps(b.tensor.Buffer()) {
+			return errs.Invalid("variable %q overlaps variable %q", a.name, b.name)
+		}
+	}
+	return nil
+}
+
+// stageOutputs allocates the named outputs, whose names are in the order of the ports.
+func (p *Program) stageOutputs(names []string) (map[string]*executor.Tensor, error) {
+	st, ports, staged := &p.state, p.Outputs, map[string]*executor.Tensor{}
+	st.outputs, p.Outputs = make(tensors, len(ports)), nil
+	for i, port := range ports {
+		if len(staged) == len(names) || names[len(staged)] != port.Name {
+			p.Outputs = append(p.Outputs, port)
+			continue
+		}
+		b, err := p.dev.Alloc(port.Shape.Size())
+		if err != nil {
+			return nil, errs.In(port.Name, err)
+		}
+		p.constants, p.Report.ConstantBytes = append(p.constants, b), p.Report.ConstantBytes+b.Size()
+		if st.outputs[i], err = b.Tensor(port.Shape); err != nil {
+			return nil, err
+		}
+		staged[port.Name] = st.outputs[i]
+	}
+	return staged, nil
+}
+
+// variables holds their tensors by name.
+type variables = map[string]*executor.Tensor
+
+// named returns nil for the empty name, whatever the caller has stored under it.
+func named(v variables, name string) *executor.Tensor {
+	if name == "" {
+		return nil
+	}
+	return v[name]
+}
+
+func planOptimizer(ctx context.Context, dev *executor.Device, o ir.Optimizer, v variables, staged map[string]*executor.Tensor,
+	opts tuning.Options,
+) (*dnn.Optimizer, error) {
+	parameters := make([]dnn.Parameter, len(o.Parameters))
+	for i, p := range o.Parameters {
+		parameters[i] = dnn.Parameter{
+			Value: v[p.Value], Gradient: staged[p.Gradient], NoDecay: p.NoDecay,
+			Moment: named(v, p.Moment), SecondMoment: named(v, p.SecondMoment), Half: named(v, p.Half),
+		}
+	}
+	if o.SGD != nil {
+		c := *o.SGD
+		c.Parameters, c.ScaleGradients, c.Tuning = parameters, o.GradientScale != "", opts
+		return dnn.NewSGD(ctx, dev, c)
+	}
+	c := *o.AdamW
+	c.Parameters, c.ScaleGradients, c.Tuning = parameters, o.GradientScale != "", opts
+	return dnn.NewAdamW(ctx, dev, c)
+}
+
+// checkOutputs finds an output that would change a variable while the run still reads it.
+func (st *state) checkOutputs(ports []Port, outputs tensors) error {
+	for i, out := range outputs {
+		for _, v := range st.variables {
+			if out.Buffer().Overlaps(v.tensor.Buffer()) {
+				return errs.Invalid("output %q overlaps variable %q", ports[i].Name, v.name)
+			}
+		}
+	}
+	return nil
+}
+
+// complete puts the caller's tensors in the gaps among the program's own.
+func complete(own, given tensors) tensors {
+	if len(own) == len(given) {
+		return given
+	}
+	all := slices.Clone(own)
+	for i := range all {
+		if all[i] == nil {
+			all[i], given = given[0], given[1:]
+		}
+	}
+	return all
+}
+
+// around gives run all the operands of the schedule, and then updates the variables.
+func (st *state) around(s *executor.Stream, inputs, outputs tensors, run func(*executor.Stream, tensors, tensors) error) error {
+	if err := run(s, complete(st.inputs, inputs), complete(st.outputs, outputs)); err != nil || st.routine == nil {
+		return err
+	}
+	_, err := s.Call(st.routine, nil)
+	return errs.In("updating the variables", err)
+}
+
+func (st *state) enqueue(s *executor.Stream, _ []*executor.Buffer) error {
+	for _, update := range st.updates {
+		if err := update(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (st *state) close() (err error) {
+	if st.routine != nil {
+		err = st.routine.Close()
+	}
+	for _, o := range st.optimizers {
+		err = errors.Join(err, o.Close())
+	}
+	*st = state{}
+	return err
+}
