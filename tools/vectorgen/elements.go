@@ -17,6 +17,7 @@ func defineElements(f *file) {
 	binary("Div", by(div))
 	binary("Min", minimum)
 	binary("Max", maximum)
+	binary("ReluGrad", func(k *kernel, dst, dy, y *variable) { k.emit(andNot, dst, dy, k.vector(notLess, k.vector(zero), y)) })
 	f.define("rescale", "rescale", func(k *kernel) {
 		mapElements(k, []string{"x"}, []string{"centre", "scale"}, func(v ...*variable) *variable {
 			return k.vector(mul, k.vector(sub, v[0], v[1]), v[2])

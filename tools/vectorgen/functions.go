@@ -9,8 +9,12 @@ func defineFunctions(f *file) {
 		})
 	}
 	unary("Relu", relu)
-	unary("Relu6", func(k *kernel, x *variable) *variable { return k.vector(atMost, relu(k, x), k.constant(6)) })
+	unary("Relu6", relu6)
 	unary("Sqrt", func(k *kernel, x *variable) *variable { return k.vector(sqrt, x) })
+	unary("Rsqrt", func(k *kernel, x *variable) *variable { return k.vector(div, k.constant(1), k.vector(sqrt, x)) })
+	unary("HardSwish", func(k *kernel, x *variable) *variable {
+		return k.vector(mul, x, k.vector(mul, relu6(k, k.vector(add, x, k.constant(3))), k.constant(1.0/6)))
+	})
 	unary("Exp", exp)
 	unary("Sigmoid", func(k *kernel, x *variable) *variable { return gated(k, k.constant(1), x) })
 	unary("Silu", func(k *kernel, x *variable) *variable { return gated(k, x, x) })
@@ -56,6 +60,8 @@ func relu(k *kernel, x *variable) *variable {
 	nothing := k.vector(zero)
 	return k.vector(add, k.vector(atLeast, x, nothing), nothing)
 }
+
+func relu6(k *kernel, x *variable) *variable { return k.vector(atMost, relu(k, x), k.constant(6)) }
 
 // splitExp returns the integer n and the small fraction for which exp(x) = 2ⁿ (1 + fraction). It spoils x.
 func splitExp(k *kernel, x *variable) (n, fraction *variable) {

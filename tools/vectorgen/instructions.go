@@ -57,8 +57,12 @@ var (
 	// loadFactor loads one element for addScaled.
 	loadFactor = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}"}
 	// loadHalves and loadHalf load 16-bit elements for widenF16 or widenBF16.
-	loadHalves = instruction{avx2: "VMOVUPS @, {h0}", neon: "FMOVD @, {h0}"}
-	loadHalf   = instruction{avx2: "VPBROADCASTW @, {h0}", neon: "VLD1R @, [{0}.H4]"}
+	loadHalves  = instruction{avx2: "VMOVUPS @, {h0}", neon: "FMOVD @, {h0}"}
+	loadHalf    = instruction{avx2: "VPBROADCASTW @, {h0}", neon: "VLD1R @, [{0}.H4]"}
+	storeHalves = instruction{avx2: "VMOVUPS {h0}, @", neon: "FMOVD {h0}, @"}
+	storeHalf   = instruction{avx2: "VPEXTRW $0, {x0}, @", neon: "VST1 {0}.H[0], @"}
+	loadFour    = instruction{avx2: "VMOVUPS @, {x0}", neon: "FMOVQ @, {x0}"}
+	storeFour   = instruction{avx2: "VMOVUPS {x0}, @", neon: "FMOVQ {x0}, @"}
 )
 
 // Arithmetic.
@@ -71,6 +75,7 @@ var (
 	sqrt      = instruction{avx2: "VSQRTPS {1}, {0}", neon: "0x6ea1f800 fsqrt"}
 	widenF16  = instruction{avx2: "VCVTPH2PS {h1}, {0}", neon: "0x0e217800 fcvtl"}
 	widenBF16 = instruction{avx2: "VPMOVZXWD {h1}, {0}; VPSLLD $16, {0}, {0}", neon: "0x2e613800 shll"}
+	narrowF16 = instruction{avx2: "VCVTPS2PH $0, {1}, {h0}", neon: "0x0e216800 fcvtn"}
 	// addProduct and addScaled add {1} * {2} to {0}, and round once.
 	addProduct = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4e20cc00 fmla"}
 	addScaled  = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4f801000 fmla by element"}
@@ -81,12 +86,22 @@ var (
 
 // Bits and lanes.
 var (
-	and       = instruction{avx2: "VANDPS {2}, {1}, {0}", neon: "VAND {2}.B16, {1}.B16, {0}.B16"}
-	andNot    = instruction{avx2: "VANDNPS {1}, {2}, {0}", neon: "0x4e601c00 bic"}
-	or        = instruction{avx2: "VORPS {2}, {1}, {0}", neon: "VORR {2}.B16, {1}.B16, {0}.B16"}
-	xor       = instruction{avx2: "VXORPS {2}, {1}, {0}", neon: "VEOR {2}.B16, {1}.B16, {0}.B16"}
-	shiftLeft = instruction{avx2: "VPSLLD $@, {1}, {0}", neon: "VSHL $@, {1}.S4, {0}.S4"}
-	// greater sets all the bits of each lane in which {1} > {2}.
+	and         = instruction{avx2: "VANDPS {2}, {1}, {0}", neon: "VAND {2}.B16, {1}.B16, {0}.B16"}
+	andNot      = instruction{avx2: "VANDNPS {1}, {2}, {0}", neon: "0x4e601c00 bic"}
+	or          = instruction{avx2: "VORPS {2}, {1}, {0}", neon: "VORR {2}.B16, {1}.B16, {0}.B16"}
+	xor         = instruction{avx2: "VXORPS {2}, {1}, {0}", neon: "VEOR {2}.B16, {1}.B16, {0}.B16"}
+	shiftLeft   = instruction{avx2: "VPSLLD $@, {1}, {0}", neon: "VSHL $@, {1}.S4, {0}.S4"}
+	shiftRight  = instruction{avx2: "VPSRLD $@, {1}, {0}", neon: "VUSHR $@, {1}.S4, {0}.S4"}
+	addIntegers = instruction{avx2: "VPADDD {2}, {1}, {0}", neon: "VADD {2}.S4, {1}.S4, {0}.S4"}
+	// packHalves takes lanes that fit in 16 bits.
+	packHalves = instruction{avx2: "VPACKUSDW {1}, {1}, {0}; VPERMQ $8, {0}, {0}", neon: "0x0e612800 xtn", avx512: "VPMOVDW {1}, {h0}"}
+	// zipLow and zipHigh interleave two of the first four lanes of each operand.
+	zipLow  = instruction{avx2: "VUNPCKLPS {x2}, {x1}, {x0}", neon: "VZIP1 {2}.S4, {1}.S4, {0}.S4"}
+	zipHigh = instruction{avx2: "VUNPCKHPS {x2}, {x1}, {x0}", neon: "VZIP2 {2}.S4, {1}.S4, {0}.S4"}
+	// notLess and greater set all the bits of each lane in which {1} >= {2}, or {1} > {2}.
+	notLess = instruction{
+		avx2: "VCMPPS $0x1d, {2}, {1}, {0}", neon: "0x6e20e400 fcmge", avx512: "VCMPPS $0x1d, {2}, {1}, K1; VPMOVM2D K1, {0}",
+	}
 	greater = instruction{
 		avx2: "VCMPPS $0x1e, {2}, {1}, {0}", neon: "0x6ea0e400 fcmgt", avx512: "VCMPPS $0x1e, {2}, {1}, K1; VPMOVM2D K1, {0}",
 	}

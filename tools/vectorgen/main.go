@@ -3,7 +3,7 @@
 //
 //	go generate ./internal/base/vector
 //
-// The kernels are in products.go, elements.go and functions.go. They are written in the instructions of
+// The kernels are in products.go, moves.go, elements.go and functions.go. They are written in the instructions of
 // instructions.go, on as many variables as they like, to which kernel.go gives registers.
 package main
 
@@ -63,6 +63,7 @@ func generate() map[string]string {
 	for _, t := range []*target{avx2, avx512, neon} {
 		f := &file{target: t}
 		defineProducts(f)
+		defineMoves(f)
 		defineElements(f)
 		defineFunctions(f)
 		f.assembly.WriteString("\n")

@@ -16,9 +16,6 @@ func defineProducts(f *file) {
 			}
 		}
 	}
-	f.define("gather", "gather", func(k *kernel) { gather(k, "[]float32", 4, k.load) })
-	f.define("gatherF16", "gatherF16", func(k *kernel) { gatherHalves(k, widenF16) })
-	f.define("gatherBF16", "gatherBF16", func(k *kernel) { gatherHalves(k, widenBF16) })
 	f.define("finish", "finish", finish)
 	f.define("slideWeighted", "slides[Weighted]", func(k *kernel) {
 		slide(k, 0, true, func(total, x *variable, w address) { k.emit(addProduct, total, x, k.load(w)) })
@@ -75,22 +72,6 @@ func tile(k *kernel, size, height, width int) {
 		})
 		eachSum(func(sum *variable, at address) { k.store(at, sum) })
 		k.advance(panel, k.value(panelStep))
-	})
-}
-
-func gather(k *kernel, goType string, size int, load func(address) *variable) {
-	dst, stride := k.base(k.declare("dst", "[]float32")), k.value(k.declare("stride", "int"))
-	src, rows, n := k.base(k.declare("src", goType)), k.declare("rows", "[]int"), k.value(k.declare("n", "int"))
-	k.eachEntry(rows, 1, func(entry *variable) {
-		row := k.integer(plusTimes(size), src, k.entry(entry, 0))
-		k.eachElement(n, 1, func(i *variable, _ int) { k.store(address{dst, i, 0}, load(address{row, i, 0})) })
-		k.advance(dst, stride)
-	})
-}
-
-func gatherHalves(k *kernel, widen instruction) {
-	gather(k, "[]uint16", 2, func(at address) *variable {
-		return k.vector(widen, k.read(k.either(loadHalves, loadHalf), at, 2))
 	})
 }
 

@@ -46,10 +46,12 @@ func (k *kernel) either(all, one instruction) instruction {
 
 func (k *kernel) load(at address) *variable { return k.read(k.either(loadAll, loadOne), at, k.size) }
 
-func (k *kernel) store(at address, v *variable) {
-	in, operands := k.locate(k.either(storeAll, storeOne), at, k.size)
+func (k *kernel) write(in instruction, at address, size int, v *variable) {
+	in, operands := k.locate(in, at, size)
 	k.emit(in, append([]*variable{v}, operands...)...)
 }
+
+func (k *kernel) store(at address, v *variable) { k.write(k.either(storeAll, storeOne), at, k.size, v) }
 
 // entry reads the i'th of the ints at a pointer.
 func (k *kernel) entry(table *variable, i int) *variable {
@@ -110,8 +112,9 @@ func (k *kernel) eachElement(n *variable, several int, body func(i *variable, ve
 }
 
 // constant returns a new variable with x in every lane.
-func (k *kernel) constant(x float64) *variable {
-	word := math.Float32bits(float32(x))
+func (k *kernel) constant(x float64) *variable { return k.pattern(math.Float32bits(float32(x))) }
+
+func (k *kernel) pattern(word uint32) *variable {
 	if !slices.Contains(k.constants, word) {
 		k.constants = append(k.constants, word)
 	}

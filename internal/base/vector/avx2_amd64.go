@@ -20,20 +20,24 @@ func useAVX2(k *kernels) {
 	k.tiles64[4][1] = tileF64Rows4Halves2AVX2
 	k.tiles64[6][0] = tileF64Rows6Halves1AVX2
 	k.tiles64[6][1] = tileF64Rows6Halves2AVX2
-	k.gather = gatherAVX2
-	k.gatherF16 = gatherF16AVX2
-	k.gatherBF16 = gatherBF16AVX2
 	k.finish = finishAVX2
 	k.slides[Weighted] = slideWeightedAVX2
 	k.slides[Scaled] = slideScaledAVX2
 	k.slides[Summed] = slideSummedAVX2
 	k.slides[Greatest] = slideGreatestAVX2
+	k.gather = gatherAVX2
+	k.gatherF16 = gatherF16AVX2
+	k.gatherBF16 = gatherBF16AVX2
+	k.transpose = transposeAVX2
+	k.toF16 = toF16AVX2
+	k.toBF16 = toBF16AVX2
 	k.binary[Add] = binaryAddAVX2
 	k.binary[Sub] = binarySubAVX2
 	k.binary[Mul] = binaryMulAVX2
 	k.binary[Div] = binaryDivAVX2
 	k.binary[Min] = binaryMinAVX2
 	k.binary[Max] = binaryMaxAVX2
+	k.binary[ReluGrad] = binaryReluGradAVX2
 	k.rescale = rescaleAVX2
 	k.largest = largestAVX2
 	k.sum = sumAVX2
@@ -42,6 +46,8 @@ func useAVX2(k *kernels) {
 	k.unary[Relu] = unaryReluAVX2
 	k.unary[Relu6] = unaryRelu6AVX2
 	k.unary[Sqrt] = unarySqrtAVX2
+	k.unary[Rsqrt] = unaryRsqrtAVX2
+	k.unary[HardSwish] = unaryHardSwishAVX2
 	k.unary[Exp] = unaryExpAVX2
 	k.unary[Sigmoid] = unarySigmoidAVX2
 	k.unary[Silu] = unarySiluAVX2
@@ -100,15 +106,6 @@ func tileF64Rows6Halves1AVX2(c []float64, cStride int, a []float64, rows []int, 
 func tileF64Rows6Halves2AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
 
 //go:noescape
-func gatherAVX2(dst []float32, stride int, src []float32, rows []int, n int)
-
-//go:noescape
-func gatherF16AVX2(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
-func gatherBF16AVX2(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
 func finishAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
@@ -122,6 +119,24 @@ func slideSummedAVX2(dst []float32, x []float32, w []float32, taps []Tap, channe
 
 //go:noescape
 func slideGreatestAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+
+//go:noescape
+func gatherAVX2(dst []float32, stride int, src []float32, rows []int, n int)
+
+//go:noescape
+func gatherF16AVX2(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func gatherBF16AVX2(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func transposeAVX2(dst []float32, stride int, src []float32, columns []int, n int)
+
+//go:noescape
+func toF16AVX2(dst []uint16, x []float32)
+
+//go:noescape
+func toBF16AVX2(dst []uint16, x []float32)
 
 //go:noescape
 func binaryAddAVX2(dst []float32, x []float32, y []float32)
@@ -140,6 +155,9 @@ func binaryMinAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func binaryMaxAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func binaryReluGradAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func rescaleAVX2(dst []float32, x []float32, centre float32, scale float32)
@@ -164,6 +182,12 @@ func unaryRelu6AVX2(dst []float32, x []float32)
 
 //go:noescape
 func unarySqrtAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryRsqrtAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryHardSwishAVX2(dst []float32, x []float32)
 
 //go:noescape
 func unaryExpAVX2(dst []float32, x []float32)

@@ -20,20 +20,24 @@ func useAVX512(k *kernels) {
 	k.tiles64[4][1] = tileF64Rows4Halves2AVX512
 	k.tiles64[6][0] = tileF64Rows6Halves1AVX512
 	k.tiles64[6][1] = tileF64Rows6Halves2AVX512
-	k.gather = gatherAVX512
-	k.gatherF16 = gatherF16AVX512
-	k.gatherBF16 = gatherBF16AVX512
 	k.finish = finishAVX512
 	k.slides[Weighted] = slideWeightedAVX512
 	k.slides[Scaled] = slideScaledAVX512
 	k.slides[Summed] = slideSummedAVX512
 	k.slides[Greatest] = slideGreatestAVX512
+	k.gather = gatherAVX512
+	k.gatherF16 = gatherF16AVX512
+	k.gatherBF16 = gatherBF16AVX512
+	k.transpose = transposeAVX512
+	k.toF16 = toF16AVX512
+	k.toBF16 = toBF16AVX512
 	k.binary[Add] = binaryAddAVX512
 	k.binary[Sub] = binarySubAVX512
 	k.binary[Mul] = binaryMulAVX512
 	k.binary[Div] = binaryDivAVX512
 	k.binary[Min] = binaryMinAVX512
 	k.binary[Max] = binaryMaxAVX512
+	k.binary[ReluGrad] = binaryReluGradAVX512
 	k.rescale = rescaleAVX512
 	k.largest = largestAVX512
 	k.sum = sumAVX512
@@ -42,6 +46,8 @@ func useAVX512(k *kernels) {
 	k.unary[Relu] = unaryReluAVX512
 	k.unary[Relu6] = unaryRelu6AVX512
 	k.unary[Sqrt] = unarySqrtAVX512
+	k.unary[Rsqrt] = unaryRsqrtAVX512
+	k.unary[HardSwish] = unaryHardSwishAVX512
 	k.unary[Exp] = unaryExpAVX512
 	k.unary[Sigmoid] = unarySigmoidAVX512
 	k.unary[Silu] = unarySiluAVX512
@@ -100,15 +106,6 @@ func tileF64Rows6Halves1AVX512(c []float64, cStride int, a []float64, rows []int
 func tileF64Rows6Halves2AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
 
 //go:noescape
-func gatherAVX512(dst []float32, stride int, src []float32, rows []int, n int)
-
-//go:noescape
-func gatherF16AVX512(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
-func gatherBF16AVX512(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
 func finishAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
@@ -122,6 +119,24 @@ func slideSummedAVX512(dst []float32, x []float32, w []float32, taps []Tap, chan
 
 //go:noescape
 func slideGreatestAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+
+//go:noescape
+func gatherAVX512(dst []float32, stride int, src []float32, rows []int, n int)
+
+//go:noescape
+func gatherF16AVX512(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func gatherBF16AVX512(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func transposeAVX512(dst []float32, stride int, src []float32, columns []int, n int)
+
+//go:noescape
+func toF16AVX512(dst []uint16, x []float32)
+
+//go:noescape
+func toBF16AVX512(dst []uint16, x []float32)
 
 //go:noescape
 func binaryAddAVX512(dst []float32, x []float32, y []float32)
@@ -140,6 +155,9 @@ func binaryMinAVX512(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func binaryMaxAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func binaryReluGradAVX512(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func rescaleAVX512(dst []float32, x []float32, centre float32, scale float32)
@@ -164,6 +182,12 @@ func unaryRelu6AVX512(dst []float32, x []float32)
 
 //go:noescape
 func unarySqrtAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryRsqrtAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryHardSwishAVX512(dst []float32, x []float32)
 
 //go:noescape
 func unaryExpAVX512(dst []float32, x []float32)

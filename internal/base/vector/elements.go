@@ -10,6 +10,8 @@ const (
 	Relu Function = iota
 	Relu6
 	Sqrt
+	Rsqrt
+	HardSwish
 	Exp
 	Sigmoid
 	Silu
@@ -27,16 +29,18 @@ func (f Function) Apply(dst, x []float32) { active().unary[f](dst, x[:len(dst)])
 func (f Function) Of(x float64) float64 { return definitions[f](x) }
 
 var definitions = [functions]func(float64) float64{
-	Relu:     func(x float64) float64 { return max(x, 0) },
-	Relu6:    func(x float64) float64 { return min(max(x, 0), 6) },
-	Sqrt:     math.Sqrt,
-	Exp:      math.Exp,
-	Sigmoid:  sigmoid,
-	Silu:     func(x float64) float64 { return x * sigmoid(x) },
-	Tanh:     math.Tanh,
-	Erf:      math.Erf,
-	Gelu:     func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
-	GeluTanh: func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
+	Relu:      func(x float64) float64 { return max(x, 0) },
+	Relu6:     func(x float64) float64 { return min(max(x, 0), 6) },
+	Sqrt:      math.Sqrt,
+	Rsqrt:     func(x float64) float64 { return 1 / math.Sqrt(x) },
+	HardSwish: func(x float64) float64 { return x * (min(max(x+3, 0), 6) / 6) },
+	Exp:       math.Exp,
+	Sigmoid:   sigmoid,
+	Silu:      func(x float64) float64 { return x * sigmoid(x) },
+	Tanh:      math.Tanh,
+	Erf:       math.Erf,
+	Gelu:      func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+	GeluTanh:  func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
@@ -52,6 +56,7 @@ const (
 	Div
 	Min
 	Max
+	ReluGrad // 0 if y <= 0, and otherwise x
 	operators
 )
 
@@ -105,6 +110,14 @@ func usePlainElements(k *kernels) {
 		Div: func(dst, x, y []float32) { set(dst, func(i int) float32 { return x[i] / y[i] }) },
 		Min: func(dst, x, y []float32) { set(dst, func(i int) float32 { return min(x[i], y[i]) }) },
 		Max: func(dst, x, y []float32) { set(dst, func(i int) float32 { return max(x[i], y[i]) }) },
+		ReluGrad: func(dst, x, y []float32) {
+			set(dst, func(i int) float32 {
+				if y[i] <= 0 {
+					return 0
+				}
+				return x[i]
+			})
+		},
 	}
 	k.rescale = func(dst, x []float32, centre, scale float32) {
 		set(dst, func(i int) float32 { return (x[i] - centre) * scale })

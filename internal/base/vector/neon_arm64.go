@@ -20,20 +20,24 @@ func useNEON(k *kernels) {
 	k.tiles64[4][1] = tileF64Rows4Halves2NEON
 	k.tiles64[6][0] = tileF64Rows6Halves1NEON
 	k.tiles64[6][1] = tileF64Rows6Halves2NEON
-	k.gather = gatherNEON
-	k.gatherF16 = gatherF16NEON
-	k.gatherBF16 = gatherBF16NEON
 	k.finish = finishNEON
 	k.slides[Weighted] = slideWeightedNEON
 	k.slides[Scaled] = slideScaledNEON
 	k.slides[Summed] = slideSummedNEON
 	k.slides[Greatest] = slideGreatestNEON
+	k.gather = gatherNEON
+	k.gatherF16 = gatherF16NEON
+	k.gatherBF16 = gatherBF16NEON
+	k.transpose = transposeNEON
+	k.toF16 = toF16NEON
+	k.toBF16 = toBF16NEON
 	k.binary[Add] = binaryAddNEON
 	k.binary[Sub] = binarySubNEON
 	k.binary[Mul] = binaryMulNEON
 	k.binary[Div] = binaryDivNEON
 	k.binary[Min] = binaryMinNEON
 	k.binary[Max] = binaryMaxNEON
+	k.binary[ReluGrad] = binaryReluGradNEON
 	k.rescale = rescaleNEON
 	k.largest = largestNEON
 	k.sum = sumNEON
@@ -42,6 +46,8 @@ func useNEON(k *kernels) {
 	k.unary[Relu] = unaryReluNEON
 	k.unary[Relu6] = unaryRelu6NEON
 	k.unary[Sqrt] = unarySqrtNEON
+	k.unary[Rsqrt] = unaryRsqrtNEON
+	k.unary[HardSwish] = unaryHardSwishNEON
 	k.unary[Exp] = unaryExpNEON
 	k.unary[Sigmoid] = unarySigmoidNEON
 	k.unary[Silu] = unarySiluNEON
@@ -100,15 +106,6 @@ func tileF64Rows6Halves1NEON(c []float64, cStride int, a []float64, rows []int, 
 func tileF64Rows6Halves2NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
 
 //go:noescape
-func gatherNEON(dst []float32, stride int, src []float32, rows []int, n int)
-
-//go:noescape
-func gatherF16NEON(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
-func gatherBF16NEON(dst []float32, stride int, src []uint16, rows []int, n int)
-
-//go:noescape
 func finishNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
@@ -122,6 +119,24 @@ func slideSummedNEON(dst []float32, x []float32, w []float32, taps []Tap, channe
 
 //go:noescape
 func slideGreatestNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+
+//go:noescape
+func gatherNEON(dst []float32, stride int, src []float32, rows []int, n int)
+
+//go:noescape
+func gatherF16NEON(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func gatherBF16NEON(dst []float32, stride int, src []uint16, rows []int, n int)
+
+//go:noescape
+func transposeNEON(dst []float32, stride int, src []float32, columns []int, n int)
+
+//go:noescape
+func toF16NEON(dst []uint16, x []float32)
+
+//go:noescape
+func toBF16NEON(dst []uint16, x []float32)
 
 //go:noescape
 func binaryAddNEON(dst []float32, x []float32, y []float32)
@@ -140,6 +155,9 @@ func binaryMinNEON(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func binaryMaxNEON(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func binaryReluGradNEON(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func rescaleNEON(dst []float32, x []float32, centre float32, scale float32)
@@ -164,6 +182,12 @@ func unaryRelu6NEON(dst []float32, x []float32)
 
 //go:noescape
 func unarySqrtNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryRsqrtNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryHardSwishNEON(dst []float32, x []float32)
 
 //go:noescape
 func unaryExpNEON(dst []float32, x []float32)

@@ -1838,136 +1838,6 @@ l2:
 	BLT l1
 	RET
 
-TEXT ·gatherNEON(SB), NOSPLIT, $0-88
-	MOVD dst_base+0(FP), R0
-	MOVD stride+24(FP), R1
-	MOVD src_base+32(FP), R2
-	MOVD n+80(FP), R3
-	MOVD rows_base+56(FP), R4
-	MOVD rows_len+64(FP), R5
-	ADD R5<<3, R4, R5
-	B l2
-l1:
-	MOVD 0(R4), R6
-	ADD R6<<2, R2, R7
-	MOVD $0, R6
-	ADD $-3, R3, R8
-	B l4
-l3:
-	ADD R6<<2, R7, R9
-	FMOVQ (R9), F0
-	ADD R6<<2, R0, R9
-	FMOVQ F0, (R9)
-	ADD $4, R6, R6
-l4:
-	CMP R8, R6
-	BLT l3
-	ADD $0, R3, R8
-	B l6
-l5:
-	ADD R6<<2, R7, R9
-	FMOVS (R9), F0
-	ADD R6<<2, R0, R9
-	FMOVS F0, (R9)
-	ADD $1, R6, R6
-l6:
-	CMP R8, R6
-	BLT l5
-	ADD R1<<2, R0, R0
-	ADD $8, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	RET
-
-TEXT ·gatherF16NEON(SB), NOSPLIT, $0-88
-	MOVD dst_base+0(FP), R0
-	MOVD stride+24(FP), R1
-	MOVD src_base+32(FP), R2
-	MOVD n+80(FP), R3
-	MOVD rows_base+56(FP), R4
-	MOVD rows_len+64(FP), R5
-	ADD R5<<3, R4, R5
-	B l2
-l1:
-	MOVD 0(R4), R6
-	ADD R6<<1, R2, R7
-	MOVD $0, R6
-	ADD $-3, R3, R8
-	B l4
-l3:
-	ADD R6<<1, R7, R9
-	FMOVD (R9), F0
-	WORD $0x0e217801 // fcvtl v1 v0
-	ADD R6<<2, R0, R9
-	FMOVQ F1, (R9)
-	ADD $4, R6, R6
-l4:
-	CMP R8, R6
-	BLT l3
-	ADD $0, R3, R8
-	B l6
-l5:
-	ADD R6<<1, R7, R9
-	VLD1R (R9), [V0.H4]
-	WORD $0x0e217801 // fcvtl v1 v0
-	ADD R6<<2, R0, R9
-	FMOVS F1, (R9)
-	ADD $1, R6, R6
-l6:
-	CMP R8, R6
-	BLT l5
-	ADD R1<<2, R0, R0
-	ADD $8, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	RET
-
-TEXT ·gatherBF16NEON(SB), NOSPLIT, $0-88
-	MOVD dst_base+0(FP), R0
-	MOVD stride+24(FP), R1
-	MOVD src_base+32(FP), R2
-	MOVD n+80(FP), R3
-	MOVD rows_base+56(FP), R4
-	MOVD rows_len+64(FP), R5
-	ADD R5<<3, R4, R5
-	B l2
-l1:
-	MOVD 0(R4), R6
-	ADD R6<<1, R2, R7
-	MOVD $0, R6
-	ADD $-3, R3, R8
-	B l4
-l3:
-	ADD R6<<1, R7, R9
-	FMOVD (R9), F0
-	WORD $0x2e613801 // shll v1 v0
-	ADD R6<<2, R0, R9
-	FMOVQ F1, (R9)
-	ADD $4, R6, R6
-l4:
-	CMP R8, R6
-	BLT l3
-	ADD $0, R3, R8
-	B l6
-l5:
-	ADD R6<<1, R7, R9
-	VLD1R (R9), [V0.H4]
-	WORD $0x2e613801 // shll v1 v0
-	ADD R6<<2, R0, R9
-	FMOVS F1, (R9)
-	ADD $1, R6, R6
-l6:
-	CMP R8, R6
-	BLT l5
-	ADD R1<<2, R0, R0
-	ADD $8, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	RET
-
 TEXT ·finishNEON(SB), NOSPLIT, $0-164
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+32(FP), R1
@@ -2577,6 +2447,278 @@ l2:
 	BLT l1
 	RET
 
+TEXT ·gatherNEON(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD stride+24(FP), R1
+	MOVD src_base+32(FP), R2
+	MOVD n+80(FP), R3
+	MOVD rows_base+56(FP), R4
+	MOVD rows_len+64(FP), R5
+	ADD R5<<3, R4, R5
+	B l2
+l1:
+	MOVD 0(R4), R6
+	ADD R6<<2, R2, R7
+	MOVD $0, R6
+	ADD $-3, R3, R8
+	B l4
+l3:
+	ADD R6<<2, R7, R9
+	FMOVQ (R9), F0
+	ADD R6<<2, R0, R9
+	FMOVQ F0, (R9)
+	ADD $4, R6, R6
+l4:
+	CMP R8, R6
+	BLT l3
+	ADD $0, R3, R8
+	B l6
+l5:
+	ADD R6<<2, R7, R9
+	FMOVS (R9), F0
+	ADD R6<<2, R0, R9
+	FMOVS F0, (R9)
+	ADD $1, R6, R6
+l6:
+	CMP R8, R6
+	BLT l5
+	ADD R1<<2, R0, R0
+	ADD $8, R4, R4
+l2:
+	CMP R5, R4
+	BLT l1
+	RET
+
+TEXT ·gatherF16NEON(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD stride+24(FP), R1
+	MOVD src_base+32(FP), R2
+	MOVD n+80(FP), R3
+	MOVD rows_base+56(FP), R4
+	MOVD rows_len+64(FP), R5
+	ADD R5<<3, R4, R5
+	B l2
+l1:
+	MOVD 0(R4), R6
+	ADD R6<<1, R2, R7
+	MOVD $0, R6
+	ADD $-3, R3, R8
+	B l4
+l3:
+	ADD R6<<1, R7, R9
+	FMOVD (R9), F0
+	WORD $0x0e217801 // fcvtl v1 v0
+	ADD R6<<2, R0, R9
+	FMOVQ F1, (R9)
+	ADD $4, R6, R6
+l4:
+	CMP R8, R6
+	BLT l3
+	ADD $0, R3, R8
+	B l6
+l5:
+	ADD R6<<1, R7, R9
+	VLD1R (R9), [V0.H4]
+	WORD $0x0e217801 // fcvtl v1 v0
+	ADD R6<<2, R0, R9
+	FMOVS F1, (R9)
+	ADD $1, R6, R6
+l6:
+	CMP R8, R6
+	BLT l5
+	ADD R1<<2, R0, R0
+	ADD $8, R4, R4
+l2:
+	CMP R5, R4
+	BLT l1
+	RET
+
+TEXT ·gatherBF16NEON(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD stride+24(FP), R1
+	MOVD src_base+32(FP), R2
+	MOVD n+80(FP), R3
+	MOVD rows_base+56(FP), R4
+	MOVD rows_len+64(FP), R5
+	ADD R5<<3, R4, R5
+	B l2
+l1:
+	MOVD 0(R4), R6
+	ADD R6<<1, R2, R7
+	MOVD $0, R6
+	ADD $-3, R3, R8
+	B l4
+l3:
+	ADD R6<<1, R7, R9
+	FMOVD (R9), F0
+	WORD $0x2e613801 // shll v1 v0
+	ADD R6<<2, R0, R9
+	FMOVQ F1, (R9)
+	ADD $4, R6, R6
+l4:
+	CMP R8, R6
+	BLT l3
+	ADD $0, R3, R8
+	B l6
+l5:
+	ADD R6<<1, R7, R9
+	VLD1R (R9), [V0.H4]
+	WORD $0x2e613801 // shll v1 v0
+	ADD R6<<2, R0, R9
+	FMOVS F1, (R9)
+	ADD $1, R6, R6
+l6:
+	CMP R8, R6
+	BLT l5
+	ADD R1<<2, R0, R0
+	ADD $8, R4, R4
+l2:
+	CMP R5, R4
+	BLT l1
+	RET
+
+TEXT ·transposeNEON(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD stride+24(FP), R1
+	MOVD src_base+32(FP), R2
+	MOVD columns_base+56(FP), R3
+	MOVD n+80(FP), R4
+	MOVD 0(R3), R5
+	ADD R5<<2, R2, R6
+	MOVD 8(R3), R5
+	ADD R5<<2, R2, R7
+	MOVD 16(R3), R5
+	ADD R5<<2, R2, R8
+	MOVD 24(R3), R5
+	ADD R5<<2, R2, R3
+	MOVD $0, R2
+	ADD $-3, R4, R5
+	B l2
+l1:
+	ADD R2<<2, R6, R4
+	FMOVQ (R4), F0
+	ADD R2<<2, R7, R4
+	FMOVQ (R4), F1
+	ADD R2<<2, R8, R4
+	FMOVQ (R4), F2
+	ADD R2<<2, R3, R4
+	FMOVQ (R4), F3
+	VZIP1 V2.S4, V0.S4, V4.S4
+	VZIP2 V2.S4, V0.S4, V5.S4
+	VZIP1 V3.S4, V1.S4, V0.S4
+	VZIP2 V3.S4, V1.S4, V2.S4
+	VZIP1 V0.S4, V4.S4, V1.S4
+	VZIP2 V0.S4, V4.S4, V3.S4
+	VZIP1 V2.S4, V5.S4, V0.S4
+	VZIP2 V2.S4, V5.S4, V4.S4
+	FMOVQ F1, (R0)
+	ADD R1<<2, R0, R0
+	FMOVQ F3, (R0)
+	ADD R1<<2, R0, R0
+	FMOVQ F0, (R0)
+	ADD R1<<2, R0, R0
+	FMOVQ F4, (R0)
+	ADD R1<<2, R0, R0
+	ADD $4, R2, R2
+l2:
+	CMP R5, R2
+	BLT l1
+	RET
+
+TEXT ·toF16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-3, R1, R4
+	B l2
+l1:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	WORD $0x0e216801 // fcvtn v1 v0
+	ADD R3<<1, R0, R5
+	FMOVD F1, (R5)
+	ADD $4, R3, R3
+l2:
+	CMP R4, R3
+	BLT l1
+	ADD $0, R1, R4
+	B l4
+l3:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	WORD $0x0e216801 // fcvtn v1 v0
+	ADD R3<<1, R0, R1
+	VST1 V1.H[0], (R1)
+	ADD $1, R3, R3
+l4:
+	CMP R4, R3
+	BLT l3
+	RET
+
+TEXT ·toBF16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-3, R1, R4
+	B l2
+l1:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	VUSHR $16, V0.S4, V1.S4
+	FMOVS constants<>+12(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V1.B16, V3.B16
+	FMOVS constants<>+16(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V3.S4, V2.S4
+	VADD V2.S4, V0.S4, V1.S4
+	WORD $0x6e20e402 // fcmge v2 v0 v0
+	FMOVS constants<>+20(SB), F3
+	VDUP V3.S[0], V3.S4
+	VORR V3.B16, V0.B16, V4.B16
+	VAND V2.B16, V1.B16, V0.B16
+	WORD $0x4e621c81 // bic v1 v4 v2
+	VORR V1.B16, V0.B16, V2.B16
+	VUSHR $16, V2.S4, V0.S4
+	WORD $0x0e612801 // xtn v1 v0
+	ADD R3<<1, R0, R5
+	FMOVD F1, (R5)
+	ADD $4, R3, R3
+l2:
+	CMP R4, R3
+	BLT l1
+	ADD $0, R1, R4
+	B l4
+l3:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	VUSHR $16, V0.S4, V1.S4
+	FMOVS constants<>+12(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V1.B16, V3.B16
+	FMOVS constants<>+16(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V3.S4, V2.S4
+	VADD V2.S4, V0.S4, V1.S4
+	WORD $0x6e20e402 // fcmge v2 v0 v0
+	FMOVS constants<>+20(SB), F3
+	VDUP V3.S[0], V3.S4
+	VORR V3.B16, V0.B16, V4.B16
+	VAND V2.B16, V1.B16, V0.B16
+	WORD $0x4e621c81 // bic v1 v4 v2
+	VORR V1.B16, V0.B16, V2.B16
+	VUSHR $16, V2.S4, V0.S4
+	WORD $0x0e612801 // xtn v1 v0
+	ADD R3<<1, R0, R1
+	VST1 V1.H[0], (R1)
+	ADD $1, R3, R3
+l4:
+	CMP R4, R3
+	BLT l3
+	RET
+
 TEXT ·binaryAddNEON(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_len+32(FP), R1
@@ -2785,6 +2927,46 @@ l3:
 	ADD R4<<2, R3, R1
 	FMOVS (R1), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
+	ADD R4<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R4, R4
+l4:
+	CMP R5, R4
+	BLT l3
+	RET
+
+TEXT ·binaryReluGradNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R1, R5
+	B l2
+l1:
+	ADD R4<<2, R2, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e21e443 // fcmge v3 v2 v1
+	WORD $0x4e631c00 // bic v0 v0 v3
+	ADD R4<<2, R0, R6
+	FMOVQ F0, (R6)
+	ADD $4, R4, R4
+l2:
+	CMP R5, R4
+	BLT l1
+	ADD $0, R1, R5
+	B l4
+l3:
+	ADD R4<<2, R2, R1
+	FMOVS (R1), F0
+	ADD R4<<2, R3, R1
+	FMOVS (R1), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e21e443 // fcmge v3 v2 v1
+	WORD $0x4e631c00 // bic v0 v0 v3
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
@@ -3151,7 +3333,7 @@ l1:
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+12(SB), F1
+	FMOVS constants<>+24(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R5
@@ -3168,7 +3350,7 @@ l3:
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+12(SB), F1
+	FMOVS constants<>+24(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R1
@@ -3210,6 +3392,98 @@ l4:
 	BLT l3
 	RET
 
+TEXT ·unaryRsqrtNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-3, R1, R4
+	B l2
+l1:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea1f802 // fsqrt v2 v0
+	WORD $0x6e22fc20 // fdiv v0 v1 v2
+	ADD R3<<2, R0, R5
+	FMOVQ F0, (R5)
+	ADD $4, R3, R3
+l2:
+	CMP R4, R3
+	BLT l1
+	ADD $0, R1, R4
+	B l4
+l3:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea1f802 // fsqrt v2 v0
+	WORD $0x6e22fc20 // fdiv v0 v1 v2
+	ADD R3<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R3, R3
+l4:
+	CMP R4, R3
+	BLT l3
+	RET
+
+TEXT ·unaryHardSwishNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-3, R1, R4
+	B l2
+l1:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+32(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x4e21f443 // fmax v3 v2 v1
+	WORD $0x4e21d462 // fadd v2 v3 v1
+	FMOVS constants<>+24(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f443 // fmin v3 v2 v1
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc62 // fmul v2 v3 v1
+	WORD $0x6e22dc01 // fmul v1 v0 v2
+	ADD R3<<2, R0, R5
+	FMOVQ F1, (R5)
+	ADD $4, R3, R3
+l2:
+	CMP R4, R3
+	BLT l1
+	ADD $0, R1, R4
+	B l4
+l3:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+32(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x4e21f443 // fmax v3 v2 v1
+	WORD $0x4e21d462 // fadd v2 v3 v1
+	FMOVS constants<>+24(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f443 // fmin v3 v2 v1
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc62 // fmul v2 v3 v1
+	WORD $0x6e22dc01 // fmul v1 v0 v2
+	ADD R3<<2, R0, R1
+	FMOVS F1, (R1)
+	ADD $1, R3, R3
+l4:
+	CMP R4, R3
+	BLT l3
+	RET
+
 TEXT ·unaryExpNEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_len+32(FP), R1
@@ -3220,56 +3494,56 @@ TEXT ·unaryExpNEON(SB), NOSPLIT, $0-48
 l1:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+20(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f423 // fmin v3 v1 v0
-	FMOVS constants<>+24(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+28(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+40(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+44(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e23cc20 // fmla v0 v1 v3
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d424 // fsub v4 v1 v0
 	FMOVS constants<>+56(SB), F0
 	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+64(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+72(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+76(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+36(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e23cc20 // fmla v0 v1 v3
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+80(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0d425 // fsub v5 v1 v0
 	WORD $0x4ea5d480 // fsub v0 v4 v5
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+52(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24d405 // fadd v5 v0 v4
 	VSHL $23, V1.S4, V0.S4
@@ -3288,56 +3562,56 @@ l2:
 l3:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+20(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f423 // fmin v3 v1 v0
-	FMOVS constants<>+24(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+28(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+40(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+44(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e23cc20 // fmla v0 v1 v3
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d424 // fsub v4 v1 v0
 	FMOVS constants<>+56(SB), F0
 	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+64(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+72(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+76(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+36(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e23cc20 // fmla v0 v1 v3
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+80(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0d425 // fsub v5 v1 v0
 	WORD $0x4ea5d480 // fsub v0 v4 v5
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+52(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24d405 // fadd v5 v0 v4
 	VSHL $23, V1.S4, V0.S4
@@ -3363,61 +3637,61 @@ TEXT ·unarySigmoidNEON(SB), NOSPLIT, $0-48
 l1:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+16(SB), F0
+	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+20(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+24(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+28(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+40(SB), F0
-	VDUP V0.S[0], V0.S4
 	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
+	WORD $0x4ea3f404 // fmin v4 v0 v3
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e24cc60 // fmla v0 v3 v4
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d465 // fsub v5 v3 v0
 	FMOVS constants<>+56(SB), F0
 	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+64(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+72(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+36(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e24cc60 // fmla v0 v3 v4
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+80(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0d466 // fsub v6 v3 v0
 	WORD $0x4ea6d4a0 // fsub v0 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d406 // fadd v6 v0 v5
 	VSHL $23, V3.S4, V0.S4
@@ -3425,7 +3699,7 @@ l1:
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
@@ -3440,61 +3714,61 @@ l2:
 l3:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+16(SB), F0
+	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+20(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+24(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+28(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+40(SB), F0
-	VDUP V0.S[0], V0.S4
 	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
+	WORD $0x4ea3f404 // fmin v4 v0 v3
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e24cc60 // fmla v0 v3 v4
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d465 // fsub v5 v3 v0
 	FMOVS constants<>+56(SB), F0
 	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+64(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+72(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+36(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e24cc60 // fmla v0 v3 v4
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+80(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0d466 // fsub v6 v3 v0
 	WORD $0x4ea6d4a0 // fsub v0 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d406 // fadd v6 v0 v5
 	VSHL $23, V3.S4, V0.S4
@@ -3502,7 +3776,7 @@ l3:
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
@@ -3527,56 +3801,56 @@ l1:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+20(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
+	WORD $0x4ea2f424 // fmin v4 v1 v2
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc41 // fmla v1 v2 v4
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d446 // fsub v6 v2 v1
 	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V2.S4, V1.S4
@@ -3584,7 +3858,7 @@ l1:
 	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -3602,56 +3876,56 @@ l3:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+20(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
+	WORD $0x4ea2f424 // fmin v4 v1 v2
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc41 // fmla v1 v2 v4
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d446 // fsub v6 v2 v1
 	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V2.S4, V1.S4
@@ -3659,7 +3933,7 @@ l3:
 	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -3684,52 +3958,52 @@ l1:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+24(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
-	FMOVS constants<>+32(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+44(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc62 // fmla v2 v3 v1
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
 	FMOVS constants<>+56(SB), F2
 	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2 v3 v1
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+88(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -3754,52 +4028,52 @@ l3:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+24(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
-	FMOVS constants<>+32(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+44(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc62 // fmla v2 v3 v1
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
 	FMOVS constants<>+56(SB), F2
 	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2 v3 v1
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+88(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -3832,20 +4106,8 @@ l1:
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
 	WORD $0x6e22dc41 // fmul v1 v2 v2
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+80(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+84(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+88(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
 	FMOVS constants<>+92(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
 	FMOVS constants<>+96(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
@@ -3864,31 +4126,31 @@ l1:
 	FMOVS constants<>+116(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc83 // fmla v3 v4 v1
-	WORD $0x6e23dc41 // fmul v1 v2 v3
-	FMOVS constants<>+64(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+64(SB), F4
+	FMOVS constants<>+120(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+120(SB), F5
+	WORD $0x4e21cc64 // fmla v4 v3 v1
+	FMOVS constants<>+124(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+128(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc64 // fmla v4 v3 v1
+	FMOVS constants<>+132(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x6e23dc41 // fmul v1 v2 v3
+	FMOVS constants<>+28(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+28(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+136(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+64(SB), F6
+	FMOVS constants<>+28(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e22cca6 // fmla v6 v5 v2
 	WORD $0x6e26fc85 // fdiv v5 v4 v6
-	FMOVS constants<>+124(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+128(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+132(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+136(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
 	FMOVS constants<>+140(SB), F4
 	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
 	FMOVS constants<>+144(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cc86 // fmla v6 v4 v5
@@ -3901,61 +4163,73 @@ l1:
 	FMOVS constants<>+156(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e25ccc4 // fmla v4 v6 v5
+	FMOVS constants<>+160(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cc86 // fmla v6 v4 v5
+	FMOVS constants<>+164(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e25ccc4 // fmla v4 v6 v5
+	FMOVS constants<>+168(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cc86 // fmla v6 v4 v5
+	FMOVS constants<>+172(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e25ccc4 // fmla v4 v6 v5
 	WORD $0x6e25dc86 // fmul v6 v4 v5
 	FMOVS constants<>+0(SB), F4
 	VDUP V4.S[0], V4.S4
 	VEOR V4.B16, V2.B16, V5.B16
 	WORD $0x6e25dc44 // fmul v4 v2 v5
-	FMOVS constants<>+16(SB), F5
+	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x6ea4e4a7 // fcmgt v7 v5 v4
 	WORD $0x4e671c85 // bic v5 v4 v7
-	FMOVS constants<>+20(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f4a8 // fmin v8 v5 v4
-	FMOVS constants<>+24(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+28(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4a9 // fsub v9 v5 v4
-	FMOVS constants<>+32(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+36(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+40(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+44(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
 	FMOVS constants<>+48(SB), F4
 	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
 	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+52(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d4a9 // fsub v9 v5 v4
 	FMOVS constants<>+56(SB), F4
 	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cd28 // fmla v8 v9 v4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cd28 // fmla v8 v9 v4
+	FMOVS constants<>+64(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+68(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+72(SB), F4
+	VDUP V4.S[0], V4.S4
 	WORD $0x4e28cca4 // fmla v4 v5 v8
-	FMOVS constants<>+60(SB), F5
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+36(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e28cca4 // fmla v4 v5 v8
+	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e28cc85 // fmla v5 v4 v8
 	WORD $0x6e28dd04 // fmul v4 v8 v8
 	WORD $0x4e24cca8 // fmla v8 v5 v4
-	FMOVS constants<>+60(SB), F4
+	FMOVS constants<>+80(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e29cc85 // fmla v5 v4 v9
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+52(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d4aa // fsub v10 v5 v4
 	WORD $0x4eaad524 // fsub v4 v9 v10
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+52(SB), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4e29d48a // fadd v10 v4 v9
 	VSHL $23, V5.S4, V4.S4
@@ -3965,7 +4239,7 @@ l1:
 	WORD $0x4e671d04 // bic v4 v8 v7
 	WORD $0x6e24dcc5 // fmul v5 v6 v4
 	WORD $0x4ea5d464 // fsub v4 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea2e465 // fcmgt v5 v3 v2
 	VAND V5.B16, V1.B16, V2.B16
@@ -3993,20 +4267,8 @@ l3:
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
 	WORD $0x6e22dc41 // fmul v1 v2 v2
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+80(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+84(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+88(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
 	FMOVS constants<>+92(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
 	FMOVS constants<>+96(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
@@ -4025,31 +4287,31 @@ l3:
 	FMOVS constants<>+116(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc83 // fmla v3 v4 v1
-	WORD $0x6e23dc41 // fmul v1 v2 v3
-	FMOVS constants<>+64(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+64(SB), F4
+	FMOVS constants<>+120(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+120(SB), F5
+	WORD $0x4e21cc64 // fmla v4 v3 v1
+	FMOVS constants<>+124(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+128(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc64 // fmla v4 v3 v1
+	FMOVS constants<>+132(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x6e23dc41 // fmul v1 v2 v3
+	FMOVS constants<>+28(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+28(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+136(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+64(SB), F6
+	FMOVS constants<>+28(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e22cca6 // fmla v6 v5 v2
 	WORD $0x6e26fc85 // fdiv v5 v4 v6
-	FMOVS constants<>+124(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+128(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+132(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+136(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
 	FMOVS constants<>+140(SB), F4
 	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
 	FMOVS constants<>+144(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cc86 // fmla v6 v4 v5
@@ -4062,61 +4324,73 @@ l3:
 	FMOVS constants<>+156(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e25ccc4 // fmla v4 v6 v5
+	FMOVS constants<>+160(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cc86 // fmla v6 v4 v5
+	FMOVS constants<>+164(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e25ccc4 // fmla v4 v6 v5
+	FMOVS constants<>+168(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cc86 // fmla v6 v4 v5
+	FMOVS constants<>+172(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e25ccc4 // fmla v4 v6 v5
 	WORD $0x6e25dc86 // fmul v6 v4 v5
 	FMOVS constants<>+0(SB), F4
 	VDUP V4.S[0], V4.S4
 	VEOR V4.B16, V2.B16, V5.B16
 	WORD $0x6e25dc44 // fmul v4 v2 v5
-	FMOVS constants<>+16(SB), F5
+	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x6ea4e4a7 // fcmgt v7 v5 v4
 	WORD $0x4e671c85 // bic v5 v4 v7
-	FMOVS constants<>+20(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f4a8 // fmin v8 v5 v4
-	FMOVS constants<>+24(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+28(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4a9 // fsub v9 v5 v4
-	FMOVS constants<>+32(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+36(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+40(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+44(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
 	FMOVS constants<>+48(SB), F4
 	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
 	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+52(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d4a9 // fsub v9 v5 v4
 	FMOVS constants<>+56(SB), F4
 	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cd28 // fmla v8 v9 v4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cd28 // fmla v8 v9 v4
+	FMOVS constants<>+64(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+68(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+72(SB), F4
+	VDUP V4.S[0], V4.S4
 	WORD $0x4e28cca4 // fmla v4 v5 v8
-	FMOVS constants<>+60(SB), F5
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e28cc85 // fmla v5 v4 v8
+	FMOVS constants<>+36(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e28cca4 // fmla v4 v5 v8
+	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e28cc85 // fmla v5 v4 v8
 	WORD $0x6e28dd04 // fmul v4 v8 v8
 	WORD $0x4e24cca8 // fmla v8 v5 v4
-	FMOVS constants<>+60(SB), F4
+	FMOVS constants<>+80(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e29cc85 // fmla v5 v4 v9
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+52(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d4aa // fsub v10 v5 v4
 	WORD $0x4eaad524 // fsub v4 v9 v10
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+52(SB), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4e29d48a // fadd v10 v4 v9
 	VSHL $23, V5.S4, V4.S4
@@ -4126,7 +4400,7 @@ l3:
 	WORD $0x4e671d04 // bic v4 v8 v7
 	WORD $0x6e24dcc5 // fmul v5 v6 v4
 	WORD $0x4ea5d464 // fsub v4 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea2e465 // fcmgt v5 v3 v2
 	VAND V5.B16, V1.B16, V2.B16
@@ -4160,31 +4434,19 @@ l1:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+160(SB), F1
+	FMOVS constants<>+176(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+120(SB), F2
+	FMOVS constants<>+136(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+64(SB), F4
+	FMOVS constants<>+28(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+124(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+128(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+132(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+136(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
 	FMOVS constants<>+140(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+144(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
@@ -4197,61 +4459,73 @@ l1:
 	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+160(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+164(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+168(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+172(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+16(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+20(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f445 // fmin v5 v2 v1
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+44(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e25cc41 // fmla v1 v2 v5
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d446 // fsub v6 v2 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc41 // fmla v1 v2 v5
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d447 // fsub v7 v2 v1
 	WORD $0x4ea7d4c1 // fsub v1 v6 v7
-	FMOVS constants<>+28(SB), F6
+	FMOVS constants<>+52(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e26d427 // fadd v7 v1 v6
 	VSHL $23, V2.S4, V1.S4
@@ -4260,12 +4534,12 @@ l1:
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -4286,31 +4560,19 @@ l3:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+160(SB), F1
+	FMOVS constants<>+176(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+120(SB), F2
+	FMOVS constants<>+136(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+64(SB), F4
+	FMOVS constants<>+28(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+124(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+128(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+132(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+136(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
 	FMOVS constants<>+140(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+144(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
@@ -4323,61 +4585,73 @@ l3:
 	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+160(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+164(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+168(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+172(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+16(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+20(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f445 // fmin v5 v2 v1
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+44(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e25cc41 // fmla v1 v2 v5
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d446 // fsub v6 v2 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc41 // fmla v1 v2 v5
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d447 // fsub v7 v2 v1
 	WORD $0x4ea7d4c1 // fsub v1 v6 v7
-	FMOVS constants<>+28(SB), F6
+	FMOVS constants<>+52(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e26d427 // fadd v7 v1 v6
 	VSHL $23, V2.S4, V1.S4
@@ -4386,12 +4660,12 @@ l3:
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -4417,65 +4691,65 @@ l1:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+164(SB), F2
+	FMOVS constants<>+180(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+168(SB), F3
+	FMOVS constants<>+184(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+20(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
+	WORD $0x4ea3f424 // fmin v4 v1 v3
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc61 // fmla v1 v3 v4
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d465 // fsub v5 v3 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc61 // fmla v1 v3 v4
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d466 // fsub v6 v3 v1
 	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V3.S4, V1.S4
@@ -4483,7 +4757,7 @@ l1:
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -4499,65 +4773,65 @@ l3:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+164(SB), F2
+	FMOVS constants<>+180(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+168(SB), F3
+	FMOVS constants<>+184(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+16(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+20(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+24(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+28(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
+	WORD $0x4ea3f424 // fmin v4 v1 v3
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc61 // fmla v1 v3 v4
 	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d465 // fsub v5 v3 v1
 	FMOVS constants<>+56(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+60(SB), F3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc61 // fmla v1 v3 v4
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+52(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d466 // fsub v6 v3 v1
 	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+52(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V3.S4, V1.S4
@@ -4565,7 +4839,7 @@ l3:
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -4580,44 +4854,48 @@ l4:
 DATA constants<>+0(SB)/4, $0x80000000
 DATA constants<>+4(SB)/4, $0x00000000
 DATA constants<>+8(SB)/4, $0xff800000
-DATA constants<>+12(SB)/4, $0x40c00000
-DATA constants<>+16(SB)/4, $0xc2d00000
-DATA constants<>+20(SB)/4, $0x42b20000
-DATA constants<>+24(SB)/4, $0x3fb8aa3b
-DATA constants<>+28(SB)/4, $0x4b40007f
-DATA constants<>+32(SB)/4, $0xbf318000
-DATA constants<>+36(SB)/4, $0x395e8083
-DATA constants<>+40(SB)/4, $0x39500d01
-DATA constants<>+44(SB)/4, $0x3ab60b61
-DATA constants<>+48(SB)/4, $0x3c088889
-DATA constants<>+52(SB)/4, $0x3d2aaaab
-DATA constants<>+56(SB)/4, $0x3e2aaaab
-DATA constants<>+60(SB)/4, $0x3f000000
-DATA constants<>+64(SB)/4, $0x3f800000
-DATA constants<>+68(SB)/4, $0x41200000
-DATA constants<>+72(SB)/4, $0x40000000
-DATA constants<>+76(SB)/4, $0x327e62b9
-DATA constants<>+80(SB)/4, $0xb42fba17
-DATA constants<>+84(SB)/4, $0x35dcf365
-DATA constants<>+88(SB)/4, $0xb77a692e
-DATA constants<>+92(SB)/4, $0x38fcd193
-DATA constants<>+96(SB)/4, $0xba6016da
-DATA constants<>+100(SB)/4, $0x3bab2de7
-DATA constants<>+104(SB)/4, $0xbcdc1672
-DATA constants<>+108(SB)/4, $0x3de71791
-DATA constants<>+112(SB)/4, $0xbec093a3
-DATA constants<>+116(SB)/4, $0x3f906ebb
-DATA constants<>+120(SB)/4, $0x3ecccccd
-DATA constants<>+124(SB)/4, $0x3d2bcb2b
-DATA constants<>+128(SB)/4, $0xbe130907
-DATA constants<>+132(SB)/4, $0x3db9773b
-DATA constants<>+136(SB)/4, $0x3da53d6e
-DATA constants<>+140(SB)/4, $0x3dad442e
-DATA constants<>+144(SB)/4, $0x3e440254
-DATA constants<>+148(SB)/4, $0x3e4f39fd
-DATA constants<>+152(SB)/4, $0x3e67cfee
-DATA constants<>+156(SB)/4, $0x3e670d96
-DATA constants<>+160(SB)/4, $0x3f3504f3
-DATA constants<>+164(SB)/4, $0x3d922279
-DATA constants<>+168(SB)/4, $0x3fcc422a
-GLOBL constants<>(SB), RODATA|NOPTR, $172
+DATA constants<>+12(SB)/4, $0x00000001
+DATA constants<>+16(SB)/4, $0x00007fff
+DATA constants<>+20(SB)/4, $0x00400000
+DATA constants<>+24(SB)/4, $0x40c00000
+DATA constants<>+28(SB)/4, $0x3f800000
+DATA constants<>+32(SB)/4, $0x40400000
+DATA constants<>+36(SB)/4, $0x3e2aaaab
+DATA constants<>+40(SB)/4, $0xc2d00000
+DATA constants<>+44(SB)/4, $0x42b20000
+DATA constants<>+48(SB)/4, $0x3fb8aa3b
+DATA constants<>+52(SB)/4, $0x4b40007f
+DATA constants<>+56(SB)/4, $0xbf318000
+DATA constants<>+60(SB)/4, $0x395e8083
+DATA constants<>+64(SB)/4, $0x39500d01
+DATA constants<>+68(SB)/4, $0x3ab60b61
+DATA constants<>+72(SB)/4, $0x3c088889
+DATA constants<>+76(SB)/4, $0x3d2aaaab
+DATA constants<>+80(SB)/4, $0x3f000000
+DATA constants<>+84(SB)/4, $0x41200000
+DATA constants<>+88(SB)/4, $0x40000000
+DATA constants<>+92(SB)/4, $0x327e62b9
+DATA constants<>+96(SB)/4, $0xb42fba17
+DATA constants<>+100(SB)/4, $0x35dcf365
+DATA constants<>+104(SB)/4, $0xb77a692e
+DATA constants<>+108(SB)/4, $0x38fcd193
+DATA constants<>+112(SB)/4, $0xba6016da
+DATA constants<>+116(SB)/4, $0x3bab2de7
+DATA constants<>+120(SB)/4, $0xbcdc1672
+DATA constants<>+124(SB)/4, $0x3de71791
+DATA constants<>+128(SB)/4, $0xbec093a3
+DATA constants<>+132(SB)/4, $0x3f906ebb
+DATA constants<>+136(SB)/4, $0x3ecccccd
+DATA constants<>+140(SB)/4, $0x3d2bcb2b
+DATA constants<>+144(SB)/4, $0xbe130907
+DATA constants<>+148(SB)/4, $0x3db9773b
+DATA constants<>+152(SB)/4, $0x3da53d6e
+DATA constants<>+156(SB)/4, $0x3dad442e
+DATA constants<>+160(SB)/4, $0x3e440254
+DATA constants<>+164(SB)/4, $0x3e4f39fd
+DATA constants<>+168(SB)/4, $0x3e67cfee
+DATA constants<>+172(SB)/4, $0x3e670d96
+DATA constants<>+176(SB)/4, $0x3f3504f3
+DATA constants<>+180(SB)/4, $0x3d922279
+DATA constants<>+184(SB)/4, $0x3fcc422a
+GLOBL constants<>(SB), RODATA|NOPTR, $188

@@ -3,8 +3,6 @@ package vector
 import (
 	"math"
 	"unsafe"
-
-	"github.com/streamexec/streamexec/internal/base/half"
 )
 
 // Float is a type that products take.
@@ -56,28 +54,6 @@ func Multiply[T Float](c []T, stride int, a []T, rows, inner []int, b Panels[T],
 		}
 		i += height
 	}
-}
-
-// Gather copies n elements from src[rows[i]:] to dst[i*stride:], for each i. There must be a row, and an element.
-func Gather[T Float](dst []T, stride int, src []T, rows []int, n int) {
-	_, _ = dst[(len(rows)-1)*stride+n-1], src[rows[len(rows)-1]+n-1]
-	if gather, ok := any(active().gather).(func([]T, int, []T, []int, int)); ok {
-		gather(dst, stride, src, rows, n)
-	} else {
-		plainGather(dst, stride, src, rows, n)
-	}
-}
-
-// GatherF16 is Gather, widening IEEE binary16.
-func GatherF16(dst []float32, stride int, src []uint16, rows []int, n int) {
-	_, _ = dst[(len(rows)-1)*stride+n-1], src[rows[len(rows)-1]+n-1]
-	active().gatherF16(dst, stride, src, rows, n)
-}
-
-// GatherBF16 is Gather, widening bfloat16.
-func GatherBF16(dst []float32, stride int, src []uint16, rows []int, n int) {
-	_, _ = dst[(len(rows)-1)*stride+n-1], src[rows[len(rows)-1]+n-1]
-	active().gatherBF16(dst, stride, src, rows, n)
 }
 
 // Ending is what follows a product: sums*Scale + RowBias + ColumnBias + Residual, clamped between Low and High.
@@ -135,7 +111,6 @@ func usePlainProducts(k *kernels) {
 			k.tiles32[rows][i], k.tiles64[rows][i] = plainTile, plainTile
 		}
 	}
-	k.gather, k.gatherF16, k.gatherBF16 = plainGather, plainWidening(half.FromF16s), plainWidening(half.FromBF16s)
 	k.finish = plainFinish
 	k.slides[Weighted] = plainSlide(0, func(totals, x, w []float32, at int) {
 		set(totals, func(i int) float32 { return totals[i] + x[i]*w[at+i] })
@@ -162,20 +137,6 @@ func plainTile[T Float](c []T, cStride int, a []T, rows, inner []int, b []T, bSt
 				s0, s1, s2, s3 = s0+out[0], s1+out[1], s2+out[2], s3+out[3]
 			}
 			*out = [4]T{s0, s1, s2, s3}
-		}
-	}
-}
-
-func plainGather[T Float](dst []T, stride int, src []T, rows []int, n int) {
-	for i, row := range rows {
-		copy(dst[i*stride:][:n], src[row:][:n])
-	}
-}
-
-func plainWidening(widen func([]float32, []uint16)) func([]float32, int, []uint16, []int, int) {
-	return func(dst []float32, stride int, src []uint16, rows []int, n int) {
-		for i, row := range rows {
-			widen(dst[i*stride:], src[row:][:n])
 		}
 	}
 }

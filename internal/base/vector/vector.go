@@ -21,6 +21,8 @@ type kernels struct {
 	tiles64               tiles[float64]
 	gather                func(dst []float32, stride int, src []float32, rows []int, n int)
 	gatherF16, gatherBF16 func(dst []float32, stride int, src []uint16, rows []int, n int)
+	transpose             func(dst []float32, stride int, src []float32, columns []int, n int)
+	toF16, toBF16         func(dst []uint16, x []float32)
 	finish                func(dst []float32, dstStride int, src []float32, srcStride, rows, columns int,
 		rowBias, columnBias, residual []float32, scale, low, high float32)
 	slides [folds]func(dst, x, w []float32, taps []Tap, channels, pixels, step int)
@@ -35,7 +37,7 @@ type kernels struct {
 
 var (
 	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainProducts)}, processorSets()...)
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts)}, processorSets()...)
 	forced atomic.Pointer[kernels]
 )
 

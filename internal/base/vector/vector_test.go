@@ -175,6 +175,35 @@ func TestGather(t *testing.T) {
 	}
 }
 
+func TestTranspose(t *testing.T) {
+	for _, n := range lengths {
+		requireSetsAgree(t, func() []float32 {
+			dst := guarded[float32](t, 5*n-1)
+			Transpose(dst, 5, guarded[float32](t, n+9), []int{2, 0, 5, 9}, n)
+			return dst
+		})
+	}
+}
+
+func TestNarrowing(t *testing.T) {
+	// Each top half is followed by bits at and beside a tie of either format.
+	ends := []uint32{0, 0x0fff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001, 0xffff}
+	x := guarded[float32](t, len(ends)<<16-1)
+	for i := range x {
+		x[i] = math.Float32frombits(uint32(i/len(ends))<<16 | ends[i%len(ends)])
+	}
+	check := func(narrow func([]uint16, []float32), widen func([]float32, []uint16)) {
+		requireSetsAgree(t, func() []float32 {
+			halves, back := guarded[uint16](t, len(x)), guarded[float32](t, len(x))
+			narrow(halves, x)
+			widen(back, halves)
+			return back
+		})
+	}
+	check(ToF16s, FromF16s)
+	check(ToBF16s, FromBF16s)
+}
+
 func TestEnding(t *testing.T) {
 	for _, n := range lengths {
 		for present := range 8 {

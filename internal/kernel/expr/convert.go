@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/base/half"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // codec converts between a type as it is stored and its lane. A type that is its own lane has neither loop.
@@ -19,8 +19,8 @@ var codecs = map[executor.DType]codec{
 	executor.U8:   integerCodec[uint8, uint64](),
 	executor.U16:  integerCodec[uint16, uint64](),
 	executor.U32:  integerCodec[uint32, uint64](),
-	executor.F16:  {loop1(half.FromF16s), loop1(half.ToF16s)},
-	executor.BF16: {loop1(half.FromBF16s), loop1(half.ToBF16s)},
+	executor.F16:  {loop1(vector.FromF16s), loop1(vector.ToF16s)},
+	executor.BF16: {loop1(vector.FromBF16s), loop1(vector.ToBF16s)},
 	executor.C64:  {loop1(convertComplex[complex128, complex64]), loop1(convertComplex[complex64, complex128])},
 }
 

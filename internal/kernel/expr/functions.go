@@ -38,8 +38,6 @@ func powInt[T integer](x, y T) T {
 
 func isInf(x float64) bool { return math.IsInf(x, 0) }
 
-func rsqrt(x float64) float64 { return 1 / math.Sqrt(x) }
-
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
@@ -72,8 +70,6 @@ func geluTanhGrad(dy, x float64) float64 {
 }
 
 func hardSigmoid(x, alpha, beta float64) float64 { return min(max(x*alpha+beta, 0), 1) }
-
-func hardSwish(x float64) float64 { return x * (min(max(x+3, 0), 6) / 6) }
 
 func leakyGrad(dy, x, alpha float64) float64 { return pick(x <= 0, dy*alpha, dy) }
 

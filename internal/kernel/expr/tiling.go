@@ -53,6 +53,8 @@ type access struct {
 	offsets []int
 	// run is the length of the stretches that are contiguous, if they are long enough to copy whole.
 	run int
+	// same is the length of the stretches that repeat one element, if they are long enough to fill whole.
+	same int
 }
 
 func (t *tiling) access(v View) access {
@@ -73,6 +75,9 @@ func (t *tiling) access(v View) access {
 		a.offsets = nil
 	} else if run*a.width >= 64 {
 		a.run = run
+	}
+	if last := len(t.dims) - 1; v.Strides[last] == 0 && t.dims[last] >= 128 {
+		a.same = t.dims[last]
 	}
 	return a
 }
@@ -99,6 +104,15 @@ func (a *access) repeats(t *tiling) bool { return slices.Contains(a.Strides[:t.a
 
 // move copies n points of a tile that is not contiguous, between its corner in the operand and packed memory.
 func (a *access) move(n int, packed, corner unsafe.Pointer, store bool) {
+	if a.same > 0 && !store {
+		for i := 0; i < n; i += a.same {
+			stretch := span[byte](unsafe.Add(packed, i*a.width), min(a.same, n-i)*a.width)
+			for done := copy(stretch, span[byte](unsafe.Add(corner, a.offsets[i]*a.width), a.width)); done < len(stretch); {
+				done += copy(stretch[done:], stretch[:done])
+			}
+		}
+		return
+	}
 	if a.run == 0 {
 		movers[a.width](packed, corner, a.offsets[:n], store)
 		return

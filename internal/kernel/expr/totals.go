@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // totals holds one reduction's progress in each row.
@@ -69,6 +70,10 @@ func combine[T number](op Op, a, b T) T {
 
 func (r *running[A, T]) fold(s stretch) {
 	x, op := span[T](s.values, s.end)[s.first:], r.op
+	if singles, ok := any(x).([]float32); ok && s.along && (op == ReduceSum || op == ReduceMax) {
+		r.values[s.row] = combine(op, r.values[s.row], A(reduceSingles(op, singles)))
+		return
+	}
 	if s.along {
 		total := r.values[s.row]
 		for _, v := range x {
@@ -81,6 +86,13 @@ func (r *running[A, T]) fold(s stretch) {
 	for i, v := range x {
 		rows[i] = combine(op, rows[i], A(v))
 	}
+}
+
+func reduceSingles(op Op, x []float32) float64 {
+	if op == ReduceMax {
+		return float64(vector.Largest(x))
+	}
+	return vector.Sum(x, 0)
 }
 
 func (r *running[A, T]) merge(other totals) {

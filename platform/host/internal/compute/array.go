@@ -6,7 +6,6 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/base/half"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/vector"
 )
@@ -18,15 +17,16 @@ type array[T float] struct {
 	native []T
 	halves []uint16
 	gather func(dst []T, stride int, src []uint16, rows []int, n int)
+	widen  func([]T, []uint16)
 	narrow func([]uint16, []T)
 }
 
 func floats(dtype executor.DType, p driver.Ptr, n int) *array[float32] {
 	switch dtype {
 	case executor.F16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherF16, narrow: half.ToF16s}
+		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherF16, widen: vector.FromF16s, narrow: vector.ToF16s}
 	case executor.BF16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherBF16, narrow: half.ToBF16s}
+		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherBF16, widen: vector.FromBF16s, narrow: vector.ToBF16s}
 	}
 	return &array[float32]{native: hostmem.Slice[float32](p, n)}
 }
@@ -36,14 +36,6 @@ func doubles(_ executor.DType, p driver.Ptr, n int) *array[float64] {
 }
 
 func (a *array[T]) isHalf() bool { return a.gather != nil }
-
-var firstRow = []int{0}
-
-func (a *array[T]) widen(dst []T, src []uint16) {
-	if len(src) > 0 {
-		a.gather(dst, 0, src, firstRow, len(src))
-	}
-}
 
 // load fills dst with the elements from offset on.
 func (a *array[T]) load(dst []T, offset int) {

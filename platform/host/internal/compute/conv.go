@@ -63,21 +63,19 @@ func (c *conv) forward() {
 // channelsLast multiplies, for each group, [pixels of all images, patch] by the transpose of [filters, patch].
 func (c *conv) channelsLast(images span, e *epilogue[float32], b *buffer) {
 	patches, groupStep := c.patches(images, b)
-	starts := func(group int) (a, b int) { return patches.start + group*groupStep, group * c.filters * c.patch }
 	p := product[float32]{images.len() * c.outputs, c.filters, c.patch, patches, c.w.strided(0, c.patch).transposed(), c.frozenW}
-	p.runBatch(c.Groups, starts, func(group int, pixels, filters span, sums matrix[float32], s *scratch) {
-		pixel, filter := images.start*c.outputs+pixels.start, group*c.filters+filters.start
-		e.store(sums, pixel*c.OutChannels+filter, c.OutChannels, filter, &s.extra)
-	})
+	p.runBatch(c.Groups, func(group int) origin {
+		filter := group * c.filters
+		return origin{a: patches.start + group*groupStep, b: filter * c.patch, bias: filter, out: images.start*c.outputs*c.OutChannels + filter}
+	}, e, c.OutChannels)
 }
 
 // channelsFirst multiplies, for each group of each image, [filters, patch] by [patch, pixels].
 func (c *conv) channelsFirst(images span, e *epilogue[float32], b *buffer) {
 	patches, groupStep := c.patches(images, b)
-	starts := func(i int) (a, b int) { return i % c.Groups * c.filters * c.patch, patches.start + i*groupStep }
 	p := product[float32]{m: c.filters, n: c.outputs, k: c.patch, a: c.w.strided(0, c.patch), b: patches.transposed()}
-	p.runBatch(images.len()*c.Groups, starts, func(i int, filters, pixels span, sums matrix[float32], s *scratch) {
-		plane := images.start*c.OutChannels + i*c.filters + filters.start
-		e.store(sums, plane*c.outputs+pixels.start, c.outputs, plane%c.OutChannels, &s.extra)
-	})
+	p.runBatch(images.len()*c.Groups, func(i int) origin {
+		filter, plane := i%c.Groups*c.filters, images.start*c.OutChannels+i*c.filters
+		return origin{a: filter * c.patch, b: patches.start + i*groupStep, bias: filter, out: plane * c.outputs}
+	}, e, c.outputs)
 }

@@ -21,12 +21,9 @@ func ConvFilterGrad(p dnndriver.Conv, args Args) {
 		c.depthwiseFilterGrad(patches)
 		return
 	}
-	starts := func(group int) (a, b int) { return dy.rows.offset(group * c.filters), patches.start + group*groupStep }
-	e := epilogue[float32]{out: c.w, alpha: 1}
-	product[float32]{m: c.filters, n: c.patch, k: c.Batch * c.outputs, a: dy, b: patches}.runBatch(c.Groups, starts,
-		func(group int, filters, taps span, sums matrix[float32], s *scratch) {
-			e.store(sums, (group*c.filters+filters.start)*c.patch+taps.start, c.patch, 0, &s.extra)
-		})
+	product[float32]{m: c.filters, n: c.patch, k: c.Batch * c.outputs, a: dy, b: patches}.runBatch(c.Groups, func(group int) origin {
+		return origin{a: dy.rows.offset(group * c.filters), b: patches.start + group*groupStep, out: group * c.filters * c.patch}
+	}, &epilogue[float32]{out: c.w, alpha: 1}, c.patch)
 }
 
 // depthwiseFilterGrad takes one tap of all channels at a time, since under NHWC those lie together.

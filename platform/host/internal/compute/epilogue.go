@@ -19,6 +19,11 @@ type epilogue[T float] struct {
 	activates bool
 }
 
+// mayOverwrite reports whether the output can hold the sums until they are finished.
+func (e *epilogue[T]) mayOverwrite() bool {
+	return !e.out.isHalf() && e.beta == 0 && (e.residual == nil || &e.residual.native[0] != &e.out.native[0])
+}
+
 // store finishes sums, which it may change. The results' rows lie stride apart from offset on, and their biases start
 // at firstBias.
 func (e *epilogue[T]) store(sums matrix[T], offset, stride, firstBias int, b *buffer) {

@@ -41,15 +41,10 @@ func gemm[T float](p blasdriver.GEMM, args Args, open func(executor.DType, drive
 	if e.alpha == 0 {
 		p.K = 0
 	}
-	starts := func(i int) (a, b int) {
-		a, b, _ = p.Offsets(i)
-		return a, b
-	}
-	product[T]{p.M, p.N, p.K, a, b, args.frozenIf(p.FrozenB, 1)}.runBatch(p.Products(), starts,
-		func(i int, rows, columns span, sums matrix[T], s *scratch) {
-			_, _, start := p.Offsets(i)
-			e.store(sums, start+rows.start*p.LeadingC+columns.start, p.LeadingC, columns.start, &s.extra)
-		})
+	product[T]{p.M, p.N, p.K, a, b, args.frozenIf(p.FrozenB, 1)}.runBatch(p.Products(), func(i int) (at origin) {
+		at.a, at.b, at.out = p.Offsets(i)
+		return at
+	}, &e, p.LeadingC)
 }
 
 // productActivations holds all but the identity.

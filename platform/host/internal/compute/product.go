@@ -34,9 +34,11 @@ func (p *product[T]) streams() bool {
 	return p.m <= vector.TileRows && p.b.columns == every(1) && p.b.rows[0].count == 0
 }
 
-// runBatch computes a batch of such products on all processors. starts gives where each one's operands start,
-// and finish consumes a tile of sums, which it may change.
-func (p product[T]) runBatch(batch int, starts func(i int) (a, b int), finish func(i int, rows, columns span, sums matrix[T], s *scratch)) {
+// origin is where one product of a batch finds its operands and its bias, and puts its results.
+type origin struct{ a, b, bias, out int }
+
+// runBatch computes a batch of such products on all processors. The rows of results lie stride apart.
+func (p product[T]) runBatch(batch int, originOf func(i int) origin, e *epilogue[T], stride int) {
 	if batch == 0 || p.m == 0 || p.n == 0 {
 		return
 	}
@@ -47,10 +49,19 @@ func (p product[T]) runBatch(batch int, starts func(i int) (a, b int), finish fu
 		defer s.release()
 		for t := start; t < end; t++ {
 			i, rows, columns := t/down/across, piece(t%down, height, p.m), piece(t/down%across, width, p.n)
-			p.a.start, p.b.start = starts(i)
+			at := originOf(i)
+			p.a.start, p.b.start = at.a, at.b
+			offset, firstBias := at.out+rows.start*stride+columns.start, at.bias+columns.start
+			if e.biasByRow {
+				firstBias = at.bias + rows.start
+			}
 			sums := roomForSums[T](&s.y, rows.len(), columns.len())
+			// Short sums go straight to the output, so that waiting for its memory overlaps their arithmetic.
+			if p.k <= blockDepth && columns.len()%(vector.PanelWidth[T]()/2) == 0 && e.mayOverwrite() {
+				sums.data, sums.stride = e.out.native[offset:], stride
+			}
 			p.tile(sums, rows, columns, false, s)
-			finish(i, rows, columns, sums, s)
+			e.store(sums, offset, stride, firstBias, &s.extra)
 		}
 	})
 }

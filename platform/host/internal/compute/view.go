@@ -85,11 +85,15 @@ func (v *view[T]) gather(dst []T, stride int, rows, columns []int) {
 	if len(rows) == 0 {
 		return
 	}
+	rowsAdjacent := adjacent(rows) == len(rows)
 	for j := 0; j < len(columns); {
 		n, from := adjacent(columns[j:]), v.start+columns[j]
 		switch a := v.data; {
 		case a.isHalf():
 			a.gather(dst[j:], stride, a.halves[from:], rows, n)
+		case n < 4 && j+4 <= len(columns) && rowsAdjacent:
+			n = 4
+			vector.Transpose(dst[j:], stride, a.native[v.start+rows[0]:], columns[j:], len(rows))
 		case n < 4 && j+4 <= len(columns):
 			n = 4
 			gatherFour(dst[j:], stride, a.native[v.start:], rows, [4]int(columns[j:]))
