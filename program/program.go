@@ -32,7 +32,7 @@ type Options struct {
 	// KeepFloat32 names nodes that Precision leaves in F32. A name also covers the nodes whose names continue it with
 	// a slash. One that covers no node is an error.
 	KeepFloat32 []string
-	// ChannelsLast runs NCHW convolutions, and the nodes that follow them, in NHWC. Its zero value does so on a GPU,
+	// ChannelsLast runs NCHW convolutions, and the nodes that follow them, in NHWC. Its zero value does so
 	// where that saves transposes. Inputs and outputs keep their layout.
 	ChannelsLast tuning.Switch
 	// Dims gives sizes to the graph's named dimensions. One that is left out keeps the size it was declared with.

@@ -38,9 +38,9 @@ func TestBenchReportsBothSides(t *testing.T) {
 func TestBenchModel(t *testing.T) {
 	clearSettings(t)
 	table := benchOnHost(t, "--model", blockModel, "--batch", "3").succeeded(t)
-	assert.Regexp(t, `\nblock.onnx +3x1x2x2 +f32 .* 2 -> 1 `, table)
+	assert.Regexp(t, `\nblock.onnx +3x1x2x2 +f32 .* 3 -> 2 `, table)
 	assert.NotContains(t, table, "addrelu")
-	assert.Regexp(t, `\nblock.onnx +1x1x2x2 +bf16 .* 4 -> 3 `, benchOnHost(t, "--model", blockModel, "--dtype", "bf16").succeeded(t), "a cast at each end")
+	assert.Regexp(t, `\nblock.onnx +1x1x2x2 +bf16 .* 5 -> 4 `, benchOnHost(t, "--model", blockModel, "--dtype", "bf16").succeeded(t), "a cast at each end")
 }
 
 func TestBenchRefuses(t *testing.T) {

@@ -118,6 +118,7 @@ func (e *explainCommand) passes() (chosen passes.Options, err error) {
 	if e.platform != "" && !slices.Contains(executor.Platforms(), name) {
 		return chosen, usageError("--platform is %q: want one of %s", e.platform, strings.Join(executor.Platforms(), ", "))
 	}
+	chosen.Layout = passes.ChannelsLastIfFaster
 	if name != "" && name != "host" || name == "" && slices.ContainsFunc(executor.Platforms(), hasGPU) {
 		chosen = passes.ForAccelerator()
 	}

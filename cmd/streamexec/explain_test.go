@@ -17,7 +17,7 @@ func TestExplainText(t *testing.T) {
 Input       pixels f32[1 1 2 2], declared as [batch 1 2 2]
 Output      head/features:0 f32[1 8]
 Operations  3: 1 Conv, 1 Relu, 1 Reshape
-Once fused  2: 1 Reshape, 1 cba
+Once fused  4: 2 Reshape, 1 Transpose, 1 cba
 
 Fused
   1 × cba
@@ -71,7 +71,8 @@ func TestExplainRunsTheGraphPasses(t *testing.T) {
 		assert.Equal(t, 2, x.Fusions["cba"], "the scale is folded, so it does not stand in the way")
 		return x.After
 	}
-	require.NotContains(t, after("--platform", "host"), "Transpose")
+	require.NotContains(t, after("--platform", "host"), "Cast")
+	assert.Contains(t, after("--platform", "host"), "Transpose")
 	assert.Contains(t, after("--platform", "cuda:3"), "Transpose")
 	assert.Contains(t, after("--platform", "host", "--dtype", "f16"), "Cast")
 	invoke(t, "explain", scaledModel, "--platform", "tpu").failed(t, exitUsage, "cuda")

@@ -36,6 +36,7 @@ func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
 	if dev.Description().Accelerator {
 		chosen = passes.ForAccelerator()
 	}
+	chosen.Layout = passes.ChannelsLastIfFaster
 	chosen.Precision = o.Precision
 	if o.ChannelsLast > 0 {
 		chosen.Layout = passes.ChannelsLast
