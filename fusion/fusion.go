@@ -14,6 +14,7 @@
 package fusion
 
 import (
+	"context"
 	"io"
 
 	"github.com/streamexec/streamexec/graph"
@@ -77,7 +78,7 @@ func Apply(g *graph.Graph, opts Options) (*graph.Graph, Report, error) {
 	if err := g.Err(); err != nil {
 		return nil, Report{}, err
 	}
-	fused, r, err := fuse.Apply((*ir.Graph)(g), fuse.Options(opts))
+	fused, r, err := fuse.Apply(context.Background(), (*ir.Graph)(g), fuse.Options(opts), nil)
 	if err != nil {
 		return nil, Report{}, err
 	}

@@ -56,8 +56,8 @@ func TestAnExportedEncoderLayerLeavesNothingUnfused(t *testing.T) {
 	assert.Empty(t, report.Skipped)
 	others := counts{}
 	for _, n := range fused.Nodes() {
-		if n.Fusion == nil && !slices.Contains([]string{"Input", "Fill", "Reshape"}, n.Op.Kind()) {
-			others[n.Op.Kind()]++
+		if n.Fusion == nil && !slices.Contains([]string{"Input", "Fill", "Reshape"}, n.Kind()) {
+			others[n.Kind()]++
 		}
 	}
 	assert.Equal(t, counts{"Concat": 2, "Dense": 1}, others, "the three projections are one product of joined constants")
@@ -68,7 +68,7 @@ func TestALargerPatternLeavesADisabledSpellingAlone(t *testing.T) {
 	assert.Equal(t, counts{"matmul": 3, "attention": 1}, report.Fusions)
 	unfused := counts{}
 	for _, n := range fused.Nodes() {
-		unfused[n.Op.Kind()]++
+		unfused[n.Kind()]++
 	}
 	assert.Subset(t, unfused, counts{"Erf": 1, "ReduceMean": 4, "Pow": 2})
 }

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"context"
+
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
@@ -15,7 +17,7 @@ func (g *Graph) Gradients(loss Value, values ...Value) []Value {
 		sources[i] = v.v
 	}
 	gradients := make([]Value, len(values))
-	for i, v := range g.ir().Gradients(loss.v, sources) {
+	for i, v := range g.ir().Gradients(context.Background(), loss.v, sources) {
 		gradients[i] = Value{v}
 	}
 	return gradients

@@ -39,7 +39,8 @@ func (g *Graph) Conv(x, w Value, opts ConvOptions) Value {
 
 func (opts ConvOptions) op() ir.Conv {
 	return ir.Conv{ConvConfig: dnn.ConvConfig{
-		Layout: opts.Layout, Groups: opts.Groups, Stride: slices.Clone(opts.Stride), Dilation: slices.Clone(opts.Dilation),
+		Layout: opts.Layout, Groups: opts.Groups, Bias: opts.Bias != Value{},
+		Stride: slices.Clone(opts.Stride), Dilation: slices.Clone(opts.Dilation),
 		Padding: slices.Clone(opts.Padding), PaddingAfter: slices.Clone(opts.PaddingAfter),
 	}}
 }

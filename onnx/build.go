@@ -46,10 +46,15 @@ var errNilModel = errs.Invalid("onnx: the model is nil")
 
 // Graph builds the model's graph. Its inputs and outputs have the model's names.
 func (m *Model) Graph(b Bindings) (*graph.Graph, error) {
+	return m.GraphContext(context.Background(), b)
+}
+
+// GraphContext is [Model.Graph], but gives up once ctx ends. A long recurrence takes seconds to build.
+func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, error) {
 	if m == nil {
 		return nil, errNilModel
 	}
-	g, err := m.build(context.Background(), b)
+	g, err := m.build(ctx, b)
 	return (*graph.Graph)(g), fail(m.file, err)
 }
 

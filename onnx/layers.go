@@ -30,7 +30,7 @@ func (c *call) convolve(transposed bool) *value {
 		args = append(args, bias)
 	}
 	op := ir.Conv{ConvConfig: dnn.ConvConfig{
-		Layout: dnn.NCHW, Groups: c.int("group", 1), Transposed: transposed,
+		Layout: dnn.NCHW, Groups: c.int("group", 1), Transposed: transposed, Bias: c.input(2) != nil,
 		Stride: w.stride, Dilation: w.dilation, Padding: w.before, PaddingAfter: w.after,
 	}}
 	if !transposed || c.err != nil {
@@ -92,7 +92,7 @@ func causalConv(c *call) *value {
 	if bias := c.input(2); bias != nil {
 		args = append(args, bias)
 	}
-	y := c.add(ir.Conv{ConvConfig: dnn.ConvConfig{Layout: dnn.NCHW, Groups: channels, Dilation: []int{dilation}}}, args...)
+	y := c.add(ir.Conv{ConvConfig: dnn.ConvConfig{Layout: dnn.NCHW, Groups: channels, Bias: c.input(2) != nil, Dilation: []int{dilation}}}, args...)
 	if choice(c, "activation", "none", map[string]bool{"none": false, "silu": true, "swish": true}) {
 		return c.apply(expr.Silu, y)
 	}

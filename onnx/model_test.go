@@ -260,7 +260,7 @@ func TestUnrollingHeedsTheContext(t *testing.T) {
 
 // improveAndFuse takes the steps of compiling that need no device. They may refuse no graph that was built.
 func improveAndFuse(t *testing.T, g *graph.Graph) {
-	improved, err := passes.Run((*ir.Graph)(g), passes.Options{Layout: passes.ChannelsLast, Precision: executor.F16})
+	improved, err := passes.Run(t.Context(), (*ir.Graph)(g), passes.Options{Layout: passes.ChannelsLast, Precision: executor.F16})
 	require.NoError(t, err)
 	_, _, err = fusion.Apply((*graph.Graph)(improved), fusion.Options{Enable: fusion.On})
 	require.NoError(t, err)

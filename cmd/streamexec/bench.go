@@ -65,7 +65,7 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 
 func (r *benchReport) measure(ctx context.Context, dev *executor.Device, work *workloadFlags, opts tuning.Options, stderr io.Writer) error {
 	r.Device = dev.Description()
-	workloads, err := work.list(r.Device)
+	workloads, err := work.list(ctx, r.Device)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,8 +14,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/onnx"
@@ -43,7 +44,7 @@ type explanation struct {
 	// These count operations by kind, in the model and after the graph passes and fusion. A fused group's kind is its pattern.
 	Before map[string]int `json:"operations_before"`
 	After  map[string]int `json:"operations_after"`
-	fusion.Report
+	fuse.Report
 }
 
 type port struct {
@@ -63,7 +64,7 @@ func newExplainCommand() *cobra.Command {
 		Example: `  streamexec explain resnet50.onnx --fusion on
   streamexec explain resnet50.onnx --fusion on --dot | dot -Tsvg > resnet50.svg`,
 		Args: oneModel,
-		RunE: func(cmd *cobra.Command, args []string) error { return e.run(cmd.OutOrStdout(), args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error { return e.run(cmd.Context(), cmd.OutOrStdout(), args[0]) },
 	}
 	addFusionFlag(cmd, &e.options)
 	flags := cmd.Flags()
@@ -80,7 +81,7 @@ func newExplainCommand() *cobra.Command {
 	return cmd
 }
 
-func (e *explainCommand) run(w io.Writer, path string) error {
+func (e *explainCommand) run(ctx context.Context, w io.Writer, path string) error {
 	chosen, err := e.passes()
 	if err != nil {
 		return err
@@ -89,11 +90,11 @@ func (e *explainCommand) run(w io.Writer, path string) error {
 	if err != nil {
 		return err
 	}
-	g, err := e.build(model)
+	g, err := e.build(ctx, model)
 	if err != nil {
 		return err
 	}
-	fused, report, err := e.fuse(g, chosen)
+	fused, report, err := e.fuse(ctx, g, chosen)
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (e *explainCommand) run(w io.Writer, path string) error {
 	case e.json:
 		return printJSON(w, x)
 	case e.dot:
-		return fusion.WriteDOT(w, fused)
+		return fuse.WriteDOT(w, fused)
 	}
 	_, err = io.WriteString(w, x.text(e.all))
 	return err
@@ -132,21 +133,21 @@ func hasGPU(platform string) bool {
 }
 
 // fuse takes the steps of program.Compile that need no device.
-func (e *explainCommand) fuse(g *graph.Graph, chosen passes.Options) (*graph.Graph, fusion.Report, error) {
-	improved, err := passes.KeepFloat32((*ir.Graph)(g), e.keep)
+func (e *explainCommand) fuse(ctx context.Context, g *ir.Graph, chosen passes.Options) (*ir.Graph, fuse.Report, error) {
+	improved, err := passes.KeepFloat32(ctx, g, e.keep)
 	if err == nil {
-		improved, err = passes.SplitSums(improved)
+		improved, err = passes.SplitSums(ctx, improved)
 	}
 	if err == nil {
-		improved, err = passes.Run(improved, chosen)
+		improved, err = passes.Run(ctx, improved, chosen)
 	}
 	if err != nil {
-		return nil, fusion.Report{}, err
+		return nil, fuse.Report{}, err
 	}
-	return fusion.Apply((*graph.Graph)(improved), e.options)
+	return fuse.Apply(ctx, improved, fuse.Options(e.options), nil)
 }
 
-func (e *explainCommand) build(model *onnx.Model) (*graph.Graph, error) {
+func (e *explainCommand) build(ctx context.Context, model *onnx.Model) (*ir.Graph, error) {
 	given, err := e.inputs.read(model)
 	if err != nil {
 		return nil, err
@@ -169,26 +170,26 @@ func (e *explainCommand) build(model *onnx.Model) (*graph.Graph, error) {
 			b.Constants[in.Name] = t
 		}
 	}
-	return model.Graph(b)
+	g, err := model.GraphContext(ctx, b)
+	return (*ir.Graph)(g), err
 }
 
 // operations counts by kind the nodes that an output depends on, other than inputs and constants.
-func operations(g *graph.Graph) map[string]int {
+func operations(g *ir.Graph) map[string]int {
 	counts := map[string]int{}
-	live := (*ir.Graph)(g).Live(false)
-	for _, n := range (*ir.Graph)(g).Nodes() {
+	for _, n := range g.LiveNodes() {
 		switch {
-		case !live[n.ID] || len(n.Args) == 0:
+		case len(n.Args) == 0:
 		case n.Fusion != nil:
 			counts[n.Fusion.Pattern]++
 		default:
-			counts[n.Op.Kind()]++
+			counts[n.Kind()]++
 		}
 	}
 	return counts
 }
 
-func ports(model *onnx.Model, g *graph.Graph) (inputs, outputs []port) {
+func ports(model *onnx.Model, g *ir.Graph) (inputs, outputs []port) {
 	symbolic := map[string][]string{}
 	for _, in := range model.Inputs() {
 		if slices.ContainsFunc(in.Dims, func(d onnx.Dim) bool { return d.Size < 0 }) {
@@ -201,12 +202,12 @@ func ports(model *onnx.Model, g *graph.Graph) (inputs, outputs []port) {
 		return port{Name: name, DType: shape.DType, Dims: append([]int{}, shape.Dims...)}
 	}
 	inputs = []port{}
-	for _, n := range (*ir.Graph)(g).Inputs() {
+	for _, n := range g.Inputs() {
 		p := describe(n.Name, n.Shapes[0])
 		p.Symbolic = symbolic[n.Name]
 		inputs = append(inputs, p)
 	}
-	for _, out := range (*ir.Graph)(g).Outputs() {
+	for _, out := range g.Outputs() {
 		outputs = append(outputs, describe(out.Name, out.Value.Shape()))
 	}
 	return inputs, outputs
@@ -236,7 +237,7 @@ func (x explanation) text(all bool) string {
 		return t.String()
 	}
 	t.line("Once fused  %s", tally(x.After))
-	fused, skipped := map[string][]fusion.Group{}, map[string][]fusion.Group{}
+	fused, skipped := map[string][]fuse.Group{}, map[string][]fuse.Group{}
 	for _, group := range x.Groups {
 		fused[group.Pattern] = append(fused[group.Pattern], group)
 	}
@@ -265,7 +266,7 @@ func tally(counts map[string]int) string {
 	return strings.TrimSuffix(fmt.Sprint(total, ": ", strings.Join(kinds, ", ")), ": ")
 }
 
-func listGroups(t *text, title string, kinds map[string][]fusion.Group, all bool) {
+func listGroups(t *text, title string, kinds map[string][]fuse.Group, all bool) {
 	if len(kinds) == 0 {
 		return
 	}

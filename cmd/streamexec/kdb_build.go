@@ -132,7 +132,7 @@ func (b *buildCommand) compile(cmd *cobra.Command, gpus []cache.Device, path str
 			if err != nil {
 				return errs.In(gpu.Architecture, err)
 			}
-			workloads, err := b.work.list(dev.Description())
+			workloads, err := b.work.list(cmd.Context(), dev.Description())
 			if err == nil {
 				err = staging.Spare(b.output, b.work.files()...) // Only now are the models' weights known.
 			}

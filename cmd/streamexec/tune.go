@@ -73,7 +73,7 @@ With no output named, the results go to the default cache, where later runs on t
 			return err
 		}
 		return platform.use(cmd.Context(), func(dev *executor.Device) error {
-			workloads, err := work.list(dev.Description())
+			workloads, err := work.list(cmd.Context(), dev.Description())
 			if err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -90,7 +91,7 @@ func parseDType(text string, t *executor.DType) error {
 	return nil
 }
 
-func (f *workloadFlags) list(desc executor.Description) (workloads []bench.Workload, err error) {
+func (f *workloadFlags) list(ctx context.Context, desc executor.Description) (workloads []bench.Workload, err error) {
 	var failures []error
 	add := func(more []bench.Workload, err error) {
 		workloads, failures = append(workloads, more...), append(failures, err)
@@ -109,7 +110,7 @@ func (f *workloadFlags) list(desc executor.Description) (workloads []bench.Workl
 		}
 	}
 	for _, path := range f.models {
-		model, err := f.loadModel(path)
+		model, err := f.loadModel(ctx, path)
 		add([]bench.Workload{model}, err)
 	}
 	return workloads, errors.Join(failures...)
@@ -173,7 +174,7 @@ func bindBatch(inputs []onnx.Port, batch int) (b onnx.Bindings, applies bool) {
 	return b, symbol != "" || len(rest) > 0
 }
 
-func (f *workloadFlags) loadModel(path string) (w bench.Workload, err error) {
+func (f *workloadFlags) loadModel(ctx context.Context, path string) (w bench.Workload, err error) {
 	model, err := onnx.Load(path)
 	if err != nil {
 		return w, err
@@ -183,11 +184,11 @@ func (f *workloadFlags) loadModel(path string) (w bench.Workload, err error) {
 	if !batched {
 		return w, fmt.Errorf("%s: --batch %d does not apply, since its inputs have fixed sizes: %v", path, f.size.Batch, model.Inputs())
 	}
-	g, err := model.Graph(bindings)
+	g, err := model.GraphContext(ctx, bindings)
 	if err != nil {
 		return w, err
 	}
-	kept, err := passes.KeepFloat32((*ir.Graph)(g), f.keep)
+	kept, err := passes.KeepFloat32(ctx, (*ir.Graph)(g), f.keep)
 	if err != nil {
 		return w, errs.In(path, err)
 	}

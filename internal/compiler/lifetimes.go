@@ -1,11 +1,10 @@
 package compiler
 
 import (
+	"context"
 	"slices"
 
-	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
-	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // lifetimes places values in an arena, task by task.
@@ -18,14 +17,18 @@ type lifetimes struct {
 }
 
 // planArena gives each value that has no home a span, from the first task that touches it to the last.
-func (s *scheduler) planArena(tasks []*task, stages []stage) {
+// It stops short if ctx ends.
+func (s *scheduler) planArena(ctx context.Context, tasks []*task, stages []stage) {
 	l := lifetimes{homes: s.homes, lastUse: map[ir.Value]*task{}}
 	for _, t := range tasks {
-		for _, o := range t.operands {
-			l.lastUse[storage(o.value)] = t
+		for _, o := range t.Operands {
+			l.lastUse[o.Value.Storage()] = t
 		}
 	}
 	for _, st := range stages {
+		if ctx.Err() != nil {
+			return
+		}
 		l.shared = st.shared()
 		members := slices.Concat(st...)
 		for _, t := range members {
@@ -42,8 +45,8 @@ func (s *scheduler) planArena(tasks []*task, stages []stage) {
 }
 
 func (l *lifetimes) house(t *task) {
-	for i, o := range t.operands {
-		v := storage(o.value)
+	for i, o := range t.Operands {
+		v := o.Value.Storage()
 		if _, housed := l.homes[v]; housed {
 			continue
 		}
@@ -57,8 +60,8 @@ func (l *lifetimes) house(t *task) {
 }
 
 func (l *lifetimes) retire(t *task) {
-	for _, o := range t.operands {
-		if v := storage(o.value); l.lastUse[v] == t {
+	for _, o := range t.Operands {
+		if v := o.Value.Storage(); l.lastUse[v] == t {
 			l.release(l.homes[v].span)
 			delete(l.lastUse, v)
 		}
@@ -67,9 +70,9 @@ func (l *lifetimes) retire(t *task) {
 
 // donor finds a value that t reads for the last time, and may overwrite with its operand out.
 func (l *lifetimes) donor(t *task, out int) (ir.Value, bool) {
-	size := storage(t.operands[out].value).Shape().Size()
-	for _, o := range t.operands[:out] {
-		v := storage(o.value)
+	size := t.Operands[out].Value.Storage().Shape().Size()
+	for _, o := range t.Operands[:out] {
+		v := o.Value.Storage()
 		h, housed := l.homes[v]
 		if housed && h.region == inArena && l.lastUse[v] == t && !l.shared[v] && v.Shape().Size() == size && t.mayOverwrite(v, out) {
 			return v, true
@@ -80,20 +83,10 @@ func (l *lifetimes) donor(t *task, out int) (ir.Value, bool) {
 
 // mayOverwrite reports whether operand out may be the memory of v, in every way that the task reads v.
 func (t *task) mayOverwrite(v ir.Value, out int) bool {
-	for in, o := range t.operands {
-		if storage(o.value) == v && (o.shape.Size() != t.operands[out].shape.Size() || !t.inPlace(out, in)) {
+	for in, o := range t.Operands {
+		if o.Value.Storage() == v && (o.Shape.Size() != t.Operands[out].Shape.Size() || t.kernel.InPlace == nil || !t.kernel.InPlace(out, in)) {
 			return false
 		}
 	}
 	return true
-}
-
-func (t *task) inPlace(out, in int) bool {
-	switch p := t.kernel.planned.(type) {
-	case *plan.Plan:
-		return p.InPlace(out, in)
-	case *dnn.Softmax:
-		return len(t.operands) == 2
-	}
-	return false
 }

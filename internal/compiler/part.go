@@ -15,33 +15,31 @@ import (
 type part struct {
 	dev  *executor.Device
 	body *ir.Graph
+	opts Options
 }
 
 func (p *part) Kind() string { return "On " + p.dev.String() }
 
-func (p *part) Infer([]executor.Shape, ir.Dims) (shapes []executor.Shape, _ error) {
-	for _, out := range p.body.Outputs() {
-		shapes = append(shapes, out.Value.Shape())
-	}
-	return shapes, nil
+func (p *part) Infer([]executor.Shape, ir.Dims) ([]executor.Shape, error) {
+	return p.body.OutputShapes(), nil
 }
 
-func (p *planner) part(n *ir.Node, op *part) []*task {
-	opts := p.opts
-	opts.Dims, opts.Variables, opts.Devices, opts.KeepFloat32 = nil, nil, nil, nil
-	build := func(ctx context.Context) (*kernel, error) {
-		prog, err := Compile(ctx, op.dev, op.body, opts)
+func (p *part) Lower(n *ir.Node, _ ir.Target) []ir.Call {
+	plan := func(ctx context.Context, _ *executor.Device, _ tuning.Options) (*ir.Kernel, error) {
+		opts := p.opts
+		opts.Dims, opts.Variables, opts.Devices, opts.KeepFloat32 = nil, nil, nil, nil
+		prog, err := Compile(ctx, p.dev, p.body, opts)
 		if err != nil {
 			return nil, err
 		}
-		stream, err := op.dev.NewStream()
+		stream, err := p.dev.NewStream()
 		if err != nil {
 			return nil, errors.Join(err, prog.Close())
 		}
 		r := &remote{prog, stream}
-		return &kernel{r, r.run}, nil
+		return &ir.Kernel{Planned: r, Run: r.run}, nil
 	}
-	return []*task{{node: n, operands: operandsOf(n), key: fmt.Sprintf("part %p", op), build: build}}
+	return []ir.Call{{Operands: n.Operands(), Key: fmt.Sprintf("part %p", p), Plan: plan}}
 }
 
 // remote is a compiled part, with a stream of its device.
@@ -50,9 +48,9 @@ type remote struct {
 	stream  *executor.Stream
 }
 
-// remote returns nil unless the kernel runs on another device.
-func (k *kernel) remote() *remote {
-	r, _ := k.planned.(*remote)
+// remoteOf returns nil unless the kernel runs on another device.
+func remoteOf(k *ir.Kernel) *remote {
+	r, _ := k.Planned.(*remote)
 	return r
 }
 

@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -20,8 +21,8 @@ type site struct {
 
 // place replaces each run of nodes on another device with one node, a [part]. No node of the result is placed, since
 // that would keep it from fusing. It may change g.
-func place(g *ir.Graph, own *executor.Device, devices map[string]*executor.Device) (*ir.Graph, error) {
-	sites, err := sitesOf(g, own, devices)
+func place(ctx context.Context, g *ir.Graph, own *executor.Device, opts Options) (*ir.Graph, error) {
+	sites, err := sitesOf(g, own, opts.Devices)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func place(g *ir.Graph, own *executor.Device, devices map[string]*executor.Devic
 		return g, nil
 	}
 	live, members, exported := g.Live(true), map[site][]*ir.Node{}, map[ir.Value]bool{}
-	nodes := slices.DeleteFunc(slices.Clone(g.Nodes()), func(n *ir.Node) bool { return !live[n.ID] && !isInput(n) })
+	nodes := slices.DeleteFunc(slices.Clone(g.Nodes()), func(n *ir.Node) bool { return !live[n.ID] && !ir.Is[ir.Input](n) })
 	for _, n := range nodes {
 		members[sites[n.ID]] = append(members[sites[n.ID]], n)
 		for _, v := range n.Reads() {
@@ -43,20 +44,17 @@ func place(g *ir.Graph, own *executor.Device, devices map[string]*executor.Devic
 	r := ir.NewRewriter(g)
 	slices.SortStableFunc(nodes, func(a, b *ir.Node) int { return cmp.Compare(sites[a.ID].crossings, sites[b.ID].crossings) })
 	for _, n := range nodes {
-		if s := sites[n.ID]; s.device == nil {
+		if s := sites[n.ID]; r.Stopped(ctx) {
+			break
+		} else if s.device == nil {
 			r.Copy(n)
 		} else if n == members[s][0] {
-			if err := addPart(r, g, s.device, members[s], exported); err != nil {
+			if err := addPart(r, g, &part{dev: s.device, opts: opts}, members[s], exported); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return r.Finish()
-}
-
-func isInput(n *ir.Node) bool {
-	_, ok := n.Op.(ir.Input)
-	return ok
 }
 
 // sitesOf returns each node's site, and clears its Device.
@@ -72,7 +70,7 @@ func sitesOf(g *ir.Graph, own *executor.Device, devices map[string]*executor.Dev
 	for _, n := range g.Nodes() {
 		s, name := &sites[n.ID], n.Device
 		// The caller gives inputs on the program's device, and a literal is made wherever it is read.
-		if n.Device = ""; name != "" && live[n.ID] && !isInput(n) && !n.Literal() {
+		if n.Device = ""; name != "" && live[n.ID] && !ir.Is[ir.Input](n) && !n.Literal() {
 			dev, ok := named[name]
 			if !ok {
 				return nil, errs.Invalid("%v is placed on %q, which is not the program's device, %v: open it and add it to Options.Devices", n, name, own)
@@ -92,7 +90,7 @@ func sitesOf(g *ir.Graph, own *executor.Device, devices map[string]*executor.Dev
 	return sites, nil
 }
 
-func addPart(r *ir.Rewriter, g *ir.Graph, dev *executor.Device, members []*ir.Node, exported map[ir.Value]bool) error {
+func addPart(r *ir.Rewriter, g *ir.Graph, op *part, members []*ir.Node, exported map[ir.Value]bool) error {
 	var results []ir.Value
 	for _, n := range members {
 		for i := range n.Shapes {
@@ -103,7 +101,8 @@ func addPart(r *ir.Rewriter, g *ir.Graph, dev *executor.Device, members []*ir.No
 	}
 	body, args, err := g.Subgraph(members, results)
 	if err == nil {
-		r.Add(ir.Node{Name: members[len(members)-1].Name, Op: &part{dev, body}, Args: r.Moved(args...)}, results...)
+		op.body = body
+		r.Add(ir.Node{Name: members[len(members)-1].Name, Op: op, Args: r.Moved(args...)}, results...)
 	}
 	return err
 }

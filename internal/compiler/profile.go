@@ -9,8 +9,6 @@ import (
 	"github.com/streamexec/streamexec/executor"
 )
 
-// Profile is [Program.Run] with a timer round each step. It waits for the run, and returns the device time of each of
-// the report's Steps. The steps run one after another, and on a GPU a timer adds a few microseconds to each.
 func (p *Program) Profile(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) ([]time.Duration, error) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()

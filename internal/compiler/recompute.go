@@ -18,8 +18,8 @@ const (
 	leastRecomputed = 1 << 20
 )
 
-// rest is a stretch of a schedule through which nothing reads a normalisation's result.
-type rest struct {
+// idle is a stretch of a schedule through which nothing reads a normalisation's result.
+type idle struct {
 	norm *ir.Node
 	// readers are the places of the tasks that read it afterwards.
 	readers []int
@@ -35,9 +35,9 @@ func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]
 	for _, t := range tasks {
 		budget += recomputeShare * float64(t.bytes())
 	}
-	var chosen []rest
+	var chosen []idle
 	var again []*task
-	for _, r := range findRests(g, tasks) {
+	for _, r := range findIdle(g, tasks) {
 		if cost := 2 * float64(r.norm.Shapes[0].Size()); cost <= budget {
 			budget, chosen, again = budget-cost, append(chosen, r), append(again, p.normaliseAgain(r.norm))
 		}
@@ -69,48 +69,48 @@ func worthRecomputing(t *task) bool {
 	return ok && op.Activation != dnn.Identity && t.node.Shapes[0].Size() >= leastRecomputed
 }
 
-// findRests returns those that span the middle of the time for which the normalisation's input is kept, largest first.
-func findRests(g *ir.Graph, tasks []*task) (rests []rest) {
+// findIdle returns those that span the middle of the time for which the normalisation's input is kept, largest first.
+func findIdle(g *ir.Graph, tasks []*task) (stretches []idle) {
 	touches := map[ir.Value][]int{}
 	for place, t := range tasks {
-		for _, o := range t.operands {
-			touches[storage(o.value)] = append(touches[storage(o.value)], place)
+		for _, o := range t.Operands {
+			touches[o.Value.Storage()] = append(touches[o.Value.Storage()], place)
 		}
 	}
 	for _, out := range g.Outputs() {
-		delete(touches, storage(out.Value))
+		delete(touches, out.Value.Storage())
 	}
 	for place, t := range tasks {
 		if !worthRecomputing(t) {
 			continue
 		}
-		x, y := touches[storage(t.node.Args[0])], touches[t.node.Result(0)]
+		x, y := touches[t.node.Args[0].Storage()], touches[t.node.Result(0)]
 		if len(x) == 0 {
 			continue
 		}
 		end := x[len(x)-1]
 		if late, _ := slices.BinarySearch(y, (place+end)/2+1); late > 1 && late < len(y) && y[late] <= end && y[late] > y[late-1]+1 {
-			rests = append(rests, rest{t.node, y[late:]})
+			stretches = append(stretches, idle{t.node, y[late:]})
 		}
 	}
-	slices.SortStableFunc(rests, func(a, b rest) int { return cmp.Compare(b.norm.Shapes[0].Size(), a.norm.Shapes[0].Size()) })
-	return rests
+	slices.SortStableFunc(stretches, func(a, b idle) int { return cmp.Compare(b.norm.Shapes[0].Size(), a.norm.Shapes[0].Size()) })
+	return stretches
 }
 
 // normaliseAgain returns a task that repeats a training normalisation's result from the statistics that it wrote.
+// Its node is in no graph.
 func (p *planner) normaliseAgain(n *ir.Node) *task {
 	op := ir.BatchNorm{Norm: n.Op.(ir.BatchNormTraining).Norm}
-	// The node is in no graph. It takes the other's number, as it depends on the same inputs.
-	again := &ir.Node{ID: n.ID, Name: n.Name + "/again", Op: op, Shapes: n.Shapes[:1]}
+	again := &ir.Node{Varies: n.Varies, Name: n.Name + "/again", Op: op, Shapes: n.Shapes[:1]}
 	again.Args = append(slices.Clone(n.Args), n.Result(1), n.Result(2))
-	return p.batchNorm(again, op)[0]
+	return &task{Call: op.Lower(again, p.target)[0], node: again}
 }
 
 // redirect makes a task read another value's memory in place of that of from.
 func (t *task) redirect(from, to ir.Value) {
-	for i, o := range t.operands {
-		if storage(o.value) == from {
-			t.operands[i].value = to
+	for i, o := range t.Operands {
+		if o.Value.Storage() == from {
+			t.Operands[i].Value = to
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/trace"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 const (
@@ -28,20 +29,26 @@ type replayer struct {
 
 	// staged is the place of each input and output after the arena, or nil if they are too large to copy.
 	staged []span
-	misses atomic.Int64
+	// stagedSize is that of an arena with those places.
+	stagedSize int
+	misses     atomic.Int64
 }
 
-func newReplayer(dev *executor.Device, s *schedule, ports []Port) (r *replayer, err error) {
+func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, err error) {
 	r = &replayer{schedule: s}
-	elsewhere := slices.ContainsFunc(s.steps, func(step step) bool { return step.kernel.remote() != nil })
+	elsewhere := slices.ContainsFunc(s.steps, func(step step) bool { return remoteOf(step.kernel) != nil })
 	if len(s.steps)+len(s.deliveries) < leastReplayed || elsewhere || trace.Enabled() {
 		return r, nil
 	}
 	after := arena{size: s.arena}
-	for _, port := range ports {
-		r.staged = append(r.staged, span{after.take(port.Shape.Size()).offset, port.Shape.Size()})
+	reserve := func(size int) { r.staged = append(r.staged, span{after.take(size).offset, size}) }
+	for _, n := range g.Inputs() {
+		reserve(n.Shapes[0].Size())
 	}
-	if after.size-s.arena > len(s.steps)*stagedPerStep || len(ports)*stepsPerCopy > len(s.steps) {
+	for _, shape := range g.OutputShapes() {
+		reserve(shape.Size())
+	}
+	if r.stagedSize = after.size; after.size-s.arena > len(s.steps)*stagedPerStep || len(r.staged)*stepsPerCopy > len(s.steps) {
 		r.staged = nil
 	}
 	r.routine, err = dev.NewRoutine(s.enqueue)
@@ -53,11 +60,7 @@ func (r *replayer) run(stream *executor.Stream, inputs, outputs tensors) error {
 		return withArena(stream, r.schedule.arena, inputs, outputs, r.schedule.enqueue)
 	}
 	if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
-		size := r.schedule.arena
-		for _, place := range r.staged {
-			size = max(size, place.end())
-		}
-		return withArena(stream, size, inputs, outputs, r.callStaged)
+		return withArena(stream, r.stagedSize, inputs, outputs, r.callStaged)
 	}
 	return withArena(stream, r.schedule.arena, inputs, outputs, r.call)
 }

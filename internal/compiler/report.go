@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -27,14 +28,14 @@ type (
 	}
 )
 
-// bytes counts each operand once, and of a concatenation's result only the task's own piece.
+// bytes counts each operand once, and of a result only the part that the task writes.
 func (t *task) bytes() (total int) {
-	if _, ok := t.node.Op.(ir.Concat); ok {
-		return 2 * t.operands[0].shape.Size()
+	if t.Partial {
+		return 2 * t.Operands[0].Shape.Size()
 	}
-	for i, o := range t.operands {
-		if !slices.ContainsFunc(t.operands[:i], func(other operand) bool { return other.value == o.value }) {
-			total += o.shape.Size()
+	for i, o := range t.Operands {
+		if !slices.ContainsFunc(t.Operands[:i], func(other ir.Operand) bool { return other.Value == o.Value }) {
+			total += o.Shape.Size()
 		}
 	}
 	return total
@@ -61,22 +62,24 @@ func (t *task) kind() string {
 	case t.node.Fusion != nil:
 		return t.node.Fusion.Pattern
 	}
-	return t.node.Op.Kind()
+	return t.node.Kind()
 }
 
-func newReport(fused fuse.Report, tasks []*task, s *schedule, constants []*executor.Buffer) Report {
-	r := Report{Fusion: fused, ArenaBytes: s.arena}
-	for i, t := range tasks {
-		step := Step{Name: t.node.Name, Operation: t.kind(), Tuning: t.kernel.Report()}
-		step.DType, step.Bytes, step.Operations = t.operands[0].shape.DType, t.bytes(), t.operations()
-		step.Lane = s.steps[i].lane
-		if remote := t.kernel.remote(); remote != nil {
+// describe completes the report.
+func (p *Program) describe(ctx context.Context, tasks []*task) error {
+	r := &p.Report
+	r.ArenaBytes = p.schedule.arena
+	for i := 0; i < len(tasks) && ctx.Err() == nil; i++ {
+		t := tasks[i]
+		step := Step{Name: t.node.Name, Operation: t.kind(), Tuning: t.kernel.Report(), Lane: p.schedule.steps[i].lane}
+		step.DType, step.Bytes, step.Operations = t.Operands[0].Shape.DType, t.bytes(), t.operations()
+		if remote := remoteOf(t.kernel); remote != nil {
 			step.Part = new(remote.program.Report)
 		}
 		r.Steps = append(r.Steps, step)
 	}
-	for _, b := range constants {
+	for _, b := range p.constants {
 		r.ConstantBytes += b.Size()
 	}
-	return r
+	return ctx.Err()
 }

@@ -1,6 +1,8 @@
 package compiler
 
 import (
+	"context"
+
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -33,7 +35,7 @@ type view struct {
 
 type step struct {
 	name   string
-	kernel *kernel
+	kernel *ir.Kernel
 	lane   int
 	// operands index the schedule's views.
 	operands []int
@@ -53,16 +55,6 @@ type schedule struct {
 	arena, inputs int
 }
 
-// storage returns the value whose memory v shares.
-func storage(v ir.Value) ir.Value {
-	for {
-		if _, ok := v.Node.Op.(ir.Reshape); !ok {
-			return v
-		}
-		v = v.Node.Args[0]
-	}
-}
-
 // scheduler holds what is needed only while a schedule is made.
 type scheduler struct {
 	schedule
@@ -71,7 +63,9 @@ type scheduler struct {
 	latest map[ir.Value]int
 }
 
-func newSchedule(tasks []*task, constants map[ir.Value]*executor.Buffer, inputs []*ir.Node, outputs []ir.Output, lanes stager) *schedule {
+func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*executor.Buffer, inputs []*ir.Node, outputs []ir.Output,
+	lanes stager,
+) (*schedule, error) {
 	s := scheduler{homes: map[ir.Value]home{}, latest: map[ir.Value]int{}}
 	s.inputs = len(inputs)
 	for v, b := range constants {
@@ -81,19 +75,22 @@ func newSchedule(tasks []*task, constants map[ir.Value]*executor.Buffer, inputs 
 		s.homes[n.Result(0)] = home{region: inInput, index: i}
 	}
 	for i, out := range outputs {
-		v := storage(out.Value)
+		v := out.Value.Storage()
 		if _, housed := s.homes[v]; housed {
 			s.deliveries = append(s.deliveries, delivery{s.view(v, v.Shape()), i})
 		} else {
 			s.homes[v] = home{region: inOutput, index: i}
 		}
 	}
-	stages, index := lanes.cut(tasks), map[*task]int{}
-	s.planArena(tasks, stages)
+	stages, index := lanes.cut(ctx, tasks), map[*task]int{}
+	s.planArena(ctx, tasks, stages)
 	for _, t := range tasks {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		next := step{name: t.node.String(), kernel: t.kernel}
-		for _, o := range t.operands {
-			next.operands = append(next.operands, s.view(storage(o.value), o.shape))
+		for _, o := range t.Operands {
+			next.operands = append(next.operands, s.view(o.Value.Storage(), o.Shape))
 		}
 		index[t], s.steps = len(s.steps), append(s.steps, next)
 	}
@@ -101,7 +98,7 @@ func newSchedule(tasks []*task, constants map[ir.Value]*executor.Buffer, inputs 
 		s.stages = append(s.stages, s.stepsOf(st, index))
 	}
 	result := s.schedule // A pointer into s would keep the graph, and its weights, alive.
-	return &result
+	return &result, nil
 }
 
 func (s *scheduler) stepsOf(st stage, index map[*task]int) [][]step {
@@ -155,7 +152,7 @@ func runSteps(stream *executor.Stream, steps []step, views tensors) error {
 		for _, i := range step.operands {
 			operands = append(operands, views[i])
 		}
-		if err := step.kernel.run(stream, operands); err != nil {
+		if err := step.kernel.Run(stream, operands); err != nil {
 			return errs.In(step.name, err)
 		}
 	}

@@ -1,11 +1,9 @@
 package compiler
 
 import (
-	"cmp"
+	"context"
 	"slices"
 
-	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -23,16 +21,9 @@ type stage [][]*task
 // stager cuts a list of tasks into stages. Its zero value makes a single lane.
 type stager struct{ streams, units int }
 
-func newStager(dev *executor.Device, streams int) (stager, error) {
-	if streams < 0 || streams > maxStreams {
-		return stager{}, errs.Invalid("Streams is %d: want from 1 to %d, or 0 for the default", streams, maxStreams)
-	}
-	return stager{cmp.Or(streams, defaultStreams), dev.Description().ComputeUnits}, nil
-}
-
 // small reports whether a task leaves most of the device idle. Workspace counts because each lane needs its own.
 func (s stager) small(t *task) bool {
-	if s.streams < 2 || t.kernel.remote() != nil {
+	if s.streams < 2 || remoteOf(t.kernel) != nil {
 		return false
 	}
 	bytes, report := t.bytes(), t.kernel.Report()
@@ -44,7 +35,8 @@ func (s stager) small(t *task) bool {
 	return bytes <= s.units*bytesPerUnit && t.operations() <= float64(s.units*operationsPerUnit)
 }
 
-func (s stager) cut(tasks []*task) (stages []stage) {
+// cut stops short if ctx ends.
+func (s stager) cut(ctx context.Context, tasks []*task) (stages []stage) {
 	var open stage
 	restart := func(next stage) {
 		if len(open) > 0 && len(open[0]) > 0 {
@@ -53,6 +45,9 @@ func (s stager) cut(tasks []*task) (stages []stage) {
 		open = next
 	}
 	for _, t := range tasks {
+		if ctx.Err() != nil {
+			return nil
+		}
 		if !s.small(t) {
 			restart(stage{{t}})
 			restart(nil)
@@ -66,9 +61,9 @@ func (s stager) cut(tasks []*task) (stages []stage) {
 			open = append(open, []*task{t})
 		case len(open) == 1 && last < len(open[0])-1:
 			// The chain divides after the task that t waits for.
-			rest := slices.Clone(open[0][last+1:])
+			branch := slices.Clone(open[0][last+1:])
 			open[0] = open[0][:last+1]
-			restart(stage{rest, {t}})
+			restart(stage{branch, {t}})
 		default:
 			open[lanes[0]] = append(open[lanes[0]], t)
 		}
@@ -99,9 +94,9 @@ func (st stage) awaited(t *task) (lanes []int, last int) {
 
 // conflicts reports whether either task writes memory that the other uses.
 func (t *task) conflicts(other *task) bool {
-	for _, mine := range t.operands {
-		for _, theirs := range other.operands {
-			if (t.writes(mine) || other.writes(theirs)) && storage(mine.value) == storage(theirs.value) {
+	for _, mine := range t.Operands {
+		for _, theirs := range other.Operands {
+			if (t.writes(mine) || other.writes(theirs)) && mine.Value.Storage() == theirs.Value.Storage() {
 				return true
 			}
 		}
@@ -109,8 +104,8 @@ func (t *task) conflicts(other *task) bool {
 	return false
 }
 
-func (t *task) writes(o operand) bool {
-	return o.value.Node == t.node || slices.ContainsFunc(t.parts, func(part *task) bool { return part.writes(o) })
+func (t *task) writes(o ir.Operand) bool {
+	return o.Value.Node == t.node || slices.ContainsFunc(t.parts, func(part *task) bool { return part.writes(o) })
 }
 
 // shared returns the values that more than one lane uses.
@@ -121,8 +116,8 @@ func (st stage) shared() map[ir.Value]bool {
 	user, shared := map[ir.Value]int{}, map[ir.Value]bool{}
 	for i, lane := range st {
 		for _, t := range lane {
-			for _, o := range t.operands {
-				v := storage(o.value)
+			for _, o := range t.Operands {
+				v := o.Value.Storage()
 				if earlier, used := user[v]; used && earlier != i {
 					shared[v] = true
 				}

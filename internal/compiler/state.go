@@ -33,12 +33,12 @@ type variable struct {
 	tensor *executor.Tensor
 }
 
-// bindState takes the variables and the updates' outputs out of the program's ports, and plans the updates.
+// bindState makes ports of the inputs and outputs that the caller gives, binds the others, and plans the updates.
 func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) error {
 	if err := p.bindVariables(g, opts.Variables); err != nil {
 		return err
 	}
-	staged, err := p.stageOutputs(g.State().Outputs)
+	staged, err := p.stageOutputs(g)
 	if err != nil {
 		return err
 	}
@@ -66,10 +66,10 @@ func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) erro
 }
 
 func (p *Program) bindVariables(g *ir.Graph, given variables) error {
-	st, ports := &p.state, p.Inputs
-	st.inputs, p.Inputs = make(tensors, len(ports)), nil
+	st := &p.state
+	st.inputs = make(tensors, len(g.Inputs()))
 	for i, n := range g.Inputs() {
-		port := ports[i]
+		port := Port{n.Op.(ir.Input).Name, n.Shapes[0]}
 		if !n.Op.(ir.Input).Variable {
 			p.Inputs = append(p.Inputs, port)
 			continue
@@ -96,11 +96,12 @@ func (p *Program) bindVariables(g *ir.Graph, given variables) error {
 	return nil
 }
 
-// stageOutputs allocates the named outputs, whose names are in the order of the ports.
-func (p *Program) stageOutputs(names []string) (map[string]*executor.Tensor, error) {
-	st, ports, staged := &p.state, p.Outputs, map[string]*executor.Tensor{}
-	st.outputs, p.Outputs = make(tensors, len(ports)), nil
-	for i, port := range ports {
+// stageOutputs allocates the outputs that only the updates read, whose names are in the graph's order.
+func (p *Program) stageOutputs(g *ir.Graph) (map[string]*executor.Tensor, error) {
+	st, names, staged := &p.state, g.State().Outputs, map[string]*executor.Tensor{}
+	st.outputs = make(tensors, len(g.Outputs()))
+	for i, out := range g.Outputs() {
+		port := Port{out.Name, out.Value.Shape()}
 		if len(staged) == len(names) || names[len(staged)] != port.Name {
 			p.Outputs = append(p.Outputs, port)
 			continue
@@ -109,7 +110,7 @@ func (p *Program) stageOutputs(names []string) (map[string]*executor.Tensor, err
 		if err != nil {
 			return nil, errs.In(port.Name, err)
 		}
-		p.constants, p.Report.ConstantBytes = append(p.constants, b), p.Report.ConstantBytes+b.Size()
+		p.constants = append(p.constants, b)
 		if st.outputs[i], err = b.Tensor(port.Shape); err != nil {
 			return nil, err
 		}

@@ -60,18 +60,18 @@ func (p *pass) transposition(n *ir.Node) (order, []*ir.Node) {
 // mergedTranspose returns the reshape, transpose and reshape, ending at n, that swap the last two of four axes, and
 // the dimensions that they take their argument to have.
 func (p *pass) mergedTranspose(n *ir.Node) (nodes []*ir.Node, before []int) {
-	if _, ok := n.Op.(ir.Reshape); !ok || n.Shapes[0].Rank() != 4 || !p.private(n.Args[0]) {
+	if !ir.Is[ir.Reshape](n) || n.Shapes[0].Rank() != 4 || !p.private(n.Args[0]) {
 		return nil, nil
 	}
-	turn := n.Args[0].Node
-	if op, _ := turn.Op.(ir.Transpose); !slices.Equal(op.Perm, []int{0, 2, 1}) || !p.private(turn.Args[0]) {
+	swap := n.Args[0].Node
+	if op, _ := swap.Op.(ir.Transpose); !slices.Equal(op.Perm, []int{0, 2, 1}) || !p.private(swap.Args[0]) {
 		return nil, nil
 	}
-	merge, d := turn.Args[0].Node, n.Shapes[0].Dims
-	if _, ok := merge.Op.(ir.Reshape); !ok || !slices.Equal(turn.Shapes[0].Dims[1:], d[2:]) {
+	merge, d := swap.Args[0].Node, n.Shapes[0].Dims
+	if !ir.Is[ir.Reshape](merge) || !slices.Equal(swap.Shapes[0].Dims[1:], d[2:]) {
 		return nil, nil
 	}
-	return []*ir.Node{merge, turn, n}, []int{d[0], d[1], d[3], d[2]}
+	return []*ir.Node{merge, swap, n}, []int{d[0], d[1], d[3], d[2]}
 }
 
 // attention is a group's parts, before it is given a layout.
@@ -101,13 +101,13 @@ func (p *pass) matchAttention(n *ir.Node) *match {
 	m, sources := newMatch(slices.Concat(a.nodes, a.q.nodes, a.k.nodes, a.v.nodes, []*ir.Node{n})...), []source{a.q, a.k, a.v}
 	args := append([]ir.Value{a.q.Value, a.k.Value, a.v.Value}, a.mask...)
 	if last := p.next(n.Result(0)); swapsMiddle(last) {
-		turned := newMatch(slices.Concat(m.Members, []*ir.Node{last})...)
-		if packed := p.packed(turned, a); packed != nil {
+		transposed := newMatch(slices.Concat(m.Members, []*ir.Node{last})...)
+		if packed := p.packed(transposed, a); packed != nil {
 			return packed
 		}
 		if !slices.ContainsFunc(sources, func(s source) bool { return s.order != swapMiddle }) {
 			a.config.Layout = dnn.SequenceFirst
-			return turned.as(ir.Attention{AttentionConfig: a.config}, args...)
+			return transposed.as(ir.Attention{AttentionConfig: a.config}, args...)
 		}
 	}
 	if whole {

@@ -52,7 +52,7 @@ func (p *pass) matchBNAddForward(n *ir.Node, norm ir.Norm) *match {
 // matchBNAddBackward wants a gradient before the activation that goes elsewhere too. One that does not is never stored by bna.
 func (p *pass) matchBNAddBackward(n *ir.Node, norm ir.Norm) *match {
 	g := n.Args[0]
-	if !p.free(g.Node) || !p.alike(g.Node, n) || p.private(g) {
+	if !p.free(g.Node) || !alike(g.Node, n) || p.private(g) {
 		return nil
 	}
 	m, dys, y := newMatch(n), []ir.Value{g}, []ir.Value(nil)

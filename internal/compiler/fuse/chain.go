@@ -1,11 +1,11 @@
 package fuse
 
 import (
+	"context"
 	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
-	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // MaxChainReads bounds the arguments of a chain's members, in all, so that its kernel fits in a GPU's registers.
@@ -33,7 +33,7 @@ type grower struct {
 	perRow []bool
 }
 
-func (p *pass) growChains() {
+func (p *pass) growChains(ctx context.Context) {
 	nodes := p.graph.Nodes()
 	g := grower{p, make([]*cluster, len(nodes)), make([]bool, len(nodes))}
 	for _, n := range nodes {
@@ -43,13 +43,13 @@ func (p *pass) growChains() {
 		})
 	}
 	for _, n := range slices.Backward(nodes) {
-		if part := g.partAt(n); part != nil {
+		if part := g.partAt(n); part != nil && ctx.Err() == nil {
 			g.place(part)
 		}
 	}
 	for _, n := range nodes {
-		if c := g.of[n.ID]; c != nil && c.last == n && c.parts > 1 {
-			p.settle(g.finish(c), "")
+		if c := g.of[n.ID]; c != nil && c.last == n && c.parts > 1 && ctx.Err() == nil {
+			p.claim(g.finish(c), "")
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (g grower) partAt(n *ir.Node) *cluster {
 	if s.fused != nil {
 		c.members = slices.Clone(s.fused.Members)
 	}
-	if _, ok := n.Op.(ir.Reduce); ok {
+	if ir.Is[ir.Reduce](n) {
 		x := n.Args[0].Shape()
 		if c.dims, c.reduce = x.Dims, n; x.Len() <= n.Shapes[0].Len() || x.Len() == 0 {
 			return nil
@@ -102,7 +102,7 @@ func (g grower) place(part *cluster) {
 		return
 	}
 	for _, r := range u.readers {
-		if other := g.of[r.ID]; other != nil && other != c && c.canJoinSibling(other) && g.alike(c.last, other.last) {
+		if other := g.of[r.ID]; other != nil && other != c && c.canJoinSibling(other) && alike(c.last, other.last) {
 			c = g.merge(other, c)
 		}
 	}
@@ -139,8 +139,7 @@ func (g grower) merge(into, from *cluster) *cluster {
 // accepts reports whether a cluster can compute a part that it reads. stored says that others need the result too.
 func (g grower) accepts(c, part *cluster, stored bool) bool {
 	n := part.last
-	_, broadcast := n.Op.(ir.Broadcast)
-	if c.reads+part.reads > MaxChainReads || n.Device != c.last.Device || !broadcast && !g.alike(n, c.last) {
+	if c.reads+part.reads > MaxChainReads || n.Device != c.last.Device || !ir.Is[ir.Broadcast](n) && !alike(n, c.last) {
 		return false
 	}
 	dims := n.Shapes[0].Dims
@@ -160,23 +159,13 @@ func (g grower) accepts(c, part *cluster, stored bool) bool {
 	return !stored && (g.perRow[n.ID] || !slices.ContainsFunc(part.members, costly))
 }
 
+func costly(n *ir.Node) bool { return !n.Traits().Cheap }
+
 func keeps(reduce *ir.Node) bool { return reduce.Op.(ir.Reduce).KeepDims }
 
 // readAfter reports whether a member that follows the cluster's reduction reads n.
 func (g grower) readAfter(n *ir.Node, c *cluster) bool {
 	return slices.ContainsFunc(g.usesOf(n.Result(0)).readers, func(r *ir.Node) bool { return g.of[r.ID] == c && r.ID > c.reduce.ID })
-}
-
-// costly reports whether a node takes more than a few instructions for each element.
-func costly(n *ir.Node) bool {
-	switch op := n.Op.(type) {
-	case ir.Broadcast, ir.Cast, ir.BiasAdd, ir.AddN:
-		return false
-	case ir.Elementwise:
-		logical := expr.Op(op) >= expr.Equal && expr.Op(op) <= expr.Select
-		return !logical && !slices.Contains([]expr.Op{expr.Add, expr.Sub, expr.Mul, expr.Max, expr.Min, expr.Neg, expr.Abs, expr.Relu}, expr.Op(op))
-	}
-	return true
 }
 
 // finish makes the group that yields each of a cluster's values that is needed outside it.

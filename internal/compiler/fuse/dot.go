@@ -49,7 +49,7 @@ func (d drawing) line(format string, args ...any) {
 
 func (d drawing) node(n *ir.Node) {
 	d.ids[n] = len(d.ids)
-	label := n.Op.Kind() + `\n` + escape(n.Name)
+	label := n.Kind() + `\n` + escape(n.Name)
 	if n.Device != "" {
 		label += `\non ` + escape(n.Device)
 	}

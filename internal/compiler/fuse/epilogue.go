@@ -48,8 +48,7 @@ func (t tail) residual() bool {
 
 // addsTwo reports whether n is the sum of two tensors of one shape.
 func addsTwo(n *ir.Node) bool {
-	_, sum := n.Op.(ir.AddN)
-	return (sum || is(n, expr.Add)) && len(n.Args) == 2 && sameShapes(n)
+	return (ir.Is[ir.AddN](n) || is(n, expr.Add)) && len(n.Args) == 2 && sameShapes(n)
 }
 
 func sameShapes(binary *ir.Node) bool { return binary.Args[0].Shape().Equal(binary.Args[1].Shape()) }
@@ -70,9 +69,7 @@ func (p *pass) biasedConv(n *ir.Node) (tail, ir.Conv, bool) {
 		return tail{}, op, false
 	}
 	t := p.tailOf(n)
-	if len(n.Args) == 2 {
-		t.bias(channelAxis(n))
-	}
+	op.Bias = op.Bias || t.bias(channelAxis(n))
 	return t, op, true
 }
 
@@ -88,7 +85,7 @@ func (p *pass) matchBareConvBias(n *ir.Node) *match {
 // matchConvAct serves models whose exporter has dropped a bias of zeros.
 func (p *pass) matchConvAct(n *ir.Node) *match {
 	op, ok := n.Op.(ir.Conv)
-	if !ok || len(n.Args) != 2 || !p.free(n) {
+	if !ok || op.Bias || !p.free(n) {
 		return nil
 	}
 	t := p.tailOf(n)
@@ -122,10 +119,10 @@ func (p *pass) matchCBNA(n *ir.Node) *match {
 	t.take(node)
 	t.Args = append(t.Args, normVectors(node)...)
 	end, w := len(t.Args), n.Args[1]
-	if w.Shape().Len() > n.Shapes[0].Len() && slices.ContainsFunc(t.Args[1:], func(v ir.Value) bool { return p.varies(v.Node) }) {
+	if w.Shape().Len() > n.Shapes[0].Len() && slices.ContainsFunc(t.Args[1:], ir.Value.Varies) {
 		t.flaw = fmt.Sprintf("each run would scale the filters of %v, which are larger than its result", n)
 	}
-	op.Residual = t.residual()
+	op.Bias, op.Residual = true, t.residual()
 	op.Activation = t.activation()
 	t.Op = op
 	t.Prepare = func(add func(ir.Op, ...ir.Value) ir.Value, args []ir.Value) []ir.Value {
@@ -136,9 +133,8 @@ func (p *pass) matchCBNA(n *ir.Node) *match {
 	return t.match
 }
 
-// normVectors returns a BatchNorm's scale, variance, mean and offset.
 func normVectors(n *ir.Node) []ir.Value {
-	return []ir.Value{n.Args[1], n.Args[4], n.Args[3], n.Args[2]}
+	return []ir.Value{n.Arg("Scale"), n.Arg("Variance"), n.Arg("Mean"), n.Arg("Offset")}
 }
 
 var productActivations = map[ir.Elementwise]blas.Activation{
@@ -177,7 +173,7 @@ func (p *pass) matchAddNorm(n *ir.Node) *match {
 	}
 	sum := m.Args[0]
 	add, u := sum.Node, p.usesOf(sum)
-	if !is(add, expr.Add) || !p.free(add) || !add.Args[0].Shape().Equal(add.Args[1].Shape()) || !p.alike(add, n) {
+	if !is(add, expr.Add) || !p.free(add) || !add.Args[0].Shape().Equal(add.Args[1].Shape()) || !alike(add, n) {
 		return nil
 	}
 	op := m.Op.(ir.LayerNorm)

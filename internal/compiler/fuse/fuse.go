@@ -1,21 +1,29 @@
 // Package fuse decides which nodes run together. Package fusion is its public face, and lists the patterns.
+//
+// A device has its say through two functions: it may object to a group, and offer a kernel for a [Join].
 package fuse
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
 // Announced logs, once in a process, that fusion is on.
 var Announced sync.Once
 
-// Apply returns a fused copy of g, with the same inputs and outputs and without the nodes that no output needs.
-// Its time grows linearly with the graph.
-func Apply(g *ir.Graph, opts Options) (*ir.Graph, Report, error) {
+// Objections says why a device does better without some of a graph's fused nodes.
+type Objections func(context.Context, *ir.Graph) (map[*ir.Node]string, error)
+
+// Apply returns a fused copy of g, without the nodes that no output needs. objections may be nil.
+func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections) (*ir.Graph, Report, error) {
 	s, err := opts.resolve()
 	if err != nil {
 		return nil, Report{}, errs.In("fusion", err)
@@ -28,21 +36,50 @@ func Apply(g *ir.Graph, opts Options) (*ir.Graph, Report, error) {
 	}
 	p := newPass(g, s.disabled)
 	if s.enabled {
-		p.choose()
+		p.choose(ctx)
 	}
-	fused, err := p.rewrite()
-	if err != nil {
+	if g, err = p.rewrite(ctx); err != nil {
 		return nil, Report{}, errs.In("fusion", err)
 	}
-	report := newReport(fused, s.enabled, p.skipped)
-	for _, group := range report.Groups {
-		s.log.Fused(group.Pattern, group.Nodes)
+	// Undoing a fusion can bring back to life a node that only its members read, so this may take another round.
+	for objections != nil && g.Fused() {
+		reasons, err := objections(ctx, g)
+		if err == nil && len(reasons) == 0 {
+			break
+		} else if err == nil {
+			g, err = p.unfuse(ctx, g, reasons)
+		}
+		if err != nil {
+			return nil, Report{}, err
+		}
 	}
-	for _, skip := range report.Skipped {
-		s.log.Skipped(skip.Pattern, skip.Nodes, skip.Reason)
+	report := newReport(g, s.enabled, p.skipped)
+	if s.verbose {
+		report.log()
 	}
 	if s.dumpAfter {
-		slog.Info("graph after fusion:\n" + fused.String())
+		slog.Info("graph after fusion:\n" + g.String())
 	}
-	return fused, report, nil
+	return g, report, nil
+}
+
+// unfuse replaces the fused nodes that have a reason, and those that need one of them.
+func (p *pass) unfuse(ctx context.Context, g *ir.Graph, reasons map[*ir.Node]string) (*ir.Graph, error) {
+	r := ir.NewRewriter(g)
+	r.Walk(ctx, func(n *ir.Node) {
+		if i := slices.IndexFunc(n.Args, func(v ir.Value) bool { return reasons[v.Node] != "" && v.OnlyFused() }); i >= 0 {
+			reasons[n] = fmt.Sprintf("it needs %v to be fused too", n.Args[i].Node)
+		}
+		if reason, ok := reasons[n]; ok {
+			r.Unfuse(n)
+			p.skipped = append(p.skipped, Skip{newGroup(n.Fusion.Pattern, n.Fusion.Members()), reason})
+		} else {
+			r.Copy(n)
+		}
+	})
+	g, err := r.Finish()
+	if err != nil {
+		return nil, err
+	}
+	return passes.SplitSums(ctx, g)
 }

@@ -2,9 +2,9 @@ package fuse
 
 import (
 	"errors"
+	"math"
 
 	"github.com/streamexec/streamexec/internal/base/env"
-	"github.com/streamexec/streamexec/internal/compiler/vlog"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -19,15 +19,13 @@ type Options struct {
 
 // settings are Options with the variables applied.
 type settings struct {
-	enabled, dumpBefore, dumpAfter bool
-	log                            vlog.Logger
+	enabled, verbose, dumpBefore, dumpAfter bool
 	// disabled says, by pattern, why it is off.
 	disabled map[string]string
 }
 
 func (o Options) resolve() (settings, error) {
-	log, err := vlog.New(o.Verbose)
-	failures := []error{err}
+	var failures []error
 	follow := func(setting tuning.Switch, variable string) bool {
 		on, err := env.Switch(setting, variable, false)
 		failures = append(failures, err)
@@ -37,8 +35,12 @@ func (o Options) resolve() (settings, error) {
 		enabled:    follow(o.Enable, "TF_ROCM_FUSION_ENABLE"),
 		dumpBefore: follow(o.DumpBefore, "TF_ROCM_FUSION_DUMP_GRAPH_BEFORE"),
 		dumpAfter:  follow(o.DumpAfter, "TF_ROCM_FUSION_DUMP_GRAPH_AFTER"),
-		log:        log,
+		verbose:    o.Verbose > 0,
 		disabled:   map[string]string{},
+	}
+	if o.Verbose == 0 {
+		level, err := env.Int("TF_CPP_MIN_VLOG_LEVEL", 0, 0, math.MaxInt32)
+		s.verbose, failures = level >= 2, append(failures, err)
 	}
 	for _, p := range patterns {
 		switch setting, variable := p.setting(o), p.variable(); {

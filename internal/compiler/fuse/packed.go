@@ -114,7 +114,7 @@ func (p *pass) mergeProjections(m *match, k packing) bool {
 func (p *pass) projection(v ir.Value) *match {
 	for _, head := range append([]ir.Value{v}, v.Node.Args...) {
 		product, ok := head.Node.Op.(ir.MatMul)
-		if !ok || !p.varies(head.Node) || p.disabled[matMul] != "" {
+		if !ok || !head.Node.Varies || p.disabled[matMul] != "" {
 			continue
 		}
 		t, op := p.tailOf(head.Node), ir.Dense{Product: product}
@@ -123,7 +123,7 @@ func (p *pass) projection(v ir.Value) *match {
 		}
 		op.Bias = t.bias(head.Shape().Rank() - 1)
 		if t.Op = op; t.value() == v && (!op.Bias || t.Args[2].Shape().Rank() == 1) &&
-			!slices.ContainsFunc(t.Args[1:], func(arg ir.Value) bool { return p.varies(arg.Node) }) {
+			!slices.ContainsFunc(t.Args[1:], ir.Value.Varies) {
 			return t.match
 		}
 	}

@@ -2,6 +2,7 @@ package fuse
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -56,8 +57,6 @@ type pass struct {
 type state struct {
 	// uses has an entry for each result.
 	uses []uses
-	// varies is set if it depends on an input. A program computes the other nodes only once.
-	varies bool
 	// owner is the pattern that has it, even if that pattern is disabled.
 	owner string
 	// fused is the group that it is fused into.
@@ -72,21 +71,21 @@ func newPass(g *ir.Graph, disabled map[string]string) *pass {
 	return p
 }
 
-func (p *pass) choose() {
+func (p *pass) choose(ctx context.Context) {
 	for _, pattern := range patterns {
 		if pattern.match != nil {
-			p.sweep(pattern)
+			p.sweep(ctx, pattern)
 		}
 	}
-	p.growChains()
+	p.growChains(ctx)
 	p.shareMasks()
 }
 
 // sweep gives a pattern every group that it can have.
-func (p *pass) sweep(pattern pattern) {
+func (p *pass) sweep(ctx context.Context, pattern pattern) {
 	disabled := p.disabled[pattern.name]
 	for _, anchor := range p.graph.Nodes() {
-		if !p.live[anchor.ID] {
+		if !p.live[anchor.ID] || ctx.Err() != nil {
 			continue
 		}
 		m := pattern.match(p, anchor)
@@ -103,13 +102,13 @@ func (p *pass) sweep(pattern pattern) {
 		}
 		// The user gains nothing from hearing that a multiply-add, or a near miss, is part of something else.
 		if taken == 0 || taken < len(m.Members) && m.flaw == "" && pattern.name != fma {
-			p.settle(m, cmp.Or(m.flaw, p.obstacle(m)))
+			p.claim(m, cmp.Or(m.flaw, p.obstacle(m)))
 		}
 	}
 }
 
-// settle gives a group its nodes unless there is an obstacle, and fuses them unless its pattern is disabled.
-func (p *pass) settle(m *match, obstacle string) {
+// claim gives a group its nodes unless there is an obstacle, and fuses them unless its pattern is disabled.
+func (p *pass) claim(m *match, obstacle string) {
 	disabled := p.disabled[m.Pattern]
 	if reason := cmp.Or(obstacle, disabled); reason != "" {
 		p.skipped = append(p.skipped, Skip{newGroup(m.Pattern, m.Members), reason})
@@ -148,16 +147,15 @@ func (p *pass) obstacle(m *match) string {
 	return ""
 }
 
-func (p *pass) rewrite() (*ir.Graph, error) {
+func (p *pass) rewrite(ctx context.Context) (*ir.Graph, error) {
 	r := ir.NewRewriter(p.graph)
-	for _, n := range p.graph.Nodes() {
-		_, input := n.Op.(ir.Input)
+	r.Walk(ctx, func(n *ir.Node) {
 		switch m := p.nodes[n.ID].fused; {
 		case m != nil && m.at == n:
 			r.Fuse(m.Group)
-		case m == nil && (input || p.live[n.ID]):
+		case m == nil && (ir.Is[ir.Input](n) || p.live[n.ID]):
 			r.Copy(n)
 		}
-	}
+	})
 	return r.Finish()
 }

@@ -94,7 +94,7 @@ func (p *pass) matchFMA(root *ir.Node) *match {
 		return nil
 	}
 	for _, arg := range root.Args {
-		if u := p.usesOf(arg); is(arg.Node, expr.Mul) && len(u.readers) == 1 && u.output == "" && p.varies(arg.Node) == p.varies(root) {
+		if u := p.usesOf(arg); is(arg.Node, expr.Mul) && len(u.readers) == 1 && u.output == "" && arg.Node.Varies == root.Varies {
 			return newMatch(arg.Node, root)
 		}
 	}
@@ -109,7 +109,7 @@ func matchCBA(root *ir.Node) *match {
 	m := matchConvBias(root.Args[0].Node, root)
 	if m != nil {
 		op := m.Members[0].Op.(ir.Conv)
-		op.Activation = activation
+		op.Bias, op.Activation = true, activation
 		m.Op = op
 	}
 	return m
@@ -117,17 +117,17 @@ func matchCBA(root *ir.Node) *match {
 
 // matchConvBias finds a biased convolution that ends at n.
 func matchConvBias(n, root *ir.Node) (m *match) {
-	if _, ok := n.Op.(ir.Conv); ok && len(n.Args) > 2 {
+	if op, _ := n.Op.(ir.Conv); op.Bias {
 		m = newMatch(n, root)
 		m.Args = n.Args
 		return m
 	}
-	if _, ok := n.Op.(ir.BiasAdd); !ok && !is(n, expr.Add) {
+	if !ir.Is[ir.BiasAdd](n) && !is(n, expr.Add) {
 		return nil
 	}
 	for i, arg := range n.Args {
 		conv, bias := arg.Node, n.Args[1-i]
-		if _, ok := conv.Op.(ir.Conv); !ok {
+		if !ir.Is[ir.Conv](conv) {
 			continue
 		}
 		m = newMatch(conv, n, root)
@@ -135,7 +135,7 @@ func matchConvBias(n, root *ir.Node) (m *match) {
 		switch {
 		case !addsAlong(n, conv.Shapes[0], channelAxis(conv), bias):
 			m.flaw = fmt.Sprintf("%v adds %v, which is not one value for each channel", n, bias.Shape())
-		case len(conv.Args) > 2:
+		case conv.Op.(ir.Conv).Bias:
 			m.flaw = fmt.Sprintf("%v already has a bias", conv)
 		default:
 			return m
@@ -213,8 +213,8 @@ func matchBNABackward(root *ir.Node, op ir.BatchNormGrad) *match {
 // forwardOffset returns the offset from which a gradient node can compute y again. It is known if the user vouched
 // for it, or if y is the wanted activation of a normalisation with the very same operands and settings.
 func forwardOffset(grad *ir.Node, want ir.Norm, y ir.Value) (offset ir.Value, known bool) {
-	if len(grad.Args) > 5 {
-		return grad.Args[5], true
+	if offset = grad.Arg("Offset"); offset.Node != nil {
+		return offset, true
 	}
 	norm, activation := activatedNorm(y.Node)
 	if norm == nil || activation != want.Activation {

@@ -14,21 +14,19 @@ type uses struct {
 	output string
 }
 
-// survey finds the uses of each value by live nodes, and which nodes depend on an input.
+// survey finds the uses of each value by live nodes.
 func (p *pass) survey() {
 	for _, n := range p.graph.Nodes() {
 		p.nodes[n.ID].uses = make([]uses, len(n.Shapes))
 		if !p.live[n.ID] {
 			continue
 		}
-		state, args := &p.nodes[n.ID], n.Args
 		if n.Fusion != nil {
-			state.owner, args = n.Fusion.Pattern, slices.Concat(args, n.Fusion.Args)
+			p.nodes[n.ID].owner = n.Fusion.Pattern
 		}
-		_, state.varies = n.Op.(ir.Input)
-		for _, arg := range args {
+		for _, arg := range n.Reads() {
 			u := p.usesOf(arg)
-			u.readers, state.varies = append(u.readers, n), state.varies || p.varies(arg.Node)
+			u.readers = append(u.readers, n)
 		}
 	}
 	for _, out := range p.graph.Outputs() {
@@ -37,8 +35,6 @@ func (p *pass) survey() {
 }
 
 func (p *pass) usesOf(v ir.Value) *uses { return &p.nodes[v.Node.ID].uses[v.Index] }
-
-func (p *pass) varies(n *ir.Node) bool { return p.nodes[n.ID].varies }
 
 func (p *pass) free(n *ir.Node) bool { return p.nodes[n.ID].owner == "" }
 
@@ -59,11 +55,11 @@ func (p *pass) readBefore(v ir.Value, at *ir.Node, m *match) bool {
 }
 
 // alike reports whether two nodes run on one device, and either both in each run or both only once.
-func (p *pass) alike(a, b *ir.Node) bool { return a.Device == b.Device && p.varies(a) == p.varies(b) }
+func alike(a, b *ir.Node) bool { return a.Device == b.Device && a.Varies == b.Varies }
 
 // next returns the one node that reads v, if that can be fused with v's own and nothing else needs v.
 func (p *pass) next(v ir.Value) *ir.Node {
-	if u := p.usesOf(v); u.output == "" && len(u.readers) == 1 && p.free(u.readers[0]) && p.alike(u.readers[0], v.Node) {
+	if u := p.usesOf(v); u.output == "" && len(u.readers) == 1 && p.free(u.readers[0]) && alike(u.readers[0], v.Node) {
 		return u.readers[0]
 	}
 	return nil

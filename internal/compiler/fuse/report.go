@@ -1,6 +1,10 @@
 package fuse
 
-import "github.com/streamexec/streamexec/internal/compiler/ir"
+import (
+	"log/slog"
+
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+)
 
 // Report, Group and Skip are those of package fusion.
 type (
@@ -38,4 +42,13 @@ func newReport(g *ir.Graph, enabled bool, skipped []Skip) Report {
 		}
 	}
 	return r
+}
+
+func (r Report) log() {
+	for _, group := range r.Groups {
+		slog.Info("fused", "pattern", group.Pattern, "nodes", group.Nodes)
+	}
+	for _, skip := range r.Skipped {
+		slog.Info("not fused", "pattern", skip.Pattern, "nodes", skip.Nodes, "reason", skip.Reason)
+	}
 }

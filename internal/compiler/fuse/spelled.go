@@ -68,7 +68,7 @@ func (p *pass) geluOf(x ir.Value) *match {
 	}
 	for n, steps := u.readers[0], 0; n != nil && steps < 2*maxSpelling; n, steps = p.next(n.Result(0)), steps+1 {
 		m := p.usable(gelu, p.matchGELU(n))
-		if m != nil && m.Args[0] == x && p.alike(n, x.Node) && !slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !m.has(r) }) {
+		if m != nil && m.Args[0] == x && alike(n, x.Node) && !slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !m.has(r) }) {
 			return m
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // maxSpelling bounds how far a matcher looks for the parts of one term, which keeps the pass linear.
@@ -15,20 +14,13 @@ const maxSpelling = 8
 
 // number returns the value of a finite floating-point constant of one element.
 func number(v ir.Value) (x float64, ok bool) {
-	for range maxSpelling {
-		if shape := v.Shape(); shape.Len() != 1 || !shape.DType.IsFloat() {
+	for i := 0; i < maxSpelling && v.Shape().Len() == 1 && v.Shape().DType.IsFloat(); i++ {
+		n := v.Node
+		if !ir.Is[ir.Reshape](n) && !ir.Is[ir.Broadcast](n) && !ir.Is[ir.Cast](n) {
+			x, ok = n.Number()
 			break
 		}
-		switch op := v.Node.Op.(type) {
-		case ir.Reshape, ir.Broadcast, ir.Cast:
-			v = v.Node.Args[0]
-			continue
-		case ir.Fill:
-			x, ok = op.Value, true
-		case ir.Constant:
-			x, ok = sample.Decode(op.Shape.DType, op.Data)[0], true
-		}
-		break
+		v = n.Args[0]
 	}
 	return x, ok && !math.IsNaN(x) && !math.IsInf(x, 0)
 }

@@ -56,11 +56,7 @@ func (p *pass) viewOf(v ir.Value, depth int) view {
 }
 
 func (v view) transposed(perm []int) view {
-	dims, strides := make([]int, len(perm)), make([]int, len(perm))
-	for i, axis := range perm {
-		dims[i], strides[i] = v.dims[axis], v.strides[axis]
-	}
-	v.dims, v.strides = dims, strides
+	v.dims, v.strides = ir.Permuted(v.dims, perm), ir.Permuted(v.strides, perm)
 	return v
 }
 

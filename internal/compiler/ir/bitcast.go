@@ -11,10 +11,6 @@ import (
 // Bitcast reads its argument's bytes as another element type.
 type Bitcast struct{ To executor.DType }
 
-// Kind implements [Op].
-func (Bitcast) Kind() string { return "Bitcast" }
-
-// Infer implements [Op].
 func (op Bitcast) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	out := op.To.Shape(slices.Clone(x.Dims)...)

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"context"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -74,16 +75,15 @@ func (g *Graph) Dim(name string, size int) int {
 }
 
 // Bind returns a copy of the graph in which the named dimensions have the given sizes.
-func (g *Graph) Bind(sizes map[string]int) (*Graph, error) {
+func (g *Graph) Bind(ctx context.Context, sizes map[string]int) (*Graph, error) {
 	r := NewRewriter(g)
-	fused := slices.ContainsFunc(g.nodes, func(n *Node) bool { return n.Fusion != nil })
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
 		switch i, size := g.dims.find(name), sizes[name]; {
 		case i < 0:
 			return nil, errs.Invalid("the graph has no dimension named %q", name)
 		case size < 0:
 			return nil, errs.Invalid("dimension %q cannot have the negative size %d", name, size)
-		case fused && size != g.dims[i].size:
+		case size != g.dims[i].size && g.Fused():
 			// Whether a pattern matches depends on shapes.
 			return nil, errs.Invalid("the graph was fused with %q at %d: to make it %d, use the unfused graph", name, g.dims[i].size, size)
 		case g.rigid && size != g.dims[i].size:
@@ -92,6 +92,6 @@ func (g *Graph) Bind(sizes map[string]int) (*Graph, error) {
 			r.to.dims[i].size = size
 		}
 	}
-	r.copyDerivingAgain()
+	r.copyDerivingAgain(ctx)
 	return r.Finish()
 }

@@ -28,25 +28,28 @@ func accepts(op expr.Op, shape executor.Shape) error {
 // Elementwise is an operation of package expr.
 type Elementwise expr.Op
 
-var (
-	activations = map[expr.Op]dnn.Activation{
-		expr.Relu: dnn.Relu, expr.Relu6: dnn.Relu6, expr.Sigmoid: dnn.Sigmoid, expr.Tanh: dnn.Tanh,
-	}
-	gradients = map[expr.Op]dnn.Activation{
-		expr.ReluGrad: dnn.Relu, expr.Relu6Grad: dnn.Relu6, expr.SigmoidGrad: dnn.Sigmoid, expr.TanhGrad: dnn.Tanh,
-	}
-)
-
-// Kind implements [Op].
 func (op Elementwise) Kind() string { return expr.Op(op).String() }
 
-// Activation returns the activation that op is, or Identity.
-func (op Elementwise) Activation() dnn.Activation { return activations[expr.Op(op)] }
+func (op Elementwise) traits() Traits {
+	switch op := expr.Op(op); op {
+	case expr.Add, expr.Sub, expr.Neg, expr.Abs, expr.Min, expr.Max, expr.Select:
+		return moves
+	case expr.Mul, expr.Div:
+		return Traits{Half: BetweenProducts, Arithmetic: true, Cheap: op == expr.Mul}
+	case expr.Pow, expr.Sigmoid:
+		return Traits{Half: BetweenProducts}
+	case expr.Floor, expr.Ceil, expr.Round:
+		return Traits{Half: AfterProduct, Arithmetic: true}
+	case expr.Rem, expr.Mod:
+		return Traits{Arithmetic: true}
+	case expr.Exp, expr.Expm1, expr.Log, expr.Log1p, expr.Sqrt, expr.Rsqrt, expr.Reciprocal:
+		return Traits{}
+	default:
+		logical := expr.Equal <= op && op <= expr.Select
+		return Traits{Half: AfterProduct, Cheap: logical || op == expr.Relu}
+	}
+}
 
-// GradientOf returns the activation whose gradient op is, or Identity.
-func (op Elementwise) GradientOf() dnn.Activation { return gradients[expr.Op(op)] }
-
-// Infer implements [Op].
 func (op Elementwise) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	if op.GradientOf() != dnn.Identity && !args[0].Equal(args[1]) {
 		return nil, errs.Invalid("dy is %v, but y is %v", args[0], args[1])
@@ -60,10 +63,44 @@ func (op Elementwise) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, er
 	return one(broadcastAll(args, expr.Op(op)))
 }
 
-// Emit implements [Pointwise].
+// Activation returns the activation that op is, or Identity.
+func (op Elementwise) Activation() dnn.Activation { return activations[expr.Op(op)] }
+
+// GradientOf returns the activation whose gradient op is, or Identity.
+func (op Elementwise) GradientOf() dnn.Activation { return gradients[expr.Op(op)] }
+
 func (op Elementwise) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	return e.Apply(expr.Op(op), args...)
 }
+
+func (op Elementwise) backward(b *backprop) []Value {
+	rules, ok := partials[expr.Op(op)]
+	if !ok {
+		return b.noRule()
+	}
+	return b.each(func(i int, arg Value) Value {
+		if rules[i] == nil {
+			return Value{}
+		}
+		at := *b
+		if len(b.node.Args) > 1 {
+			at.other = b.node.Args[1]
+		}
+		if arg.Shape().DType == executor.F16 && steep(expr.Op(op), i) {
+			at.widenOperands()
+		}
+		return b.cast(b.sumTo(rules[i](&at), arg.Shape().Dims...), arg.Shape().DType)
+	})
+}
+
+var (
+	activations = map[expr.Op]dnn.Activation{
+		expr.Relu: dnn.Relu, expr.Relu6: dnn.Relu6, expr.Sigmoid: dnn.Sigmoid, expr.Tanh: dnn.Tanh,
+	}
+	gradients = map[expr.Op]dnn.Activation{
+		expr.ReluGrad: dnn.Relu, expr.Relu6Grad: dnn.Relu6, expr.SigmoidGrad: dnn.Sigmoid, expr.TanhGrad: dnn.Tanh,
+	}
+)
 
 // Parametric is a floating-point operation of package expr whose last arguments are fixed numbers.
 type Parametric struct {
@@ -71,16 +108,15 @@ type Parametric struct {
 	Numbers [2]float64
 }
 
-// Kind implements [Op].
 func (op Parametric) Kind() string { return op.Op.String() }
 
-// Infer implements [Op].
+func (Parametric) traits() Traits { return layer }
+
 func (op Parametric) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	out, err := broadcastAll(args, op.Op)
 	return one(out, cmp.Or(err, needFloat(out)))
 }
 
-// Emit implements [Pointwise].
 func (op Parametric) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	args = slices.Clone(args)
 	for _, x := range op.Numbers[:op.Op.Arity()-len(args)] {
@@ -89,15 +125,27 @@ func (op Parametric) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	return e.Apply(op.Op, args...)
 }
 
+func (op Parametric) backward(b *backprop) []Value {
+	switch op.Op {
+	case expr.LeakyRelu:
+		return []Value{b.add(Parametric{expr.LeakyReluGrad, op.Numbers}, b.dy, b.x)}
+	case expr.Elu:
+		return []Value{b.add(Parametric{expr.EluGrad, op.Numbers}, b.dy, b.x)}
+	case expr.HardSigmoid:
+		sloped := b.apply(expr.And, b.with(expr.Greater, b.y, 0), b.with(expr.Less, b.y, 1))
+		return []Value{b.where(sloped, b.with(expr.Mul, b.dy, op.Numbers[0]))}
+	default:
+		return b.noRule()
+	}
+}
+
 func needFloat(shape executor.Shape) error { return accepts(expr.Sqrt, shape) }
 
 // AddN sums its arguments from left to right.
 type AddN struct{}
 
-// Kind implements [Op].
-func (AddN) Kind() string { return "AddN" }
+func (AddN) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (AddN) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	if len(args) == 0 {
 		return nil, errs.Invalid("there is nothing to add")
@@ -105,7 +153,6 @@ func (AddN) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(broadcastAll(args, expr.Add))
 }
 
-// Emit implements [Pointwise].
 func (AddN) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	sum := args[0]
 	for _, arg := range args[1:] {
@@ -114,20 +161,23 @@ func (AddN) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	return sum
 }
 
+func (AddN) backward(b *backprop) []Value {
+	return b.each(func(_ int, arg Value) Value { return b.sumTo(b.dy, arg.Shape().Dims...) })
+}
+
 // Cast converts to another element type.
 type Cast struct{ To executor.DType }
 
-// Kind implements [Op].
-func (Cast) Kind() string { return "Cast" }
+func (Cast) traits() Traits { return Traits{Arithmetic: true, Cheap: true} }
 
-// Infer implements [Op].
 func (op Cast) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	out := op.To.Shape(args[0].Dims...)
 	return one(out, cmp.Or(out.Validate(), accepts(expr.Cast, args[0]), accepts(expr.Cast, out)))
 }
 
-// Emit implements [Pointwise].
 func (op Cast) Emit(e *expr.Program, args []expr.Ref) expr.Ref { return e.Cast(op.To, args[0]) }
+
+func (Cast) backward(b *backprop) []Value { return []Value{b.cast(b.dy, b.x.Shape().DType)} }
 
 func broadcastAll(args []executor.Shape, op expr.Op) (executor.Shape, error) {
 	out := args[0]
@@ -160,3 +210,16 @@ func broadcast(a, b []int) ([]int, bool) {
 	}
 	return out, true
 }
+
+// StopGradient yields its argument, and passes no gradient back.
+type StopGradient struct{}
+
+func (StopGradient) traits() Traits { return Traits{Half: AfterProduct, Arithmetic: true} }
+
+func (StopGradient) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	return one(args[0], nil)
+}
+
+func (StopGradient) Emit(_ *expr.Program, args []expr.Ref) expr.Ref { return args[0] }
+
+func (StopGradient) backward(*backprop) []Value { return nil }

@@ -9,8 +9,16 @@ import (
 // FFT transforms F64 numbers along their last axis but one. The last holds each number's parts: two, or one if it is real.
 type FFT struct{ fft.Config }
 
-// Kind implements [Op].
-func (FFT) Kind() string { return "FFT" }
+func (FFT) operands() (args, results []string) { return names("X"), names("Y") }
+
+func (op FFT) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	c, err := op.ConfigFor(args[0])
+	if err != nil {
+		return nil, err
+	}
+	y, err := c.Output()
+	return one(executor.F64.Shape(append(y.Dims, y.DType.Size()/executor.F64.Size())...), err)
+}
 
 // ConfigFor completes the config, which sees two parts as a C128.
 func (op FFT) ConfigFor(x executor.Shape) (fft.Config, error) {
@@ -22,12 +30,8 @@ func (op FFT) ConfigFor(x executor.Shape) (fft.Config, error) {
 	return op.Config, nil
 }
 
-// Infer implements [Op].
-func (op FFT) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	c, err := op.ConfigFor(args[0])
-	if err != nil {
-		return nil, err
-	}
-	y, err := c.Output()
-	return one(executor.F64.Shape(append(y.Dims, y.DType.Size()/executor.F64.Size())...), err)
+func (op FFT) Lower(n *Node, _ Target) []Call {
+	c, _ := op.ConfigFor(n.Args[0].Shape())
+	y, _ := c.Output()
+	return reshaped(library(n, c, fft.New, (*fft.Transform).Run), map[string]executor.Shape{"X": c.X, "Y": y})
 }

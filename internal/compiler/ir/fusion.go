@@ -1,10 +1,6 @@
 package ir
 
-import (
-	"slices"
-
-	"github.com/streamexec/streamexec/executor"
-)
+import "slices"
 
 // Fusion records what a fused node stands for, so that it can be shown, and undone.
 type Fusion struct {
@@ -44,7 +40,7 @@ func (r *Rewriter) Fuse(group Group) *Node {
 	body, free := extract(r.from, group)
 	if group.Op == nil {
 		group.Op, group.Args = Chain{body}, free
-		if slices.ContainsFunc(group.Members, func(n *Node) bool { _, ok := n.Op.(Reduce); return ok }) {
+		if slices.ContainsFunc(group.Members, Is[Reduce]) {
 			group.Op = Reduction{Chain{body}}
 		}
 	}
@@ -52,7 +48,7 @@ func (r *Rewriter) Fuse(group Group) *Node {
 	args := r.Moved(group.Args...)
 	if group.Prepare != nil {
 		args = group.Prepare(func(op Op, args ...Value) Value {
-			return r.Add(Node{Name: last.Name + "/" + op.Kind(), Device: last.Device, Op: op, Args: args}).Result(0)
+			return r.Add(Node{Name: last.Name + "/" + kindOf(op), Device: last.Device, Op: op, Args: args}).Result(0)
 		}, args)
 	}
 	return r.Add(Node{
@@ -95,18 +91,4 @@ func (r *Rewriter) Unfuse(old *Node) {
 	for i, out := range f.Body.outputs {
 		r.moved[old.Result(i)] = r.moved[out.Value]
 	}
-}
-
-// Chain evaluates a graph of [Chainable] nodes in one pass. Its outputs all have the same dimensions.
-type Chain struct{ Body *Graph }
-
-// Kind implements [Op].
-func (Chain) Kind() string { return "Chain" }
-
-// Infer implements [Op].
-func (c Chain) Infer([]executor.Shape, Dims) (shapes []executor.Shape, err error) {
-	for _, out := range c.Body.outputs {
-		shapes = append(shapes, out.Value.Shape())
-	}
-	return shapes, nil
 }

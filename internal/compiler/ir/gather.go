@@ -39,15 +39,12 @@ func (a Addressing) lines(x executor.Shape) expr.Lines {
 // Gather takes x and indices, and yields the slices that they name.
 type Gather struct{ Addressing }
 
-// Kind implements [Op].
-func (Gather) Kind() string { return "Gather" }
+func (Gather) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Gather) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(op.picked(args[0], args[1]))
 }
 
-// Generate implements [Generated].
 func (op Gather) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x, indices := args[0], args[1]
 	axis, lines := fromStart(op.Axis, x.Rank()), op.lines(x)
@@ -57,6 +54,10 @@ func (op Gather) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	return e.Fetch(table, userIndex(e, index, lines.Length))
 }
 
+func (op Gather) backward(b *backprop) []Value {
+	return []Value{b.scatterBack(b.x.Shape(), op.Addressing, b.node.Args[1], b.dy)}
+}
+
 // Scatter takes x, indices, and updates of the shape that [Gather] would yield.
 type Scatter struct {
 	Addressing
@@ -64,10 +65,6 @@ type Scatter struct {
 	Op expr.Op
 }
 
-// Kind implements [Op].
-func (Scatter) Kind() string { return "Scatter" }
-
-// Infer implements [Op].
 func (op Scatter) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	updates, err := op.picked(args[0], args[1])
 	if err != nil {
@@ -78,6 +75,13 @@ func (op Scatter) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error)
 
 func (op Scatter) primitive(args, _ []executor.Shape) expr.Primitive {
 	return expr.Scatter{Lines: op.lines(args[0]), Count: args[1].Len(), IndexType: args[1].DType, Op: op.Op}
+}
+
+func (op Scatter) backward(b *backprop) []Value {
+	if op.Op != expr.ReduceSum {
+		return b.noRule()
+	}
+	return []Value{b.dy, {}, b.add(Gather{op.Addressing}, b.dy, b.node.Args[1])}
 }
 
 // elementAxis checks indices that each replace their own coordinate along an axis.
@@ -96,34 +100,30 @@ func elementAxis(x, indices executor.Shape, axis int) error {
 // GatherElements takes x and indices, each of which replaces its own coordinate along an axis.
 type GatherElements struct{ Axis int }
 
-// Kind implements [Op].
-func (GatherElements) Kind() string { return "GatherElements" }
+func (GatherElements) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op GatherElements) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(args[0].DType.Shape(args[1].Dims...), elementAxis(args[0], args[1], op.Axis))
 }
 
-// Generate implements [Generated].
 func (op GatherElements) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x, axis := args[0], fromStart(op.Axis, args[0].Rank())
 	table := newIndexer(e).picker(x, []int{axis}).table
 	return e.Fetch(table, userIndex(e, e.Load(e.Broadcast(args[1])), x.Dims[axis]))
 }
 
+func (op GatherElements) backward(b *backprop) []Value {
+	return b.scatterElementsBack(op.Axis, b.node.Args[1])
+}
+
 // ElementOffsets takes the arguments of [GatherElements], and yields I64 indices of the same elements under an
 // [Addressing] of all axes. It does not read x.
 type ElementOffsets struct{ Axis int }
 
-// Kind implements [Op].
-func (ElementOffsets) Kind() string { return "ElementOffsets" }
-
-// Infer implements [Op].
 func (op ElementOffsets) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(executor.I64.Shape(args[1].Dims...), elementAxis(args[0], args[1], op.Axis))
 }
 
-// Generate implements [Generated].
 func (op ElementOffsets) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x, axis := args[0], fromStart(op.Axis, args[0].Rank())
 	e.Ignore(x)
@@ -139,10 +139,6 @@ func (op ElementOffsets) Generate(e *expr.Program, args []executor.Shape) expr.R
 // under an [Addressing] of those axes. It does not read x.
 type TupleOffsets struct{}
 
-// Kind implements [Op].
-func (TupleOffsets) Kind() string { return "TupleOffsets" }
-
-// Infer implements [Op].
 func (TupleOffsets) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x, indices, last := args[0], args[1], args[1].Rank()-1
 	if last < 0 || indices.Dims[last] < 1 || indices.Dims[last] > x.Rank() {
@@ -151,7 +147,6 @@ func (TupleOffsets) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, erro
 	return one(executor.I64.Shape(indices.Dims[:last]...), needIndices(indices))
 }
 
-// Generate implements [Generated].
 func (TupleOffsets) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x, indices, last := args[0], args[1], args[1].Rank()-1
 	e.Ignore(x)
@@ -168,4 +163,24 @@ func offsetOf(e *expr.Program, dims []int, coordinate func(d int) expr.Ref) expr
 		offset, valid = e.Apply(expr.Add, x.with(expr.Mul, offset, size), i), e.Apply(expr.And, valid, x.inside(i, size))
 	}
 	return e.Apply(expr.Select, valid, offset, x.number(executor.Shape{Dims: dims}.Len()))
+}
+
+// scatterBack is the gradient at x of gathering from it.
+func (b *backprop) scatterBack(x executor.Shape, a Addressing, indices, dy Value) Value {
+	return b.add(Scatter{Addressing: a, Op: expr.ReduceSum}, b.fill(x, 0), indices, dy)
+}
+
+func (b *backprop) scatterElementsBack(axis int, indices Value) []Value {
+	x := b.x.Shape()
+	return []Value{b.scatterBack(x, Addressing{Span: x.Rank()}, b.add(ElementOffsets{Axis: axis}, b.x, indices), b.dy)}
+}
+
+// unpick undoes along one axis an operation that picks elements of a vector, by asking it which it picks.
+func (b *backprop) unpick(dy Value, axis int, pick Op) Value {
+	if b.g.err != nil {
+		return dy
+	}
+	size, dx := b.x.Shape().Dims[axis], dy.Shape().DType.Shape(dy.Shape().Dims...)
+	dx.Dims[axis] = size
+	return b.scatterBack(dx, Addressing{axis, 1}, b.add(pick, b.add(Iota{Shape: executor.I64.Shape(size)})), dy)
 }

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -23,7 +24,7 @@ type derivation struct {
 }
 
 // Gradients appends the nodes that compute the gradient of loss at each of sources.
-func (g *Graph) Gradients(loss Value, sources []Value) []Value {
+func (g *Graph) Gradients(ctx context.Context, loss Value, sources []Value) []Value {
 	d := derivation{first: len(g.nodes), loss: loss, sources: sources, results: make([]Value, len(sources))}
 	if g.Fail(nil, errs.In("gradients", g.checkDerivation(d))); g.err != nil {
 		return d.results
@@ -31,7 +32,7 @@ func (g *Graph) Gradients(loss Value, sources []Value) []Value {
 	b := &backprop{g: g, wanted: g.dependents(sources), parts: map[Value][]Value{}, node: loss.Node}
 	b.parts[loss] = []Value{b.fill(loss.Shape(), 1)}
 	for _, n := range slices.Backward(g.nodes[:loss.Node.ID+1]) {
-		if g.err == nil && slices.ContainsFunc(n.Args, func(arg Value) bool { return b.wanted[arg] }) {
+		if g.Fail(nil, ctx.Err()); g.err == nil && slices.ContainsFunc(n.Args, func(arg Value) bool { return b.wanted[arg] }) {
 			b.visit(n)
 		}
 	}
@@ -71,7 +72,7 @@ func (g *Graph) dependents(sources []Value) map[Value]bool {
 		varies[v] = true
 	}
 	for _, n := range g.nodes {
-		if _, stop := n.Op.(StopGradient); stop || !slices.ContainsFunc(n.Args, func(arg Value) bool { return varies[arg] }) {
+		if Is[StopGradient](n) || !slices.ContainsFunc(n.Args, func(arg Value) bool { return varies[arg] }) {
 			continue
 		}
 		for i, shape := range n.Shapes {
@@ -84,16 +85,16 @@ func (g *Graph) dependents(sources []Value) map[Value]bool {
 }
 
 // copyDerivingAgain carries all nodes over, but derives the gradients afresh, since the sizes may have changed.
-func (r *Rewriter) copyDerivingAgain() {
+func (r *Rewriter) copyDerivingAgain(ctx context.Context) {
 	next := 0
 	copyUpTo := func(end int) {
-		for _, n := range r.from.nodes[next:end] {
-			r.Copy(n)
+		for ; next < end && !r.Stopped(ctx); next++ {
+			r.Copy(r.from.nodes[next])
 		}
 	}
 	for _, d := range r.from.derivations {
 		copyUpTo(d.first)
-		for i, v := range r.to.Gradients(r.moved[d.loss], r.Moved(d.sources...)) {
+		for i, v := range r.to.Gradients(ctx, r.moved[d.loss], r.Moved(d.sources...)) {
 			if r.moved[d.results[i]] = v; v.Node != nil {
 				v.Node.Name, v.Node.Device = d.results[i].Node.Name, d.results[i].Node.Device
 			}
@@ -185,7 +186,7 @@ func (b *backprop) keepStatistics(op Op) {
 }
 
 func (b *backprop) add(op Op, args ...Value) Value {
-	return b.g.Add(Node{Name: b.node.Name + "/" + op.Kind(), Device: b.node.Device, Op: op, Args: slices.Clone(args)}).Result(0)
+	return b.g.Add(Node{Name: b.node.Name + "/" + kindOf(op), Device: b.node.Device, Op: op, Args: slices.Clone(args)}).Result(0)
 }
 
 // addAll returns all the results of a new node.
@@ -260,19 +261,3 @@ func (b *backprop) sumTo(v Value, dims ...int) Value {
 	}
 	return b.reshape(v, dims...)
 }
-
-// StopGradient yields its argument, and passes no gradient back.
-type StopGradient struct{}
-
-// Kind implements [Op].
-func (StopGradient) Kind() string { return "StopGradient" }
-
-// Infer implements [Op].
-func (StopGradient) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	return one(args[0], nil)
-}
-
-// Emit implements [Pointwise].
-func (StopGradient) Emit(_ *expr.Program, args []expr.Ref) expr.Ref { return args[0] }
-
-func (StopGradient) backward(*backprop) []Value { return nil }

@@ -3,7 +3,6 @@ package ir
 import (
 	"math"
 
-	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
@@ -102,26 +101,6 @@ func hardSwishSlope(b *backprop) Value {
 	return b.apply(expr.Select, b.with(expr.GreaterEqual, b.apply(expr.Abs, b.x), 3), ends, ramp)
 }
 
-func (op Elementwise) backward(b *backprop) []Value {
-	rules, ok := partials[expr.Op(op)]
-	if !ok {
-		return b.noRule()
-	}
-	return b.each(func(i int, arg Value) Value {
-		if rules[i] == nil {
-			return Value{}
-		}
-		at := *b
-		if len(b.node.Args) > 1 {
-			at.other = b.node.Args[1]
-		}
-		if arg.Shape().DType == executor.F16 && steep(expr.Op(op), i) {
-			at.widenOperands()
-		}
-		return b.cast(b.sumTo(rules[i](&at), arg.Shape().Dims...), arg.Shape().DType)
-	})
-}
-
 // steep reports whether the slope at an argument can be too large for F16 where the result and the gradient are not.
 func steep(op expr.Op, arg int) bool {
 	return op == expr.Reciprocal || op == expr.Rsqrt || op == expr.Pow || arg == 1 && (op == expr.Div || op == expr.Rem || op == expr.Mod)
@@ -134,23 +113,3 @@ func (b *backprop) widenOperands() {
 		}
 	}
 }
-
-func (op Parametric) backward(b *backprop) []Value {
-	switch op.Op {
-	case expr.LeakyRelu:
-		return []Value{b.add(Parametric{expr.LeakyReluGrad, op.Numbers}, b.dy, b.x)}
-	case expr.Elu:
-		return []Value{b.add(Parametric{expr.EluGrad, op.Numbers}, b.dy, b.x)}
-	case expr.HardSigmoid:
-		sloped := b.apply(expr.And, b.with(expr.Greater, b.y, 0), b.with(expr.Less, b.y, 1))
-		return []Value{b.where(sloped, b.with(expr.Mul, b.dy, op.Numbers[0]))}
-	default:
-		return b.noRule()
-	}
-}
-
-func (AddN) backward(b *backprop) []Value {
-	return b.each(func(_ int, arg Value) Value { return b.sumTo(b.dy, arg.Shape().Dims...) })
-}
-
-func (Cast) backward(b *backprop) []Value { return []Value{b.cast(b.dy, b.x.Shape().DType)} }

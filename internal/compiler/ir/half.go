@@ -20,7 +20,10 @@ func Largest(half executor.DType) float64 {
 // SaturatingCast is a [Cast] to a half type under which what is finite stays finite.
 type SaturatingCast struct{ Cast }
 
-// Emit implements [Pointwise].
+func (SaturatingCast) Kind() string { return "Cast" }
+
+func (SaturatingCast) traits() Traits { return Traits{} }
+
 func (op SaturatingCast) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	x, t := args[0], e.Type(args[0])
 	bounded := e.Apply(expr.Min, e.Apply(expr.Max, x, e.Const(t, -Largest(op.To))), e.Const(t, Largest(op.To)))
@@ -31,15 +34,12 @@ func (op SaturatingCast) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 // That number in the mask absorbs a finite score, as the lowest float32 does.
 type MaskAdd struct{}
 
-// Kind implements [Op].
 func (MaskAdd) Kind() string { return expr.Add.String() }
 
-// Infer implements [Op].
 func (MaskAdd) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(broadcastAll(args, expr.Add))
 }
 
-// Emit implements [Pointwise].
 func (MaskAdd) Emit(e *expr.Program, args []expr.Ref) expr.Ref {
 	t, sum := e.Type(args[0]), e.Apply(expr.Add, args...)
 	lowest := e.Const(t, -Largest(t))
@@ -55,10 +55,8 @@ type WideSum struct {
 	Term expr.Op
 }
 
-// Kind implements [Op].
 func (op WideSum) Kind() string { return op.Sum.Kind() }
 
-// Infer implements [Op].
 func (op WideSum) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	return op.Sum.Infer([]executor.Shape{executor.F32.Shape(args[0].Dims...)}, dims)
 }

@@ -1,4 +1,4 @@
-// Package ir holds the graphs that package graph builds, package fusion rewrites and package program lowers.
+// Package ir holds the graphs that package graph builds and the compiler rewrites and lowers, and their operations: see [Op].
 //
 // A graph is a list of nodes in which each comes after its arguments. A pass never changes a graph: it makes another
 // with a [Rewriter], in one walk.
@@ -13,14 +13,6 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
-// Op is an operation with its settings. It never changes once it is in a node, so graphs share it.
-type Op interface {
-	// Kind is what users call the operation, such as "Conv".
-	Kind() string
-	// Infer checks the arguments' shapes and returns those of the results.
-	Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error)
-}
-
 // Node applies an operation.
 type Node struct {
 	// ID is the node's place in its graph.
@@ -33,6 +25,8 @@ type Node struct {
 	Shapes []executor.Shape
 	// KeepFloat32 exempts the node from a program's half precision.
 	KeepFloat32 bool
+	// Varies is set if it depends on an input. A program computes the other nodes only once.
+	Varies bool
 	// Fusion is set if the node stands for several others.
 	Fusion *Fusion
 }
@@ -45,6 +39,9 @@ type Value struct {
 
 // Shape returns the value's type and dimensions.
 func (v Value) Shape() executor.Shape { return v.Node.Shapes[v.Index] }
+
+// Varies reports whether the value depends on an input.
+func (v Value) Varies() bool { return v.Node.Varies }
 
 // Result returns the node's i'th value.
 func (n *Node) Result(i int) Value { return Value{n, i} }
@@ -59,7 +56,7 @@ func (n *Node) ArgShapes() []executor.Shape {
 }
 
 // String names the node in errors.
-func (n *Node) String() string { return fmt.Sprintf("%s %q", n.Op.Kind(), n.Name) }
+func (n *Node) String() string { return fmt.Sprintf("%s %q", n.Kind(), n.Name) }
 
 // Output is a value that a run hands back.
 type Output struct {
@@ -88,10 +85,18 @@ func (g *Graph) Nodes() []*Node { return g.nodes }
 // Outputs returns the outputs in the order of their declaration.
 func (g *Graph) Outputs() []Output { return g.outputs }
 
+// OutputShapes is the shape rule of an operation whose body is the graph.
+func (g *Graph) OutputShapes() (shapes []executor.Shape) {
+	for _, out := range g.outputs {
+		shapes = append(shapes, out.Value.Shape())
+	}
+	return shapes
+}
+
 // Inputs returns the input nodes in the order of their declaration.
 func (g *Graph) Inputs() (inputs []*Node) {
 	for _, n := range g.nodes {
-		if _, ok := n.Op.(Input); ok {
+		if Is[Input](n) {
 			inputs = append(inputs, n)
 		}
 	}
@@ -121,7 +126,7 @@ func (g *Graph) Add(node Node) *Node {
 	n := &node
 	n.ID, n.Shapes = len(g.nodes), nil
 	if n.Name == "" {
-		n.Name = n.Op.Kind() + "_" + strconv.Itoa(n.ID)
+		n.Name = n.Kind() + "_" + strconv.Itoa(n.ID)
 	}
 	if g.err == nil {
 		g.Fail(n, g.infer(n))
@@ -147,7 +152,7 @@ func (g *Graph) infer(n *Node) error {
 			return err
 		}
 	}
-	n.Shapes = shapes
+	n.Shapes, n.Varies = shapes, Is[Input](n) || slices.ContainsFunc(n.Args, Value.Varies)
 	return nil
 }
 
@@ -206,6 +211,31 @@ func (g *Graph) Live(spares bool) []bool {
 		}
 	}
 	return live
+}
+
+// LiveNodes returns the nodes that an output depends on.
+func (g *Graph) LiveNodes() []*Node {
+	live := g.Live(false)
+	return slices.DeleteFunc(slices.Clone(g.nodes), func(n *Node) bool { return !live[n.ID] })
+}
+
+// Readers lists the live nodes that read each node, with nil for each output that it is.
+func (g *Graph) Readers() [][]*Node {
+	readers := make([][]*Node, len(g.nodes))
+	for _, n := range g.LiveNodes() {
+		for _, arg := range n.Args {
+			readers[arg.Node.ID] = append(readers[arg.Node.ID], n)
+		}
+	}
+	for _, out := range g.outputs {
+		readers[out.Value.Node.ID] = append(readers[out.Value.Node.ID], nil)
+	}
+	return readers
+}
+
+// Fused reports whether any node stands for several others.
+func (g *Graph) Fused() bool {
+	return slices.ContainsFunc(g.nodes, func(n *Node) bool { return n.Fusion != nil })
 }
 
 func one(shape executor.Shape, err error) ([]executor.Shape, error) {

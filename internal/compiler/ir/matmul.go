@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
@@ -15,8 +16,9 @@ type MatMul struct {
 	Scale float64
 }
 
-// Kind implements [Op].
-func (MatMul) Kind() string { return "MatMul" }
+func (MatMul) operands() (args, results []string) { return Dense{}.operands() }
+
+func (MatMul) traits() Traits { return Traits{Half: Product, Arithmetic: true} }
 
 // Config returns the product to run. A vector has become a matrix in it.
 func (op MatMul) Config(args []executor.Shape) (blas.GEMMConfig, error) {
@@ -37,7 +39,6 @@ func (op MatMul) Config(args []executor.Shape) (blas.GEMMConfig, error) {
 	return c, nil
 }
 
-// Infer implements [Op].
 func (op MatMul) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	c, err := op.Config(args)
 	if err != nil {
@@ -54,4 +55,78 @@ func (op MatMul) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) 
 		out.Dims = out.Dims[:out.Rank()-1]
 	}
 	return one(out, nil)
+}
+
+func (op MatMul) products(args, results []executor.Shape) float64 {
+	a := args[0].Dims
+	inner := a[len(a)-1]
+	if op.TransposeA && len(a) > 1 {
+		inner = a[len(a)-2]
+	}
+	return float64(results[0].Len()) * float64(inner)
+}
+
+func (op MatMul) backward(b *backprop) []Value {
+	c, _ := op.Config(b.node.ArgShapes())
+	y, _ := c.Output()
+	if c.B.Rank() == 2 && !c.TransposeA {
+		// One product over all rows sums B's gradient without storing one for each matrix of the batch.
+		rows := executor.Shape{Dims: y.Dims[:y.Rank()-1]}.Len()
+		c.A.Dims, y.Dims = []int{rows, c.A.Dims[c.A.Rank()-1]}, []int{rows, y.Dims[y.Rank()-1]}
+	}
+	left, right, dy := b.reshape(b.x, c.A.Dims...), b.reshape(b.node.Args[1], c.B.Dims...), b.reshape(b.dy, y.Dims...)
+	return b.each(func(i int, arg Value) Value {
+		var product Value
+		switch {
+		case i == 0 && c.TransposeA:
+			product = b.add(MatMul{TransposeA: c.TransposeB, TransposeB: true, Scale: op.Scale}, right, dy)
+		case i == 0:
+			product = b.add(MatMul{TransposeB: !c.TransposeB, Scale: op.Scale}, dy, right)
+		case c.TransposeB:
+			product = b.add(MatMul{TransposeA: true, TransposeB: c.TransposeA, Scale: op.Scale}, dy, left)
+		default:
+			product = b.add(MatMul{TransposeA: !c.TransposeA, Scale: op.Scale}, left, dy)
+		}
+		return b.reshape(b.sumTo(product, []executor.Shape{c.A, c.B}[i].Dims...), arg.Shape().Dims...)
+	})
+}
+
+func (op MatMul) Lower(n *Node, t Target) []Call { return Dense{Product: op}.Lower(n, t) }
+
+// Dense is a MatMul with an epilogue. Only fusion makes it.
+type Dense struct {
+	Product        MatMul
+	Bias, Residual bool
+	Activation     blas.Activation
+}
+
+func (op Dense) operands() (args, results []string) {
+	return names("A", "B", when(op.Bias, "Bias"), when(op.Residual, "Residual")), names("C")
+}
+
+func (op Dense) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
+	return op.Product.Infer(args[:2], dims)
+}
+
+func (op Dense) products(args, results []executor.Shape) float64 {
+	return op.Product.products(args, results)
+}
+
+func (op Dense) Lower(n *Node, t Target) []Call {
+	var scale *blas.Scale
+	if op.Product.Scale != 0 {
+		scale = &blas.Scale{Alpha: complex(op.Product.Scale, 0)}
+	}
+	c, _ := op.Product.Config(n.ArgShapes())
+	out, _ := c.Output()
+	c.Bias, c.Residual, c.Activation, c.Unscaled = op.Bias, op.Residual, op.Activation, scale == nil
+	c.AllowTF32, c.ConstantB, c.FrozenB = t.AllowTF32, n.hasConstant("B", "Bias"), t.FreezeWeights && n.hasConstant("B")
+	calls := library(n, c, blas.NewGEMM, func(gemm *blas.GEMM, s *executor.Stream, args blas.GEMMArgs) error {
+		args.Scale = scale
+		return gemm.Run(s, args)
+	})
+	// The scale is no part of the config, but a kernel is bound to it.
+	calls[0].Key += fmt.Sprint(op.Product.Scale)
+	bias := out.DType.Shape(out.Dims[out.Rank()-1])
+	return reshaped(calls, map[string]executor.Shape{"A": c.A, "B": c.B, "Bias": bias, "Residual": out, "C": out})
 }

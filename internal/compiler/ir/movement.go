@@ -19,10 +19,8 @@ type Strided interface {
 // Reshape gives the same elements other dimensions, of which one may be -1.
 type Reshape struct{ Dims []int }
 
-// Kind implements [Op].
-func (Reshape) Kind() string { return "Reshape" }
+func (Reshape) traits() Traits { return Traits{Half: AfterProduct, Arithmetic: true, View: true} }
 
-// Infer implements [Op].
 func (op Reshape) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	asked, err := dims.resolve(op.Dims)
 	if err != nil {
@@ -48,13 +46,13 @@ func (op Reshape) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, err
 	return one(out, nil)
 }
 
+func (Reshape) backward(b *backprop) []Value { return []Value{b.reshape(b.dy, b.x.Shape().Dims...)} }
+
 // Broadcast repeats its argument to fill Dims.
 type Broadcast struct{ Dims []int }
 
-// Kind implements [Op].
-func (Broadcast) Kind() string { return "Broadcast" }
+func (Broadcast) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Broadcast) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	out, err := dims.shape(args[0].DType, op.Dims)
 	if err != nil {
@@ -66,16 +64,20 @@ func (op Broadcast) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, e
 	return one(out, nil)
 }
 
-// View implements [Strided].
 func (Broadcast) View(e *expr.Program, x executor.Shape) expr.View { return e.Broadcast(x) }
+
+func (Broadcast) channelsLast(r *Relayout) Op {
+	r.Broadcasts, r.Spreads = true, true
+	return Broadcast{Dims: r.shape(r.result).Dims}
+}
+
+func (Broadcast) backward(b *backprop) []Value { return []Value{b.sumTo(b.dy, b.x.Shape().Dims...)} }
 
 // Transpose makes its argument's axis Perm[i] the result's axis i.
 type Transpose struct{ Perm []int }
 
-// Kind implements [Op].
-func (Transpose) Kind() string { return "Transpose" }
+func (Transpose) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Transpose) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	valid := len(op.Perm) == x.Rank()
@@ -85,20 +87,15 @@ func (op Transpose) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, erro
 	if !valid {
 		return nil, errs.Invalid("%v is not an order of the axes of %v", op.Perm, x)
 	}
-	return one(x.DType.Shape(op.permute(x.Dims)...), nil)
+	return one(x.DType.Shape(Permuted(x.Dims, op.Perm)...), nil)
 }
 
-// View implements [Strided].
 func (op Transpose) View(_ *expr.Program, x executor.Shape) expr.View {
-	return expr.View{Shape: x, Strides: op.permute(x.Strides())}
+	return expr.View{Shape: x, Strides: Permuted(x.Strides(), op.Perm)}
 }
 
-func (op Transpose) permute(values []int) []int {
-	out := make([]int, len(values))
-	for i, axis := range op.Perm {
-		out[i] = values[axis]
-	}
-	return out
+func (op Transpose) backward(b *backprop) []Value {
+	return []Value{b.add(Transpose{inverse(op.Perm)}, b.dy)}
 }
 
 // Range is graph.Range.
@@ -132,10 +129,8 @@ func (r Range) Over(size int) (first, step, count int) {
 // Slice picks a range along some axes.
 type Slice struct{ Ranges []Range }
 
-// Kind implements [Op].
-func (Slice) Kind() string { return "Slice" }
+func (Slice) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Slice) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	out, seen := x.DType.Shape(x.Dims...), make([]bool, x.Rank())
@@ -153,11 +148,10 @@ func (op Slice) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(out, nil)
 }
 
-// View implements [Strided].
 func (op Slice) View(_ *expr.Program, x executor.Shape) expr.View {
 	view := expr.View{Shape: x, Strides: x.Strides()}
 	for _, r := range op.Ranges {
-		axis := (r.Axis + x.Rank()) % x.Rank()
+		axis := fromStart(r.Axis, x.Rank())
 		first, step, _ := r.Over(x.Dims[axis])
 		view.Offset += first * view.Strides[axis]
 		view.Strides[axis] *= step
@@ -165,13 +159,37 @@ func (op Slice) View(_ *expr.Program, x executor.Shape) expr.View {
 	return view
 }
 
+func (op Slice) channelsLast(r *Relayout) Op {
+	op.Ranges = slices.Clone(op.Ranges)
+	for i, old := range op.Ranges {
+		op.Ranges[i].Axis = r.axis(old.Axis)
+	}
+	return op
+}
+
+func (op Slice) backward(b *backprop) []Value {
+	x, dx := b.x.Shape(), b.dy
+	pad, padded := Pad{Before: make([]int, x.Rank()), After: make([]int, x.Rank())}, false
+	for _, r := range op.Ranges {
+		axis := fromStart(r.Axis, x.Rank())
+		if first, step, count := r.Over(x.Dims[axis]); step == 1 {
+			pad.Before[axis], pad.After[axis], padded = first, x.Dims[axis]-first-count, true
+		} else {
+			r.Axis = 0
+			dx = b.unpick(dx, axis, Slice{Ranges: []Range{r}})
+		}
+	}
+	if padded {
+		dx = b.add(pad, dx)
+	}
+	return []Value{dx}
+}
+
 // Concat joins its arguments along an axis, which counts from the end if it is negative.
 type Concat struct{ Axis int }
 
-// Kind implements [Op].
-func (Concat) Kind() string { return "Concat" }
+func (Concat) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Concat) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	if len(args) == 0 {
 		return nil, errs.Invalid("there is nothing to join")
@@ -193,6 +211,33 @@ func (op Concat) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) 
 		}
 	}
 	return one(out, nil)
+}
+
+func (op Concat) channelsLast(r *Relayout) Op { return Concat{r.axis(op.Axis)} }
+
+func (op Concat) backward(b *backprop) []Value {
+	axis, starts := fromStart(op.Axis, b.x.Shape().Rank()), []int{0}
+	for i, arg := range b.node.Args {
+		starts = append(starts, starts[i]+arg.Shape().Dims[axis])
+	}
+	return b.each(func(i int, _ Value) Value {
+		return b.add(Slice{Ranges: []Range{{Axis: axis, Start: starts[i], End: starts[i+1]}}}, b.dy)
+	})
+}
+
+// Lower copies each piece with a call of its own, since an expression has one index space.
+func (op Concat) Lower(n *Node, _ Target) (calls []Call) {
+	operands, out := n.Operands(), n.Shapes[0]
+	axis, place := fromStart(op.Axis, out.Rank()), expr.View{Shape: out, Strides: out.Strides()}
+	for _, piece := range operands[:len(n.Args)] {
+		e := expr.New(piece.Shape.Dims...)
+		e.StoreAt(place, e.Load(e.Broadcast(piece.Shape)))
+		place.Offset += piece.Shape.Dims[axis] * place.Strides[axis]
+		call := primitiveCall(e, []Operand{piece, operands[len(n.Args)]})
+		call.Partial = true
+		calls = append(calls, call)
+	}
+	return calls
 }
 
 func axisOf(x executor.Shape, axis int) (int, error) {
@@ -219,4 +264,21 @@ func axesOf(x executor.Shape, axes []int) ([]int, error) {
 		out[i] = d
 	}
 	return out, nil
+}
+
+// Permuted returns the values in the order that a transpose gives to axes.
+func Permuted(values, perm []int) []int {
+	out := make([]int, len(perm))
+	for i, axis := range perm {
+		out[i] = values[axis]
+	}
+	return out
+}
+
+func inverse(perm []int) []int {
+	out := make([]int, len(perm))
+	for i, axis := range perm {
+		out[axis] = i
+	}
+	return out
 }

@@ -30,10 +30,8 @@ type Pad struct {
 	Mode          PadMode
 }
 
-// Kind implements [Op].
-func (Pad) Kind() string { return "Pad" }
+func (Pad) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Pad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	switch {
@@ -55,7 +53,6 @@ func (op Pad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(out, expect(x.DType.Shape(), args[1:], "the value"))
 }
 
-// Generate implements [Generated].
 func (op Pad) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x := args[0]
 	index, inside := newIndexer(e, x.Len(), slices.Max(append([]int{0}, op.Before...))), e.Const(executor.Bool, 1)
@@ -94,13 +91,34 @@ func (op Pad) source(x indexer, i expr.Ref, size int) expr.Ref {
 	}
 }
 
+func (op Pad) channelsLast(r *Relayout) Op {
+	return Pad{Permuted(op.Before, r.ToLast()), Permuted(op.After, r.ToLast()), op.Mode}
+}
+
+func (op Pad) backward(b *backprop) []Value {
+	if op.Mode == PadConstant {
+		return b.each(func(i int, _ Value) Value {
+			if i == 0 {
+				return b.add(Pad{Before: opposites(op.Before), After: opposites(op.After)}, b.dy)
+			}
+			border := b.add(op, b.fill(b.x.Shape(), 0), b.scalar(b.x, 1))
+			return b.sumTo(b.where(b.with(expr.Equal, border, 1), b.dy))
+		})
+	}
+	dx := b.dy
+	for axis, before := range op.Before {
+		if after := op.After[axis]; before != 0 || after != 0 {
+			dx = b.unpick(dx, axis, Pad{Before: []int{before}, After: []int{after}, Mode: op.Mode})
+		}
+	}
+	return []Value{dx}
+}
+
 // Tile repeats its argument along each axis.
 type Tile struct{ Repeats []int }
 
-// Kind implements [Op].
-func (Tile) Kind() string { return "Tile" }
+func (Tile) traits() Traits { return moves }
 
-// Infer implements [Op].
 func (op Tile) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	if len(op.Repeats) != x.Rank() {
@@ -116,11 +134,28 @@ func (op Tile) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(out, nil)
 }
 
-// Generate implements [Generated].
 func (Tile) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	pad := Pad{Before: make([]int, len(e.Dims)), Mode: PadWrap}
 	for d, size := range args[0].Dims {
 		pad.After = append(pad.After, e.Dims[d]-size)
 	}
 	return pad.Generate(e, args)
+}
+
+func (op Tile) backward(b *backprop) []Value {
+	dx := b.dy
+	for axis, n := range op.Repeats {
+		if n != 1 {
+			dx = b.unpick(dx, axis, Tile{Repeats: []int{n}})
+		}
+	}
+	return []Value{dx}
+}
+
+func opposites(numbers []int) []int {
+	out := make([]int, len(numbers))
+	for i, n := range numbers {
+		out[i] = -n
+	}
+	return out
 }

@@ -20,7 +20,6 @@ type Reduce struct {
 	Mean, Last bool
 }
 
-// Kind implements [Op].
 func (op Reduce) Kind() string {
 	if op.Mean {
 		return "ReduceMean"
@@ -28,19 +27,8 @@ func (op Reduce) Kind() string {
 	return op.Op.String()
 }
 
-func (op Reduce) locates() bool { return op.Op == expr.ArgMax || op.Op == expr.ArgMin }
+func (Reduce) traits() Traits { return Traits{Arithmetic: true} }
 
-// Start returns an empty expression over the index space of the argument x, with the reduced axes marked.
-func (op Reduce) Start(x executor.Shape) (*expr.Program, error) {
-	axes, err := axesOf(x, op.Axes)
-	e := expr.NewReduction(x.Dims, axes...)
-	if len(op.Axes) == 0 {
-		e.Reduced = slices.Repeat([]bool{true}, x.Rank())
-	}
-	return e, err
-}
-
-// Infer implements [Op].
 func (op Reduce) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	e, err := op.Start(x)
@@ -61,6 +49,18 @@ func (op Reduce) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) 
 		}
 	}
 	return one(out, accepts(op.Op, x))
+}
+
+func (op Reduce) locates() bool { return op.Op == expr.ArgMax || op.Op == expr.ArgMin }
+
+// Start returns an empty expression over the index space of the argument x, with the reduced axes marked.
+func (op Reduce) Start(x executor.Shape) (*expr.Program, error) {
+	axes, err := axesOf(x, op.Axes)
+	e := expr.NewReduction(x.Dims, axes...)
+	if len(op.Axes) == 0 {
+		e.Reduced = slices.Repeat([]bool{true}, x.Rank())
+	}
+	return e, err
 }
 
 // Fold adds the reduction of x to an expression that [Reduce.Start] began, and whose rows are not empty.
@@ -99,6 +99,49 @@ func (op Reduce) primitive(args, results []executor.Shape) expr.Primitive {
 	return e
 }
 
+// channelsLast wants the positions, and the axes that remain, in their old order.
+func (op Reduce) channelsLast(r *Relayout) Op {
+	op.Axes = r.axes(op.Axes)
+	left := slices.DeleteFunc(r.ToSecond(), func(axis int) bool { return len(op.Axes) == 0 || slices.Contains(op.Axes, axis) })
+	if op.locates() && len(op.Axes) != 1 || !op.KeepDims && !slices.IsSorted(left) {
+		return nil
+	}
+	return op
+}
+
+func (op Reduce) backward(b *backprop) []Value {
+	x := b.x.Shape()
+	e, _ := op.Start(x)
+	kept := slices.Clone(x.Dims)
+	for d := range kept {
+		if e.Reduced[d] {
+			kept[d] = 1
+		}
+	}
+	dy := b.reshape(b.dy, kept...)
+	along := func(reduction expr.Op, v Value) Value {
+		return b.add(Reduce{Op: reduction, Axes: op.Axes, KeepDims: true}, v)
+	}
+	switch op.Op {
+	case expr.ReduceSum:
+		if op.Mean {
+			dy = b.cast(b.with(expr.Div, b.widen(dy), float64(e.RowLength())), x.DType)
+		}
+		return []Value{b.add(Broadcast{Dims: x.Dims}, dy)}
+	case expr.ReduceProd:
+		// Dividing the product by an element would fail at zeros.
+		wide, zero := b.widen(b.x), b.with(expr.Equal, b.x, 0)
+		zeros, nonzero := b.cast(zero, executor.I64), b.apply(expr.Select, zero, b.scalar(wide, 1), wide)
+		others := b.apply(expr.Div, along(expr.ReduceProd, nonzero), nonzero)
+		others = b.where(b.apply(expr.Equal, along(expr.ReduceSum, zeros), zeros), others)
+		return []Value{b.cast(b.mul(b.widen(dy), others), x.DType)}
+	default:
+		extreme, wide := b.apply(expr.Equal, b.x, b.reshape(b.y, kept...)), b.widen(dy)
+		share := b.apply(expr.Div, wide, along(expr.ReduceSum, b.cast(extreme, b.shape(wide).DType)))
+		return []Value{b.where(extreme, b.cast(share, x.DType))}
+	}
+}
+
 // linesAlong returns the lines along one axis.
 func linesAlong(x executor.Shape, axis int) expr.Lines { return Addressing{axis, 1}.lines(x) }
 
@@ -109,12 +152,12 @@ type Scan struct {
 	Exclusive, Reverse bool
 }
 
-// Kind implements [Op].
 func (op Scan) Kind() string {
 	return map[expr.Op]string{expr.ReduceSum: "CumSum", expr.ReduceProd: "CumProd", expr.ReduceMax: "CumMax", expr.ReduceMin: "CumMin"}[op.Op]
 }
 
-// Infer implements [Op].
+func (Scan) traits() Traits { return Traits{Arithmetic: true} }
+
 func (op Scan) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	_, err := axisOf(args[0], op.Axis)
 	return one(args[0], cmp.Or(err, accepts(expr.Add, args[0])))
@@ -124,16 +167,20 @@ func (op Scan) primitive(args, _ []executor.Shape) expr.Primitive {
 	return expr.Scan{Lines: linesAlong(args[0], op.Axis), Op: op.Op, Exclusive: op.Exclusive, Reverse: op.Reverse}
 }
 
+func (op Scan) backward(b *backprop) []Value {
+	if op.Op != expr.ReduceSum {
+		return b.noRule()
+	}
+	op.Reverse = !op.Reverse
+	return []Value{b.add(op, b.dy)}
+}
+
 // TopK is [expr.TopK] along an axis.
 type TopK struct {
 	K, Axis  int
 	Smallest bool
 }
 
-// Kind implements [Op].
-func (TopK) Kind() string { return "TopK" }
-
-// Infer implements [Op].
 func (op TopK) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	axis, err := axisOf(args[0], op.Axis)
 	if err != nil {
@@ -147,3 +194,5 @@ func (op TopK) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 func (op TopK) primitive(args, _ []executor.Shape) expr.Primitive {
 	return expr.TopK{Lines: linesAlong(args[0], op.Axis), K: op.K, Smallest: op.Smallest}
 }
+
+func (op TopK) backward(b *backprop) []Value { return b.scatterElementsBack(op.Axis, b.node.Result(1)) }

@@ -47,13 +47,8 @@ type Resize struct {
 	Interpolation Interpolation
 }
 
-// Scale turns From elements into To. Unlike their quotient, the two can be exact.
-type Scale struct{ From, To float64 }
+func (Resize) traits() Traits { return layer }
 
-// Kind implements [Op].
-func (Resize) Kind() string { return "Resize" }
-
-// Infer implements [Op].
 func (op Resize) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	x := args[0]
 	axes, err := axesOf(x, op.Axes)
@@ -101,7 +96,6 @@ func (op Resize) mapping(i int, in, out float64) (a, b, c float64) {
 	return 2 * from, from - to, 2 * to
 }
 
-// Generate implements [Generated].
 func (op Resize) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x := args[0]
 	index, axes := newIndexer(e, x.Len()), make([]int, len(op.Axes))
@@ -133,6 +127,14 @@ func (op Resize) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	}
 	return e.Cast(x.DType, p.blend(lows, highs, weights))
 }
+
+func (op Resize) channelsLast(r *Relayout) Op {
+	op.Axes = r.axes(op.Axes)
+	return op
+}
+
+// Scale turns From elements into To. Unlike their quotient, the two can be exact.
+type Scale struct{ From, To float64 }
 
 // blend interpolates between low and high coordinates along the axes that have a weight, which are the first ones.
 func (p picker) blend(lows, highs, weights []expr.Ref) expr.Ref {

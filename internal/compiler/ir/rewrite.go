@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"context"
 	"maps"
 	"slices"
 )
@@ -16,6 +17,19 @@ func NewRewriter(from *Graph) *Rewriter {
 	to := &Graph{dims: slices.Clone(from.dims), ports: maps.Clone(from.ports), state: from.state.clone()}
 	to.rigid = from.rigid || len(from.derivations) > 0
 	return &Rewriter{from, to, make(map[Value]Value, len(from.nodes))}
+}
+
+// Stopped reports whether the new graph has failed, as it does once ctx ends. Finish then returns the error.
+func (r *Rewriter) Stopped(ctx context.Context) bool {
+	r.to.Fail(nil, ctx.Err())
+	return r.to.err != nil
+}
+
+// Walk visits the old nodes in order, until the rewriter has stopped.
+func (r *Rewriter) Walk(ctx context.Context, visit func(*Node)) {
+	for i := 0; i < len(r.from.nodes) && !r.Stopped(ctx); i++ {
+		visit(r.from.nodes[i])
+	}
 }
 
 // Moved returns the new values that stand for old ones.

@@ -7,6 +7,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
 // Input is a tensor that each run is given.
@@ -18,7 +19,6 @@ type Input struct {
 	Variable bool
 }
 
-// Kind implements [Op].
 func (op Input) Kind() string {
 	if op.Variable {
 		return "Variable"
@@ -26,7 +26,6 @@ func (op Input) Kind() string {
 	return "Input"
 }
 
-// Infer implements [Op].
 func (op Input) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	return one(dims.shape(op.Shape.DType, op.Shape.Dims))
 }
@@ -37,10 +36,6 @@ type Constant struct {
 	Data  []byte
 }
 
-// Kind implements [Op].
-func (Constant) Kind() string { return "Constant" }
-
-// Infer implements [Op].
 func (op Constant) Infer([]executor.Shape, Dims) ([]executor.Shape, error) {
 	if err := op.Shape.Validate(); err != nil {
 		return nil, err
@@ -57,10 +52,6 @@ type Fill struct {
 	Value float64
 }
 
-// Kind implements [Op].
-func (Fill) Kind() string { return "Fill" }
-
-// Infer implements [Op].
 func (op Fill) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	shape, err := dims.shape(op.Shape.DType, op.Shape.Dims)
 	if err = cmp.Or(err, shape.Validate()); err != nil {
@@ -72,7 +63,6 @@ func (op Fill) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	return one(shape, nil)
 }
 
-// Generate implements [Generated].
 func (op Fill) Generate(e *expr.Program, _ []executor.Shape) expr.Ref {
 	return e.Const(op.Shape.DType, op.Value)
 }
@@ -83,17 +73,12 @@ type Iota struct {
 	Axis  int
 }
 
-// Kind implements [Op].
-func (Iota) Kind() string { return "Iota" }
-
-// Infer implements [Op].
 func (op Iota) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
 	shape, unresolved := dims.shape(op.Shape.DType, op.Shape.Dims)
 	_, err := axisOf(shape, op.Axis)
 	return one(shape, cmp.Or(unresolved, shape.Validate(), err, accepts(expr.Add, shape)))
 }
 
-// Generate implements [Generated].
 func (op Iota) Generate(e *expr.Program, _ []executor.Shape) expr.Ref {
 	return e.Cast(op.Shape.DType, newIndexer(e).iota(fromStart(op.Axis, len(e.Dims))))
 }
@@ -110,4 +95,15 @@ func holds(t executor.DType, x float64) bool {
 		return true
 	}
 	return x >= least && x < limit && x == math.Trunc(x)
+}
+
+// Number returns the one floating-point number that a node holds, if it is such a node.
+func (n *Node) Number() (float64, bool) {
+	if op, ok := n.Op.(Fill); ok && op.Shape.DType.IsFloat() {
+		return op.Value, true
+	}
+	if op, ok := n.Op.(Constant); ok && op.Shape.DType.IsFloat() && op.Shape.Len() == 1 {
+		return sample.Decode(op.Shape.DType, op.Data)[0], true
+	}
+	return 0, false
 }

@@ -40,13 +40,7 @@ func (n *Node) Reads() []Value {
 }
 
 // Literal reports whether the node's value is written in the graph itself.
-func (n *Node) Literal() bool {
-	switch n.Op.(type) {
-	case Constant, Fill:
-		return true
-	}
-	return false
-}
+func (n *Node) Literal() bool { return Is[Constant](n) || Is[Fill](n) }
 
 // DeviceName spells a device's name as a node holds it.
 func DeviceName(name string) string {

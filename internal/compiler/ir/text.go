@@ -16,11 +16,11 @@ func (v Value) String() string {
 func (g *Graph) String() string {
 	var b strings.Builder
 	for _, n := range g.nodes {
-		kind := n.Op.Kind()
+		kind := n.Kind()
 		if n.Fusion != nil {
 			var kinds []string
 			for _, member := range n.Fusion.Members() {
-				kinds = append(kinds, member.Op.Kind())
+				kinds = append(kinds, member.Kind())
 			}
 			kind = n.Fusion.Pattern + "{" + strings.Join(kinds, " ") + "}"
 		}

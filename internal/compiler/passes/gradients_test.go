@@ -31,7 +31,7 @@ func TestATrainingStepTransposesOnlyItsInputAndFilters(t *testing.T) {
 	narrow := run(t, g, passes.Options{Layout: passes.ChannelsLastIfFaster, Precision: executor.F16})
 	requireSame(t, g, narrow, want, 2e-2)
 	for _, node := range eachRun(narrow) {
-		switch node.Op.Kind() {
+		switch node.Kind() {
 		case "ConvDataGrad", "ConvFilterGrad", "PoolGrad", "BatchNormGrad", "GroupNormGrad", "LayerNormGrad", "AttentionGrad":
 			assert.Equal(t, executor.F16, node.Shapes[0].DType, node)
 		}

@@ -143,7 +143,7 @@ func TestLayersAroundMeasuresStayHalf(t *testing.T) {
 	g := n.yield(n.Sin(n.dense(n.Relu(n.dense(rotated)))))
 	var types []executor.DType
 	for _, node := range eachRun(run(t, g, passes.Options{Precision: executor.F16})) {
-		if node.Op.Kind() == "MatMul" {
+		if node.Kind() == "MatMul" {
 			types = append(types, node.Shapes[0].DType)
 		}
 	}
@@ -162,7 +162,7 @@ func TestNamedNodesStayFloat32(t *testing.T) {
 	e := &exact{net: newNet()}
 	g := e.yield(c.build(e))
 	for _, name := range []string{"/hea", ""} {
-		_, err := passes.KeepFloat32(g, []string{"/head", name})
+		_, err := passes.KeepFloat32(t.Context(), g, []string{"/head", name})
 		assert.ErrorContains(t, err, `cannot keep "`+name+`"`)
 	}
 }
@@ -242,7 +242,7 @@ func TestInFloat32RoundsOnlyTheOutputs(t *testing.T) {
 	n := newNet()
 	x := n.Cast(n.input(4, 4), executor.F16)
 	big := n.Fill(executor.F16.Shape(), 4096)
-	wide, err := passes.InFloat32(n.yield(n.Sub(n.Add(x, big), big)))
+	wide, err := passes.InFloat32(t.Context(), n.yield(n.Sub(n.Add(x, big), big)))
 	require.NoError(t, err)
 	m := newNet()
 	assert.InDeltaSlice(t, evaluate(t, m.yield(m.Neg(m.Neg(m.input(4, 4)))))[0], evaluate(t, wide)[0], 3e-3)

@@ -60,7 +60,7 @@ func (n *net) yield(values ...value) *ir.Graph {
 
 func run(t require.TestingT, g *ir.Graph, opts passes.Options) *ir.Graph {
 	require.NoError(t, g.Err())
-	g, err := passes.Run(g, opts)
+	g, err := passes.Run(context.Background(), g, opts)
 	require.NoError(t, err)
 	return g
 }
@@ -69,11 +69,11 @@ func run(t require.TestingT, g *ir.Graph, opts passes.Options) *ir.Graph {
 func eachRun(g *ir.Graph) (nodes []*ir.Node) {
 	varies := map[*ir.Node]bool{}
 	for _, n := range g.Nodes() {
-		varies[n] = n.Op.Kind() == "Input"
+		varies[n] = n.Kind() == "Input"
 		for _, arg := range n.Args {
 			varies[n] = varies[n] || varies[arg.Node]
 		}
-		if varies[n] && len(n.Args) > 0 && n.Op.Kind() != "Reshape" {
+		if varies[n] && len(n.Args) > 0 && n.Kind() != "Reshape" {
 			nodes = append(nodes, n)
 		}
 	}
@@ -83,7 +83,7 @@ func eachRun(g *ir.Graph) (nodes []*ir.Node) {
 func kinds(g *ir.Graph) map[string]int {
 	counts := map[string]int{}
 	for _, n := range eachRun(g) {
-		counts[n.Op.Kind()]++
+		counts[n.Kind()]++
 	}
 	return counts
 }
@@ -103,7 +103,7 @@ func evaluate(t require.TestingT, g *ir.Graph) (outputs [][]float64) {
 		tensors[n.Result(0)] = x
 	}
 	for _, n := range g.Nodes() {
-		if n.Op.Kind() == "Input" {
+		if n.Kind() == "Input" {
 			continue
 		}
 		p, err := program.Compile(ctx, dev, alone(n), program.Options{Fusion: fusion.Options{Enable: fusion.Off}})

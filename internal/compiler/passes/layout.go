@@ -1,7 +1,7 @@
 package passes
 
 import (
-	"slices"
+	"context"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
@@ -12,52 +12,43 @@ type Layout uint8
 // The choices.
 const (
 	KeepLayout Layout = iota
-	// ChannelsLastIfFaster turns each region that then needs fewer transposes than a library would make by itself,
+	// ChannelsLastIfFaster changes each region that then needs fewer transposes than a library would make by itself,
 	// which is one before and one after each convolution.
 	ChannelsLastIfFaster
 	ChannelsLast
 )
 
-// apply wraps each chosen node in transposes. Those between two such nodes cancel in [simplify].
-func (l Layout) apply(g *ir.Graph) (*ir.Graph, error) {
-	if l == KeepLayout {
+// relayout wraps each chosen node in transposes. Those between two such nodes cancel in [simplify].
+func (o Options) relayout(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	if o.Layout == KeepLayout {
 		return g, nil
 	}
 	r := findRegions(g)
 	gains := r.gains(g)
 	chosen := func(n *ir.Node) bool {
 		region := r.find(n.ID)
-		return r.turns[n.ID] != nil && r.convolutions[region] > 0 && (l == ChannelsLast || gains[region] > 0)
+		return r.relayouts[n.ID] != nil && r.convolutions[region] > 0 && (o.Layout == ChannelsLast || gains[region] > 0)
 	}
-	if !slices.ContainsFunc(g.Nodes(), chosen) {
-		return g, nil
-	}
-	return walk(g, func(b *builder, n *ir.Node) {
-		if chosen(n) {
-			b.turn(r.turns[n.ID])
-		} else {
-			b.Copy(n)
-		}
-	}).Finish()
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) { b.relayout(r.relayouts[n.ID]) })
 }
 
-func (b *builder) turn(t *turn) {
+func (b *builder) relayout(t *ir.Relayout) {
 	args := b.Moved(b.old.Args...)
 	for i, arg := range args {
 		shape := arg.Shape()
-		if !t.moves(shape) {
+		if !t.Moves(shape) {
 			continue
 		}
-		if shape.Rank() < t.rank {
-			arg = b.value("/padded", ir.Reshape{Dims: padded(shape.Dims, t.rank)}, arg)
+		if shape.Rank() < t.Rank {
+			arg = b.value("/padded", ir.Reshape{Dims: padded(shape.Dims, t.Rank)}, arg)
 		}
-		args[i] = b.value("/nhwc", ir.Transpose{Perm: toLast(t.rank)}, arg)
+		args[i] = b.value("/nhwc", ir.Transpose{Perm: t.ToLast()}, arg)
 	}
-	n := b.node("", t.op, args...)
+	n := b.node("", t.Op, args...)
 	for i, shape := range n.Shapes {
 		result := n.Result(i)
-		if shape.Rank() == t.rank {
-			result = b.value("/nchw", ir.Transpose{Perm: toSecond(t.rank)}, result)
+		if shape.Rank() == t.Rank {
+			result = b.value("/nchw", ir.Transpose{Perm: t.ToSecond()}, result)
 		}
 		b.Replace(b.old.Result(i), result)
 	}
@@ -65,10 +56,9 @@ func (b *builder) turn(t *turn) {
 
 // regions are the sets of nodes that could hand each other images with the channels last. Its lists are by node.
 type regions struct {
-	varies []bool
-	// turns is nil for a node that is in no region.
-	turns  []*turn
-	parent []int
+	// relayouts is nil for a node that is in no region.
+	relayouts []*ir.Relayout
+	parent    []int
 	// convolutions is counted at the node that stands for a region.
 	convolutions []int
 }
@@ -76,17 +66,17 @@ type regions struct {
 // findRegions starts at convolutions, and at broadcasts, which can write either layout, and follows their readers.
 func findRegions(g *ir.Graph) *regions {
 	count := len(g.Nodes())
-	r := &regions{varying(g), make([]*turn, count), make([]int, count), make([]int, count)}
+	r := &regions{make([]*ir.Relayout, count), make([]int, count), make([]int, count)}
 	for _, n := range g.Nodes() {
 		r.parent[n.ID] = n.ID
-		t := turnOf(n)
-		if t == nil || !r.varies[n.ID] {
+		t := n.ChannelsLast()
+		if t == nil || !n.Varies {
 			continue
 		}
-		if t.convolves {
+		if t.Convolves {
 			r.convolutions[n.ID] = 1
 		}
-		joined := t.convolves || t.spreads && r.free(n.Args[0], t.rank)
+		joined := t.Convolves || t.Spreads && free(n.Args[0], t)
 		for i, arg := range n.Args {
 			if r.carries(t, i, arg) {
 				r.join(arg.Node.ID, n.ID)
@@ -94,22 +84,22 @@ func findRegions(g *ir.Graph) *regions {
 			}
 		}
 		if joined {
-			r.turns[n.ID] = t
+			r.relayouts[n.ID] = t
 		}
 	}
 	return r
 }
 
 // carries reports whether a reader's i'th argument is an image that a region has made.
-func (r *regions) carries(reader *turn, i int, arg ir.Value) bool {
-	maker := r.turns[arg.Node.ID]
-	return reader != nil && !reader.isFilter(i) && maker != nil && !maker.makesFilter &&
-		maker.rank == reader.rank && arg.Shape().Rank() == reader.rank
+func (r *regions) carries(reader *ir.Relayout, i int, arg ir.Value) bool {
+	maker := r.relayouts[arg.Node.ID]
+	return reader != nil && !reader.IsFilter(i) && maker != nil && !maker.MakesFilter &&
+		maker.Rank == reader.Rank && arg.Shape().Rank() == reader.Rank
 }
 
 // free reports whether changing a value's layout adds no work to a run.
-func (r *regions) free(v ir.Value, rank int) bool {
-	return !r.varies[v.Node.ID] || is[ir.Transpose](v.Node) || keepsOrder(padded(v.Shape().Dims, rank), toLast(rank))
+func free(v ir.Value, t *ir.Relayout) bool {
+	return !v.Varies() || ir.Is[ir.Transpose](v.Node) || keepsOrder(padded(v.Shape().Dims, t.Rank), t.ToLast())
 }
 
 func (r *regions) find(id int) int {
@@ -136,23 +126,23 @@ func (r *regions) gains(g *ir.Graph) []int {
 	}
 	crossings := map[crossing]bool{}
 	cross := func(at *ir.Node, v ir.Value) {
-		if !r.free(v, r.turns[at.ID].rank) {
+		if !free(v, r.relayouts[at.ID]) {
 			crossings[crossing{r.find(at.ID), v}] = true
 		}
 	}
 	leave := func(v ir.Value) {
-		if t := r.turns[v.Node.ID]; t != nil && !t.makesFilter && v.Shape().Rank() == t.rank {
+		if t := r.relayouts[v.Node.ID]; t != nil && !t.MakesFilter && v.Shape().Rank() == t.Rank {
 			cross(v.Node, v)
 		}
 	}
 	for _, n := range g.Nodes() {
-		t := r.turns[n.ID]
+		t := r.relayouts[n.ID]
 		for i, arg := range n.Args {
 			if r.carries(t, i, arg) {
 				continue
 			}
 			leave(arg)
-			if t != nil && !t.isFilter(i) && t.moves(arg.Shape()) {
+			if t != nil && !t.IsFilter(i) && t.Moves(arg.Shape()) {
 				cross(n, arg)
 			}
 		}
@@ -160,7 +150,7 @@ func (r *regions) gains(g *ir.Graph) []int {
 	for _, out := range g.Outputs() {
 		leave(out.Value)
 	}
-	gains := make([]int, len(r.turns))
+	gains := make([]int, len(r.relayouts))
 	for region, count := range r.convolutions {
 		gains[region] = 2 * count
 	}

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -12,12 +13,12 @@ import (
 
 // KeepFloat32 returns a graph in which half precision spares the named nodes, and those whose names continue a name
 // with a slash.
-func KeepFloat32(g *ir.Graph, names []string) (*ir.Graph, error) {
+func KeepFloat32(ctx context.Context, g *ir.Graph, names []string) (*ir.Graph, error) {
 	if len(names) == 0 {
 		return g, nil
 	}
 	found := make([]bool, len(names))
-	g, err := walk(g, func(b *builder, n *ir.Node) {
+	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
 		copied := b.Copy(n)
 		for i, name := range names {
 			if name != "" && strings.HasPrefix(n.Name+"/", strings.TrimSuffix(name, "/")+"/") {
@@ -25,7 +26,7 @@ func KeepFloat32(g *ir.Graph, names []string) (*ir.Graph, error) {
 			}
 		}
 	}).Finish()
-	if i := slices.Index(found, false); i >= 0 {
+	if i := slices.Index(found, false); err == nil && i >= 0 {
 		return nil, errs.Invalid("cannot keep %q in float32: no node that computes has that name, or begins with it and a slash", names[i])
 	}
 	return g, err
@@ -43,21 +44,21 @@ type measures struct {
 	ramp []bool
 }
 
-func findMeasures(g *ir.Graph, varies []bool) measures {
-	m := measures{sharp: make([]bool, len(varies)), kept: make([]bool, len(varies))}
-	products, whole := findProducts(g), findWhole(g, varies)
+func findMeasures(g *ir.Graph) measures {
+	m := measures{sharp: make([]bool, len(g.Nodes())), kept: make([]bool, len(g.Nodes()))}
+	products, whole := findProducts(g), findWhole(g)
 	features := findFeatures(g, products)
-	m.ramp = findRamps(g, varies, whole)
+	m.ramp = findRamps(g, whole)
 	for _, n := range slices.Backward(g.Nodes()) {
-		multiplies := toleranceOf(n) == product
+		multiplies := n.Traits().Half == ir.Product
 		sharp := m.sharp[n.ID] && (!multiplies || !features[n.ID])
 		m.kept[n.ID] = m.kept[n.ID] || n.KeepFloat32 || sharp && multiplies
 		// A product that is divided by a count is the sum of a mean, and grows with that count.
-		if applies(n, expr.Div) && is[ir.MatMul](n.Args[0].Node) && varies[n.Args[1].Node.ID] && !products[n.Args[1].Node.ID] {
+		if applies(n, expr.Div) && ir.Is[ir.MatMul](n.Args[0].Node) && n.Args[1].Varies() && !products[n.Args[1].Node.ID] {
 			m.kept[n.Args[0].Node.ID] = true
 		}
 		for i, arg := range n.Args {
-			if !arg.Shape().DType.IsFloat() || isMask(n, i) {
+			if !arg.Shape().DType.IsFloat() || n.ArgName(i) == "Mask" {
 				continue
 			}
 			id := arg.Node.ID
@@ -75,22 +76,11 @@ func wrapsOrRounds(n *ir.Node) bool {
 	return applies(n, expr.Sin, expr.Cos, expr.Rem, expr.Mod, expr.Floor, expr.Ceil, expr.Round)
 }
 
-// arithmetic reports whether a node moves, selects, adds or multiplies numbers, so that measures give a measure.
-func arithmetic(n *ir.Node) bool {
-	switch n.Op.(type) {
-	case ir.MatMul, ir.Cast, ir.AddN, ir.BiasAdd, ir.Reduce, ir.Scan, ir.StopGradient,
-		ir.Reshape, ir.Strided, ir.Concat, ir.Pad, ir.Tile, ir.Gather, ir.GatherElements:
-		return true
-	}
-	return applies(n, expr.Add, expr.Sub, expr.Mul, expr.Div, expr.Neg, expr.Abs, expr.Min, expr.Max, expr.Select,
-		expr.Rem, expr.Mod, expr.Floor, expr.Ceil, expr.Round)
-}
-
 // findProducts marks each product, and what depends on one.
 func findProducts(g *ir.Graph) []bool {
 	marks := make([]bool, len(g.Nodes()))
 	for _, n := range g.Nodes() {
-		marks[n.ID] = toleranceOf(n) == product || anyOf(n.Args, marks)
+		marks[n.ID] = n.Traits().Half == ir.Product || anyOf(n.Args, marks)
 	}
 	return marks
 }
@@ -99,29 +89,29 @@ func findProducts(g *ir.Graph) []bool {
 func findFeatures(g *ir.Graph, products []bool) []bool {
 	marks := make([]bool, len(g.Nodes()))
 	for _, n := range g.Nodes() {
-		marks[n.ID] = products[n.ID] && !arithmetic(n) || anyOf(n.Args, marks)
+		marks[n.ID] = products[n.ID] && !n.Traits().Arithmetic || anyOf(n.Args, marks)
 	}
 	return marks
 }
 
 // findWhole marks what arithmetic makes from integers, Bools and constants alone. Bytes, such as pixels, fit a half type.
-func findWhole(g *ir.Graph, varies []bool) []bool {
-	marks := make([]bool, len(varies))
-	other := func(v ir.Value) bool { return varies[v.Node.ID] && v.Shape().DType.IsFloat() && !marks[v.Node.ID] }
+func findWhole(g *ir.Graph) []bool {
+	marks := make([]bool, len(g.Nodes()))
+	other := func(v ir.Value) bool { return v.Varies() && v.Shape().DType.IsFloat() && !marks[v.Node.ID] }
 	for _, n := range g.Nodes() {
-		if !varies[n.ID] || !arithmetic(n) || !n.Shapes[0].DType.IsFloat() {
+		if !n.Varies || !n.Traits().Arithmetic || !n.Shapes[0].DType.IsFloat() {
 			continue
 		}
 		from := n.Args[0].Shape().DType
-		counts := is[ir.Cast](n) && !from.IsFloat() && (from.Size() > 1 || from == executor.Bool)
+		counts := ir.Is[ir.Cast](n) && !from.IsFloat() && (from.Size() > 1 || from == executor.Bool)
 		marks[n.ID] = counts || anyOf(n.Args, marks) && !slices.ContainsFunc(n.Args, other)
 	}
 	return marks
 }
 
-func findRamps(g *ir.Graph, varies, whole []bool) []bool {
-	marks := make([]bool, len(varies))
-	slopes := func(v ir.Value) bool { return !varies[v.Node.ID] && v.Shape().Len() > 1 }
+func findRamps(g *ir.Graph, whole []bool) []bool {
+	marks := make([]bool, len(g.Nodes()))
+	slopes := func(v ir.Value) bool { return !v.Varies() && v.Shape().Len() > 1 }
 	for _, n := range g.Nodes() {
 		marks[n.ID] = whole[n.ID] && (anyOf(n.Args, marks) || applies(n, expr.Mul) && slices.ContainsFunc(n.Args, slopes))
 	}
@@ -130,7 +120,7 @@ func findRamps(g *ir.Graph, varies, whole []bool) []bool {
 
 // isOffset reports whether a node's i'th argument, a constant, gives an origin to the other, as a grid of boxes does.
 func isOffset(n *ir.Node, i int) bool {
-	return is[ir.AddN](n) || is[ir.Concat](n) || applies(n, expr.Sub) || applies(n, expr.Add) && !isBias(n.Args[i], n.Args[1-i].Node)
+	return ir.Is[ir.AddN](n) || ir.Is[ir.Concat](n) || applies(n, expr.Sub) || applies(n, expr.Add) && !isBias(n.Args[i], n.Args[1-i].Node)
 }
 
 // isBias reports whether v has at most one value for each channel or column of a layer's result.
@@ -139,5 +129,5 @@ func isBias(v ir.Value, layer *ir.Node) bool {
 		return perChannel(layer, v)
 	}
 	dims := v.Shape().Dims
-	return toleranceOf(layer) == product && (len(dims) == 0 || dims[len(dims)-1] == v.Shape().Len())
+	return layer.Traits().Half == ir.Product && (len(dims) == 0 || dims[len(dims)-1] == v.Shape().Len())
 }

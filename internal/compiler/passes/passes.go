@@ -2,6 +2,7 @@
 package passes
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -13,46 +14,36 @@ import (
 // Options chooses the passes that not every graph gets.
 type Options struct {
 	Layout Layout
-	// TurnWeights transposes the constant matrices of half-precision products, which pays on a GPU.
-	TurnWeights bool
+	// TransposeWeights transposes the constant matrices of half-precision products, which pays on a GPU.
+	TransposeWeights bool
 	// Precision is F16 or BF16 to run F32 products in that type. 0 and F32 change nothing.
 	Precision executor.DType
 }
 
 // ForAccelerator returns the passes that a GPU gets by default.
-func ForAccelerator() Options { return Options{Layout: ChannelsLastIfFaster, TurnWeights: true} }
-
-type pass func(*ir.Graph) (*ir.Graph, error)
+func ForAccelerator() Options { return Options{Layout: ChannelsLastIfFaster, TransposeWeights: true} }
 
 // Run returns a graph with the same inputs and outputs. One that is already fused comes back as it is.
-func Run(g *ir.Graph, opts Options) (_ *ir.Graph, err error) {
-	half := isHalf(opts.Precision)
-	fused := slices.ContainsFunc(g.Nodes(), func(n *ir.Node) bool { return n.Fusion != nil })
-	switch {
+func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
+	switch half := isHalf(opts.Precision); {
 	case !half && opts.Precision != 0 && opts.Precision != executor.F32:
 		return nil, errs.Invalid("precision is %v: want f16, bf16 or f32", opts.Precision)
-	case fused && half:
+	case half && g.Fused():
 		return nil, errs.Invalid("the graph is already fused: to run it in %v, use the unfused graph", opts.Precision)
-	case fused:
+	case g.Fused():
 		return g, nil
 	}
-	// Scales are folded before weights are rounded, and inputs are narrowed before they are transposed.
-	list := []pass{foldScales}
-	if half {
-		list = append(list, func(g *ir.Graph) (*ir.Graph, error) { return narrow(g, opts.Precision) })
-	}
-	list = append(list, guardScores, opts.Layout.apply)
-	if opts.TurnWeights {
-		list = append(list, turnWeights)
-	}
-
-	if g, err = simplify(g); err != nil {
+	g, err := simplify(ctx, g)
+	if err != nil {
 		return nil, err
 	}
-	for _, p := range list {
-		next, err := p(g)
+	// Scales are folded before weights are rounded, and inputs are narrowed before they are transposed.
+	for _, pass := range []func(context.Context, *ir.Graph) (*ir.Graph, error){
+		foldScales, opts.narrow, guardScores, opts.relayout, opts.transposeWeights,
+	} {
+		next, err := pass(ctx, g)
 		if err == nil && next != g {
-			g, err = simplify(next)
+			g, err = simplify(ctx, next)
 		}
 		if err != nil {
 			return nil, err
@@ -64,27 +55,36 @@ func Run(g *ir.Graph, opts Options) (_ *ir.Graph, err error) {
 // builder adds the nodes that stand for an old one.
 type builder struct {
 	*ir.Rewriter
-	old    *ir.Node
-	failed bool
+	old *ir.Node
 }
 
-// walk calls visit for each node, until one makes an error, which Finish then returns.
-func walk(g *ir.Graph, visit func(*builder, *ir.Node)) *builder {
+// walk calls visit for each node, until one makes an error or ctx ends. Finish then returns the error.
+func walk(ctx context.Context, g *ir.Graph, visit func(*builder, *ir.Node)) *builder {
 	b := &builder{Rewriter: ir.NewRewriter(g)}
-	for _, n := range g.Nodes() {
+	b.Walk(ctx, func(n *ir.Node) {
 		b.old = n
-		if visit(b, n); b.failed {
-			break
-		}
-	}
+		visit(b, n)
+	})
 	return b
+}
+
+// rewrite has visit replace the chosen nodes, and copies the others. If none is chosen, it returns g itself.
+func rewrite(ctx context.Context, g *ir.Graph, chosen func(*ir.Node) bool, visit func(*builder, *ir.Node)) (*ir.Graph, error) {
+	if !slices.ContainsFunc(g.Nodes(), chosen) {
+		return g, nil
+	}
+	return walk(ctx, g, func(b *builder, n *ir.Node) {
+		if chosen(n) {
+			visit(b, n)
+		} else {
+			b.Copy(n)
+		}
+	}).Finish()
 }
 
 // node adds a node whose name is the old one's with a suffix.
 func (b *builder) node(suffix string, op ir.Op, args ...ir.Value) *ir.Node {
-	n := b.Add(ir.Node{Name: b.old.Name + suffix, Device: b.old.Device, Op: op, Args: args, KeepFloat32: b.old.KeepFloat32})
-	b.failed = b.failed || n.Shapes == nil
-	return n
+	return b.Add(ir.Node{Name: b.old.Name + suffix, Device: b.old.Device, Op: op, Args: args, KeepFloat32: b.old.KeepFloat32})
 }
 
 func (b *builder) value(suffix string, op ir.Op, args ...ir.Value) ir.Value {
@@ -98,29 +98,6 @@ func (b *builder) become(n *ir.Node) {
 	}
 }
 
-// varying reports, for each node, whether it depends on an input. A program computes the others only once.
-func varying(g *ir.Graph) []bool {
-	varies := make([]bool, len(g.Nodes()))
-	for _, n := range g.Nodes() {
-		varies[n.ID] = is[ir.Input](n) || slices.ContainsFunc(n.Args, func(arg ir.Value) bool { return varies[arg.Node.ID] })
-	}
-	return varies
-}
-
-// readersOf lists the nodes that read each node, with nil for each output that it is.
-func readersOf(g *ir.Graph) [][]*ir.Node {
-	readers := make([][]*ir.Node, len(g.Nodes()))
-	for _, n := range g.Nodes() {
-		for _, arg := range n.Args {
-			readers[arg.Node.ID] = append(readers[arg.Node.ID], n)
-		}
-	}
-	for _, out := range g.Outputs() {
-		readers[out.Value.Node.ID] = append(readers[out.Value.Node.ID], nil)
-	}
-	return readers
-}
-
 // applies reports whether n, which may be nil, is one of some elementwise operations.
 func applies(n *ir.Node, ops ...expr.Op) bool {
 	if n == nil {
@@ -128,11 +105,6 @@ func applies(n *ir.Node, ops ...expr.Op) bool {
 	}
 	op, ok := n.Op.(ir.Elementwise)
 	return ok && slices.Contains(ops, expr.Op(op))
-}
-
-func is[T ir.Op](n *ir.Node) bool {
-	_, ok := n.Op.(T)
-	return ok
 }
 
 // padded puts axes of size 1 in front, as broadcasting does.

@@ -145,7 +145,7 @@ func TestEachPassKeepsTheResults(t *testing.T) {
 	changed := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		g := grow(t)
-		simple, err := passes.Simplify(g)
+		simple, err := passes.Simplify(t.Context(), g)
 		require.NoError(t, err)
 		want, last := evaluate(t, g), simple
 		requireSame(t, g, simple, want, 0)
@@ -203,13 +203,13 @@ func TestWorkGrowsLinearly(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	n := newNet()
 	g := n.yield(n.Relu(n.Add(n.input(2), n.input(2))))
-	_, err := passes.Run(g, passes.Options{Precision: executor.I8})
+	_, err := passes.Run(t.Context(), g, passes.Options{Precision: executor.I8})
 	require.ErrorIs(t, err, executor.ErrInvalid)
 	require.ErrorContains(t, err, "precision is i8")
 
 	fused, _, err := fusion.Apply(n.Graph, fusion.Options{Enable: fusion.On, AddRelu: fusion.On})
 	require.NoError(t, err)
 	assert.Same(t, (*ir.Graph)(fused), run(t, (*ir.Graph)(fused), passes.Options{Layout: passes.ChannelsLast}))
-	_, err = passes.Run((*ir.Graph)(fused), passes.Options{Precision: executor.F16})
+	_, err = passes.Run(t.Context(), (*ir.Graph)(fused), passes.Options{Precision: executor.F16})
 	require.ErrorIs(t, err, executor.ErrInvalid)
 }

@@ -1,100 +1,26 @@
 package passes
 
 import (
+	"context"
 	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
-// tolerance says when an operation may run in a half type.
-type tolerance uint8
+// wideOperands are the parameters and statistics, which stay F32.
+var wideOperands = []string{"Scale", "Offset", "Mean", "Variance", "InvStdDev", "LogSumExp"}
 
-const (
-	// never is for statistics, and for whatever has results far larger or smaller than its arguments.
-	never tolerance = iota
-	// between runs in the half type only on the way from one product to another. An optimiser's steps and a loss's
-	// squares are not on such a way, and would leave the type's range.
-	between
-	// after runs in it after a product, whatever comes next.
-	after
-	product
-)
-
-func toleranceOf(n *ir.Node) tolerance {
-	switch op := n.Op.(type) {
-	case ir.Conv, ir.ConvTranspose, ir.ConvGrad, ir.MatMul, ir.Attention, ir.AttentionGrad:
-		return product
-	case ir.BatchNorm, ir.BatchNormTraining, ir.BatchNormGrad, ir.LayerNorm, ir.LayerNormGrad, ir.GroupNorm, ir.GroupNormGrad,
-		ir.LRN, ir.LRNGrad, ir.Pool, ir.PoolGrad, ir.BiasAdd, ir.AddN, ir.Parametric, ir.StopGradient,
-		ir.Reshape, ir.Strided, ir.Concat, ir.Pad, ir.Tile, ir.Resize, ir.Gather, ir.GatherElements:
-		return after
-	case ir.Softmax:
-		if !op.Log {
-			return between
-		}
-	case ir.SoftmaxGrad:
-		if !op.Of.Log {
-			return between
-		}
-	case ir.Elementwise:
-		return elementwiseTolerance(expr.Op(op))
-	}
-	return never
-}
-
-// isData reports whether a node's i'th argument shares the type of its result. Parameters and statistics stay F32.
+// isData reports whether a node's i'th argument shares the type of its result.
 func isData(n *ir.Node, i int) bool {
-	if n.Args[i].Shape().DType != executor.F32 {
-		return false
-	}
-	switch n.Op.(type) {
-	case ir.BatchNorm, ir.BatchNormTraining, ir.LayerNorm, ir.GroupNorm:
-		return i == 0
-	case ir.BatchNormGrad, ir.LayerNormGrad, ir.GroupNormGrad:
-		return i <= 1
-	case ir.AttentionGrad:
-		return i != 2
-	}
-	return true
-}
-
-// retyped amends an operation that holds the shapes of its forward pass.
-func retyped(op ir.Op, half executor.DType) ir.Op {
-	switch op := op.(type) {
-	case ir.ConvGrad:
-		op.Forward.X.DType, op.Forward.W.DType = half, half
-		return op
-	case ir.PoolGrad:
-		op.Forward.X.DType = half
-		return op
-	case ir.LayerNormGrad:
-		op.Forward.X.DType = half
-		return op
-	case ir.GroupNormGrad:
-		op.Forward.X.DType = half
-		return op
-	}
-	return op
-}
-
-func elementwiseTolerance(op expr.Op) tolerance {
-	switch op {
-	case expr.Exp, expr.Expm1, expr.Log, expr.Log1p, expr.Sqrt, expr.Rsqrt, expr.Reciprocal, expr.Rem, expr.Mod:
-		return never
-	case expr.Mul, expr.Div, expr.Pow, expr.Sigmoid:
-		return between
-	}
-	return after
+	return n.Args[i].Shape().DType == executor.F32 && !slices.Contains(wideOperands, n.ArgName(i))
 }
 
 // narrower's lists are by old node.
 type narrower struct {
 	half    executor.DType
-	varies  []bool
 	readers [][]*ir.Node
 	measures
 	// scores marks what a softmax reads.
@@ -109,27 +35,30 @@ type narrower struct {
 
 // narrow runs F32 products, and what lies between them, in a half type. Each reader gets a cast of its own, and
 // [simplify] merges them.
-func narrow(g *ir.Graph, half executor.DType) (*ir.Graph, error) {
-	count, varies := len(g.Nodes()), varying(g)
+func (o Options) narrow(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	if !isHalf(o.Precision) {
+		return g, nil
+	}
+	count := len(g.Nodes())
 	p := narrower{
-		half: half, varies: varies, readers: readersOf(g), measures: findMeasures(g, varies), scores: findScores(g),
+		half: o.Precision, readers: g.Readers(), measures: findMeasures(g), scores: findScores(g),
 		feeds: make([]bool, count), statistic: make([]bool, count), huge: make([]bool, count),
 	}
 	for _, n := range slices.Backward(g.Nodes()) {
 		p.feeds[n.ID] = p.feeds[n.ID] && !p.sharp[n.ID]
-		if t := toleranceOf(n); !p.kept[n.ID] && (t == product || t != never && p.feeds[n.ID]) {
+		if t := n.Traits().Half; !p.kept[n.ID] && (t == ir.Product || t != ir.Never && p.feeds[n.ID]) {
 			for i, arg := range n.Args {
 				p.feeds[arg.Node.ID] = p.feeds[arg.Node.ID] || isData(n, i)
 			}
 		}
 	}
-	return walk(g, p.visit).finishAsDeclared(g)
+	return walk(ctx, g, p.visit).finishAsDeclared(ctx, g)
 }
 
 // finishAsDeclared is Finish with the outputs in the types that they have in the old graph, g.
-func (b *builder) finishAsDeclared(g *ir.Graph) (*ir.Graph, error) {
+func (b *builder) finishAsDeclared(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	for _, out := range g.Outputs() {
-		if !b.failed {
+		if !b.Stopped(ctx) {
 			b.old = out.Value.Node
 			b.Replace(out.Value, b.declared(out.Value))
 		}
@@ -138,55 +67,48 @@ func (b *builder) finishAsDeclared(g *ir.Graph) (*ir.Graph, error) {
 }
 
 func (p *narrower) visit(b *builder, n *ir.Node) {
-	t, op := toleranceOf(n), n.Op
-	narrows := p.varies[n.ID] && t != never && !p.kept[n.ID] && p.narrows(b, t)
-	if narrows {
-		op = retyped(op, p.half)
-	} else {
-		delicate := t == never && p.varies[n.ID] && !is[ir.Input](n) && !is[ir.Cast](n)
+	t := n.Traits().Half
+	narrows := n.Varies && t != ir.Never && !p.kept[n.ID] && p.narrows(b, t)
+	if !narrows {
+		delicate := t == ir.Never && n.Varies && !ir.Is[ir.Input](n) && !ir.Is[ir.Cast](n)
 		p.statistic[n.ID] = n.Shapes[0].DType == executor.F32 && (delicate || anyOf(n.Args, p.statistic))
-		x, _ := number(n)
-		p.huge[n.ID] = p.exceeds(x) || t != never && anyOf(n.Args, p.huge)
+		x, _ := n.Number()
+		p.huge[n.ID] = p.exceeds(x) || t != ir.Never && anyOf(n.Args, p.huge)
 	}
 	args := make([]ir.Value, len(n.Args))
 	for i, arg := range n.Args {
 		if narrows && isData(n, i) {
-			args[i] = p.narrowed(b, arg, isMask(n, i) || t != product && p.scores[n.ID])
+			args[i] = p.narrowed(b, arg, n.ArgName(i) == "Mask" || t != ir.Product && p.scores[n.ID])
 		} else {
 			args[i] = b.declared(arg)
 		}
 	}
-	b.become(b.node("", op, args...))
+	b.become(b.node("", n.Op, args...))
 }
 
 func anyOf(values []ir.Value, marks []bool) bool {
 	return slices.ContainsFunc(values, func(v ir.Value) bool { return marks[v.Node.ID] })
 }
 
-// isMask reports whether a node's i'th argument is the mask of attention.
-func isMask(n *ir.Node, i int) bool {
-	return is[ir.Attention](n) && i == 3 || is[ir.AttentionGrad](n) && i == 6
-}
-
 // narrows decides for the builder's node.
-func (p *narrower) narrows(b *builder, t tolerance) bool {
+func (p *narrower) narrows(b *builder, t ir.Tolerance) bool {
 	n, feeds, follows := b.old, p.feeds[b.old.ID], false
-	if t == product {
+	if t == ir.Product {
 		return isData(n, 0)
 	}
-	if is[ir.AddN](n) && slices.ContainsFunc(p.readers[n.ID], func(r *ir.Node) bool { return applies(r, expr.Div) }) {
+	if ir.Is[ir.AddN](n) && slices.ContainsFunc(p.readers[n.ID], func(r *ir.Node) bool { return applies(r, expr.Div) }) {
 		// The sum of a mean need not fit.
 		return false
 	}
 	// The product will take this factor over. A smaller one, such as a learning rate, could leave nothing of its results.
 	const leastFactor = 1.0 / 32
 	if s, ok := scaledProduct(n, p.readers); ok && s.factor >= leastFactor && p.half == executor.F16 {
-		t = after
+		t = ir.AfterProduct
 	}
 	for i, arg := range n.Args {
 		switch id := arg.Node.ID; {
 		case !isData(n, i):
-		case !p.varies[id]:
+		case !arg.Varies():
 			if !feeds && isOffset(n, i) {
 				return false
 			}
@@ -200,7 +122,7 @@ func (p *narrower) narrows(b *builder, t tolerance) bool {
 			return false
 		}
 	}
-	return follows && (t == after || feeds)
+	return follows && (t == ir.AfterProduct || feeds)
 }
 
 // declared returns what stands for an old value, in that value's type.
@@ -219,7 +141,7 @@ func (p *narrower) narrowed(b *builder, old ir.Value, mask bool) ir.Value {
 	if v.Shape().DType == p.half {
 		return v
 	}
-	if x, ok := number(old.Node); ok {
+	if x, ok := old.Node.Number(); ok {
 		if p.exceeds(x) {
 			x = math.Copysign(ir.Largest(p.half), x)
 		}
@@ -234,19 +156,4 @@ func (p *narrower) narrowed(b *builder, old ir.Value, mask bool) ir.Value {
 
 func (p *narrower) exceeds(x float64) bool {
 	return math.Abs(x) > ir.Largest(p.half) && !math.IsInf(x, 0)
-}
-
-// number returns the one floating-point number that a node holds, if it is such a node.
-func number(n *ir.Node) (float64, bool) {
-	switch op := n.Op.(type) {
-	case ir.Fill:
-		if op.Shape.DType.IsFloat() {
-			return op.Value, true
-		}
-	case ir.Constant:
-		if op.Shape.DType.IsFloat() && op.Shape.Len() == 1 {
-			return sample.Decode(op.Shape.DType, op.Data)[0], true
-		}
-	}
-	return 0, false
 }

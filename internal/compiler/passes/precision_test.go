@@ -47,8 +47,8 @@ func TestWhatRunsInHalf(t *testing.T) {
 			narrow := run(t, g, passes.Options{Precision: half})
 			var got []string
 			for _, node := range eachRun(narrow) {
-				if node.Shapes[0].DType == half && node.Op.Kind() != "Cast" {
-					got = append(got, node.Op.Kind())
+				if node.Shapes[0].DType == half && node.Kind() != "Cast" {
+					got = append(got, node.Kind())
 				}
 			}
 			assert.Equal(t, c.half, strings.Join(got, " "), name)

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -17,24 +18,15 @@ type affine struct {
 }
 
 // foldScales moves such scales and shifts into the parameters. A shift alone is a bias, which is left to fusion.
-func foldScales(g *ir.Graph) (*ir.Graph, error) {
+func foldScales(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	found := findAffines(g)
-	if len(found) == 0 {
-		return g, nil
-	}
-	return walk(g, func(b *builder, n *ir.Node) {
-		if a, ok := found[n]; ok {
-			b.fold(a)
-		} else {
-			b.Copy(n)
-		}
-	}).Finish()
+	chosen := func(n *ir.Node) bool { return found[n].layer != nil }
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) { b.fold(found[n]) })
 }
 
 // findAffines lists each by its last node.
 func findAffines(g *ir.Graph) map[*ir.Node]affine {
-	varies, readers, found := varying(g), readersOf(g), map[*ir.Node]affine{}
-	changes := func(v ir.Value) bool { return varies[v.Node.ID] }
+	readers, found := g.Readers(), map[*ir.Node]affine{}
 	for _, n := range g.Nodes() {
 		op, _ := n.Op.(ir.Elementwise)
 		if op != mul && op != add {
@@ -42,13 +34,13 @@ func findAffines(g *ir.Graph) map[*ir.Node]affine {
 		}
 		for i, arg := range n.Args {
 			x, operand := arg.Node, n.Args[1-i]
-			if !varies[x.ID] || changes(operand) || len(readers[x.ID]) > 1 || x.Device != n.Device || x.KeepFloat32 != n.KeepFloat32 {
+			if !x.Varies || operand.Varies() || len(readers[x.ID]) > 1 || x.Device != n.Device || x.KeepFloat32 != n.KeepFloat32 {
 				continue
 			}
 			if a, ok := found[x]; op == add && ok && a.shift.Node == nil && perChannel(a.layer, operand) {
 				delete(found, x)
 				found[n] = affine{a.layer, a.scale, operand}
-			} else if op == mul && perChannel(x, operand) && !slices.ContainsFunc(x.Args[1:], changes) {
+			} else if op == mul && perChannel(x, operand) && !slices.ContainsFunc(x.Args[1:], ir.Value.Varies) {
 				found[n] = affine{layer: x, scale: operand}
 			}
 		}
@@ -82,7 +74,7 @@ func perChannel(layer *ir.Node, v ir.Value) bool {
 
 // fold relies on both layers having what multiplies as their second argument, and what is added as their third.
 func (b *builder) fold(a affine) {
-	args, y := b.Moved(a.layer.Args...), a.layer.Shapes[0]
+	op, args, y := a.layer.Op, b.Moved(a.layer.Args...), a.layer.Shapes[0]
 	weights, channels := args[1].Shape(), y.Dims[channelAxis(a.layer)]
 	vector := func(old ir.Value) ir.Value {
 		v := b.value("/vector", ir.Reshape{Dims: []int{old.Shape().Len()}}, b.Moved(old)[0])
@@ -97,7 +89,9 @@ func (b *builder) fold(a affine) {
 	if a.shift.Node != nil && len(args) > 2 {
 		args[2] = b.value("/bias", add, args[2], vector(a.shift))
 	} else if a.shift.Node != nil {
-		args = append(args, vector(a.shift))
+		conv := op.(ir.Conv)
+		conv.Bias = true
+		op, args = conv, append(args, vector(a.shift))
 	}
-	b.become(b.node("", a.layer.Op, args...))
+	b.become(b.node("", op, args...))
 }

@@ -2,6 +2,7 @@ package passes
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -11,24 +12,23 @@ import (
 
 // guardScores keeps F16 attention that is spelled out from overflowing before its softmax. A product takes over a factor
 // that shrinks it, and a mask is added by [ir.MaskAdd].
-func guardScores(g *ir.Graph) (*ir.Graph, error) {
+func guardScores(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	if !slices.ContainsFunc(g.Nodes(), inF16) {
 		return g, nil
 	}
-	varies, readers, scores, products := varying(g), readersOf(g), findScores(g), findProducts(g)
+	readers, scores, products := g.Readers(), findScores(g), findProducts(g)
 	maskOf := func(n *ir.Node) int {
 		if !scores[n.ID] || !applies(n, expr.Add) {
 			return -1
 		}
 		for i, arg := range n.Args {
-			id, other := arg.Node.ID, n.Args[1-i].Node
-			if !products[id] && (varies[id] || !isBias(arg, other)) {
+			if !products[arg.Node.ID] && (arg.Varies() || !isBias(arg, n.Args[1-i].Node)) {
 				return i
 			}
 		}
 		return -1
 	}
-	return walk(g, func(b *builder, n *ir.Node) {
+	return walk(ctx, g, func(b *builder, n *ir.Node) {
 		if s, ok := scaledProduct(n, readers); ok && inF16(n) && inF16(s.product) {
 			b.scale(s)
 		} else if i := maskOf(n); i >= 0 && inF16(n) {
@@ -46,11 +46,11 @@ func findScores(g *ir.Graph) []bool {
 	marks := make([]bool, len(g.Nodes()))
 	for _, n := range slices.Backward(g.Nodes()) {
 		switch {
-		case is[ir.Softmax](n):
+		case ir.Is[ir.Softmax](n):
 			marks[n.Args[0].Node.ID] = true
-		case applies(n, expr.Sub) && n.Args[1].Node.Op.Kind() == "ReduceMax":
+		case applies(n, expr.Sub) && n.Args[1].Node.Kind() == "ReduceMax":
 			marks[n.Args[0].Node.ID] = true
-		case marks[n.ID] && (applies(n, expr.Add, expr.Select) || is[ir.Reshape](n) || is[ir.Cast](n)):
+		case marks[n.ID] && (applies(n, expr.Add, expr.Select) || ir.Is[ir.Reshape](n) || ir.Is[ir.Cast](n)):
 			for _, arg := range n.Args {
 				marks[arg.Node.ID] = true
 			}
@@ -72,12 +72,12 @@ func scaledProduct(n *ir.Node, readers [][]*ir.Node) (s scaled, ok bool) {
 		return s, false
 	}
 	// Heads may be split off after the product of queries and keys. A projection's factor is left to fused attention.
-	if is[ir.Reshape](x) && len(readers[x.ID]) == 1 {
+	if ir.Is[ir.Reshape](x) && len(readers[x.ID]) == 1 {
 		if x = x.Args[0].Node; len(x.Args) == 2 && x.Args[1].Shape().Rank() <= 2 {
 			return s, false
 		}
 	}
-	if !is[ir.MatMul](x) || len(readers[x.ID]) > 1 || x.Device != n.Device {
+	if !ir.Is[ir.MatMul](x) || len(readers[x.ID]) > 1 || x.Device != n.Device {
 		return s, false
 	}
 	// A matrix of weights has its fastest kernels without a scale, which are not worth losing for one bit of range.
@@ -86,10 +86,10 @@ func scaledProduct(n *ir.Node, readers [][]*ir.Node) (s scaled, ok bool) {
 	}
 	// An average under a softmax's weights cannot overflow, and fused attention could not scale it.
 	weights := x.Args[0].Node
-	if is[ir.Cast](weights) {
+	if ir.Is[ir.Cast](weights) {
 		weights = weights.Args[0].Node
 	}
-	averages := is[ir.Softmax](weights) || applies(weights, expr.Select) || applies(weights, expr.Div) && applies(weights.Args[0].Node, expr.Exp)
+	averages := ir.Is[ir.Softmax](weights) || applies(weights, expr.Select) || applies(weights, expr.Div) && applies(weights.Args[0].Node, expr.Exp)
 	return scaled{x, factor}, !averages
 }
 
@@ -98,11 +98,11 @@ func scaling(n *ir.Node) (x *ir.Node, factor float64) {
 	if !applies(n, expr.Mul, expr.Div) {
 		return nil, 0
 	}
-	if divisor, ok := number(n.Args[1].Node); ok && applies(n, expr.Div) {
+	if divisor, ok := n.Args[1].Node.Number(); ok && applies(n, expr.Div) {
 		return n.Args[0].Node, 1 / divisor
 	}
 	for i, arg := range n.Args {
-		if factor, ok := number(arg.Node); ok && applies(n, expr.Mul) {
+		if factor, ok := arg.Node.Number(); ok && applies(n, expr.Mul) {
 			return n.Args[1-i].Node, factor
 		}
 	}

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,10 +13,10 @@ import (
 const comparedBytes = 256
 
 // simplify shortens chains of transposes and reshapes, computes equal nodes once, and drops what no output needs.
-func simplify(g *ir.Graph) (*ir.Graph, error) {
+func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	live, seen := g.Live(false), make(map[string]*ir.Node, len(g.Nodes()))
-	g, err := walk(g, func(b *builder, n *ir.Node) {
-		if constant, ok := n.Op.(ir.Constant); is[ir.Input](n) || ok && len(constant.Data) > comparedBytes {
+	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
+		if constant, ok := n.Op.(ir.Constant); ir.Is[ir.Input](n) || ok && len(constant.Data) > comparedBytes {
 			b.Copy(n)
 			return
 		}
@@ -37,7 +38,7 @@ func simplify(g *ir.Graph) (*ir.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return prune(g)
+	return prune(ctx, g)
 }
 
 func keyOf(device string, op ir.Op, args []ir.Value) string {
@@ -55,7 +56,7 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 	case ir.Transpose:
 		x := args[0]
 		if inner, ok := x.Node.Op.(ir.Transpose); ok {
-			x, op.Perm = x.Node.Args[0], permuted(inner.Perm, op.Perm)
+			x, op.Perm = x.Node.Args[0], ir.Permuted(inner.Perm, op.Perm)
 		}
 		if keepsOrder(x.Shape().Dims, op.Perm) {
 			return reshaped(x, n.Shapes[0].Dims)
@@ -72,7 +73,7 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 }
 
 func reshaped(x ir.Value, dims []int) (ir.Op, []ir.Value) {
-	if is[ir.Reshape](x.Node) {
+	if ir.Is[ir.Reshape](x.Node) {
 		x = x.Node.Args[0]
 	}
 	if slices.Equal(x.Shape().Dims, dims) {
@@ -81,30 +82,14 @@ func reshaped(x ir.Value, dims []int) (ir.Op, []ir.Value) {
 	return ir.Reshape{Dims: dims}, []ir.Value{x}
 }
 
-// permuted returns the values in the order that a transpose gives to axes.
-func permuted(values, perm []int) []int {
-	out := make([]int, len(perm))
-	for i, axis := range perm {
-		out[i] = values[axis]
-	}
-	return out
-}
-
 // keepsOrder reports whether a transpose leaves every element where it is in memory.
 func keepsOrder(dims, perm []int) bool {
 	return slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int) bool { return dims[axis] == 1 }))
 }
 
 // prune drops the nodes that no output needs, other than inputs.
-func prune(g *ir.Graph) (*ir.Graph, error) {
+func prune(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	live := g.Live(false)
-	dead := func(n *ir.Node) bool { return !live[n.ID] && !is[ir.Input](n) }
-	if !slices.ContainsFunc(g.Nodes(), dead) {
-		return g, nil
-	}
-	return walk(g, func(b *builder, n *ir.Node) {
-		if !dead(n) {
-			b.Copy(n)
-		}
-	}).Finish()
+	dead := func(n *ir.Node) bool { return !live[n.ID] && !ir.Is[ir.Input](n) }
+	return rewrite(ctx, g, dead, func(*builder, *ir.Node) {})
 }

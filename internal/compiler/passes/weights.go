@@ -1,34 +1,25 @@
 package passes
 
 import (
-	"slices"
+	"context"
 
-	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
-// turnWeights stores the constant matrix of a half-precision product as a convolution's filters are, with a row for
+// transposeWeights stores the constant matrix of a half-precision product as a convolution's filters are, with a row for
 // each column of the result. More tensor-core kernels take that form.
-func turnWeights(g *ir.Graph) (*ir.Graph, error) {
-	varies := varying(g)
+func (o Options) transposeWeights(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	chosen := func(n *ir.Node) bool {
 		op, ok := n.Op.(ir.MatMul)
-		if !ok || op.TransposeB || !varies[n.ID] || varies[n.Args[1].Node.ID] {
+		if !o.TransposeWeights || !ok || op.TransposeB || !n.Varies || n.Args[1].Varies() {
 			return false
 		}
 		w := n.Args[1].Shape()
-		return w.Rank() == 2 && (w.DType == executor.F16 || w.DType == executor.BF16)
+		return w.Rank() == 2 && isHalf(w.DType)
 	}
-	if !slices.ContainsFunc(g.Nodes(), chosen) {
-		return g, nil
-	}
-	return walk(g, func(b *builder, n *ir.Node) {
-		if !chosen(n) {
-			b.Copy(n)
-			return
-		}
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
 		op, args := n.Op.(ir.MatMul), b.Moved(n.Args...)
 		op.TransposeB = true
 		b.become(b.node("", op, args[0], b.value("/weights", ir.Transpose{Perm: []int{1, 0}}, args[1])))
-	}).Finish()
+	})
 }

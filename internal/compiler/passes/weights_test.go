@@ -25,10 +25,10 @@ func TestOnlyConstantHalfMatricesAreTurned(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNet()
 			g := n.yield(n.MatMul(n.input(2, 3, 4), c.weights(n), graph.MatMulOptions{}))
-			after := run(t, g, passes.Options{Precision: c.precision, TurnWeights: true})
+			after := run(t, g, passes.Options{Precision: c.precision, TransposeWeights: true})
 			var products []ir.Op
 			for _, node := range eachRun(after) {
-				if node.Op.Kind() != "Cast" {
+				if node.Kind() != "Cast" {
 					products = append(products, node.Op)
 				}
 			}

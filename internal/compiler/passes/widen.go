@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -11,21 +12,21 @@ import (
 // WidenSums computes in F32 each F16 sum that is a step to a smaller result, as in a norm, a mean or a log-sum-exp that
 // is spelled out, and the elementwise steps after it that keep its size. It comes after fusion, whose nodes do that
 // anyway, and leaves the nodes that it replaces unread.
-func WidenSums(g *ir.Graph) (*ir.Graph, error) {
-	readers := readersOf(g)
+func WidenSums(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	readers := g.Readers()
 	chosen := func(n *ir.Node) bool { return overflows(n, readers[n.ID]) }
 	if !slices.ContainsFunc(g.Nodes(), chosen) {
 		return g, nil
 	}
 	wide := map[ir.Value]ir.Value{}
-	return walk(g, func(b *builder, n *ir.Node) {
+	return walk(ctx, g, func(b *builder, n *ir.Node) {
 		continues := func(v ir.Value) bool { return wide[v].Node != nil && v.Shape().Len() == n.Shapes[0].Len() }
 		y := n.Result(0)
 		switch {
 		case chosen(n):
 			term, x := termOf(n.Args[0])
 			wide[y] = b.value("", ir.WideSum{Sum: n.Op.(ir.Reduce), Term: term}, b.Moved(x)...)
-		case (is[ir.Elementwise](n) || is[ir.Reshape](n)) && n.Fusion == nil && inF16(n) && slices.ContainsFunc(n.Args, continues):
+		case (ir.Is[ir.Elementwise](n) || ir.Is[ir.Reshape](n)) && n.Fusion == nil && inF16(n) && slices.ContainsFunc(n.Args, continues):
 			args := make([]ir.Value, len(n.Args))
 			for i, arg := range n.Args {
 				if args[i] = wide[arg]; args[i].Node == nil {
@@ -61,7 +62,7 @@ func termOf(v ir.Value) (term expr.Op, x ir.Value) {
 	case applies(n, expr.Mul) && n.Args[0] == n.Args[1]:
 		return expr.Mul, n.Args[0]
 	case applies(n, expr.Pow) && n.Args[0].Shape().Equal(v.Shape()):
-		if power, _ := number(n.Args[1].Node); power == 2 {
+		if power, _ := n.Args[1].Node.Number(); power == 2 {
 			return expr.Mul, n.Args[0]
 		}
 	}
@@ -83,12 +84,12 @@ func (b *builder) widened(v ir.Value) ir.Value {
 
 // InFloat32 returns a graph with the same inputs and outputs that computes in F32 wherever g does in a half type.
 // g has no gradients and is not fused.
-func InFloat32(g *ir.Graph) (*ir.Graph, error) {
-	b := walk(g, func(b *builder, n *ir.Node) {
+func InFloat32(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	b := walk(ctx, g, func(b *builder, n *ir.Node) {
 		op, args := n.Op, b.Moved(n.Args...)
 		if cast, ok := op.(ir.Cast); ok && isHalf(cast.To) {
 			op = ir.Cast{To: executor.F32}
-		} else if is[ir.Bitcast](n) {
+		} else if ir.Is[ir.Bitcast](n) {
 			args[0] = b.declared(n.Args[0])
 		}
 		made := b.node("", op, args...)
@@ -96,5 +97,5 @@ func InFloat32(g *ir.Graph) (*ir.Graph, error) {
 			b.Replace(n.Result(i), b.widened(made.Result(i)))
 		}
 	})
-	return b.finishAsDeclared(g)
+	return b.finishAsDeclared(ctx, g)
 }

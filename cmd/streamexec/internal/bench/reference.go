@@ -81,7 +81,7 @@ func (r *Runner) judgeAgainstFloat32(ctx context.Context, w Workload, inputs []*
 func (r *Runner) runInFloat32(ctx context.Context, w Workload, inputs []*executor.Tensor) (_ [][]byte, err error) {
 	var held closers
 	defer held.close(&err)
-	wide, err := passes.InFloat32((*ir.Graph)(w.Graph))
+	wide, err := passes.InFloat32(ctx, (*ir.Graph)(w.Graph))
 	if err != nil {
 		return nil, err
 	}

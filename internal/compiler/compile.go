@@ -1,0 +1,123 @@
+// Package compiler makes a graph a schedule for one device, and runs it. Package program is its public face.
+package compiler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/trace"
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
+	"github.com/streamexec/streamexec/tuning"
+)
+
+// Options is program.Options, which says what each field does.
+type Options struct {
+	Fusion       fuse.Options
+	Tuning       tuning.Options
+	AllowTF32    bool
+	Precision    executor.DType
+	KeepFloat32  []string
+	ChannelsLast tuning.Switch
+	Dims         map[string]int
+	Variables    variables
+	Streams      int
+	Devices      map[string]*executor.Device
+}
+
+func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
+	if dev.Description().Accelerator {
+		chosen = passes.ForAccelerator()
+	}
+	chosen.Layout = passes.ChannelsLastIfFaster
+	chosen.Precision = o.Precision
+	if o.ChannelsLast > 0 {
+		chosen.Layout = passes.ChannelsLast
+	} else if o.ChannelsLast < 0 {
+		chosen.Layout = passes.KeepLayout
+	}
+	return chosen
+}
+
+// Compile makes a program. It does not change g or keep it.
+func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Options) (*Program, error) {
+	switch {
+	case dev == nil:
+		return nil, errs.Invalid("device is nil")
+	case len(g.Outputs()) == 0:
+		return nil, errs.Invalid("the graph has no outputs: declare one with Output")
+	case opts.Streams < 0 || opts.Streams > maxStreams:
+		return nil, errs.Invalid("Streams is %d: want from 1 to %d, or 0 for the default", opts.Streams, maxStreams)
+	}
+	defer trace.Begin("program", "compile")("device", dev)
+	p, planner := &Program{dev: dev}, newPlanner(dev, opts)
+	err := p.compile(ctx, g, opts, planner)
+	if err = errors.Join(err, planner.closeExcept(p.kernels)); err != nil {
+		return nil, errors.Join(err, p.release())
+	}
+	return p, nil
+}
+
+// compile is the pipeline. Each stage heeds ctx.
+func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planner *planner) (err error) {
+	// The graph is rewritten. Only fusion asks the device anything.
+	if g, err = g.Bind(ctx, opts.Dims); err != nil {
+		return err
+	}
+	if g, err = passes.KeepFloat32(ctx, g, opts.KeepFloat32); err != nil {
+		return err
+	}
+	if g, err = place(ctx, g, p.dev, opts); err != nil {
+		return err
+	}
+	if g, err = passes.SplitSums(ctx, g); err != nil {
+		return err
+	}
+	if g, err = passes.Run(ctx, g, opts.passes(p.dev)); err != nil {
+		return err
+	}
+	if g, p.Report.Fusion, err = fuse.Apply(ctx, g, opts.Fusion, planner.objections); err != nil {
+		return err
+	}
+	if g, err = passes.WidenSums(ctx, g); err != nil {
+		return err
+	}
+
+	// Its nodes become tasks, each with a kernel.
+	tasks, err := planner.planGraph(ctx, g)
+	if err != nil {
+		return err
+	}
+	if tasks, err = planner.join(ctx, g, tasks); err != nil {
+		return err
+	}
+	if tasks, err = planner.recompute(ctx, g, tasks); err != nil {
+		return err
+	}
+
+	// Those that depend on no input run now.
+	tasks, constants, err := foldConstants(ctx, p.dev, g, tasks)
+	if p.constants = slices.Collect(maps.Values(constants)); err != nil {
+		return err
+	}
+
+	// The others get lanes and memory, and are bound to the variables.
+	lanes := stager{cmp.Or(opts.Streams, defaultStreams), p.dev.Description().ComputeUnits}
+	if p.schedule, err = newSchedule(ctx, tasks, constants, g.Inputs(), g.Outputs(), lanes); err != nil {
+		return err
+	}
+	if p.replayer, err = newReplayer(p.dev, p.schedule, g); err != nil {
+		return err
+	}
+	if err = p.bindState(ctx, g, opts); err != nil {
+		return err
+	}
+	p.kernels = kernelsOf(tasks)
+	return p.describe(ctx, tasks)
+}
