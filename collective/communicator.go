@@ -26,6 +26,7 @@ var errNilCommunicator = errs.Invalid("collective: communicator is nil")
 type Communicator struct {
 	rank, size int
 	op         *executor.Operation
+	nans       *nanKeeper
 	alive      context.Context
 	cancel     context.CancelCauseFunc
 
@@ -110,6 +111,7 @@ func connect(ctx context.Context, dev *executor.Device, backend collectivedriver
 	if c.op, err = dev.NewOperation("collective", driver.Operation{Run: run, Close: drv.Close}); err != nil {
 		return nil, errors.Join(c.abortFor(err), drv.Close())
 	}
+	c.nans = newNaNKeeper(context.WithoutCancel(ctx), dev)
 	return c, nil
 }
 
@@ -137,7 +139,14 @@ func (c *Communicator) Run(ctx context.Context, s *executor.Stream, ops ...Op) e
 		return errs.In("collective", err)
 	}
 	defer c.abortWith(ctx)()
-	if err := c.submit(s, calls, buffers); err != nil {
+	err = c.nans.around(s, c.rank, ops, func(more []Op) error {
+		moreCalls, moreBuffers, err := c.lower(more)
+		if err != nil {
+			return err
+		}
+		return c.submit(s, append(calls, moreCalls...), append(buffers, moreBuffers...))
+	})
+	if err != nil {
 		return err
 	}
 	return errs.In("collective", c.guard(ctx, s))
@@ -209,7 +218,10 @@ func (c *Communicator) Close() error {
 	if c == nil || c.op == nil {
 		return errNilCommunicator
 	}
-	return c.op.Close()
+	if err := c.op.Close(); err != nil {
+		return err
+	}
+	return c.nans.close()
 }
 
 func (c *Communicator) abort(cause error) {

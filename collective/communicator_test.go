@@ -3,6 +3,8 @@ package collective_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -20,6 +22,21 @@ const brief = 100 * time.Millisecond
 var behaviours = map[string]func(t *testing.T, a, b task){
 	"every operation": func(t *testing.T, a, b task) {
 		together(t, []task{a, b}, func(_ int, k task) error { return everyOperation(t, k) })
+	},
+	"Max and Min keep one rank's NaN": func(t *testing.T, a, b task) {
+		together(t, []task{a, b}, func(rank int, k task) error {
+			values := []float64{1, 2, 3, 4, 5, math.Inf(1)}
+			values[rank], values[4-rank] = math.NaN(), math.NaN()
+			values[2] += float64(rank)
+			x, all, part := upload(k, values...), upload(k, values...), upload[float64](k, 0, 0, 0)
+			err := k.finish(within(t, time.Minute), collective.AllReduce(all, all, collective.Max), collective.ReduceScatter(part, x, collective.Min))
+			printed := func(x *executor.Tensor) string {
+				return fmt.Sprint(devicetest.Must(executor.Download[float64](t.Context(), k.stream, x)))
+			}
+			assert.Equal(t, "[NaN NaN 4 NaN NaN +Inf]", printed(all))
+			assert.Equal(t, []string{"[NaN NaN 3]", "[NaN NaN +Inf]"}[rank], printed(part))
+			return err
+		})
 	},
 	"a silent peer": func(t *testing.T, a, _ task) {
 		x := upload[float32](a, 1)

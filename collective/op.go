@@ -14,7 +14,7 @@ import (
 // and complex numbers Sum and Mean.
 type Reduction = collectivedriver.Reduction
 
-// The reductions. NaN passes through Sum, Product and Mean, but a vendor's Max and Min may drop it.
+// The reductions. NaN passes through them all. On a GPU, Max and Min need the kernel compiler for that.
 const (
 	Sum     = collectivedriver.Sum
 	Product = collectivedriver.Product

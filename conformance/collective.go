@@ -22,6 +22,8 @@ func collectiveCases() []Case {
 		small("collective/all-gather", "apart-and-in-place", onRanks(gatherParts)),
 		small("collective/all-reduce", "every-type", onRanks(reducing(false))),
 		small("collective/reduce-scatter", "every-type", onRanks(reducing(true))),
+		small("collective/all-reduce", "nan", onRanks(keepingNaN(false))),
+		small("collective/reduce-scatter", "nan", onRanks(keepingNaN(true))),
 		small("collective/all-reduce", "captured", onRanks(replayAllReduce)),
 		small("collective/send-recv", "silent-peer-next-ordinal", func(t *trial) {
 			if len(t.rankDevices()) == 1 {

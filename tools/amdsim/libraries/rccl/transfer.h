@@ -42,8 +42,9 @@ void reduceWith(const Call& call, const Parts& parts, Load load, Store store) {
       const auto x = load(parts[rank].data(), i);
       switch (call.reduction) {
         case kProd: total *= x; break;
-        case kMax: total = std::max(total, x); break;
-        case kMin: total = std::min(total, x); break;
+        // As with the library's fmax and fmin, a number wins over NaN.
+        case kMax: total = total != total ? x : std::max(total, x); break;
+        case kMin: total = total != total ? x : std::min(total, x); break;
         default: total += x;
       }
     }
