@@ -7,40 +7,20 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
 // maxShapeList is far more than could be timed.
 const maxShapeList = 4 << 20
 
-// shapeList is a kind of CSV file, known by its columns. Those from optional on default to 0 or false.
-type shapeList struct {
-	columns  []string
-	optional int
-	workload func(t executor.DType, v []int) Workload
-}
-
-var shapeLists = []shapeList{
-	{[]string{"m", "n", "k", "transpose_a", "transpose_b"}, 3, func(t executor.DType, v []int) Workload {
-		// The sizes are column-major, which in the same memory is the row-major product with its operands swapped.
-		return product(t, v[1], v[0], v[2], v[4] != 0, v[3] != 0)
-	}},
-	{
-		[]string{"batch", "height", "width", "channels", "filters", "filter_h", "filter_w", "stride_h", "stride_w", "pad_h", "pad_w"}, 9,
-		func(t executor.DType, v []int) Workload {
-			return convolution(dnn.ConvConfig{X: t.Shape(v[:4]...), W: t.Shape(v[4], v[5], v[6], v[3]), Stride: v[7:9], Padding: v[9:]}, forward)
-		},
-	},
-}
-
 // Shapes reads a list of products or convolutions in DeepBench's columns, as a program or a spreadsheet saves it.
+// It warns of the columns that it does not read.
 func Shapes(r io.Reader, t executor.DType) ([]Workload, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxShapeList+1))
 	switch {
@@ -59,13 +39,13 @@ func Shapes(r io.Reader, t executor.DType) ([]Workload, error) {
 		for row, err := rows.next(); err == nil; row, err = rows.next() {
 			for _, list := range shapeLists {
 				if places := list.find(row); places != nil {
-					return list.read(rows, places, t)
+					return list.read(rows, row, places, t)
 				}
 			}
 		}
 	}
 	return nil, errs.Invalid("no row names the columns of products (%s) or of convolutions (%s)",
-		strings.Join(shapeLists[0].columns, ", "), strings.Join(shapeLists[1].columns, ", "))
+		shapeLists[0].needs(), shapeLists[1].needs())
 }
 
 // sheet reads rows, and keeps the text of the last.
@@ -90,35 +70,6 @@ func (s *sheet) next() ([]string, error) {
 	return row, err
 }
 
-// otherHeadings matter most for optional columns, where one that is not recognised is taken to be absent.
-var otherHeadings = map[string][]string{
-	"transpose_a": {"a_transpose", "a_transposed", "trans_a", "a_trans", "a_t"},
-	"transpose_b": {"b_transpose", "b_transposed", "trans_b", "b_trans", "b_t"},
-	"pad_h":       {"padding_h"},
-	"pad_w":       {"padding_w"},
-}
-
-var joinWords = strings.NewReplacer(" ", "", "_", "", "-", "").Replace
-
-// find returns the place of each column in a row of headings, or nil if it is not one.
-func (l shapeList) find(row []string) (places []int) {
-	for i, column := range l.columns {
-		place := -1
-		for _, heading := range append([]string{column}, otherHeadings[column]...) {
-			if place < 0 {
-				place = slices.IndexFunc(row, func(cell string) bool {
-					return strings.EqualFold(joinWords(strings.TrimSpace(cell)), joinWords(heading))
-				})
-			}
-		}
-		if place < 0 && i < l.optional {
-			return nil
-		}
-		places = append(places, place)
-	}
-	return places
-}
-
 // checkQuotes refuses the last row if its quotes hide other cells or rows.
 func (l shapeList) checkQuotes(rows *sheet, places []int, t executor.DType) error {
 	line, _ := rows.FieldPos(0)
@@ -133,7 +84,8 @@ func (l shapeList) checkQuotes(rows *sheet, places []int, t executor.DType) erro
 	return nil
 }
 
-func (l shapeList) read(rows *sheet, places []int, t executor.DType) (workloads []Workload, err error) {
+func (l shapeList) read(rows *sheet, headings []string, places []int, t executor.DType) (workloads []Workload, err error) {
+	var shapes [][]string
 	for {
 		if err := l.checkQuotes(rows, places, t); err != nil {
 			return nil, err
@@ -143,6 +95,9 @@ func (l shapeList) read(rows *sheet, places []int, t executor.DType) (workloads 
 		case errors.Is(err, io.EOF) && len(workloads) == 0:
 			return nil, errs.Invalid("there is no shape after the headings")
 		case errors.Is(err, io.EOF):
+			if names := unread(headings, shapes, places); names != nil {
+				logs.Log(logs.Warning, "a list of shapes has columns that are not read", "columns", strings.Join(names, ", "))
+			}
 			return workloads, nil
 		case err != nil:
 			return nil, errs.Invalid("%w", err)
@@ -154,26 +109,28 @@ func (l shapeList) read(rows *sheet, places []int, t executor.DType) (workloads 
 			line, _ := rows.FieldPos(0)
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
-		workloads = append(workloads, w)
+		workloads, shapes = append(workloads, w), append(shapes, row)
 	}
 }
+
+var switches = map[string]string{"false": "0", "n": "0", "true": "1", "t": "1"}
 
 func (l shapeList) parse(row []string, places []int, t executor.DType) (Workload, error) {
 	values := make([]int, len(places))
 	for i, place := range places {
-		cell, least := "", 1
+		c, cell := l.columns[i], ""
 		if place >= 0 && place < len(row) {
 			cell = strings.ToLower(strings.TrimSpace(row[place]))
 		}
-		if i >= l.optional {
-			least = 0
-			if number, ok := map[string]string{"": "0", "false": "0", "n": "0", "true": "1", "t": "1"}[cell]; ok {
-				cell = number
-			}
+		if number, ok := switches[cell]; ok && c.least == 0 {
+			cell = number
+		}
+		if cell == "" && c.optional {
+			cell = strconv.Itoa(c.least)
 		}
 		var err error
-		if values[i], err = strconv.Atoi(withoutPoint(cell)); err != nil || values[i] < least {
-			return Workload{}, errs.Invalid("%s is %.40q: want a whole number from %d up", l.columns[i], cell, least)
+		if values[i], err = strconv.Atoi(withoutPoint(cell)); err != nil || values[i] < c.least {
+			return Workload{}, errs.Invalid("%s is %.40q: want a whole number from %d up", c.headings[0], cell, c.least)
 		}
 	}
 	w := l.workload(t, values)
