@@ -3,10 +3,12 @@ package sniff
 
 import (
 	"bytes"
-	"encoding/binary"
 	"path/filepath"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // HasKernelSuffix reports whether a path is named as a kernel database is.
@@ -24,23 +26,16 @@ const LFSMessage = "this is a Git LFS pointer, not the file that it stands for: 
 // IsLFSPointer reports whether a file's start is that of a Git LFS pointer.
 func IsLFSPointer(start []byte) bool { return bytes.HasPrefix(start, []byte(LFSPrefix)) }
 
-// UTF8 decodes UTF-16 and drops a byte-order mark. The text must begin with such a mark or with ASCII, so that a zero
-// among the first two bytes means UTF-16 as well.
+// UTF8 decodes UTF-16 and drops a byte-order mark. Stored caches may be UTF-16 with no mark, which shows as a zero
+// in their first character.
 func UTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
+	unmarked := encoding.Nop
+	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
+	case 0:
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case 1:
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff"))
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked.NewDecoder()), data) // Bad input becomes U+FFFD.
+	return text
 }
