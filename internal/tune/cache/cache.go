@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
@@ -33,9 +35,9 @@ type Stats struct {
 // Set is an open cache. Its fields are hidden because tuning.Cache has them too.
 type Set struct {
 	strict   bool
-	problems layers[store.Problems]
-	kernels  layers[store.Kernels]
-	reports  sync.Map
+	problems layers[problemStore]
+	kernels  layers[kernelStore]
+	reports  *lru.Cache[string, any]
 
 	// use is shared by each lookup and save, and held to close.
 	use    sync.RWMutex
@@ -47,9 +49,17 @@ type Set struct {
 
 // Open opens the stores that c names. The default ones are opened when they are first needed.
 func Open(c Config) (*Set, error) {
-	s := &Set{strict: c.Strict}
-	s.problems = layers[store.Problems]{set: s, open: store.OpenProblems, damageFails: true, standard: store.File{Path: "problems.json"}}
-	s.kernels = layers[store.Kernels]{set: s, open: store.OpenKernels, standard: store.File{Path: "kernels", Backend: "folder"}}
+	s := &Set{strict: c.Strict, reports: newRecent[string, any](RecentProblems)}
+	s.problems = layers[problemStore]{
+		set: s, damageFails: true, standard: store.File{Path: "problems.json"},
+		open:   func(f store.File, write bool) (problemStore, error) { return store.OpenProblems(f, write) },
+		memory: unsavedProblems{newRecent[[2]string, string](RecentProblems)},
+	}
+	s.kernels = layers[kernelStore]{
+		set: s, standard: store.File{Path: "kernels", Backend: "folder"},
+		open:   func(f store.File, write bool) (kernelStore, error) { return store.OpenKernels(f, write) },
+		memory: unsavedKernels{newRecent[KernelKey, store.Kernel](recentKernels)},
+	}
 	if err := cmp.Or(s.problems.start(c.Problems, c.SaveProblems), s.kernels.start(c.Kernels, c.SaveKernels)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -75,8 +85,8 @@ func Or(s *Set) *Set {
 // Opened reports whether s came from Open.
 func (s *Set) Opened() bool { return s != nil && s.problems.set != nil }
 
-// Reports holds what the planner remembers in this process, which is more than a store does.
-func (s *Set) Reports() *sync.Map { return &s.reports }
+// Reports holds what the planner remembers of its latest problems, which is more than a store does.
+func (s *Set) Reports() *lru.Cache[string, any] { return s.reports }
 
 // Stats returns the counts so far.
 func (s *Set) Stats() Stats {

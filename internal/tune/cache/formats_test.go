@@ -107,7 +107,7 @@ func checkSamples(t *testing.T, problems, kernels store.File) {
 		require.NoError(t, err)
 		stored = append(stored, store.Kernel{Name: key.Name, Args: key.Args, Compiler: compiler, Image: []byte(s.image)})
 	}
-	assert.Len(t, collect(t, set.problems.readOnly[0].store.All()), len(samples))
-	assert.ElementsMatch(t, stored, collect(t, set.kernels.readOnly[0].store.All()))
+	assert.Len(t, collect(t, set.problems.readOnly[0].store.(store.Problems).All()), len(samples))
+	assert.ElementsMatch(t, stored, collect(t, set.kernels.readOnly[0].store.(store.Kernels).All()))
 	require.NoError(t, set.Close())
 }

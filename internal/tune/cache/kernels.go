@@ -36,7 +36,7 @@ func (k KernelKey) Generic() KernelKey {
 func (s *Set) FindKernel(key KernelKey, load func(image []byte) error) (hit bool, err error) {
 	for _, k := range slices.Compact([]KernelKey{key, key.Generic()}) {
 		hit, err = find(&s.kernels, false,
-			func(db store.Kernels) (store.Kernel, bool, error) { return db.Get(k.Name, k.Args) },
+			func(db kernelStore) (store.Kernel, bool, error) { return db.Get(k.Name, k.Args) },
 			func(stored store.Kernel) bool {
 				// A later compiler's code may be too new for this driver.
 				err := load(stored.Image)
@@ -61,7 +61,7 @@ func (s *Set) FindKernel(key KernelKey, load func(image []byte) error) (hit bool
 
 // SaveKernel keeps a compiled kernel. A failure to is only warned of.
 func (s *Set) SaveKernel(key KernelKey, compiler string, image []byte) {
-	s.kernels.save(func(db store.Kernels) error {
+	s.kernels.save(func(db kernelStore) error {
 		return db.Put(store.Kernel{Name: key.Name, Args: key.Args, Compiler: compiler, Image: image})
 	})
 }

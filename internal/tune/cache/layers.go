@@ -41,6 +41,7 @@ type layer[S any] struct {
 type layers[S interface{ Close() error }] struct {
 	set      *Set
 	open     func(store.File, bool) (S, error)
+	memory   S
 	standard store.File // within the default folder
 	// damageFails makes an error of damage that a lookup finds. The default problem cache is read whole when it is
 	// opened, so only a file that the user named can show any.
@@ -97,10 +98,7 @@ func (l *layers[S]) refuse(err error) {
 	l.set.warn(notSaved, err)
 }
 
-func (l *layers[S]) addMemory() {
-	memory, _ := l.open(store.File{Backend: "memory"}, true) // That back end cannot fail.
-	l.saved = append(l.saved, layer[S]{memory, "memory"})
-}
+func (l *layers[S]) addMemory() { l.saved = append(l.saved, layer[S]{l.memory, "memory"}) }
 
 func (l *layers[S]) writable() []layer[S] {
 	l.once.Do(func() {

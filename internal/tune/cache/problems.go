@@ -70,7 +70,7 @@ func Canonical(v any) string {
 func (s *Set) FindSolution(device Device, key Key, shippedOnly bool, use func(Solution) bool) (hit bool, err error) {
 	deviceText, keyText := Canonical(device), Canonical(key)
 	hit, err = find(&s.problems, shippedOnly,
-		func(p store.Problems) (string, bool, error) { return p.Get(deviceText, keyText) },
+		func(p problemStore) (string, bool, error) { return p.Get(deviceText, keyText) },
 		func(text string) bool {
 			var solution Solution
 			return json.Unmarshal([]byte(text), &solution) == nil && solution.Candidate != "" && use(solution)
@@ -89,5 +89,5 @@ func (s *Set) FindSolution(device Device, key Key, shippedOnly bool, use func(So
 // SaveSolution keeps a solution. A failure to is only warned of.
 func (s *Set) SaveSolution(device Device, key Key, solution Solution) {
 	entry := store.Entry{Device: Canonical(device), Key: Canonical(key), Solution: Canonical(solution)}
-	s.problems.save(func(p store.Problems) error { return p.Put(entry) })
+	s.problems.save(func(p problemStore) error { return p.Put(entry) })
 }

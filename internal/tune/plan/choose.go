@@ -28,7 +28,7 @@ func (t *tuner) choose(ctx context.Context) (*executor.Operation, tuning.Report,
 		return t.precompile(ctx, target.Chosen(key))
 	}
 	memo := fmt.Sprint(device, cache.Canonical(key), t.settings)
-	if known, ok := t.cache.Reports().Load(memo); ok {
+	if known, ok := t.cache.Reports().Get(memo); ok {
 		if e := t.restore(ctx, known.(choice).solution); e != nil {
 			return e.op, known.(choice).report, nil
 		}
@@ -62,7 +62,7 @@ func (t *tuner) choose(ctx context.Context) (*executor.Operation, tuning.Report,
 	report := t.report(winner, cached)
 	tuned := worthCaching && !cached && t.autotune
 	if !t.handicapped() {
-		t.cache.Reports().Store(memo, choice{report, winner.solution})
+		t.cache.Reports().Add(memo, choice{report, winner.solution})
 		if tuned {
 			t.cache.SaveSolution(device, key, winner.solution)
 		}
