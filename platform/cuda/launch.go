@@ -6,15 +6,15 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
-	portable "github.com/streamexec/streamexec/internal/kernel/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
 var (
-	_ cu.Launcher         = (*stream)(nil)
-	_ portable.Overlapper = (*stream)(nil)
+	_ cu.Current        = (*stream)(nil)
+	_ launcher.Extended = (*stream)(nil)
 )
 
 // launchState is the memory that a stream's launches pass to the driver, kept so that they allocate none.
@@ -44,11 +44,7 @@ func (s *stream) Launch(fn driver.Function, dims driver.LaunchDims, args []uint6
 	return s.start(f, dims, l.params)
 }
 
-func (s *stream) LaunchOverlapping(fn driver.Function, dims driver.LaunchDims, args []uint64) error {
-	return s.LaunchEx(fn, dims, cu.LaunchOptions{Programmatic: true}, gpuhost.Params(nil, args))
-}
-
-func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts cu.LaunchOptions, params []unsafe.Pointer) error {
+func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts launcher.Options, params []unsafe.Pointer) error {
 	l := &s.launch
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
+	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
@@ -55,7 +57,7 @@ func TestLaunchEx(t *testing.T) {
 	pointer, value := out.Buffer().Pointer(), int64(9)
 	params := []unsafe.Pointer{unsafe.Pointer(&pointer), unsafe.Pointer(&value)}
 	op := must(dev.NewOperation("store", driver.Operation{Close: module.Close, Run: func(c *driver.Call) error {
-		return c.Stream.(cu.Launcher).LaunchEx(store, one, cu.LaunchOptions{Cluster: driver.Dim3{X: 2}, Programmatic: true}, params)
+		return c.Stream.(launcher.Extended).LaunchEx(store, one, launcher.Options{Cluster: driver.Dim3{X: 2}, Programmatic: true}, params)
 	}}))
 	var err error
 	assertNoAllocations(t, func() { err = s.Submit(op, nil) })
@@ -71,7 +73,7 @@ func TestOldDriversCaptureNoProgrammaticLaunch(t *testing.T) {
 	module := must(dev.Driver().(driver.Compiler).LoadModule([]byte("mock")))
 	store := must(module.Function("store"))
 	op := must(dev.NewOperation("store", driver.Operation{Close: module.Close, Run: func(c *driver.Call) error {
-		return c.Stream.(*stream).LaunchOverlapping(store, one, []uint64{0, 0})
+		return c.Stream.(*stream).LaunchEx(store, one, launcher.Options{Programmatic: true}, gpuhost.Params(nil, []uint64{0, 0}))
 	}}))
 	cb, err := dev.Capture(func(s *executor.Stream) error { return s.Submit(op, nil) })
 	require.NoError(t, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 // Primitive is a *[Program], a [Scan], a [TopK] or a [Scatter]. Its operands are its inputs and then its outputs.
@@ -83,29 +84,14 @@ func (e *Evaluator) Run(operands ...[]byte) error {
 }
 
 // Kernel is one way to run a primitive on a GPU of either vendor.
-type Kernel struct {
-	// Name tells it from the primitive's other kernels.
-	Name     string
-	Source   driver.Source
-	Launches []Launch
-	// Dims are those of the last launch, which for a program with no reduction is the only one.
-	Dims driver.LaunchDims
-	// Workspace is the scratch memory that it needs, in bytes.
-	Workspace int
-	// Fallback marks a slow kernel that is there because it needs no workspace.
-	Fallback bool
-}
+type Kernel = launcher.Kernel
 
 // Launch is one call of a function of a kernel's source. The function takes a pointer to each operand, aligned to 16
 // bytes, then one to the workspace if there is any, and then Args.
-type Launch struct {
-	Function string
-	Dims     driver.LaunchDims
-	Args     []uint64
-}
+type Launch = launcher.Launch
 
 func launch(function string, blocks, threads int, args ...uint64) Launch {
-	return Launch{function, driver.LaunchDims{Grid: driver.Dim3{X: blocks}, Block: driver.Dim3{X: threads}}, args}
+	return Launch{Function: function, Dims: driver.LaunchDims{Grid: driver.Dim3{X: blocks}, Block: driver.Dim3{X: threads}}, Args: args}
 }
 
 // Render returns the kernels for a primitive, likeliest first: none if it is idle, and more than one, fall-backs aside,
@@ -115,9 +101,16 @@ func Render(p Primitive) ([]Kernel, error) {
 		return nil, err
 	}
 	kernels, err := p.render()
-	for i, k := range kernels {
-		for _, l := range k.Launches {
-			kernels[i].Dims = l.Dims
+	inputs, outputs := p.Shapes()
+	for _, k := range kernels {
+		params := launcher.First(len(inputs)+len(outputs), launcher.Operand)
+		if k.Workspace > 0 {
+			params = append(params, launcher.Param{Kind: launcher.Workspace})
+		}
+		for i, l := range k.Launches {
+			if k.Workspace > 0 || len(l.Args) > 0 {
+				k.Launches[i].Params = params
+			}
 			if l.Dims.Grid.X > math.MaxInt32 {
 				return nil, errs.Unsupported("the work needs %d blocks, which is more than a grid has", l.Dims.Grid.X)
 			}

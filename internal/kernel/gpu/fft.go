@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -9,12 +8,13 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/fft/fftdriver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 // FFT offers Fourier transforms: Stockham's algorithm, and Bluestein's for a length with a prime factor over 7.
 // Its steps pass through a workspace, unless one is enough.
 func FFT(_ driver.Description, p fftdriver.Transform) []driver.Candidate {
-	return []driver.Candidate{{Name: "portable/stockham", Fallback: true, Build: newFourier(p).build}}
+	return []driver.Candidate{newFourier(p).candidate()}
 }
 
 // region is where a step of a transform reads or writes.
@@ -156,39 +156,24 @@ func (f *fourier) bits(x float64) uint64 {
 	return uint64(math.Float32bits(float32(x)))
 }
 
-func (f *fourier) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-	src, err := program{
-		files:     []string{"numbers.h", "fft.cu"},
-		constants: csource.Constants{"T": f.DType, "Index": csource.Index(f.room[:]...), "THREADS": blockSize},
-	}.source()
-	if err != nil {
-		return driver.Operation{}, err
+func (f *fourier) candidate() driver.Candidate {
+	at, workspace := [regions]launcher.Param{regionX: {At: 0}, regionY: {At: 1}}, 0
+	for r := regionPing; r < regions; r++ {
+		at[r] = launcher.Param{Kind: launcher.Workspace, At: workspace}
+		workspace += f.room[r] * f.DType.Size()
 	}
-	module, err := load(ctx, src)
-	if err != nil {
-		return driver.Operation{}, err
-	}
-	functions := make([]driver.Function, len(f.steps))
+	launches := make([]launcher.Launch, len(f.steps))
 	for i, s := range f.steps {
-		if functions[i], err = module.Function(s.kernel); err != nil {
-			return driver.Operation{}, err
+		launches[i] = launcher.Launch{
+			Function: s.kernel, Dims: launch{blocks: ceilDiv(s.count, blockSize), threads: blockSize}.dims(),
+			Params: []launcher.Param{at[s.source], at[s.target], at[regionFilter]},
+			Args:   []uint64{uint64(s.count), uint64(s.n), uint64(s.m), uint64(s.inner), f.bits(s.sign), f.bits(s.scale)},
 		}
 	}
-	pong := f.room[regionPing] * f.DType.Size()
-	filter := pong + f.room[regionPong]*f.DType.Size()
-	return driver.Operation{Workspace: filter + f.room[regionFilter]*f.DType.Size(), Run: func(call *driver.Call) error {
-		x, y := orZero(call.Operands, 0), orZero(call.Operands, 1)
-		at := [regions]driver.Ptr{x, y, call.Workspace, call.Workspace + driver.Ptr(pong), call.Workspace + driver.Ptr(filter)}
-		for i, s := range f.steps {
-			err := call.Launch(functions[i], launch{blocks: ceilDiv(s.count, blockSize), threads: blockSize}.dims(),
-				uint64(at[s.source]), uint64(at[s.target]), uint64(at[regionFilter]),
-				uint64(s.count), uint64(s.n), uint64(s.m), uint64(s.inner), f.bits(s.sign), f.bits(s.scale))
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}}, nil
+	return program{
+		name: "stockham", files: []string{"numbers.h", "fft.cu"}, fallback: true, workspace: workspace,
+		constants: csource.Constants{"T": f.DType, "Index": csource.Index(f.room[:]...), "THREADS": blockSize},
+	}.candidateOf(launches)
 }
 
 // FFTScale returns a pass that multiplies a transform's Y by its Scale, for a vendor's library that does not.

@@ -8,13 +8,12 @@ import (
 	"context"
 	"embed"
 	"maps"
-	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 //go:embed src
@@ -44,28 +43,23 @@ func (l launch) dims() driver.LaunchDims {
 
 // signature describes the parameters that all kernels of a program take, in this order.
 type signature struct {
-	// operands and scalars may be more than a call has. The rest are 0.
+	// operands and scalars may be more than a call has. The others are 0.
 	operands, scalars int
 	// double makes the scalars f64 and not f32.
 	double    bool
 	workspace bool
 }
 
-func (s signature) appendArgs(args []uint64, call *driver.Call) []uint64 {
-	for i := range s.operands {
-		args = append(args, uint64(orZero(call.Operands, i)))
+func (s signature) params() []launcher.Param {
+	scalar := launcher.Scalar32
+	if s.double {
+		scalar = launcher.Scalar64
 	}
-	for i := range s.scalars {
-		if x := orZero(call.Scalars, i); s.double {
-			args = append(args, math.Float64bits(x))
-		} else {
-			args = append(args, uint64(math.Float32bits(float32(x))))
-		}
-	}
+	params := append(launcher.First(s.operands, launcher.Operand), launcher.First(s.scalars, scalar)...)
 	if s.workspace {
-		args = append(args, uint64(call.Workspace))
+		params = append(params, launcher.Param{Kind: launcher.Workspace})
 	}
-	return args
+	return params
 }
 
 // program is a source and the launches that solve a problem with it.
@@ -81,59 +75,32 @@ type program struct {
 	overlaps bool
 }
 
-// Overlapper is implemented by a stream that may be able to start a kernel while the one before still runs.
-type Overlapper interface {
-	LaunchOverlapping(driver.Function, driver.LaunchDims, []uint64) error
-}
+func (p program) candidate() driver.Candidate { return p.candidateTaking(p.signature.params()) }
 
-func (p program) launch(call *driver.Call, fn driver.Function, dims driver.LaunchDims, args []uint64) error {
-	if s, ok := call.Stream.(Overlapper); ok && p.overlaps {
-		return s.LaunchOverlapping(fn, dims, slices.Clone(args)) // The copy keeps other launches' arguments off the heap.
-	}
-	return call.Launch(fn, dims, args...)
-}
-
-func (p program) candidate() driver.Candidate {
-	return driver.Candidate{Name: "portable/" + p.name, Fallback: p.fallback, Build: p.build}
-}
-
-func (p program) source() (driver.Source, error) {
-	var bodies []string
-	for _, file := range append([]string{"block.h"}, p.files...) {
-		body, err := sources.ReadFile("src/" + file)
-		if err != nil {
-			return driver.Source{}, err
-		}
-		bodies = append(bodies, string(body))
-	}
-	constants := merge(p.constants, csource.Constants{"GRID_WIDTH": gridWidth})
-	return csource.New(p.files[len(p.files)-1], constants, bodies...), nil
-}
-
-func (p program) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-	src, err := p.source()
-	if err != nil {
-		return driver.Operation{}, err
-	}
-	module, err := load(ctx, src)
-	if err != nil {
-		return driver.Operation{}, err
-	}
-	functions := make([]driver.Function, len(p.launches))
+func (p program) candidateTaking(params []launcher.Param) driver.Candidate {
+	launches, options := make([]launcher.Launch, len(p.launches)), launcher.Options{Programmatic: p.overlaps}
 	for i, l := range p.launches {
-		if functions[i], err = module.Function(l.kernel); err != nil {
-			return driver.Operation{}, err
-		}
+		launches[i] = launcher.Launch{Function: l.kernel, Dims: l.dims(), Params: params, Options: options}
 	}
-	return driver.Operation{Workspace: p.workspace, Run: func(call *driver.Call) error {
-		args := p.signature.appendArgs(make([]uint64, 0, 16), call)
-		for i, l := range p.launches {
-			if err := p.launch(call, functions[i], l.dims(), args); err != nil {
-				return err
+	return p.candidateOf(launches)
+}
+
+// candidateOf leaves the source to be put together by Build, which most candidates never reach.
+func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
+	build := func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+		var bodies []string
+		for _, file := range append([]string{"block.h"}, p.files...) {
+			body, err := sources.ReadFile("src/" + file)
+			if err != nil {
+				return driver.Operation{}, err
 			}
+			bodies = append(bodies, string(body))
 		}
-		return nil
-	}}, nil
+		constants := merge(p.constants, csource.Constants{"GRID_WIDTH": gridWidth})
+		src := csource.New(p.files[len(p.files)-1], constants, bodies...)
+		return launcher.Kernel{Source: src, Launches: launches, Workspace: p.workspace}.Build(ctx, load)
+	}
+	return driver.Candidate{Name: "portable/" + p.name, Fallback: p.fallback, Build: build}
 }
 
 func merge(sets ...csource.Constants) csource.Constants {
@@ -153,10 +120,3 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // ceilPow2 rounds a positive number up to a power of two.
 func ceilPow2(n int) int { return 1 << bits.Len(uint(n-1)) }
-
-func orZero[T any](values []T, i int) (value T) {
-	if i < len(values) {
-		return values[i]
-	}
-	return value
-}

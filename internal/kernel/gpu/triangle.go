@@ -1,11 +1,10 @@
 package gpu
 
 import (
-	"context"
-
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 // TRSM offers triangular solves.
@@ -40,17 +39,8 @@ func SYRK(_ driver.Description, p blasdriver.SYRK) []driver.Candidate {
 		part = upperTriangle
 	}
 	prog := gemm{p.Product()}.square(part)
-	c := prog.candidate()
-	c.Build = func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-		op, err := prog.build(ctx, load)
-		multiply := op.Run
-		op.Run = func(call *driver.Call) error {
-			a, c := orZero(call.Operands, 0), orZero(call.Operands, 1)
-			call.Operands = append(call.Operands[:0], a, a, c)
-			defer func() { call.Operands = append(call.Operands[:0], a, c) }()
-			return multiply(call)
-		}
-		return op, err
-	}
-	return []driver.Candidate{c}
+	// The product's operands are A, A again and C, with no bias or residual.
+	params := prog.signature.params()
+	copy(params, []launcher.Param{{At: 0}, {At: 0}, {At: 1}, {At: -1}, {At: -1}})
+	return []driver.Candidate{prog.candidateTaking(params)}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -80,7 +79,7 @@ func mapCandidates(dev driver.Device, name string, p expr.Primitive) (candidates
 		var kernels []expr.Kernel
 		kernels, err = expr.Render(p)
 		for _, k := range kernels {
-			candidates = append(candidates, compiled(k))
+			candidates = append(candidates, driver.Candidate{Name: "kernel/" + k.Name, Fallback: k.Fallback, Build: k.Build})
 		}
 	}
 	return candidates, err
@@ -131,35 +130,4 @@ func evaluated(dev driver.GoDevice, name string, p expr.Primitive) driver.Candid
 			return dev.Go(c.Stream, name, func() error { return evaluator.Run(operands...) })
 		}}, err
 	}}
-}
-
-func compiled(k expr.Kernel) driver.Candidate {
-	build := func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-		module, err := load(ctx, k.Source)
-		if err != nil {
-			return driver.Operation{}, err
-		}
-		functions := make([]driver.Function, len(k.Launches))
-		for i, l := range k.Launches {
-			if functions[i], err = module.Function(l.Function); err != nil {
-				return driver.Operation{}, err
-			}
-		}
-		return driver.Operation{Workspace: k.Workspace, Run: func(c *driver.Call) error { return launchAll(c, k, functions) }}, nil
-	}
-	return driver.Candidate{Name: "kernel/" + k.Name, Fallback: k.Fallback, Build: build}
-}
-
-func launchAll(c *driver.Call, k expr.Kernel, functions []driver.Function) error {
-	// A Ptr is a uint64, and a copy of many operands would allocate.
-	args := unsafe.Slice((*uint64)(&c.Operands[0]), len(c.Operands))
-	if k.Workspace > 0 {
-		args = append(append(make([]uint64, 0, 16), args...), uint64(c.Workspace))
-	}
-	for i, l := range k.Launches {
-		if err := c.Launch(functions[i], l.Dims, append(args, l.Args...)...); err != nil {
-			return err
-		}
-	}
-	return nil
 }

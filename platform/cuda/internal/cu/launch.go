@@ -1,29 +1,9 @@
 package cu
 
-import (
-	"unsafe"
-
-	"github.com/streamexec/streamexec/executor/driver"
-)
-
-// Launcher is implemented by the platform's driver.Stream, for kernels that need more than its Launch offers.
-type Launcher interface {
-	// LaunchEx starts a kernel. Each element of params points to one parameter, of any size, which is copied before
-	// LaunchEx returns. It allocates nothing if params and what they point to are already on the heap.
-	// Its error is a *driver.LaunchError.
-	LaunchEx(fn driver.Function, dims driver.LaunchDims, opts LaunchOptions, params []unsafe.Pointer) error
+// Current is implemented by the platform's driver.Stream.
+type Current interface {
 	// Do calls fn on a locked thread whose current context is the stream's, as encoding a TensorMap requires.
 	Do(fn func() error) error
-}
-
-// LaunchOptions are the optional attributes of a launch.
-type LaunchOptions struct {
-	// Cluster counts the blocks of a cluster, which must divide the grid. The zero value leaves it to the kernel.
-	Cluster driver.Dim3
-	// Programmatic lets the kernel start before the previous one on the stream has finished. It must then execute
-	// griddepcontrol.wait before it touches memory that earlier work uses. It does nothing where the GPU or the driver
-	// is too old for it.
-	Programmatic bool
 }
 
 // LaunchConfig is CUlaunchConfig.

@@ -74,6 +74,6 @@ func (k chained) build(ctx context.Context, load driver.Loader) (driver.Operatio
 		maps: append(k.productMaps(k.tilePixels(), rowElements, true),
 			mapped{joined.NextW, k.next.filterMap(k.nextFilters())},
 			mapped{joined.Residual, k.resultMap()}, mapped{joined.Y, k.resultMap()}, mapped{joined.Z, k.next.resultMap()}),
-		pointers: []int{joined.Bias, joined.ShortcutBias, joined.NextBias}, turns: true,
+		pointers: []int{joined.Bias, joined.ShortcutBias, joined.NextBias}, reversible: true,
 	}.build(ctx, load, k.source())
 }

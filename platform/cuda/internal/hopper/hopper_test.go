@@ -110,8 +110,8 @@ func TestDeclinesWhatItCannotJoin(t *testing.T) {
 
 func TestEachKernelStartsWhereTheLastEnded(t *testing.T) {
 	var went []bool
-	for i, turns := range []bool{false, true, true, true, false, true} {
-		went = append(went, direction(&operands{joined.X: driver.Ptr(i + 1), joined.Y: driver.Ptr(i + 2)}, turns))
+	for i, reversible := range []bool{false, true, true, true, false, true} {
+		went = append(went, direction(&operands{joined.X: driver.Ptr(i + 1), joined.Y: driver.Ptr(i + 2)}, reversible))
 	}
 	assert.Equal(t, []bool{false, true, false, true, false, true}, went)
 }

@@ -2,11 +2,13 @@ package hopper
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
@@ -30,53 +32,47 @@ type mapped struct {
 	encode encoder
 }
 
-// launch describes a kernel whose parameters are tensor maps, then pointers, and then its direction if it turns.
+// launch describes a kernel whose parameters are tensor maps, then pointers, and then its direction if it is reversible.
 type launch struct {
 	blocks, threads, shared, cluster int
 	places                           []int
 	maps                             []mapped
 	pointers                         []int
-	turns                            bool
+	reversible                       bool
 }
 
 func (l launch) build(ctx context.Context, load driver.Loader, src driver.Source) (driver.Operation, error) {
-	module, err := load(ctx, src)
-	if err != nil {
-		return driver.Operation{}, err
+	only := launcher.Launch{
+		Function: src.Name, Patch: l.patch,
+		Dims:    driver.LaunchDims{Grid: driver.Dim3{X: l.blocks}, Block: driver.Dim3{X: l.threads}, SharedMemory: l.shared},
+		Options: launcher.Options{Programmatic: true}, // This goes with their calls of wait_for_previous_kernel.
+		Params:  make([]launcher.Param, len(l.maps)),  // patch replaces these.
 	}
-	kernel, err := module.Function(src.Name)
-	dims := driver.LaunchDims{Grid: driver.Dim3{X: l.blocks}, Block: driver.Dim3{X: l.threads}, SharedMemory: l.shared}
-	options := cu.LaunchOptions{Programmatic: true} // This goes with their calls of wait_for_previous_kernel.
 	if l.cluster > 1 {
-		options.Cluster = driver.Dim3{X: l.cluster}
+		only.Options.Cluster = driver.Dim3{X: l.cluster}
 	}
-	return driver.Operation{Run: func(call *driver.Call) error {
-		launcher := call.Stream.(cu.Launcher)
-		params, err := l.parameters(launcher, call)
-		if err != nil {
-			return err
-		}
-		return launcher.LaunchEx(kernel, dims, options, params)
-	}}, err
+	for _, place := range l.pointers {
+		only.Params = append(only.Params, launcher.Param{At: slices.Index(l.places, place)})
+	}
+	if l.reversible {
+		only.Args = []uint64{0}
+	}
+	return launcher.Kernel{Source: src, Launches: []launcher.Launch{only}}.Build(ctx, load)
 }
 
-func (l launch) parameters(launcher cu.Launcher, call *driver.Call) ([]unsafe.Pointer, error) {
+// patch supplies the tensor maps and the direction.
+func (l *launch) patch(call *driver.Call, params []unsafe.Pointer) error {
 	var o operands
 	for i, place := range l.places {
 		o[place] = call.Operands[i]
 	}
-	maps, params := make([]cu.TensorMap, len(l.maps)), make([]unsafe.Pointer, 0, len(l.maps)+len(l.pointers)+1)
-	for i := range maps {
-		params = append(params, unsafe.Pointer(&maps[i]))
+	if direction(&o, l.reversible) {
+		*(*bool)(params[len(params)-1]) = true
 	}
-	for _, place := range l.pointers {
-		params = append(params, unsafe.Pointer(&o[place]))
-	}
-	if backwards := direction(&o, l.turns); l.turns {
-		params = append(params, unsafe.Pointer(&backwards))
-	}
-	return params, launcher.Do(func() error {
+	maps := make([]cu.TensorMap, len(l.maps))
+	return call.Stream.(cu.Current).Do(func() error {
 		for i, m := range l.maps {
+			params[i] = unsafe.Pointer(&maps[i])
 			if m.encode == nil || o[m.place] == 0 {
 				continue
 			}
@@ -92,11 +88,11 @@ func (l launch) parameters(launcher cu.Launcher, call *driver.Call) ([]unsafe.Po
 // It is only a hint, so the streams of a process can share it.
 var writtenBackwards atomic.Uintptr
 
-// direction reports whether a kernel that can turn should go backwards. It starts where the kernel that wrote its input
+// direction reports whether a reversible kernel should go backwards. It starts where the kernel that wrote its input
 // ended, since that part is still in the cache.
-func direction(o *operands, turns bool) (backwards bool) {
+func direction(o *operands, reversible bool) (backwards bool) {
 	var result driver.Ptr
-	if backwards = turns && writtenBackwards.Load() != uintptr(o[joined.X]); backwards {
+	if backwards = reversible && writtenBackwards.Load() != uintptr(o[joined.X]); backwards {
 		if result = o[joined.Z]; result == 0 {
 			result = o[joined.Y]
 		}

@@ -26,6 +26,6 @@ func (t tiled) build(ctx context.Context, load driver.Loader) (driver.Operation,
 	return launch{
 		blocks: t.blocks(), threads: 32*t.warps() + 128, shared: t.sharedBytes(), places: t.places,
 		maps:     append(t.productMaps(boxPixels, t.filters, t.patch), mapped{joined.Residual, t.resultMap()}, mapped{joined.Y, t.resultMap()}),
-		pointers: []int{joined.Bias, joined.ShortcutBias}, turns: true,
+		pointers: []int{joined.Bias, joined.ShortcutBias}, reversible: true,
 	}.build(ctx, load, t.source())
 }
