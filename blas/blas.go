@@ -48,6 +48,14 @@ func newPlanned(ctx context.Context, dev *executor.Device, problem plan.Problem,
 	return planned{p, problem.Name, problem.Operands[0].Shape.DType}, err
 }
 
+// as gives a new plan its operation's type.
+func as[P ~struct{ planned }](p planned, err error) (*P, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &P{p}, nil
+}
+
 // Report lists the plan's candidates and says which it uses.
 func (p planned) Report() tuning.Report { return p.plan.Report() }
 

@@ -40,14 +40,10 @@ func NewGEMV(ctx context.Context, dev *executor.Device, c GEMVConfig) (*GEMV, er
 	if err := cmp.Or(errA, errX, errY); err != nil {
 		return nil, errs.In(name, err)
 	}
-	p, err := newPlanned(ctx, dev, product(dev, name, blasdriver.GEMM{
+	return as[GEMV](newPlanned(ctx, dev, product(dev, name, blasdriver.GEMM{
 		DType: dtype, M: a.rows, N: 1, K: a.columns, TransposeA: a.transposed, ConjugateA: c.Conjugate && dtype.IsComplex(),
 		LeadingA: a.leading, LeadingB: x.increment, LeadingC: y.increment,
-	}, a.Operand, x.Operand, y.Operand), c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &GEMV{p}, nil
+	}, a.Operand, x.Operand, y.Operand), c.Tuning))
 }
 
 // Run enqueues the product.
@@ -88,14 +84,10 @@ func NewGER(ctx context.Context, dev *executor.Device, c GERConfig) (*GER, error
 	if err := cmp.Or(errA, errX, errY); err != nil {
 		return nil, errs.In(name, err)
 	}
-	p, err := newPlanned(ctx, dev, product(dev, name, blasdriver.GEMM{
+	return as[GER](newPlanned(ctx, dev, product(dev, name, blasdriver.GEMM{
 		DType: dtype, M: a.rows, N: a.columns, K: 1, TransposeB: true, ConjugateB: c.Conjugate && dtype.IsComplex(),
 		LeadingA: x.increment, LeadingB: y.increment, LeadingC: a.leading,
-	}, x.Operand, y.Operand, a.Operand), c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &GER{p}, nil
+	}, x.Operand, y.Operand, a.Operand), c.Tuning))
 }
 
 // Run enqueues the update.

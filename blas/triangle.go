@@ -61,14 +61,10 @@ func NewTRSM(ctx context.Context, dev *executor.Device, c TRSMConfig) (*TRSM, er
 	if order := problem.Order(); a.rows != order || a.columns != order {
 		return nil, errs.Invalid("%s: A is %v, but B %v needs it to be [%d %d]", name, c.A.Dims, c.B.Dims, order, order)
 	}
-	p, err := newPlanned(ctx, dev, plan.Problem{
+	return as[TRSM](newPlanned(ctx, dev, plan.Problem{
 		Name: name, Key: problem, Operands: []plan.Operand{a.Operand, b.Operand},
 		Candidates: plan.Offers(dev, problem, blasdriver.TRSMProvider.TRSM, gpu.TRSM),
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &TRSM{p}, nil
+	}, c.Tuning))
 }
 
 // Run enqueues the solve.
@@ -111,14 +107,10 @@ func NewSYRK(ctx context.Context, dev *executor.Device, c SYRKConfig) (*SYRK, er
 	problem := blasdriver.SYRK{
 		DType: c.A.DType, N: a.rows, K: a.columns, Upper: c.Upper, Transpose: a.transposed, LeadingA: a.leading, LeadingC: out.leading,
 	}
-	p, err := newPlanned(ctx, dev, plan.Problem{
+	return as[SYRK](newPlanned(ctx, dev, plan.Problem{
 		Name: name, Key: problem, Operands: []plan.Operand{a.Operand, out.Operand},
 		Candidates: plan.Offers(dev, problem, blasdriver.SYRKProvider.SYRK, gpu.SYRK),
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &SYRK{p}, nil
+	}, c.Tuning))
 }
 
 // Run enqueues the update.

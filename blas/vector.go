@@ -42,14 +42,6 @@ func (c VectorConfig) plan(ctx context.Context, dev *executor.Device, routine bl
 }
 
 // newRoutine plans a routine as the type P.
-func newRoutine[P ~struct{ planned }](ctx context.Context, dev *executor.Device, c VectorConfig, routine blasdriver.Routine) (*P, error) {
-	p, err := c.plan(ctx, dev, routine)
-	if err != nil {
-		return nil, err
-	}
-	return &P{p}, nil
-}
-
 // Axpy is a planned Y += Alpha * X.
 type Axpy struct{ planned }
 
@@ -61,7 +53,7 @@ type AxpyArgs struct {
 
 // NewAxpy plans adding a multiple of one vector to another.
 func NewAxpy(ctx context.Context, dev *executor.Device, c VectorConfig) (*Axpy, error) {
-	return newRoutine[Axpy](ctx, dev, c, blasdriver.Axpy)
+	return as[Axpy](c.plan(ctx, dev, blasdriver.Axpy))
 }
 
 // Run enqueues the update.
@@ -83,7 +75,7 @@ type ScalArgs struct {
 
 // NewScal plans scaling a vector.
 func NewScal(ctx context.Context, dev *executor.Device, c VectorConfig) (*Scal, error) {
-	return newRoutine[Scal](ctx, dev, c, blasdriver.Scal)
+	return as[Scal](c.plan(ctx, dev, blasdriver.Scal))
 }
 
 // Run enqueues the update.
@@ -108,30 +100,30 @@ type ReductionArgs struct {
 
 // NewDot plans the sum of X * Y.
 func NewDot(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduction, error) {
-	return newRoutine[Reduction](ctx, dev, c, blasdriver.Dot)
+	return as[Reduction](c.plan(ctx, dev, blasdriver.Dot))
 }
 
 // NewDotc plans the sum of X's conjugate times Y.
 func NewDotc(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduction, error) {
-	return newRoutine[Reduction](ctx, dev, c, blasdriver.Dotc)
+	return as[Reduction](c.plan(ctx, dev, blasdriver.Dotc))
 }
 
 // NewNrm2 plans the Euclidean norm of X, in which no square overflows or underflows.
 // The result is F32 for C64, and F64 for C128.
 func NewNrm2(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduction, error) {
-	return newRoutine[Reduction](ctx, dev, c, blasdriver.Nrm2)
+	return as[Reduction](c.plan(ctx, dev, blasdriver.Nrm2))
 }
 
 // NewAsum plans the sum of the absolute values of X's real and imaginary parts.
 // The result is F32 for C64, and F64 for C128.
 func NewAsum(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduction, error) {
-	return newRoutine[Reduction](ctx, dev, c, blasdriver.Asum)
+	return as[Reduction](c.plan(ctx, dev, blasdriver.Asum))
 }
 
 // NewIamax plans finding the first element of X whose parts have the largest sum of absolute values, or its first NaN.
 // The result is an I64 that counts from 0, and is -1 for an empty X.
 func NewIamax(ctx context.Context, dev *executor.Device, c VectorConfig) (*Reduction, error) {
-	return newRoutine[Reduction](ctx, dev, c, blasdriver.Iamax)
+	return as[Reduction](c.plan(ctx, dev, blasdriver.Iamax))
 }
 
 // Run enqueues the routine.

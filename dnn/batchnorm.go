@@ -130,29 +130,17 @@ func (c BatchNormConfig) problem(mode dnndriver.BatchNormMode) (p dnndriver.Batc
 
 // NewBatchNorm plans inference.
 func NewBatchNorm(ctx context.Context, dev *executor.Device, c BatchNormConfig) (*BatchNorm, error) {
-	p, err := c.plan(ctx, dev, dnndriver.BatchNormInference)
-	if err != nil {
-		return nil, err
-	}
-	return &BatchNorm{planned{p}}, nil
+	return as[BatchNorm](c.plan(ctx, dev, dnndriver.BatchNormInference))
 }
 
 // NewBatchNormTraining plans the forward pass of training.
 func NewBatchNormTraining(ctx context.Context, dev *executor.Device, c BatchNormConfig) (*BatchNormTraining, error) {
-	p, err := c.plan(ctx, dev, dnndriver.BatchNormForward)
-	if err != nil {
-		return nil, err
-	}
-	return &BatchNormTraining{planned{p}}, nil
+	return as[BatchNormTraining](c.plan(ctx, dev, dnndriver.BatchNormForward))
 }
 
 // NewBatchNormGrad plans the backward pass.
 func NewBatchNormGrad(ctx context.Context, dev *executor.Device, c BatchNormConfig) (*BatchNormGrad, error) {
-	p, err := c.plan(ctx, dev, dnndriver.BatchNormBackward)
-	if err != nil {
-		return nil, err
-	}
-	return &BatchNormGrad{planned{p}}, nil
+	return as[BatchNormGrad](c.plan(ctx, dev, dnndriver.BatchNormBackward))
 }
 
 func (c BatchNormConfig) plan(ctx context.Context, dev *executor.Device, mode dnndriver.BatchNormMode) (*plan.Plan, error) {

@@ -148,11 +148,7 @@ func NewConv(ctx context.Context, dev *executor.Device, c ConvConfig) (*Conv, er
 			return e.after(dev, convGradCandidates(dev, dnndriver.ConvGrad{Mode: dnndriver.ConvDataGrad, Conv: bare}), slotX, slotW, slotY)
 		}
 	}
-	p, err := plan.New(ctx, dev, problem, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &Conv{planned{p}}, nil
+	return as[Conv](plan.New(ctx, dev, problem, c.Tuning))
 }
 
 // convCandidates lists the platform's fused candidates, its bare ones followed by the epilogue, and the portable kernels.

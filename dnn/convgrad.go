@@ -50,7 +50,7 @@ func NewConvDataGrad(ctx context.Context, dev *executor.Device, c ConvConfig) (*
 	if err != nil {
 		return nil, errs.In(convDataGradName, err)
 	}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[ConvDataGrad](plan.New(ctx, dev, plan.Problem{
 		Name:     convDataGradName,
 		Key:      convGradKey{conv, c.Transposed},
 		Operands: []plan.Operand{plan.In("DY", y), plan.In("W", c.W), plan.Out("DX", c.X)},
@@ -60,11 +60,7 @@ func NewConvDataGrad(ctx context.Context, dev *executor.Device, c ConvConfig) (*
 			}
 			return convGradCandidates(dev, dnndriver.ConvGrad{Mode: dnndriver.ConvDataGrad, Conv: conv})
 		},
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &ConvDataGrad{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // NewConvFilterGrad plans the gradient at W.
@@ -73,7 +69,7 @@ func NewConvFilterGrad(ctx context.Context, dev *executor.Device, c ConvConfig) 
 	if err != nil {
 		return nil, errs.In(convFilterGradName, err)
 	}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[ConvFilterGrad](plan.New(ctx, dev, plan.Problem{
 		Name:     convFilterGradName,
 		Key:      convGradKey{conv, c.Transposed},
 		Operands: []plan.Operand{plan.In("DY", y), plan.In("X", c.X), plan.Out("DW", c.W)},
@@ -84,11 +80,7 @@ func NewConvFilterGrad(ctx context.Context, dev *executor.Device, c ConvConfig) 
 			}
 			return candidates
 		},
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &ConvFilterGrad{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // NewConvBiasGrad plans the gradient at Bias.
@@ -108,11 +100,7 @@ func NewConvBiasGrad(ctx context.Context, dev *executor.Device, c ConvConfig) (*
 	if y.Len() == 0 {
 		problem.Candidates = func() []driver.Candidate { return emptySum(1, y.DType, sum.Channels.Count) }
 	}
-	p, err := plan.New(ctx, dev, problem, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &ConvBiasGrad{planned{p}}, nil
+	return as[ConvBiasGrad](plan.New(ctx, dev, problem, c.Tuning))
 }
 
 type convGradKey struct {

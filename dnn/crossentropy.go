@@ -139,20 +139,12 @@ func (c CrossEntropyConfig) plan(ctx context.Context, dev *executor.Device, back
 
 // NewCrossEntropy plans the forward pass.
 func NewCrossEntropy(ctx context.Context, dev *executor.Device, c CrossEntropyConfig) (*CrossEntropy, error) {
-	p, err := c.plan(ctx, dev, false)
-	if err != nil {
-		return nil, err
-	}
-	return &CrossEntropy{planned{p}}, nil
+	return as[CrossEntropy](c.plan(ctx, dev, false))
 }
 
 // NewCrossEntropyGrad plans the backward pass.
 func NewCrossEntropyGrad(ctx context.Context, dev *executor.Device, c CrossEntropyConfig) (*CrossEntropyGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	if err != nil {
-		return nil, err
-	}
-	return &CrossEntropyGrad{planned{p}}, nil
+	return as[CrossEntropyGrad](c.plan(ctx, dev, true))
 }
 
 // Forward enqueues the loss.

@@ -50,6 +50,14 @@ const (
 // planned is what every operation's plan has.
 type planned struct{ plan *plan.Plan }
 
+// as gives a new plan its operation's type.
+func as[P ~struct{ planned }](p *plan.Plan, err error) (*P, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &P{planned{p}}, nil
+}
+
 // Report lists the plan's candidates and says which it uses.
 func (p planned) Report() tuning.Report { return p.plan.Report() }
 

@@ -72,17 +72,13 @@ func NewDropout(ctx context.Context, dev *executor.Device, c DropoutConfig) (*Dr
 	if problem.Count == 0 {
 		candidates = plan.Nothing
 	}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[Dropout](plan.New(ctx, dev, plan.Problem{
 		Name: dropoutName, Key: problem, Candidates: candidates,
 		Operands: []plan.Operand{
 			plan.Out("State", executor.U64.Shape(3)), plan.In("X", c.X), plan.Out("Y", c.X, "X"),
 			plan.Out("Mask", executor.Bool.Shape(c.X.Dims...)).If(c.Mask),
 		},
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &Dropout{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // NewDropoutGrad plans the backward pass.
@@ -94,11 +90,7 @@ func NewDropoutGrad(ctx context.Context, dev *executor.Device, c DropoutConfig) 
 	e, t := expr.New(c.X.Dims...), c.X.DType
 	dy, kept := e.Load(e.Broadcast(c.X)), e.Load(e.Broadcast(executor.Bool.Shape(c.X.Dims...)))
 	e.Store(e.Apply(expr.Select, kept, e.Apply(expr.Mul, dy, e.Const(t, float64(problem.Factor))), e.Const(t, 0)))
-	p, err := ops.NewMap(ctx, dev, dropoutName, e, c.Tuning, "DY", "Mask", "DX")
-	if err != nil {
-		return nil, err
-	}
-	return &DropoutGrad{planned{p}}, nil
+	return as[DropoutGrad](ops.NewMap(ctx, dev, dropoutName, e, c.Tuning, "DY", "Mask", "DX"))
 }
 
 // Forward enqueues the dropout.

@@ -73,20 +73,12 @@ func (c EmbeddingConfig) plan(ctx context.Context, dev *executor.Device, backwar
 
 // NewEmbedding plans the forward pass.
 func NewEmbedding(ctx context.Context, dev *executor.Device, c EmbeddingConfig) (*Embedding, error) {
-	p, err := c.plan(ctx, dev, false)
-	if err != nil {
-		return nil, err
-	}
-	return &Embedding{planned{p}}, nil
+	return as[Embedding](c.plan(ctx, dev, false))
 }
 
 // NewEmbeddingGrad plans the backward pass.
 func NewEmbeddingGrad(ctx context.Context, dev *executor.Device, c EmbeddingConfig) (*EmbeddingGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	if err != nil {
-		return nil, err
-	}
-	return &EmbeddingGrad{planned{p}}, nil
+	return as[EmbeddingGrad](c.plan(ctx, dev, true))
 }
 
 // Forward enqueues the look-up.

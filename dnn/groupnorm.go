@@ -81,20 +81,12 @@ func (c GroupNormConfig) plan(ctx context.Context, dev *executor.Device, backwar
 
 // NewGroupNorm plans the forward pass.
 func NewGroupNorm(ctx context.Context, dev *executor.Device, c GroupNormConfig) (*GroupNorm, error) {
-	p, err := c.plan(ctx, dev, false)
-	if err != nil {
-		return nil, err
-	}
-	return &GroupNorm{planned{p}}, nil
+	return as[GroupNorm](c.plan(ctx, dev, false))
 }
 
 // NewGroupNormGrad plans the backward pass.
 func NewGroupNormGrad(ctx context.Context, dev *executor.Device, c GroupNormConfig) (*NormGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	if err != nil {
-		return nil, err
-	}
-	return &NormGrad{planned{p}}, nil
+	return as[NormGrad](c.plan(ctx, dev, true))
 }
 
 // Forward enqueues the normalisation.

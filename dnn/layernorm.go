@@ -91,20 +91,12 @@ func (c LayerNormConfig) plan(ctx context.Context, dev *executor.Device, backwar
 
 // NewLayerNorm plans the forward pass.
 func NewLayerNorm(ctx context.Context, dev *executor.Device, c LayerNormConfig) (*LayerNorm, error) {
-	p, err := c.plan(ctx, dev, false)
-	if err != nil {
-		return nil, err
-	}
-	return &LayerNorm{planned{p}}, nil
+	return as[LayerNorm](c.plan(ctx, dev, false))
 }
 
 // NewLayerNormGrad plans the backward pass.
 func NewLayerNormGrad(ctx context.Context, dev *executor.Device, c LayerNormConfig) (*NormGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	if err != nil {
-		return nil, err
-	}
-	return &NormGrad{planned{p}}, nil
+	return as[NormGrad](c.plan(ctx, dev, true))
 }
 
 // Forward enqueues the normalisation.

@@ -75,20 +75,12 @@ func (c LRNConfig) plan(ctx context.Context, dev *executor.Device, backward bool
 
 // NewLRN plans the forward pass.
 func NewLRN(ctx context.Context, dev *executor.Device, c LRNConfig) (*LRN, error) {
-	p, err := c.plan(ctx, dev, false, plan.In("X", c.X), plan.Out("Y", c.X))
-	if err != nil {
-		return nil, err
-	}
-	return &LRN{planned{p}}, nil
+	return as[LRN](c.plan(ctx, dev, false, plan.In("X", c.X), plan.Out("Y", c.X)))
 }
 
 // NewLRNGrad plans the backward pass.
 func NewLRNGrad(ctx context.Context, dev *executor.Device, c LRNConfig) (*LRNGrad, error) {
-	p, err := c.plan(ctx, dev, true, plan.In("DY", c.X), plan.In("X", c.X), plan.Out("DX", c.X))
-	if err != nil {
-		return nil, err
-	}
-	return &LRNGrad{planned{p}}, nil
+	return as[LRNGrad](c.plan(ctx, dev, true, plan.In("DY", c.X), plan.In("X", c.X), plan.Out("DX", c.X)))
 }
 
 // Forward enqueues the forward pass.

@@ -141,11 +141,7 @@ func NewRelayout(ctx context.Context, dev *executor.Device, c RelayoutConfig) (*
 	if err != nil {
 		return nil, err
 	}
-	p, err := planGather(ctx, dev, relayoutName, expr.View{Shape: c.X, Strides: c.move(c.X.Strides())}, y, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &Relayout{planned{p}}, nil
+	return as[Relayout](planGather(ctx, dev, relayoutName, expr.View{Shape: c.X, Strides: c.move(c.X.Strides())}, y, c.Tuning))
 }
 
 // Forward enqueues the copy.

@@ -115,11 +115,7 @@ func NewPool(ctx context.Context, dev *executor.Device, c PoolConfig) (*Pool, er
 		indexed := dnndriver.IndexedPool{Pool: pool, ColumnMajor: c.Indices == ColumnMajorIndices}
 		problem.Key, problem.Candidates = indexed, plan.Offers(dev, indexed, dnndriver.IndexedPoolProvider.IndexedPool, gpu.IndexedPool)
 	}
-	p, err := plan.New(ctx, dev, problem, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &Pool{planned{p}}, nil
+	return as[Pool](plan.New(ctx, dev, problem, c.Tuning))
 }
 
 // Forward enqueues the pooling.

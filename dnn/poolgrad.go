@@ -28,16 +28,12 @@ func NewPoolGrad(ctx context.Context, dev *executor.Device, c PoolConfig) (*Pool
 		return nil, errs.In(poolGradName, err)
 	}
 	problem := dnndriver.PoolGrad{Pool: pool}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[PoolGrad](plan.New(ctx, dev, plan.Problem{
 		Name:       poolGradName,
 		Key:        problem,
 		Operands:   []plan.Operand{plan.In("DY", y), plan.In("X", c.X).If(c.Mode == MaxPool), plan.Out("DX", c.X)},
 		Candidates: plan.Offers(dev, problem, dnndriver.PoolGradProvider.PoolGrad, gpu.PoolGrad),
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &PoolGrad{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // Backward enqueues the backward pass.

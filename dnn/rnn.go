@@ -189,20 +189,12 @@ func (c RNNConfig) plan(ctx context.Context, dev *executor.Device, backward bool
 
 // NewRNN plans the forward pass.
 func NewRNN(ctx context.Context, dev *executor.Device, c RNNConfig) (*RNN, error) {
-	p, err := c.plan(ctx, dev, false)
-	if err != nil {
-		return nil, err
-	}
-	return &RNN{planned{p}}, nil
+	return as[RNN](c.plan(ctx, dev, false))
 }
 
 // NewRNNGrad plans the backward pass.
 func NewRNNGrad(ctx context.Context, dev *executor.Device, c RNNConfig) (*RNNGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	if err != nil {
-		return nil, err
-	}
-	return &RNNGrad{planned{p}}, nil
+	return as[RNNGrad](c.plan(ctx, dev, true))
 }
 
 // Forward enqueues the layer.

@@ -66,16 +66,12 @@ func NewSoftmax(ctx context.Context, dev *executor.Device, c SoftmaxConfig) (*So
 	if err != nil {
 		return nil, errs.In(softmaxName, err)
 	}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[Softmax](plan.New(ctx, dev, plan.Problem{
 		Name:       softmaxName,
 		Key:        problem,
 		Operands:   []plan.Operand{plan.In("X", c.X), plan.Out("Y", c.X, "X")},
 		Candidates: plan.Offers(dev, problem, dnndriver.SoftmaxProvider.Softmax, gpu.Softmax),
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &Softmax{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // NewSoftmaxGrad plans the backward pass.
@@ -84,16 +80,12 @@ func NewSoftmaxGrad(ctx context.Context, dev *executor.Device, c SoftmaxConfig) 
 	if err != nil {
 		return nil, errs.In(softmaxGradName, err)
 	}
-	p, err := plan.New(ctx, dev, plan.Problem{
+	return as[SoftmaxGrad](plan.New(ctx, dev, plan.Problem{
 		Name:       softmaxGradName,
 		Key:        problem,
 		Operands:   []plan.Operand{plan.In("DY", c.X), plan.In("Y", c.X), plan.Out("DX", c.X, "DY", "Y")},
 		Candidates: plan.Offers(dev, dnndriver.SoftmaxGrad(problem), dnndriver.SoftmaxGradProvider.SoftmaxGrad, gpu.SoftmaxGrad),
-	}, c.Tuning)
-	if err != nil {
-		return nil, err
-	}
-	return &SoftmaxGrad{planned{p}}, nil
+	}, c.Tuning))
 }
 
 // Forward enqueues the softmax.
