@@ -164,37 +164,46 @@ func (p *Plan) Close() error {
 
 // Run checks the tensors against the problem's operands, one for one, and enqueues the operation.
 func (p *Plan) Run(s *executor.Stream, tensors []*executor.Tensor, scalars ...float64) error {
-	if err := p.checkCount(tensors); err != nil {
+	buffers, err := p.appendChecked(make([]*executor.Buffer, 0, 16), s, tensors)
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(buffers, misaligned):
+		return p.runStaged(s, buffers, scalars)
+	}
+	return s.Submit(p.op, buffers, scalars...)
+}
+
+// RunHolding is Run for an operation that reaches further buffers through addresses in an operand.
+// They must be live, and stay so until the work has finished. Its candidates see them after the operands.
+// Nothing is staged, so they must accept operands that are aligned only to their elements.
+func (p *Plan) RunHolding(s *executor.Stream, tensors []*executor.Tensor, held []*executor.Buffer) error {
+	buffers, err := p.appendChecked(make([]*executor.Buffer, 0, len(tensors)+len(held)), s, tensors)
+	if err != nil {
 		return err
 	}
-	buffers, aligned := make([]*executor.Buffer, 0, 16), true
+	return s.Submit(p.op, append(buffers, held...))
+}
+
+// appendChecked fills an empty list with the buffers of tensors that suit the operands.
+func (p *Plan) appendChecked(buffers []*executor.Buffer, s *executor.Stream, tensors []*executor.Tensor) ([]*executor.Buffer, error) {
+	switch {
+	case p == nil:
+		return nil, errNoPlan
+	case len(tensors) != len(p.operands):
+		return nil, errs.Invalid("%s: want %d operands, got %d", p.name, len(p.operands), len(tensors))
+	}
 	for i, t := range tensors {
 		if err := p.operands[i].check(s, t); err != nil {
-			return errs.In(p.name, err)
+			return nil, errs.In(p.name, err)
 		}
 		var b *executor.Buffer
 		if t != nil {
 			b = t.Buffer()
 		}
-		buffers, aligned = append(buffers, b), aligned && !misaligned(b)
+		buffers = append(buffers, b)
 	}
-	if err := p.checkOverlap(buffers); err != nil {
-		return errs.In(p.name, err)
-	}
-	if aligned {
-		return s.Submit(p.op, buffers, scalars...)
-	}
-	return p.runStaged(s, buffers, scalars)
-}
-
-func (p *Plan) checkCount(tensors []*executor.Tensor) error {
-	switch {
-	case p == nil:
-		return errNoPlan
-	case len(tensors) != len(p.operands):
-		return errs.Invalid("%s: want %d operands, got %d", p.name, len(p.operands), len(tensors))
-	}
-	return nil
+	return buffers, errs.In(p.name, p.checkOverlap(buffers))
 }
 
 func (o *Operand) check(s *executor.Stream, t *executor.Tensor) error {
