@@ -18,6 +18,9 @@ type Buffer struct {
 // Alloc returns size bytes of device memory that any stream may use at once.
 func (d *Device) Alloc(size int) (*Buffer, error) {
 	b, err := d.alloc(driver.DeviceMemory, size, nil)
+	if err == nil {
+		b, err = d.poisoned(b, nil)
+	}
 	return b, fail("alloc", err)
 }
 
@@ -36,6 +39,9 @@ func (s *Stream) Alloc(size int) (*Buffer, error) {
 	}
 	defer s.res.drop()
 	b, err := s.alloc(size)
+	if err == nil {
+		b, err = s.dev.poisoned(b, s)
+	}
 	return b, fail("alloc", err)
 }
 

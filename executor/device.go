@@ -19,6 +19,7 @@ type Device struct {
 	drv            driver.Device
 	desc           Description
 	memory, pinned pool
+	adversarial    bool // poisons the memory that it hands out
 
 	calls   atomic.Int64 // in progress
 	scopes  atomic.Int64 // those of the calls that run the user's code, which Close cannot wait for

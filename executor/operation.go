@@ -81,7 +81,10 @@ func (s *Stream) useWorkspace(size int) (driver.Ptr, error) {
 			return 0, err
 		}
 	}
-	return s.workspace.ptr, s.use(s.workspace.res)
+	if err := s.use(s.workspace.res); err != nil {
+		return 0, err
+	}
+	return s.workspace.ptr, s.poisonWorkspace(size)
 }
 
 // Close releases the operation, once the work that uses it has finished.

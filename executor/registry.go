@@ -130,11 +130,17 @@ func openNamed(name string) (*Device, error) {
 	if ordinal >= len(devices) {
 		return nil, errs.Of(ErrNoDevice, "there is no device %d: %s has %d, numbered from 0", ordinal, platform, len(devices))
 	}
+	adversarial, err := env.Adversarial()
+	if err != nil {
+		return nil, err
+	}
 	drv, err := p.Open(ordinal)
 	if err != nil {
 		return nil, err
 	}
-	return newDevice(platform, ordinal, drv), nil
+	d := newDevice(platform, ordinal, drv)
+	d.adversarial = adversarial
+	return d, nil
 }
 
 func openBest() (*Device, error) {

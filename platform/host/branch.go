@@ -37,6 +37,10 @@ func (b *branch) Join() error {
 	trunk := &commandBuffer{tasks: slices.Clone(cb.tasks[b.from:])}
 	cb.folded += len(trunk.tasks) + side.Launches() - 1
 	cb.tasks = append(cb.tasks[:b.from], task{"fork", func() error {
+		if b.trunk.late {
+			// The opposite of the order in which they were enqueued.
+			return errors.Join(side.replay(), trunk.replay())
+		}
 		done := make(chan error, 1)
 		go func() {
 			err := errors.New("a branch called runtime.Goexit")

@@ -10,6 +10,8 @@ import (
 
 // mark is a point in a queue. A nil one is done.
 type mark struct {
+	queue   *queue
+	number  int
 	reached chan struct{} // nil if the queue was idle
 	at      time.Time
 }
@@ -30,6 +32,7 @@ func (m *mark) wait(ctx context.Context) error {
 	if m.done() {
 		return nil
 	}
+	m.queue.release(m.number)
 	select {
 	case <-m.reached:
 		return nil

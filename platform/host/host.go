@@ -5,6 +5,9 @@
 // It has one device, which uses all of the processors that GOMAXPROCS allows. Its streams are asynchronous and its
 // launches have a GPU's limits, so code that is tested on it meets the same errors as on a GPU. Stream priorities
 // have no effect.
+//
+// With STREAMEXEC_ADVERSARIAL=1 its streams run as late and as far out of order as their dependencies allow, so that a
+// missing wait gives a wrong result every time.
 package host
 
 import (
@@ -14,6 +17,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/env"
 )
 
 const name = "host"
@@ -42,10 +46,13 @@ func (platform) Devices() ([]driver.Description, error) {
 	return []driver.Description{device{}.Description()}, nil
 }
 
-func (platform) Open(int) (driver.Device, error) { return device{}, nil }
+func (platform) Open(int) (driver.Device, error) {
+	late, err := env.Adversarial()
+	return device{late}, err
+}
 
-// device has no state, as all that are open share the process's memory and threads.
-type device struct{}
+// device owns nothing, as all that are open share the process's memory and threads.
+type device struct{ late bool }
 
 var _ driver.GoDevice = device{}
 
@@ -66,7 +73,9 @@ func (device) Description() driver.Description {
 	}
 }
 
-func (device) NewStream(driver.Priority) (driver.Stream, error) { return &stream{}, nil }
+func (d device) NewStream(driver.Priority) (driver.Stream, error) {
+	return &stream{queue{late: d.late}}, nil
+}
 
 func (device) NewEvent(bool) (driver.Event, error) { return &event{}, nil }
 

@@ -10,8 +10,12 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
-// maxFailures bounds the message of a Synchronize that follows a loop of failing launches.
-const maxFailures = 8
+const (
+	// maxFailures bounds the message of a Synchronize that follows a loop of failing launches.
+	maxFailures = 8
+	// lateness is how long a late queue holds work that nobody waits for. A caller may be polling, or expect a callback.
+	lateness = 50 * time.Millisecond
+)
 
 type task struct {
 	name string
@@ -32,16 +36,24 @@ func (t task) run() (err error) {
 
 type entry struct {
 	task
-	end  *mark // made when somebody first asks for it
-	next *entry
+	number int
+	end    *mark // made when somebody first asks for it
+	next   *entry
 }
 
 // queue runs tasks in order, on a goroutine that exists only while there are any.
 type queue struct {
+	// late holds each task back until somebody waits for it, so that any dependency that was left out is broken.
+	late bool
+
 	mu         sync.Mutex
-	head, tail *entry // head is running
-	capturing  *commandBuffer
-	failures   []error
+	head, tail *entry
+	running    bool // whether head is
+	// enqueued is the number of the last task, and released that of the last which may run.
+	enqueued, released int
+	overdue            *time.Timer
+	capturing          *commandBuffer
+	failures           []error
 }
 
 func (q *queue) enqueue(t task) {
@@ -51,15 +63,40 @@ func (q *queue) enqueue(t task) {
 		q.capturing.tasks = append(q.capturing.tasks, t)
 		return
 	}
-	e := &entry{task: t}
+	q.enqueued++
+	e := &entry{task: t, number: q.enqueued}
 	if q.head == nil {
 		q.head = e
-		go q.work(e)
 	} else {
 		q.tail.next = e
 	}
 	q.tail = e
+	if !q.late {
+		q.releaseLocked(e.number)
+		return
+	}
+	if q.overdue != nil {
+		q.overdue.Stop()
+	}
+	q.overdue = time.AfterFunc(lateness, func() { q.release(e.number) })
 }
+
+// release lets the tasks up to the given one run.
+func (q *queue) release(number int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.releaseLocked(number)
+}
+
+func (q *queue) releaseLocked(number int) {
+	q.released = max(q.released, number)
+	if !q.running && q.ready() {
+		q.running = true
+		go q.work(q.head)
+	}
+}
+
+func (q *queue) ready() bool { return q.head != nil && q.head.number <= q.released }
 
 func (q *queue) work(e *entry) {
 	defer func() {
@@ -88,6 +125,9 @@ func (q *queue) finish(failure error) *entry {
 	if q.head = q.head.next; q.head == nil {
 		q.tail = nil
 	}
+	if q.running = q.ready(); !q.running {
+		return nil
+	}
 	return q.head
 }
 
@@ -99,7 +139,7 @@ func (q *queue) mark() *mark {
 		return &mark{at: time.Now()}
 	}
 	if q.tail.end == nil {
-		q.tail.end = &mark{reached: make(chan struct{})}
+		q.tail.end = &mark{queue: q, number: q.tail.number, reached: make(chan struct{})}
 	}
 	return q.tail.end
 }

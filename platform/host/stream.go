@@ -27,7 +27,7 @@ func (s *stream) Copy(dst, src driver.Ptr, size int) error {
 func (s *stream) Write(dst driver.Ptr, src []byte) error {
 	to := hostmem.Slice[byte](dst, len(src))
 	switch {
-	case s.idle():
+	case s.idle() && !s.late:
 		return copying("write", to, src).run()
 	case len(src) <= copyGrain:
 		s.enqueue(copying("write", to, bytes.Clone(src)))

@@ -49,3 +49,6 @@ func Switch[S ~int8](setting S, name string, unset bool) (bool, error) {
 	}
 	return Bool(name, unset)
 }
+
+// Adversarial reports whether devices should do the worst that their contract allows, so that faults of order show.
+func Adversarial() (bool, error) { return Bool("STREAMEXEC_ADVERSARIAL", false) }
