@@ -26,7 +26,7 @@ const (
 	Small Size = "small"
 	// Medium cases fill a GPU, and take the host's processors up to a few seconds.
 	Medium Size = "medium"
-	// Huge cases have more than 2³¹ elements. They are skipped on the host, and where memory is short.
+	// Huge cases have more than 2³¹ elements, or are whole models. They are skipped on the host, and where memory is short.
 	Huge Size = "huge"
 )
 
