@@ -3,6 +3,7 @@ package compiler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
@@ -19,24 +20,59 @@ func (p *Program) checkStream(s *executor.Stream) error {
 }
 
 // checkRun finds the caller's mistakes before anything is enqueued.
-func (p *Program) checkRun(s *executor.Stream, inputs, outputs []*executor.Tensor) error {
+func (p *Program) checkRun(s *executor.Stream, inputs, outputs tensors) error {
 	err := cmp.Or(p.checkStream(s), p.checkPorts("input", p.Inputs, inputs), p.checkPorts("output", p.Outputs, outputs))
 	if err != nil {
 		return err
 	}
-	for i, out := range outputs {
-		for j, in := range inputs {
-			if out.Buffer().Overlaps(in.Buffer()) {
-				return errs.Invalid("output %q overlaps input %q", p.Outputs[i].Name, p.Inputs[j].Name)
-			}
-		}
-		for j, other := range outputs[:i] {
-			if out.Buffer().Overlaps(other.Buffer()) {
-				return errs.Invalid("output %q overlaps output %q", p.Outputs[i].Name, p.Outputs[j].Name)
-			}
+	written := make(bufferSet, len(outputs))
+	for i, t := range outputs {
+		written[i] = namedBuffer{p.Outputs[i].Name, t.Buffer()}
+	}
+	if first, second, ok := written.sort(); ok {
+		return errs.Invalid("output %q overlaps output %q", second, first)
+	}
+	for i, t := range inputs {
+		if name, ok := written.overlap(t.Buffer()); ok {
+			return errs.Invalid("output %q overlaps input %q", name, p.Inputs[i].Name)
 		}
 	}
-	return p.state.checkOutputs(p.Outputs, outputs)
+	for _, v := range p.state.variables {
+		if name, ok := written.overlap(v.Buffer); ok {
+			return errs.Invalid("output %q overlaps variable %q", name, v.name)
+		}
+	}
+	return nil
+}
+
+type namedBuffer struct {
+	name string
+	*executor.Buffer
+}
+
+// bufferSet holds buffers of one device. In the order of their addresses, any overlap shows between neighbours.
+type bufferSet []namedBuffer
+
+// sort puts them in that order, without the empty ones, and names two that overlap if any do.
+func (all *bufferSet) sort() (first, second string, overlap bool) {
+	*all = slices.DeleteFunc(*all, func(b namedBuffer) bool { return b.Size() == 0 })
+	slices.SortStableFunc(*all, func(a, b namedBuffer) int { return cmp.Compare(a.Pointer(), b.Pointer()) })
+	for i := 1; i < len(*all); i++ {
+		if a, b := (*all)[i-1], (*all)[i]; a.Overlaps(b.Buffer) {
+			return a.name, b.name, true
+		}
+	}
+	return "", "", false
+}
+
+// overlap names one that other overlaps. They are sorted and disjoint, so only the last that starts before its end can.
+func (all bufferSet) overlap(other *executor.Buffer) (name string, ok bool) {
+	end := other.Pointer() + uintptr(other.Size())
+	i, _ := slices.BinarySearchFunc(all, end, func(b namedBuffer, end uintptr) int { return cmp.Compare(b.Pointer(), end) })
+	if i == 0 {
+		return "", false
+	}
+	return all[i-1].name, all[i-1].Overlaps(other)
 }
 
 func (p *Program) checkPorts(role string, ports []Port, tensors []*executor.Tensor) error {

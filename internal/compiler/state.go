@@ -1,7 +1,6 @@
 package compiler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,16 +20,11 @@ import (
 type state struct {
 	// inputs and outputs are the schedule's, with nil for each that the caller gives.
 	inputs, outputs tensors
-	variables       []variable
+	variables       bufferSet
 	updates         []func(*executor.Stream) error
 	optimizers      []*dnn.Optimizer
 	// routine enqueues the updates, if there are any.
 	routine *executor.Routine
-}
-
-type variable struct {
-	name   string
-	tensor *executor.Tensor
 }
 
 // bindState makes ports of the inputs and outputs that the caller gives, binds the others, and plans the updates.
@@ -80,18 +74,10 @@ func (p *Program) bindVariables(g *ir.Graph, given variables) error {
 		if err := p.checkTensor(st.inputs[i], port.Shape); err != nil {
 			return fmt.Errorf("variable %q: %w", port.Name, err)
 		}
-		if port.Shape.Size() > 0 {
-			st.variables = append(st.variables, variable{port.Name, st.inputs[i]})
-		}
+		st.variables = append(st.variables, namedBuffer{port.Name, st.inputs[i].Buffer()})
 	}
-	// In the order of addresses, any overlap shows between neighbours.
-	slices.SortStableFunc(st.variables, func(a, b variable) int {
-		return cmp.Compare(a.tensor.Buffer().Pointer(), b.tensor.Buffer().Pointer())
-	})
-	for i := 1; i < len(st.variables); i++ {
-		if a, b := st.variables[i-1], st.variables[i]; a.tensor.Buffer().Overlaps(b.tensor.Buffer()) {
-			return errs.Invalid("variable %q overlaps variable %q", a.name, b.name)
-		}
+	if first, second, ok := st.variables.sort(); ok {
+		return errs.Invalid("variable %q overlaps variable %q", first, second)
 	}
 	return nil
 }
@@ -148,18 +134,6 @@ func planOptimizer(ctx context.Context, dev *executor.Device, o ir.Optimizer, v 
 	c := *o.AdamW
 	c.Parameters, c.ScaleGradients, c.Tuning = parameters, o.GradientScale != "", opts
 	return dnn.NewAdamW(ctx, dev, c)
-}
-
-// checkOutputs finds an output that would change a variable while the run still reads it.
-func (st *state) checkOutputs(ports []Port, outputs tensors) error {
-	for i, out := range outputs {
-		for _, v := range st.variables {
-			if out.Buffer().Overlaps(v.tensor.Buffer()) {
-				return errs.Invalid("output %q overlaps variable %q", ports[i].Name, v.name)
-			}
-		}
-	}
-	return nil
 }
 
 // complete puts the caller's tensors in the gaps among the program's own.
