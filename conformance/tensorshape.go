@@ -35,6 +35,14 @@ func tensorShapeCases() []Case {
 		movingCase("tile", executor.U8, "two-axes", ints{2, 3, 16}, ints{6, 6, 16},
 			func(m *model, x graph.Value) graph.Value { return m.g.Tile(x, 3, 2, 1) },
 			func(at []int) []int { return ints{at[0] % 2, at[1] % 3, at[2]} }),
+		movingCase("depth-to-space", executor.F16, "apart", ints{2, 3, 5, 20}, ints{2, 6, 10, 5},
+			func(m *model, x graph.Value) graph.Value { return m.g.DepthToSpace(x, 2, graph.DepthToSpaceOptions{}) },
+			func(at []int) []int { return ints{at[0], at[1] / 2, at[2] / 2, (at[1]%2*2+at[2]%2)*5 + at[3]} }),
+		movingCase("depth-to-space", executor.U8, "adjacent", ints{2, 18, 4, 5}, ints{2, 2, 12, 15},
+			func(m *model, x graph.Value) graph.Value {
+				return m.g.DepthToSpace(x, 3, graph.DepthToSpaceOptions{Layout: graph.NCHW, Adjacent: true})
+			},
+			func(at []int) []int { return ints{at[0], at[1]*9 + at[2]%3*3 + at[3]%3, at[2] / 3, at[3] / 3} }),
 		paddingCase(executor.F16, "constant", graph.PadConstant, func(i, _ int) int { return i }),
 		paddingCase(executor.F32, "edge", graph.PadEdge, func(i, size int) int { return min(max(i, 0), size-1) }),
 		paddingCase(executor.F64, "wrap", graph.PadWrap, func(i, size int) int { return (i + 9*size) % size }),

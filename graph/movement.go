@@ -50,6 +50,19 @@ func (g *Graph) Tile(x Value, repeats ...int) Value {
 	return g.add(ir.Tile{Repeats: slices.Clone(repeats)}, x)
 }
 
+// DepthToSpaceOptions shapes [Graph.DepthToSpace].
+type DepthToSpaceOptions struct {
+	Layout Layout
+	// Adjacent takes each square from adjacent channels, as PyTorch's PixelShuffle and ONNX's CRD do. Otherwise, as in
+	// TensorFlow and ONNX's DCR, each pixel of a square takes a run of adjacent channels.
+	Adjacent bool
+}
+
+// DepthToSpace deals the channels of each pixel of a batch of images out to a square of block by block pixels.
+func (g *Graph) DepthToSpace(x Value, block int, opts DepthToSpaceOptions) Value {
+	return g.add(ir.DepthToSpace{Block: block, Layout: opts.Layout, Adjacent: opts.Adjacent}, x)
+}
+
 // PadMode says what padding holds.
 type PadMode uint8
 

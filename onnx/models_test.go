@@ -76,7 +76,7 @@ func TestOtherNodeCases(t *testing.T) {
 			passed++
 		}
 	}
-	assert.GreaterOrEqual(t, passed, 644)
+	assert.GreaterOrEqual(t, passed, 648)
 }
 
 // unpack returns a folder that holds the files of a .tar.gz archive.

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
@@ -150,6 +151,13 @@ func (c *call) broadcast(x *value, dims ...int) *value {
 }
 
 func tile(c *call) *value { return c.add(ir.Tile{Repeats: c.knownInts(c.inputs[1])}, c.inputs[0]) }
+
+func depthToSpace(inverse bool) func(*call) *value {
+	return func(c *call) *value {
+		adjacent := choice(c, "mode", "DCR", map[string]bool{"DCR": false, "CRD": true})
+		return c.add(ir.DepthToSpace{Block: c.int("blocksize", 0), Layout: dnn.NCHW, Adjacent: adjacent, Inverse: inverse}, c.inputs[0])
+	}
+}
 
 var padModes = map[string]ir.PadMode{"constant": ir.PadConstant, "edge": ir.PadEdge, "reflect": ir.PadReflect, "wrap": ir.PadWrap}
 
