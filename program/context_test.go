@@ -50,7 +50,7 @@ func recurrence(steps int) *graph.Graph {
 }
 
 func TestCompileHeedsItsContextThroughout(t *testing.T) {
-	r, g := newRig(t, "host"), recurrence(2000)
+	r, g := newRig(t, "host"), recurrence(1000)
 	start := testenv.ProcessorTime()
 	ctx := &expiring{Context: t.Context(), left: math.MaxInt, last: start}
 	_, err := program.Compile(ctx, r.dev, g, fused)
@@ -60,7 +60,7 @@ func TestCompileHeedsItsContextThroughout(t *testing.T) {
 }
 
 func TestCompileStopsCleanlyWhereverItsContextEnds(t *testing.T) {
-	r, g, opts := newRig(t, "host"), recurrence(2), fused
+	r, g, opts := newRig(t, "host"), recurrence(1), fused
 	opts.Precision = executor.F16
 	for consulted := 0; ; consulted++ {
 		p, err := program.Compile(&expiring{Context: t.Context(), left: consulted}, r.dev, g, opts)

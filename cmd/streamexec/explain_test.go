@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -85,4 +86,14 @@ func TestExplainFitsALargeModelOnAScreen(t *testing.T) {
 	assert.Contains(t, brief, "53 × cbna")
 	assert.Less(t, strings.Count(brief, "\n"), 40)
 	assert.GreaterOrEqual(t, strings.Count(invoke(t, "explain", model, "--fusion", "on", "--all").succeeded(t), " → "), 49)
+}
+
+func TestBuildingAModelCanBeInterrupted(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := new(workloadFlags).loadModel(ctx, blockModel)
+	require.ErrorIs(t, err, context.Canceled)
+	o := invokeContext(ctx, "explain", blockModel)
+	assert.Equal(t, exitFailure, o.status)
+	assert.Contains(t, o.stderr, "streamexec: interrupted")
 }

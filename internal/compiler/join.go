@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
@@ -98,9 +97,9 @@ func (p *planner) joinedTask(j fuse.Join, own map[*ir.Node]*task) *task {
 			t.Operands, places = append(t.Operands, o), append(places, place)
 		}
 	}
-	t.Key = fmt.Sprint("joined", places)
+	t.Key = places
 	for _, n := range j.Nodes() {
-		t.parts, t.Key = append(t.parts, own[n]), t.Key+own[n].Key
+		t.parts, t.Key = append(t.parts, own[n]), []any{t.Key, own[n].Key}
 	}
 	t.Plan = func(ctx context.Context, dev *executor.Device, _ tuning.Options) (*ir.Kernel, error) {
 		made, err := joinplan.New(ctx, dev, p.joinedConfig(j))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -60,20 +61,23 @@ func (p *planner) plan(ctx context.Context, nodes []*ir.Node) (tasks []*task, er
 func (p *planner) build(ctx context.Context, tasks []*task) error {
 	var workers errgroup.Group
 	workers.SetLimit(min(runtime.GOMAXPROCS(0), maxPlanners))
-	for _, t := range tasks {
-		if p.first[t.Key] == nil && ctx.Err() == nil {
-			p.first[t.Key] = t
+	firsts := make([]*task, len(tasks))
+	for i := 0; i < len(tasks) && ctx.Err() == nil; i++ {
+		t, key := tasks[i], fmt.Sprintf("%#v", tasks[i].Key)
+		if p.first[key] == nil {
+			p.first[key] = t
 			workers.Go(func() error {
 				t.kernel, t.err = t.Plan(ctx, p.dev, p.tuning)
 				return nil
 			})
 		}
+		firsts[i] = p.first[key]
 	}
 	if err := errors.Join(workers.Wait(), ctx.Err()); err != nil {
 		return err
 	}
-	for _, t := range tasks {
-		t.kernel, t.err = p.first[t.Key].kernel, p.first[t.Key].err
+	for i, t := range tasks {
+		t.kernel, t.err = firsts[i].kernel, firsts[i].err
 	}
 	return nil
 }

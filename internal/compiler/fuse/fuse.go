@@ -34,7 +34,7 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections
 	if s.dumpBefore {
 		slog.Info("graph before fusion:\n" + g.String())
 	}
-	p := newPass(g, s.disabled)
+	p := newPass(ctx, g, s.disabled)
 	if s.enabled {
 		p.choose(ctx)
 	}

@@ -65,9 +65,9 @@ type state struct {
 	barred bool
 }
 
-func newPass(g *ir.Graph, disabled map[string]string) *pass {
+func newPass(ctx context.Context, g *ir.Graph, disabled map[string]string) *pass {
 	p := &pass{graph: g, disabled: disabled, live: g.Live(true), nodes: make([]state, len(g.Nodes()))}
-	p.survey()
+	p.survey(ctx)
 	return p
 }
 

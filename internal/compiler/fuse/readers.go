@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -14,11 +15,11 @@ type uses struct {
 	output string
 }
 
-// survey finds the uses of each value by live nodes.
-func (p *pass) survey() {
+// survey finds the uses of each value by live nodes. Like each later sweep, it skips the rest once ctx ends.
+func (p *pass) survey(ctx context.Context) {
 	for _, n := range p.graph.Nodes() {
 		p.nodes[n.ID].uses = make([]uses, len(n.Shapes))
-		if !p.live[n.ID] {
+		if !p.live[n.ID] || ctx.Err() != nil {
 			continue
 		}
 		if n.Fusion != nil {

@@ -2,7 +2,6 @@ package ir
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -26,8 +25,8 @@ type Call struct {
 	Operands []Operand
 	// Partial says that it writes only as much of its result as its first operand holds.
 	Partial bool
-	// Key is the same for calls that can share a kernel.
-	Key  string
+	// Key prints the same in Go syntax for calls that can share a kernel.
+	Key  any
 	Plan func(context.Context, *executor.Device, tuning.Options) (*Kernel, error)
 }
 
@@ -92,7 +91,7 @@ func primitiveCall(e expr.Primitive, operands []Operand) Call {
 		run := func(s *executor.Stream, tensors []*executor.Tensor) error { return made.Run(s, tensors) }
 		return &Kernel{made, run, made.InPlace}, nil
 	}
-	return Call{Operands: operands, Key: fmt.Sprintf("%#v", e), Plan: plan}
+	return Call{Operands: operands, Key: e, Plan: plan}
 }
 
 // planName begins a plan's errors, and its key among the tuning results.
@@ -117,10 +116,11 @@ func planName(e expr.Primitive) string {
 func library[Config, Args any, P Planned](n *Node, config Config,
 	newPlan func(context.Context, *executor.Device, Config) (P, error), run func(P, *executor.Stream, Args) error,
 ) []Call {
-	call := Call{Operands: n.Operands(), Key: fmt.Sprintf("%T %#v", newPlan, config)}
+	call, key := Call{Operands: n.Operands()}, []any{reflect.TypeOf(newPlan).String(), config}
 	for _, o := range call.Operands {
-		call.Key += " " + o.Name
+		key = append(key, o.Name)
 	}
+	call.Key = key
 	call.Plan = func(ctx context.Context, dev *executor.Device, opts tuning.Options) (*Kernel, error) {
 		var fields [][]int
 		for i, o := range call.Operands {

@@ -1,7 +1,6 @@
 package ir
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
@@ -126,7 +125,7 @@ func (op Dense) Lower(n *Node, t Target) []Call {
 		return gemm.Run(s, args)
 	})
 	// The scale is no part of the config, but a kernel is bound to it.
-	calls[0].Key += fmt.Sprint(op.Product.Scale)
+	calls[0].Key = []any{calls[0].Key, op.Product.Scale}
 	bias := out.DType.Shape(out.Dims[out.Rank()-1])
 	return reshaped(calls, map[string]executor.Shape{"A": c.A, "B": c.B, "Bias": bias, "Residual": out, "C": out})
 }
