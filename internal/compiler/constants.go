@@ -9,6 +9,8 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/format/mapped"
+	"github.com/streamexec/streamexec/internal/format/pieces"
 )
 
 // constantsRead returns the values that runs read but do not compute.
@@ -76,10 +78,18 @@ func allocateConstants(ctx context.Context, s *executor.Stream, g *ir.Graph, kee
 			buffers[n.Result(i)] = b
 		}
 		if upload {
-			if err := s.Write(buffers[n.Result(0)], constant.Data); err != nil {
+			if err := writeConstant(ctx, s, buffers[n.Result(0)], constant.Data); err != nil {
 				return errs.In(n.String(), err)
 			}
 		}
 	}
 	return nil
+}
+
+// writeConstant keeps the pages of a mapped file from all being in memory at once.
+func writeConstant(ctx context.Context, s *executor.Stream, dst *executor.Buffer, data []byte) error {
+	if mapped.Holds(data) {
+		return pieces.Upload(ctx, s, dst, mapped.Reader(data))
+	}
+	return s.Write(dst, data)
 }
