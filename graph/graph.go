@@ -78,6 +78,10 @@ func (g *Graph) Output(name string, v Value) {
 	g.ir().AddOutput(name, v.v)
 }
 
+// Value returns the value of a name: one that it has in the model that the graph was imported from, or else that of an
+// output, or else that of the last input, variable or node to have it. An unknown name is an error.
+func (g *Graph) Value(name string) Value { return Value{g.ir().Find(name)} }
+
 // Constant holds data, in row-major order. With no dims it is a vector.
 func Constant[T executor.Element](g *Graph, data []T, dims ...int) Value {
 	if len(dims) == 0 {

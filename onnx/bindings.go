@@ -22,6 +22,11 @@ type Bindings struct {
 	Constants map[string]Tensor
 	// DefaultDim is the size of each symbolic dimension that nothing above binds. If it is 0, such a one is an error.
 	DefaultDim int
+	// Variables names the initializers that become variables of the graph, and not constants. See [Model.Variables].
+	Variables []string
+	// Outputs, unless it is nil, names the values that are the graph's outputs in place of the model's. They may be any
+	// that the model's outputs depend on. It may be empty, for a graph whose outputs are added afterwards.
+	Outputs []string
 }
 
 // binder works out the shapes of a model's inputs.

@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
@@ -44,7 +45,8 @@ type builder struct {
 
 var errNilModel = errs.Invalid("onnx: the model is nil")
 
-// Graph builds the model's graph. Its inputs and outputs have the model's names.
+// Graph builds the model's graph. Its inputs and outputs have the model's names. It is an ordinary graph, to which
+// nodes may be added, and [graph.Graph.Value] finds the model's values in it by their names.
 func (m *Model) Graph(b Bindings) (*graph.Graph, error) {
 	return m.GraphContext(context.Background(), b)
 }
@@ -59,30 +61,59 @@ func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, err
 }
 
 func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error) {
+	if m.mappings.Closed() {
+		return nil, errs.Invalid("the model is closed")
+	}
 	b := &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues(), interrupted: ctx.Err}
+	outputs := bindings.Outputs
+	if outputs == nil {
+		for _, out := range m.outputs {
+			outputs = append(outputs, out.Name)
+		}
+	}
+	for _, name := range outputs {
+		b.read[name] = true
+	}
 	if err := b.addInputs(bindings); err != nil {
 		return nil, err
 	}
-	for _, n := range m.nodes {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := b.addNode(n); err != nil {
-			return nil, fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
-		}
+	if err := mapped.Guard(b.addNodes); err != nil {
+		return nil, err
 	}
-	for _, out := range m.outputs {
-		v, err := b.lookup(out.Name)
+	for _, name := range outputs {
+		v, err := b.lookup(name)
 		if err != nil {
 			return nil, err
 		}
-		b.graph.Claim("output", out.Name)
-		b.graph.AddOutput(out.Name, b.place(v))
+		b.graph.Claim("output", name)
+		b.graph.AddOutput(name, b.place(v))
 	}
 	if err := b.graph.Err(); err != nil {
 		return nil, err
 	}
+	b.graph.SetFinder(b.find)
 	return b.graph, nil
+}
+
+func (b *builder) addNodes() error {
+	for _, n := range b.nodes {
+		if err := b.interrupted(); err != nil {
+			return err
+		}
+		if err := b.addNode(n); err != nil {
+			return fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
+		}
+	}
+	return nil
+}
+
+// find returns a value of the model, which joins the graph now if it is a constant that no node has read.
+func (b *builder) find(name string) (ir.Value, bool) {
+	v, err := b.lookup(name)
+	if err != nil {
+		return ir.Value{}, false
+	}
+	return b.place(v), true
 }
 
 func (m *Model) readValues() map[string]bool {
@@ -110,11 +141,20 @@ func (b *builder) addInputs(bindings Bindings) error {
 			b.values[in.Name] = constantOf(in.Name, Tensor{shape, t.Data})
 			continue
 		}
-		b.graph.Claim("input", in.Name)
-		node := b.graph.Add(ir.Node{Name: in.Name, Op: ir.Input{Name: in.Name, Shape: shape}})
-		b.values[in.Name] = &value{name: in.Name, shape: shape, placed: node.Result(0)}
+		b.addSource(ir.Input{Name: in.Name, Shape: shape})
+	}
+	for _, name := range bindings.Variables {
+		if err := b.addVariable(name); err != nil {
+			return fmt.Errorf("variable %q: %w", name, err)
+		}
 	}
 	return nil
+}
+
+func (b *builder) addSource(op ir.Input) {
+	b.graph.Claim("input", op.Name)
+	node := b.graph.Add(ir.Node{Name: op.Name, Op: op})
+	b.values[op.Name] = &value{name: op.Name, shape: op.Shape, placed: node.Result(0)}
 }
 
 // lookup returns a value that has been made, or an initializer.

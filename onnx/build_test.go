@@ -27,6 +27,7 @@ var (
 				"starts", "ends", "start", "end", "keepdims", "training_mode", "min", "max", "value", "value_ints", "allowzero",
 				"q_num_heads", "kv_num_heads", "is_causal", "num_groups", "hidden_size", "layout", "onesided", "inverse", "output_shape",
 				"output_padding", "split", "k", "size", "ignore_index", "equation", "p", "num_heads", "mode", "antialias", "sampling_ratio",
+				"groups", "offset_group", "blocksize", "pooled_shape", "unidirectional", "do_rotary", "qkv_hidden_sizes", "v_num_heads",
 			}).Draw(t, "name"),
 			Ints: rapid.SliceOfN(anyInt, 0, 4).Draw(t, "ints"),
 			Text: rapid.SampledFrom([]string{"", "VALID", "SAME_UPPER", "cubic", "i...i,...i"}).Draw(t, "text"),
@@ -41,7 +42,7 @@ var (
 		}
 		g := &onnxpb.Graph{Nodes: []*onnxpb.Node{n}, Outputs: []onnxpb.ValueInfo{{Name: n.Outputs[len(n.Outputs)-1]}}}
 		op := operators[n.Op]
-		for i := range op.inputs + rapid.IntRange(0, min(op.optional, 4)).Draw(t, "optional") {
+		for i := range op.inputs + rapid.IntRange(0, min(op.optional, 8)).Draw(t, "optional") {
 			n.Inputs = append(n.Inputs, strconv.Itoa(i))
 			addOperand(t, g, n.Inputs[i], slices.Contains(op.static, i))
 		}

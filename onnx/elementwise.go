@@ -100,6 +100,27 @@ func gelu(c *call) *value {
 	return c.apply(choice(c, "approximate", "none", map[string]expr.Op{"none": expr.Gelu, "tanh": expr.GeluTanh}), c.inputs[0])
 }
 
+// gated multiplies an activation of the first input by the second.
+func gated(activation func(*call) *value) func(*call) *value {
+	return func(c *call) *value {
+		if gate, x := c.inputs[0].shape, c.inputs[1].shape; !gate.Equal(x) {
+			return c.invalid("the gate %v and the values %v must have one shape", gate, x)
+		}
+		return c.apply(expr.Mul, activation(c), c.inputs[1])
+	}
+}
+
+func bitCast(c *call) *value {
+	x, to := c.inputs[0], c.dtype("to", 0)
+	if c.err != nil || to.Size() != x.shape.DType.Size() {
+		return c.invalid("%v and the type %v differ in width", x.shape, to)
+	}
+	if to == executor.Bool {
+		return c.cast(x, to)
+	}
+	return c.add(ir.Bitcast{To: to}, x)
+}
+
 func castLike(c *call) *value { return c.cast(c.inputs[0], c.inputs[1].shape.DType) }
 
 func identity(c *call) *value { return c.inputs[0] }
@@ -123,7 +144,11 @@ func clip(c *call) *value {
 		}
 		return nil
 	}
-	low, high := bound("min", 1), bound("max", 2)
+	return c.clip(x, bound("min", 1), bound("max", 2))
+}
+
+// clip takes nil for no bound.
+func (c *call) clip(x, low, high *value) *value {
 	if c.number(low) == 0 {
 		switch limit := c.number(high); {
 		case limit == 6:

@@ -87,8 +87,9 @@ func mish(c *call, x *value) *value {
 	return c.apply(expr.Mul, x, c.apply(expr.Tanh, c.apply(expr.Softplus, x)))
 }
 
-func swish(c *call) *value {
-	x, alpha := c.inputs[0], c.float("alpha", 1)
+func swish(c *call) *value { return c.swish(c.inputs[0], c.float("alpha", 1)) }
+
+func (c *call) swish(x *value, alpha float64) *value {
 	if alpha == 1 {
 		return c.apply(expr.Silu, x)
 	}

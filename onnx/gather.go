@@ -20,7 +20,7 @@ func gather(c *call) *value {
 			}
 			// This is how exporters write x[i]. Fusion can see through a slice.
 			if i = (i + size) % size; indices.shape.Rank() == 0 && !x.constant {
-				return c.reshape(c.slice(x, axis, i, i+1), slices.Delete(slices.Clone(x.shape.Dims), axis, axis+1)...)
+				return c.pick(x, axis, i)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -49,10 +50,17 @@ func gridSample(c *call) *value {
 		coordinate := c.reshape(c.slice(grid, axes+1, axes-1-axis, axes-axis), batch, 1, product(points))
 		taps = s.combine(taps, s.neighbours(c.widened(coordinate), size), size)
 	}
-	pixels := c.reshape(x, batch, channels, product(sizes))
-	var y *value
+	y := c.sample(c.reshape(x, batch, channels, product(sizes)), taps, product(points))
+	return c.reshape(c.cast(y, x.shape.DType), slices.Concat([]int{batch, channels}, points)...)
+}
+
+// sample adds up the taps of some points in pixels, which is [batch, channels, pixels].
+func (c *call) sample(pixels *value, taps []tap, points int) (y *value) {
+	if c.err != nil {
+		return new(value)
+	}
 	for _, t := range taps {
-		share := c.add(ir.GatherElements{Axis: 2}, pixels, c.broadcast(t.index, batch, channels, product(points)))
+		share := c.add(ir.GatherElements{Axis: 2}, pixels, c.broadcast(t.index, pixels.shape.Dims[0], pixels.shape.Dims[1], points))
 		if t.weight != nil {
 			share = c.floating(share)
 			share = c.apply(expr.Mul, share, c.cast(t.weight, share.shape.DType))
@@ -60,18 +68,15 @@ func gridSample(c *call) *value {
 		if t.inside != nil {
 			share = c.apply(expr.Select, t.inside, share, c.full(share.shape.DType, 0))
 		}
-		y = s.merge(expr.Add, y, share)
+		y = c.merge(expr.Add, y, share)
 	}
-	if c.err != nil {
-		return nil
-	}
-	return c.reshape(c.cast(y, x.shape.DType), slices.Concat([]int{batch, channels}, points)...)
+	return y
 }
 
-// merge applies an operation, or returns b if a is nil.
+// merge applies an operation, or returns one operand if the other is nil.
 func (c *call) merge(op expr.Op, a, b *value) *value {
-	if a == nil {
-		return b
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
 	}
 	return c.apply(op, a, b)
 }
@@ -91,11 +96,16 @@ func (c *call) combine(earlier, next []tap, size int) (taps []tap) {
 }
 
 // neighbours returns the taps along one axis, over which a coordinate runs from -1 to 1.
-func (s sampler) neighbours(coordinate *value, size int) (taps []tap) {
+func (s sampler) neighbours(coordinate *value, size int) []tap {
 	position := s.scale(s.with(expr.Sub, s.scale(s.onePlus(coordinate), float64(size)), 1), 0.5)
 	if s.corners {
 		position = s.scale(s.onePlus(coordinate), float64(size-1)/2)
 	}
+	return s.around(position, size)
+}
+
+// around is neighbours for a position that counts pixels.
+func (s sampler) around(position *value, size int) (taps []tap) {
 	if s.reach == 1 {
 		return []tap{s.pad(s.apply(expr.Round, position), nil, size)}
 	}

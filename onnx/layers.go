@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -11,26 +12,39 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
-func conv(c *call) *value { return c.convolve(false) }
+func conv(c *call) *value { return c.convolve(dnn.NCHW, false) }
 
-func convTranspose(c *call) *value { return c.convolve(true) }
+func convTranspose(c *call) *value { return c.convolve(dnn.NCHW, true) }
 
-func (c *call) convolve(transposed bool) *value {
+// filterWindow is the window of filters of the given size, which the node may state too.
+func (c *call) filterWindow(x *value, size []int) window {
+	if declared := c.ints("kernel_shape"); declared != nil && !slices.Equal(declared, size) {
+		c.invalid("kernel_shape is %v, but the filters have the window %v", declared, size)
+	}
+	return c.window(x, size)
+}
+
+// channelsSecond returns a value that has only a shape: that of x under NCHW.
+func channelsSecond(x *value, layout dnn.Layout) *value {
+	if layout == dnn.NCHW {
+		return x
+	}
+	dims, last := x.shape.Dims, x.shape.Rank()-1
+	return &value{shape: x.shape.DType.Shape(slices.Concat(dims[:1], dims[last:], dims[1:last])...)}
+}
+
+func (c *call) convolve(layout dnn.Layout, transposed bool) *value {
 	x, filters := c.inputs[0], c.inputs[1]
 	if filters.shape.Rank() != x.shape.Rank() || x.shape.Rank() < 3 {
 		return c.invalid("input %v and filters %v must have one rank, of 3 or more", x.shape, filters.shape)
 	}
-	size := filters.shape.Dims[2:]
-	if declared := c.ints("kernel_shape"); declared != nil && !slices.Equal(declared, size) {
-		return c.invalid("kernel_shape is %v, but the filters are %v", declared, filters.shape)
-	}
-	w := c.window(x, size)
+	w := c.filterWindow(channelsSecond(x, layout), channelsSecond(filters, layout).shape.Dims[2:])
 	args := []*value{x, filters}
 	if bias := c.input(2); bias != nil {
 		args = append(args, bias)
 	}
 	op := ir.Conv{ConvConfig: dnn.ConvConfig{
-		Layout: dnn.NCHW, Groups: c.int("group", 1), Transposed: transposed, Bias: c.input(2) != nil,
+		Layout: layout, Groups: c.int("group", 1), Transposed: transposed, Bias: c.input(2) != nil,
 		Stride: w.stride, Dilation: w.dilation, Padding: w.before, PaddingAfter: w.after,
 	}}
 	if !transposed || c.err != nil {
@@ -100,16 +114,20 @@ func causalConv(c *call) *value {
 }
 
 func batchNorm(c *call) *value {
-	if c.int("spatial", 1) == 0 && c.inputs[1].shape.Rank() > 1 {
-		return c.unsupported("statistics for each position (spatial 0) are not supported")
+	// Before opset 14, having more outputs is what asks for training.
+	training := c.flag("training_mode") || c.opset < 14 && cmp.Or(c.node.Outputs[1:]...) != ""
+	if c.int("spatial", 1) == 0 && c.inputs[1].shape.Rank() > 1 || c.inputs[0].shape.DType == executor.F64 {
+		if training {
+			return c.unsupported("training in f64, or with statistics for each position (spatial 0), is not supported")
+		}
+		return spelledOut(batchNormBySteps)(c)
 	}
 	norm := ir.Norm{Layout: dnn.NCHW, Epsilon: c.epsilon()}
 	args := []*value{c.inputs[0]}
 	for _, parameter := range c.inputs[1:] {
 		args = append(args, c.cast(parameter, executor.F32))
 	}
-	// Before opset 14, having more outputs is what asks for training.
-	if !c.flag("training_mode") && (c.opset >= 14 || cmp.Or(c.node.Outputs[1:]...) == "") {
+	if !training {
 		return c.add(ir.BatchNorm{Norm: norm}, args...)
 	}
 	results := c.addAll(ir.BatchNormTraining{Norm: norm}, args[:3]...)
@@ -130,6 +148,17 @@ func batchNorm(c *call) *value {
 	return results[0]
 }
 
+// batchNormBySteps serves the type and the shapes of parameters that package dnn does not take.
+func batchNormBySteps(c *call, x *value) *value {
+	parameter := func(i int) *value {
+		p := c.inputs[i]
+		ones := slices.Repeat([]int{1}, max(x.shape.Rank()-1-p.shape.Rank(), 0))
+		return c.reshape(c.cast(p, x.shape.DType), slices.Concat(p.shape.Dims, ones)...)
+	}
+	factor := c.apply(expr.Mul, parameter(1), c.apply(expr.Rsqrt, c.with(expr.Add, parameter(4), c.epsilon())))
+	return c.plus(c.apply(expr.Mul, c.apply(expr.Sub, x, parameter(3)), factor), parameter(2))
+}
+
 // running moves a running statistic towards the batch's, unless the batch is empty.
 func (c *call) running(old, batch *value) *value {
 	if !old.shape.Equal(batch.shape) {
@@ -146,6 +175,9 @@ func (c *call) scale(x *value, factor float64) *value {
 	if factor == 1 {
 		return x
 	}
+	if dtype := x.shape.DType; (dtype.IsSigned() || dtype.IsUnsigned()) && factor != math.Trunc(factor) {
+		return c.unsupported("scaling %v by %v, which is not a whole number, is not supported", x.shape, factor)
+	}
 	return c.with(expr.Mul, x, factor)
 }
 
@@ -156,17 +188,31 @@ func matMul(c *call) *value {
 	return c.add(ir.MatMul{}, c.inputs...)
 }
 
+// scaledProduct applies the attributes transA, transB and alpha.
+func (c *call) scaledProduct(a, b *value) *value {
+	op, alpha := ir.MatMul{TransposeA: c.flag("transA"), TransposeB: c.flag("transB")}, c.float("alpha", 1)
+	if dtype := a.shape.DType; (dtype.IsSigned() || dtype.IsUnsigned()) && a.shape.Rank() == 2 && b.shape.Rank() == 2 {
+		if op.TransposeA {
+			a = c.transpose(a, 1, 0)
+		}
+		if op.TransposeB {
+			b = c.transpose(b, 1, 0)
+		}
+		return c.scale(c.integerProduct(a, b), alpha)
+	}
+	// A half type may hold the product only once it is scaled. To a MatMul, a scale of 0 means none.
+	if alpha != 0 && alpha != 1 {
+		op.Scale, alpha = alpha, 1
+	}
+	return c.scale(c.add(op, a, b), alpha)
+}
+
 func gemm(c *call) *value {
 	a, b := c.inputs[0], c.inputs[1]
 	if a.shape.Rank() != 2 || b.shape.Rank() != 2 {
 		return c.invalid("%v and %v must both be matrices", a.shape, b.shape)
 	}
-	op, alpha := ir.MatMul{TransposeA: c.flag("transA"), TransposeB: c.flag("transB")}, c.float("alpha", 1)
-	// A half type may hold the product only once it is scaled. To a MatMul, a scale of 0 means none.
-	if alpha != 0 && alpha != 1 {
-		op.Scale, alpha = alpha, 1
-	}
-	y := c.scale(c.add(op, a, b), alpha)
+	y := c.scaledProduct(a, b)
 	addend, beta := c.input(2), c.float("beta", 1)
 	if addend == nil || beta == 0 {
 		return y

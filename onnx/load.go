@@ -9,14 +9,38 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
 // Load reads a model and its external weights. No path or link in the model can reach outside the model's folder,
 // except that if path is itself a link, as in Hugging Face's cache, they may lie in the folder that it leads to.
 // If the model needs operators that this package lacks, the error names them all.
-func Load(path string) (*Model, error) {
-	message, err := readPath(path, onnxpb.ReadModel)
+func Load(path string) (*Model, error) { return loadPath(path, nil) }
+
+// Map is [Load] for a large model. It leaves the weights in their files, and compiling uploads them from there a piece
+// at a time, so the host never holds them all. The files must not change until [Model.Close].
+// On a system that is not Unix, it reads them as Load does.
+func Map(path string) (*Model, error) {
+	set := new(mapped.Set)
+	m, err := loadPath(path, set)
+	if err != nil {
+		return nil, errors.Join(err, set.Close())
+	}
+	return m, nil
+}
+
+// Close lets go of the files that [Map] mapped. Programs that have been compiled stay valid, but the model builds no
+// more graphs, and its graphs may fail to compile. For any other model it does nothing.
+func (m *Model) Close() error {
+	if m == nil {
+		return nil
+	}
+	return fail(m.file, m.mappings.Close())
+}
+
+func loadPath(path string, set *mapped.Set) (*Model, error) {
+	message, err := readPath(path, func(file fs.File, folder fs.FS) (*onnxpb.Model, error) { return onnxpb.MapModel(file, folder, set) })
 	if err != nil {
 		return nil, fail(path, err)
 	}
@@ -24,6 +48,7 @@ func Load(path string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.mappings = set
 	m.files = []string{path}
 	for _, name := range message.External {
 		m.files = append(m.files, filepath.Join(confined(path).locate(name)))

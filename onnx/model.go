@@ -10,6 +10,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
@@ -23,6 +24,8 @@ type Model struct {
 	opset           int
 	inputs, outputs []Port
 	initializers    map[string]*onnxpb.Tensor
+	// mappings is nil unless the weights are still in their files.
+	mappings *mapped.Set
 	// optional holds the inputs that are initializers too.
 	optional []Port
 	// nodes holds those that the outputs depend on, each after its producers.
@@ -122,7 +125,7 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	if err := checkOperators(m.nodes); err != nil {
 		return err
 	}
-	if m.opset < 1 || m.opset < oldestOpset && slices.ContainsFunc(m.nodes, func(n *onnxpb.Node) bool { return !operators[n.Op].timeless }) {
+	if slices.ContainsFunc(m.nodes, m.predates) {
 		return errs.Unsupported("opset %d is not supported: convert the model to opset %d or later", m.opset, oldestOpset)
 	}
 	for _, t := range g.Initializers {
@@ -147,6 +150,11 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 		listed[info.Name] = true
 	}
 	return nil
+}
+
+// predates reports whether the model's opset is too old for a node. It says nothing of the operators of other domains.
+func (m *Model) predates(n *onnxpb.Node) bool {
+	return !strings.Contains(n.Op, ".") && (m.opset < 1 || m.opset < oldestOpset && !operators[n.Op].timeless)
 }
 
 func portOf(info onnxpb.ValueInfo, static bool) Port {

@@ -11,7 +11,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,18 +67,28 @@ func TestNodeCases(t *testing.T) {
 	}
 }
 
-// The rest of ONNX's cases each pass, or are skipped for something that this package lacks.
+// knownGaps matches what a case may be skipped for. Any other reason is a regression.
+var knownGaps = regexp.MustCompile(strings.Join([]string{
+	`element type (string|float[48]\w+|u?int[24]) is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
+	`operators: .*(If|Loop|Scan|Sequence|Optional)|only tensors`, `Compress|NonZero|Unique|NonMaxSuppression`,
+	`uantizeLinear|QLinear|Integer`, `Random|Bernoulli|dropout in training`,
+}, "|"))
+
+// The rest of ONNX's cases each pass, or are skipped for something that this package is known to lack.
 func TestOtherNodeCases(t *testing.T) {
 	cases, err := onnxtest.Cases(filepath.Join(unpack(t, testenv.Data(t, "onnx/node-rest.tar.gz")), "node"))
 	require.NoError(t, err)
 	dev, passed := open(t), 0
 	for _, c := range cases {
 		err := c.Run(t.Context(), dev, bothWays["fused"])
-		if _, skipped := errors.AsType[*onnxtest.SkipError](err); !skipped && assert.NoError(t, err, c.Name()) {
+		if skip, skipped := errors.AsType[*onnxtest.SkipError](err); skipped {
+			t.Logf("skipped %s: %s", c.Name(), skip.Reason)
+			assert.Regexp(t, knownGaps, skip.Reason, c.Name())
+		} else if assert.NoError(t, err, c.Name()) {
 			passed++
 		}
 	}
-	assert.GreaterOrEqual(t, passed, 648)
+	assert.GreaterOrEqual(t, passed, 699)
 }
 
 // unpack returns a folder that holds the files of a .tar.gz archive.

@@ -205,3 +205,23 @@ func trilu(c *call) *value {
 func (c *call) diagonals(rows, columns int) *value {
 	return c.apply(expr.Sub, c.iota(columns), c.iota(rows, 1))
 }
+
+// pick takes one index along an axis, and drops the axis.
+func (c *call) pick(x *value, axis, i int) *value {
+	if x = c.slice(x, axis, i, i+1); c.err != nil {
+		return x
+	}
+	return c.reshape(x, slices.Delete(slices.Clone(x.shape.Dims), axis, axis+1)...)
+}
+
+// stack joins values along a new axis.
+func (c *call) stack(axis int, values ...*value) *value {
+	if c.err != nil {
+		return new(value)
+	}
+	layers := make([]*value, len(values))
+	for i, x := range values {
+		layers[i] = c.reshape(x, slices.Insert(slices.Clone(x.shape.Dims), axis, 1)...)
+	}
+	return c.add(ir.Concat{Axis: axis}, layers...)
+}

@@ -12,19 +12,21 @@ import (
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
-// epsilon is never 0, which to package dnn means its default.
-func (c *call) epsilon() float64 {
-	return cmp.Or(c.float("epsilon", 1e-5), math.SmallestNonzeroFloat64)
+func (c *call) epsilon() float64 { return c.epsilonOr(1e-5) }
+
+// epsilonOr is never 0, which to package dnn means its default.
+func (c *call) epsilonOr(absent float64) float64 {
+	return cmp.Or(c.float("epsilon", absent), math.SmallestNonzeroFloat64)
 }
 
 func layerNorm(rms bool) func(*call) *value {
 	return func(c *call) *value {
-		x, parameters := c.inputs[0], slices.DeleteFunc(slices.Clone(c.inputs[1:]), func(v *value) bool { return v == nil })
+		x, parameters := c.inputs[0], present(c.inputs[1:]...)
 		axis, ok := c.axis(x, -1)
 		if !ok {
 			return nil
 		}
-		results := c.normalize(x, axis, rms, parameters)
+		results := c.normalize(x, axis, dnn.LayerNormConfig{RMS: rms, Epsilon: c.epsilon(), Statistics: c.wanted(1) || c.wanted(2)}, parameters)
 		dims := slices.Concat(x.shape.Dims[:axis], slices.Repeat([]int{1}, x.shape.Rank()-axis))
 		statistics := executor.F32
 		if stash, _ := onnxpb.DataType(c.int("stash_type", 0)).DType(); stash == executor.BF16 {
@@ -37,28 +39,26 @@ func layerNorm(rms bool) func(*call) *value {
 	}
 }
 
-// normalize runs over the axes from first on. It returns the result, and the statistics if the node wants any.
+// normalize runs over the axes from first on. It returns the result, and the statistics if config asks for them.
 // parameters are a scale and perhaps an offset, which broadcast to x.
-func (c *call) normalize(x *value, first int, rms bool, parameters []*value) []*value {
+func (c *call) normalize(x *value, first int, config dnn.LayerNormConfig, parameters []*value) []*value {
 	normed := x.shape.DType.Shape(x.shape.Dims[first:]...)
 	if normed.DType == executor.F64 || slices.ContainsFunc(parameters, func(p *value) bool { return !p.shape.Equal(normed) }) {
-		return c.normalizeBySteps(x, first, rms, parameters)
+		return c.normalizeBySteps(x, first, config, parameters)
 	}
-	return c.addAll(ir.LayerNorm{LayerNormConfig: dnn.LayerNormConfig{
-		Axes: normed.Rank(), RMS: rms, Epsilon: c.epsilon(), Scale: true, Offset: len(parameters) > 1,
-		Statistics: c.wanted(1) || c.wanted(2),
-	}}, append([]*value{x}, parameters...)...)
+	config.Axes, config.Scale, config.Offset = normed.Rank(), true, len(parameters) > 1
+	return c.addAll(ir.LayerNorm{LayerNormConfig: config}, append([]*value{x}, parameters...)...)
 }
 
 // normalizeBySteps serves the types and the shapes of parameters that package dnn does not take.
-func (c *call) normalizeBySteps(x *value, first int, rms bool, parameters []*value) []*value {
+func (c *call) normalizeBySteps(x *value, first int, config dnn.LayerNormConfig, parameters []*value) []*value {
 	average := ir.Reduce{Op: expr.ReduceSum, Mean: true, Axes: count(x.shape.Rank())[first:], KeepDims: true}
 	y, statistics := c.widened(x), []*value{}
-	if !rms {
+	if !config.RMS {
 		statistics = append(statistics, c.add(average, y))
 		y = c.apply(expr.Sub, y, statistics[0])
 	}
-	inverse := c.apply(expr.Rsqrt, c.with(expr.Add, c.add(average, c.apply(expr.Mul, y, y)), c.epsilon()))
+	inverse := c.apply(expr.Rsqrt, c.with(expr.Add, c.add(average, c.apply(expr.Mul, y, y)), config.Epsilon))
 	y = c.apply(expr.Mul, y, inverse)
 	for i, p := range parameters {
 		y = c.apply([]expr.Op{expr.Mul, expr.Add}[i], y, c.cast(p, y.shape.DType))
@@ -99,7 +99,7 @@ func (c *call) groupNorm(op ir.GroupNorm) *value {
 	if c.err != nil {
 		return nil
 	}
-	return c.reshape(c.normalizeBySteps(grouped, 2, false, parameters)[0], x.shape.Dims...)
+	return c.reshape(c.normalizeBySteps(grouped, 2, dnn.LayerNormConfig{Epsilon: op.Epsilon}, parameters)[0], x.shape.Dims...)
 }
 
 func lrn(c *call) *value {

@@ -39,8 +39,8 @@ var (
 	stashType = []string{"stash_type"}
 	// They apply to the activations that take parameters.
 	activationOptions = []string{"activation_alpha", "activation_beta"}
-	// They apply to cubic and antialiased filters, or to cropping, which is refused.
-	resizeOptions = []string{"cubic_coeff_a", "exclude_outside", "extrapolation_value"}
+	// It applies to cropping.
+	resizeOptions = []string{"extrapolation_value"}
 	// The heads are counted only for operands with no axis for them, and the mode matters only if the scores are read.
 	// The softmax is always in float32 or better.
 	attentionOptions = []string{"q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision"}
@@ -62,6 +62,7 @@ var operators = map[string]operator{
 	"Attention":                 {build: attention, inputs: 3, optional: 4, harmless: attentionOptions},
 	"AveragePool":               {build: averagePool, inputs: 1},
 	"BatchNormalization":        {build: batchNorm, inputs: 5, outputs: 5, harmless: []string{"momentum"}},
+	"BitCast":                   {build: bitCast, inputs: 1},
 	"BitShift":                  {build: bitShift, inputs: 2},
 	"BitwiseAnd":                {build: elementwise(expr.And), inputs: 2},
 	"BitwiseNot":                {build: bitwiseNot, inputs: 1},
@@ -86,7 +87,9 @@ var operators = map[string]operator{
 	"CumProd":                   {build: cumulative(expr.ReduceProd), inputs: 2, static: []int{1}},
 	"CumSum":                    {build: cumulative(expr.ReduceSum), inputs: 2, static: []int{1}},
 	"DFT":                       {build: dft, inputs: 1, optional: 2, static: []int{1, 2}},
+	"DeformConv":                {build: deformConv, inputs: 3, optional: 2},
 	"DepthToSpace":              {build: depthToSpace(false), inputs: 1},
+	"Det":                       {build: spelledOut(determinant), inputs: 1},
 	"Div":                       {build: elementwise(expr.Div), inputs: 2},
 	"Dropout":                   {build: dropout, inputs: 1, optional: 2, static: []int{2}, outputs: 2, harmless: []string{"ratio", "seed"}},
 	"Einsum":                    {build: einsum, inputs: 1, optional: variadic},
@@ -95,6 +98,7 @@ var operators = map[string]operator{
 	"Erf":                       {build: elementwise(expr.Erf), inputs: 1},
 	"Exp":                       {build: elementwise(expr.Exp), inputs: 1},
 	"Expand":                    {build: expand, inputs: 2, static: []int{1}},
+	"Expm1":                     {build: elementwise(expr.Expm1), inputs: 1},
 	"EyeLike":                   {build: eyeLike, inputs: 1, unread: []int{0}},
 	"Flatten":                   {build: flatten, inputs: 1},
 	"Floor":                     {build: elementwise(expr.Floor), inputs: 1},
@@ -102,6 +106,7 @@ var operators = map[string]operator{
 	"Gather":                    {build: gather, inputs: 2},
 	"GatherElements":            {build: gatherElements, inputs: 2},
 	"GatherND":                  {build: gatherND, inputs: 2},
+	"GeGLU":                     {build: gated(gelu), inputs: 2},
 	"Gelu":                      {build: gelu, inputs: 1},
 	"Gemm":                      {build: gemm, inputs: 2, optional: 1},
 	"GlobalAveragePool":         {build: globalPool(dnn.AveragePool), inputs: 1, timeless: true},
@@ -111,6 +116,7 @@ var operators = map[string]operator{
 	"GreaterOrEqual":            {build: elementwise(expr.GreaterEqual), inputs: 2},
 	"GridSample":                {build: gridSample, inputs: 2},
 	"GroupNormalization":        {build: groupNorm, inputs: 3, harmless: stashType},
+	"GroupedMatMul":             {build: groupedMatMul, inputs: 3, optional: 1},
 	"HammingWindow":             {build: cosineWindow(25.0/46, -21.0/46), inputs: 1, static: []int{0}},
 	"HannWindow":                {build: cosineWindow(0.5, -0.5), inputs: 1, static: []int{0}},
 	"HardSigmoid":               {build: hardSigmoid, inputs: 1},
@@ -126,15 +132,21 @@ var operators = map[string]operator{
 	"LeakyRelu":                 {build: leakyRelu, inputs: 1},
 	"Less":                      {build: elementwise(expr.Less), inputs: 2},
 	"LessOrEqual":               {build: elementwise(expr.LessEqual), inputs: 2},
+	"LinearAttention":           {build: linearAttention, inputs: 3, optional: 3, harmless: []string{"chunk_size", "scale"}},
 	"Log":                       {build: elementwise(expr.Log), inputs: 1},
+	"Log1p":                     {build: elementwise(expr.Log1p), inputs: 1},
+	"LogCumSumExp":              {build: spelledOut(logCumSumExp), inputs: 1},
 	"LogSoftmax":                {build: softmax(true), inputs: 1},
 	"LpNormalization":           {build: spelledOut(lpNormalization), inputs: 1},
 	"LpPool":                    {build: spelledOut(lpPool), inputs: 1},
 	"MatMul":                    {build: matMul, inputs: 2, timeless: true},
 	"Max":                       {build: pairwise(expr.Max), inputs: 1, optional: variadic},
 	"MaxPool":                   {build: maxPool, inputs: 1, outputs: 2, harmless: []string{"storage_order"}},
+	"MaxRoiPool":                {build: maxRoiPool, inputs: 2},
+	"MaxUnpool":                 {build: maxUnpool, inputs: 2, optional: 1, static: []int{2}},
 	"Mean":                      {build: mean, inputs: 1, optional: variadic},
 	"MeanVarianceNormalization": {build: spelledOut(meanVarianceNormalization), inputs: 1},
+	"MelWeightMatrix":           {build: melWeights, inputs: 5, static: []int{0, 1, 2, 3, 4}},
 	"Min":                       {build: pairwise(expr.Min), inputs: 1, optional: variadic},
 	"Mish":                      {build: spelledOut(mish), inputs: 1},
 	"Mod":                       {build: mod, inputs: 2},
@@ -191,10 +203,12 @@ var operators = map[string]operator{
 	"Squeeze":                   {build: squeeze, inputs: 1, optional: 1, static: []int{1}},
 	"Sub":                       {build: elementwise(expr.Sub), inputs: 2},
 	"Sum":                       {build: sum, inputs: 1, optional: variadic},
+	"SwiGLU":                    {build: gated(swish), inputs: 2},
 	"Swish":                     {build: swish, inputs: 1},
 	"Tan":                       {build: spelledOut(tan), inputs: 1},
 	"Tanh":                      {build: elementwise(expr.Tanh), inputs: 1},
 	"TensorScatter":             {build: tensorScatter, inputs: 2, optional: 1},
+	"TfIdfVectorizer":           {build: tfIdf, inputs: 1},
 	"ThresholdedRelu":           {build: spelledOut(thresholdedRelu), inputs: 1},
 	"Tile":                      {build: tile, inputs: 2, static: []int{1}},
 	"TopK":                      {build: topK, inputs: 1, optional: 1, static: []int{1}, harmless: []string{"sorted"}},

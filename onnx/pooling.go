@@ -1,9 +1,12 @@
 package onnx
 
 import (
+	"slices"
+
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 func averagePool(c *call) *value {
@@ -44,4 +47,28 @@ func globalPool(mode dnn.PoolMode) func(*call) *value {
 	return func(c *call) *value {
 		return c.add(ir.Pool{PoolConfig: dnn.PoolConfig{Mode: mode, Layout: dnn.NCHW}, Global: true}, c.inputs[0])
 	}
+}
+
+// maxUnpool takes indices into the whole of its result, as MaxPool gives them.
+func maxUnpool(c *call) *value {
+	x, indices, size := c.inputs[0], c.inputs[1], c.ints("kernel_shape")
+	if size == nil || !slices.Equal(x.shape.Dims, indices.shape.Dims) {
+		return c.invalid("it needs a kernel_shape, and an index for each element of %v", x.shape)
+	}
+	w := c.window(x, size)
+	if c.err != nil {
+		return nil
+	}
+	dims := slices.Clone(x.shape.Dims)
+	for i := range size {
+		dims[2+i] = w.span(i, dims[2+i]) - w.before[i] - w.after[i]
+	}
+	if c.input(2) != nil {
+		dims = c.knownInts(c.inputs[2])
+	}
+	if len(dims) != x.shape.Rank() {
+		return c.invalid("the output's shape %v must have the rank of %v", dims, x.shape)
+	}
+	op := ir.Scatter{Addressing: ir.Addressing{Span: len(dims)}, Op: expr.Replace}
+	return c.add(op, c.full(x.shape.DType, 0, dims...), indices, x)
 }

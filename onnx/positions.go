@@ -86,8 +86,13 @@ func tensorScatter(c *call) *value {
 	if choice(c, "mode", "linear", map[string]bool{"linear": false, "circular": true}) {
 		to = c.with(expr.Mod, to, float64(cache.shape.Dims[axis]))
 	}
-	offsets := c.add(ir.ElementOffsets{Axis: axis}, cache, c.broadcast(to, update.shape.Dims...))
-	return c.add(ir.Scatter{Addressing: ir.Addressing{Span: cache.shape.Rank()}, Op: expr.Replace}, cache, offsets, update)
+	return c.scatterAlong(cache, to, update, axis)
+}
+
+// scatterAlong puts each element of update at another place along one axis of x. The places broadcast to update.
+func (c *call) scatterAlong(x, places, update *value, axis int) *value {
+	offsets := c.add(ir.ElementOffsets{Axis: axis}, x, c.broadcast(places, update.shape.Dims...))
+	return c.add(ir.Scatter{Addressing: ir.Addressing{Span: x.shape.Rank()}, Op: expr.Replace}, x, offsets, update)
 }
 
 func centerCropPad(c *call) *value {
@@ -106,46 +111,4 @@ func centerCropPad(c *call) *value {
 		op.Before[axis], op.After[axis] = growth/2, growth-growth/2
 	}
 	return c.add(op, x)
-}
-
-// rotaryEmbedding turns pairs of each head's elements by the angles of their token's position.
-func rotaryEmbedding(c *call) *value {
-	x, heads, tokens := c.inputs[0], 1, 2
-	if x.shape.Rank() == 3 {
-		x, heads, tokens = c.splitHeads(x, "num_heads"), 2, 1
-	}
-	if x.shape.Rank() != 4 {
-		return c.invalid("%v must have 3 or 4 axes", x.shape)
-	}
-	outer, size, turned := x.shape.Dims[:3], x.shape.Dims[3], c.int("rotary_embedding_dim", 0)
-	if turned == 0 {
-		turned = size
-	}
-	if turned < 0 || turned > size || turned%2 != 0 {
-		return c.invalid("cannot turn %d of a head's %d elements in pairs", turned, size)
-	}
-	half := turned / 2
-	pair, pairAxis, angles := []int{2, half}, 3, []int{1, half}
-	if c.flag("interleaved") {
-		pair, pairAxis, angles = []int{half, 2}, 4, []int{half, 1}
-	}
-	table := func(t *value) *value {
-		if positions := c.input(3); positions != nil {
-			t = c.gather(t, positions, 0)
-		}
-		if t.shape.Rank() != 3 || !slices.Equal(t.shape.Dims[1:], []int{outer[tokens], half}) || t.shape.Dims[0] != 1 && t.shape.Dims[0] != outer[0] {
-			return c.invalid("the sines and cosines come to %v, but must have the dimensions %v", t.shape, []int{outer[0], outer[tokens], half})
-		}
-		return c.reshape(c.widened(t), slices.Concat(slices.Insert(slices.Clone(t.shape.Dims[:2]), heads, 1), angles)...)
-	}
-	cos, sin := table(c.inputs[1]), table(c.inputs[2])
-	pairs := c.reshape(c.widened(c.slice(x, 3, 0, turned)), slices.Concat(outer, pair)...)
-	a, b := c.slice(pairs, pairAxis, 0, 1), c.slice(pairs, pairAxis, 1, 2)
-	first := c.apply(expr.Sub, c.apply(expr.Mul, a, cos), c.apply(expr.Mul, b, sin))
-	second := c.apply(expr.Add, c.apply(expr.Mul, a, sin), c.apply(expr.Mul, b, cos))
-	y := c.add(ir.Concat{Axis: pairAxis}, c.cast(first, x.shape.DType), c.cast(second, x.shape.DType))
-	if y = c.reshape(y, slices.Concat(outer, []int{turned})...); turned < size {
-		y = c.add(ir.Concat{Axis: 3}, y, c.slice(x, 3, turned, size))
-	}
-	return c.reshape(y, c.inputs[0].shape.Dims...)
 }

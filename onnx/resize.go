@@ -9,10 +9,14 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
+const cropping, shiftedNearest = "tf_crop_and_resize", "tf_half_pixel_for_nn"
+
 var (
 	alignments = map[string]ir.Alignment{
 		"half_pixel": ir.AlignCenters, "half_pixel_symmetric": ir.AlignCentersSymmetric, "pytorch_half_pixel": ir.AlignCentersOrStart,
 		"align_corners": ir.AlignCorners, "asymmetric": ir.AlignStarts,
+		// ir.Resize has neither of these, so a resampler places their samples.
+		cropping: ir.AlignCorners, shiftedNearest: ir.AlignStarts,
 	}
 	roundings = map[string]ir.Interpolation{
 		"round_prefer_floor": ir.NearestTiesDown, "round_prefer_ceil": ir.Nearest, "floor": ir.Previous, "ceil": ir.Next,
@@ -57,8 +61,8 @@ func (c *call) resize(scales *value, old bool) *value {
 		axes = c.axes(x.shape.Rank(), listed...)
 	}
 	sizes, ratios := c.resized(x, axes, scales, c.input(3))
-	if mode, _ := c.attribute("mode", ofText); c.flag("antialias") && op.Interpolation == ir.Linear || mode.Text == "cubic" {
-		return c.resample(x, op.Alignment, mode.Text == "cubic", axes, sizes, ratios)
+	if r := c.newResampler(op); r.cubic || r.antialias || r.placement == cropping || r.placement == shiftedNearest {
+		return r.resample(x, axes, sizes, ratios)
 	}
 	// Before opset 11, the nearest element is the next one along an axis that shrinks.
 	shrink := ir.Resize{Alignment: op.Alignment, Interpolation: ir.Next}

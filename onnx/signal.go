@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
@@ -60,4 +61,25 @@ func stft(c *call) *value {
 		y = c.slice(y, 2, 0, length/2+1)
 	}
 	return c.cast(y, x.shape.DType)
+}
+
+// melWeights makes triangular filters, whose corners are whole bins that lie evenly on the mel scale.
+func melWeights(c *call) *value {
+	bands, length, rate := c.knownInt(c.inputs[0]), c.knownInt(c.inputs[1]), c.knownInt(c.inputs[2])
+	low, high := cmp.Or(c.knownFloats(c.inputs[3])...), cmp.Or(c.knownFloats(c.inputs[4])...)
+	if bands < 0 || bands > math.MaxInt32 || length < 0 || rate < 1 || !(0 <= low && low <= high) {
+		return c.invalid("cannot make %d bands from %v to %v Hz for %d samples at %d Hz", bands, low, high, length, rate)
+	}
+	// The mel scale is a multiple of log(1 + f/knee), and the multiple cancels.
+	const knee = 700
+	first := math.Log1p(low / knee)
+	step := (math.Log1p(high/knee) - first) / float64(bands+2)
+	mels := c.with(expr.Add, c.scale(c.add(ir.Iota{Shape: executor.F64.Shape(bands + 2)}), step), first)
+	corners := c.apply(expr.Floor, c.scale(c.apply(expr.Expm1, mels), knee*float64(length+1)/float64(rate)))
+	centres := c.slice(corners, 0, 1, bands+1)
+	distance := c.apply(expr.Sub, c.add(ir.Iota{Shape: executor.F64.Shape(length/2+1, 1)}), centres)
+	feet := c.apply(expr.Select, c.with(expr.Less, distance, 0), c.slice(corners, 0, 0, bands), c.slice(corners, 0, 2, bands+2))
+	width := c.with(expr.Max, c.apply(expr.Abs, c.apply(expr.Sub, feet, centres)), 1)
+	weights := c.with(expr.Max, c.oneMinus(c.apply(expr.Div, c.apply(expr.Abs, distance), width)), 0)
+	return c.cast(weights, c.dtype("output_datatype", executor.F32))
 }

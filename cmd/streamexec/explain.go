@@ -32,7 +32,7 @@ type explainCommand struct {
 	platform, dtype string
 	keep            []string
 	dims            map[string]int
-	inputs          inputFlag
+	inputs          inputFlags
 	options         fusion.Options
 }
 
@@ -76,7 +76,8 @@ func newExplainCommand() *cobra.Command {
 	flags.BoolVar(&e.all, "all", false, "list every group, not just the first few of each kind")
 	flags.StringToIntVar(&e.dims, "dim", nil, "a symbolic dimension as `NAME=SIZE`; any other has size 1")
 	flags.Lookup("dim").DefValue = ""
-	flags.Var(&e.inputs, "input", "an input as `NAME=FILE`, as for run; needed only if it decides a shape")
+	flags.Var(&e.inputs.single, "input", "an input as `NAME=FILE`, as for run; needed only if it decides a shape")
+	e.inputs.addArchiveFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("json", "dot")
 	return cmd
 }
@@ -86,10 +87,11 @@ func (e *explainCommand) run(ctx context.Context, w io.Writer, path string) erro
 	if err != nil {
 		return err
 	}
-	model, err := onnx.Load(path)
+	model, err := onnx.Map(path)
 	if err != nil {
 		return err
 	}
+	defer func() { _ = model.Close() }()
 	g, err := e.build(ctx, model)
 	if err != nil {
 		return err

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/onnx"
@@ -18,16 +21,38 @@ func (f *inputFlag) String() string { return strings.Join(*f, " ") }
 
 func (f *inputFlag) Set(arg string) error {
 	if name, path, _ := strings.Cut(arg, "="); name == "" || path == "" {
-		return errors.New("want NAME=FILE")
+		return errors.New("want NAME=FILE, or give a .npz archive to --inputs")
 	}
 	*f = append(*f, arg)
 	return nil
 }
 
-func (f *inputFlag) read(model *onnx.Model) (map[string]onnx.Tensor, error) {
+// inputFlags holds the inputs that are given one by one, and the archives of others.
+type inputFlags struct {
+	single   inputFlag
+	archives []string
+}
+
+func (f *inputFlags) addArchiveFlag(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.archives, "inputs", nil, "a .npz `FILE` that holds inputs under their names")
+}
+
+func (f *inputFlags) read(model *onnx.Model) (map[string]onnx.Tensor, error) {
 	ports := append(model.Inputs(), model.OptionalInputs()...)
 	inputs := map[string]onnx.Tensor{}
-	for _, arg := range *f {
+	for _, path := range f.archives {
+		arrays, err := npy.ReadArchiveFile(path)
+		if err != nil {
+			return nil, err
+		}
+		for name, array := range arrays {
+			if _, twice := inputs[name]; twice {
+				return nil, usageError("input %q is given twice", name)
+			}
+			inputs[name] = onnx.Tensor(array)
+		}
+	}
+	for _, arg := range f.single {
 		name, path := splitInput(arg, ports)
 		if _, twice := inputs[name]; twice {
 			return nil, usageError("input %q is given twice", name)
@@ -41,8 +66,9 @@ func (f *inputFlag) read(model *onnx.Model) (map[string]onnx.Tensor, error) {
 	return inputs, nil
 }
 
-func (f *inputFlag) files(ports []onnx.Port) (paths []string) {
-	for _, arg := range *f {
+func (f *inputFlags) files(ports []onnx.Port) []string {
+	paths := slices.Clone(f.archives)
+	for _, arg := range f.single {
 		_, path := splitInput(arg, ports)
 		paths = append(paths, path)
 	}

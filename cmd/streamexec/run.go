@@ -18,7 +18,7 @@ import (
 type runCommand struct {
 	platform *platformFlag
 	caches   *cacheFlags
-	inputs   inputFlag
+	inputs   inputFlags
 	output   string
 	dtype    string
 	options  program.Options
@@ -44,7 +44,8 @@ The inputs decide the model's symbolic dimensions. "streamexec explain" lists th
 	r.platform = addPlatformFlag(cmd)
 	r.caches = addCacheFlags(cmd)
 	addFusionFlag(cmd, &r.options.Fusion)
-	cmd.Flags().Var(&r.inputs, "input", "an input as `NAME=FILE`, where FILE is .npy or ONNX .pb; repeat for each")
+	cmd.Flags().Var(&r.inputs.single, "input", "an input as `NAME=FILE`, where FILE is .npy or ONNX .pb; repeat for each")
+	r.inputs.addArchiveFlag(cmd)
 	cmd.Flags().StringVar(&r.output, "output", "", "the .npz `FILE` to write")
 	cmd.Flags().StringVar(&r.dtype, "dtype", "", "the `TYPE` to run the model's float32 products in: f16, bf16 or f32 (default: f32)")
 	addKeepFlag(cmd, &r.options.KeepFloat32)
@@ -58,10 +59,11 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 	if err := parseDType(r.dtype, &r.options.Precision); err != nil {
 		return err
 	}
-	model, err := onnx.Load(path)
+	model, err := onnx.Map(path)
 	if err != nil {
 		return err
 	}
+	defer func() { _ = model.Close() }()
 	inputs, err := r.inputs.read(model)
 	if err != nil {
 		return err

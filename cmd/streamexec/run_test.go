@@ -1,7 +1,6 @@
 package main
 
 import (
-	"archive/zip"
 	"bytes"
 	"context"
 	"os"
@@ -30,16 +29,8 @@ func saveArray(t *testing.T, a npy.Array) string {
 }
 
 func loadArchive(t *testing.T, path string) map[string]npy.Array {
-	archive, err := zip.OpenReader(path)
+	arrays, err := npy.ReadArchiveFile(path)
 	require.NoError(t, err)
-	defer func() { assert.NoError(t, archive.Close()) }()
-	arrays := map[string]npy.Array{}
-	for _, member := range archive.File {
-		r, err := member.Open()
-		require.NoError(t, err)
-		arrays[strings.TrimSuffix(member.Name, ".npy")], err = npy.Read(r, -1)
-		require.NoError(t, err)
-	}
 	return arrays
 }
 
@@ -131,4 +122,17 @@ func TestFailedRunLeavesTheOutputAlone(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, entries, 1, want)
 	}
+}
+
+func TestRunTakesAnArchive(t *testing.T) {
+	var content bytes.Buffer
+	require.NoError(t, npy.WriteArchive(&content, map[string]npy.Array{"pixels": array([]float32{1, 2, 3, 4}, 1, 1, 2, 2)}))
+	inputs, output := filepath.Join(t.TempDir(), "in.npz"), filepath.Join(t.TempDir(), "out.npz")
+	require.NoError(t, os.WriteFile(inputs, content.Bytes(), 0o600))
+	w := saveArray(t, array([]float32{1, 10}, 2, 1, 1, 1))
+	invoke(t, "run", blockModel, "--inputs", inputs, "--input", "w="+w, "--output", output).succeeded(t)
+	assert.Equal(t, array([]float32{0, 1, 2, 3, 10, 20, 30, 40}, 1, 8), loadArchive(t, output)["head/features:0"])
+
+	assert.Contains(t, invoke(t, "run", blockModel, "--inputs", inputs, "--output", inputs).stderr, "which is the input")
+	assert.Contains(t, invoke(t, "run", blockModel, "--inputs", inputs, "--input", "pixels="+w, "--output", output).stderr, "given twice")
 }

@@ -1,6 +1,7 @@
 package onnxtest
 
 import (
+	"bytes"
 	"math"
 	"math/cmplx"
 	"slices"
@@ -10,11 +11,13 @@ import (
 	"github.com/streamexec/streamexec/onnx"
 )
 
-// erratum is a case of ONNX's whose stored output is further from the exact answer than its runner allows.
+// erratum is a case of ONNX's whose stored output does not follow from its inputs as closely as its runner demands.
 type erratum struct {
 	reason string
 	// exact takes the first input to the first output. It returns nil for an input that is not of the case's form.
 	exact func(onnx.Tensor) []float32
+	// Where exact is nil, an input of I64 that holds wrong is given right in its place.
+	wrong, right []int64
 }
 
 var roundedInverseDFT = erratum{
@@ -25,11 +28,29 @@ var roundedInverseDFT = erratum{
 var errata = map[string]erratum{
 	"test_dft_inverse":         roundedInverseDFT,
 	"test_dft_inverse_opset19": roundedInverseDFT,
+	"test_maxunpool_export_with_output_shape": {
+		reason: "run with the indices of ONNX 1.24, since the stored ones count within a smaller image than output_shape",
+		wrong:  []int64{5, 7, 13, 15}, right: []int64{6, 8, 16, 18},
+	},
 }
 
-// Erratum says why [Case.Run] checks the case against an exact reference in place of its stored output.
+// Erratum says why [Case.Run] checks the case otherwise than as it is stored.
 // For nearly all cases it is empty.
 func (c Case) Erratum() string { return errata[c.Name()].reason }
+
+// amend changes a data set of the model in place.
+func (e erratum) amend(model *onnx.Model, inputs, outputs map[string]onnx.Tensor) {
+	if e.exact != nil {
+		in, out := model.Inputs()[0].Name, model.Outputs()[0].Name
+		outputs[out] = e.correct(inputs[in], outputs[out])
+		return
+	}
+	for name, t := range inputs {
+		if bytes.Equal(t.Data, hostmem.Bytes(e.wrong)) {
+			inputs[name] = onnx.Tensor{Shape: t.Shape, Data: hostmem.Bytes(e.right)}
+		}
+	}
+}
 
 // correct returns the exact output. It keeps a stored one that differs by more than rounding,
 // since that belongs to some other case of the same name.

@@ -101,8 +101,7 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 		return skipUnsupported(err)
 	}
 	if e, listed := errata[c.Name()]; listed && len(inputs) > 0 {
-		in, out := model.Inputs()[0].Name, model.Outputs()[0].Name
-		want[out] = e.correct(inputs[in], want[out])
+		e.amend(model, inputs, want)
 	}
 	got, err := model.Run(ctx, dev, inputs, opts)
 	if errors.Is(err, errors.ErrUnsupported) {

@@ -71,6 +71,7 @@ type Graph struct {
 	dims    Dims
 	ports   map[[2]string]bool
 	state   State
+	finder  func(name string) (Value, bool)
 	// derivations lets [Graph.Bind] take gradients again. A rewritten graph has lost them, and is rigid.
 	derivations []derivation
 	rigid       bool

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
@@ -69,7 +70,7 @@ func (e *extent) set(key, value string) error {
 }
 
 // readExternal fills in tensors from the files of a folder, once all of their extents have been checked.
-func readExternal(folder fs.FS, tensors []*Tensor) error {
+func readExternal(folder fs.FS, tensors []*Tensor, set *mapped.Set) error {
 	data := map[extent][]byte{}
 	claimed := map[string]int64{}
 	for _, t := range tensors {
@@ -83,11 +84,12 @@ func readExternal(folder fs.FS, tensors []*Tensor) error {
 			return fmt.Errorf("tensor %q: external data %q: %w", t.Name, e.file, err)
 		}
 	}
+	mappings := map[string][]byte{}
 	for _, t := range tensors {
 		e := *t.external
 		if data[e] == nil {
-			data[e] = make([]byte, e.length)
-			if err := e.read(folder, data[e]); err != nil {
+			var err error
+			if data[e], err = e.load(folder, set, mappings); err != nil {
 				return fmt.Errorf("tensor %q: external data %q: %w", t.Name, e.file, err)
 			}
 		}
@@ -120,12 +122,26 @@ func (e extent) check(folder fs.FS, claimed int64) error {
 	return nil
 }
 
-func (e extent) read(folder fs.FS, data []byte) error {
+// load reads an extent, or finds a large one in the mapping of its file.
+func (e extent) load(folder fs.FS, set *mapped.Set, mappings map[string][]byte) ([]byte, error) {
 	file, err := folder.Open(e.file)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
+	if e.length > smallTensor && mappings[e.file] == nil {
+		if mappings[e.file], err = set.Map(file); err != nil {
+			return nil, err
+		}
+	}
+	if whole := mappings[e.file]; e.length > smallTensor && e.offset+e.length <= int64(len(whole)) {
+		return whole[e.offset:][:e.length], nil
+	}
+	data := make([]byte, e.length)
+	return data, e.read(file, data)
+}
+
+func (e extent) read(file fs.File, data []byte) (err error) {
 	if seeker, ok := file.(io.Seeker); ok {
 		_, err = seeker.Seek(e.offset, io.SeekStart)
 	} else {

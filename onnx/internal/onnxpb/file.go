@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/internal/format/sniff"
 )
 
@@ -15,33 +16,52 @@ var errLFSPointer = errs.Invalid(sniff.LFSMessage)
 
 // ReadModel decodes a ModelProto, and reads its external weights from folder.
 func ReadModel(file fs.File, folder fs.FS) (*Model, error) {
-	return read(file, folder, (*decoder).model)
+	return MapModel(file, folder, nil)
+}
+
+// MapModel is [ReadModel], but leaves large tensors in their files, which it maps into a set unless that is nil.
+func MapModel(file fs.File, folder fs.FS, set *mapped.Set) (m *Model, err error) {
+	err = mapped.Guard(func() error {
+		m, err = read(file, folder, set, (*decoder).model)
+		return err
+	})
+	return m, err
+}
+
+// smallTensor is the most bytes in a tensor that is never left in a mapping. So only uploading and folding read one.
+const smallTensor = 64 << 10
+
+func own(data []byte) []byte {
+	if len(data) <= smallTensor && mapped.Holds(data) {
+		return bytes.Clone(data)
+	}
+	return data
 }
 
 // ReadTensor decodes a TensorProto, and reads its external data from folder.
 func ReadTensor(file fs.File, folder fs.FS) (*Tensor, error) {
-	return read(file, folder, func(d *decoder, data []byte) (*Tensor, error) {
+	return read(file, folder, nil, func(d *decoder, data []byte) (*Tensor, error) {
 		return d.tensor(field{wire: protowire.BytesType, bytes: data})
 	})
 }
 
-func read[T any](file fs.File, folder fs.FS, decode func(*decoder, []byte) (*T, error)) (*T, error) {
-	data, err := readAll(file)
+func read[T any](file fs.File, folder fs.FS, set *mapped.Set, decode func(*decoder, []byte) (*T, error)) (*T, error) {
+	data, err := readAll(file, set)
 	if err != nil {
 		return nil, err
 	}
 	if err := identify(data); err != nil {
 		return nil, err
 	}
-	d := new(decoder)
+	d := &decoder{set: set}
 	message, err := decode(d, data)
 	if err != nil {
 		return nil, err
 	}
-	return message, readExternal(folder, d.external)
+	return message, readExternal(folder, d.external, set)
 }
 
-func readAll(file fs.File) ([]byte, error) {
+func readAll(file fs.File, set *mapped.Set) ([]byte, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -52,6 +72,9 @@ func readAll(file fs.File) ([]byte, error) {
 	size := info.Size()
 	var content bytes.Buffer
 	if size <= MaxSize {
+		if data, err := set.Map(file); data != nil || err != nil {
+			return data, err
+		}
 		// A pipe reports no size, so reading has a bound of its own.
 		content.Grow(int(size) + bytes.MinRead)
 		size, err = content.ReadFrom(io.LimitReader(file, MaxSize+1))

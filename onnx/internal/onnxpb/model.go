@@ -1,14 +1,14 @@
 package onnxpb
 
 import (
-	"slices"
-
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 )
 
 // Field numbers, from onnx.proto.
@@ -29,6 +29,8 @@ const (
 type decoder struct {
 	nodes, entries, depth int
 	external              []*Tensor
+	// set is nil unless the file is mapped.
+	set *mapped.Set
 }
 
 // entry accounts for one more item of a list.

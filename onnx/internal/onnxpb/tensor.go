@@ -20,6 +20,8 @@ const (
 )
 
 func (d *decoder) tensor(f field) (*Tensor, error) {
+	// Reading a few bytes of a mapping brings in many pages around them.
+	defer d.set.Evict()
 	t := new(Tensor)
 	var external bool
 	err := f.walk(func(f field) error {
@@ -29,7 +31,7 @@ func (d *decoder) tensor(f field) (*Tensor, error) {
 		case tensorType:
 			t.Type = DataType(f.number)
 		case tensorRaw:
-			t.Data = f.bytes
+			t.Data = own(f.bytes)
 		case tensorLocation:
 			external = f.number == locationExternal
 		case tensorDims:
