@@ -2,20 +2,41 @@ package rocm_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
-	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/kernels"
+	_ "github.com/streamexec/streamexec/platform/host"
 	"github.com/streamexec/streamexec/platform/rocm"
 )
 
+// A program asks for an AMD GPU, and where there is none it logs what is missing and uses the host.
 func Example() {
-	// The platform is registered whether or not this machine has a GPU, which executor.Open("rocm") would find out.
-	fmt.Println(slices.Contains(executor.Platforms(), "rocm"))
-	// Output: true
+	dev, err := executor.Open("rocm")
+	if err != nil {
+		log.Print(err)
+		dev, err = executor.Open("host")
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	stream, err := dev.NewStream()
+	if err != nil {
+		log.Fatal(err)
+	}
+	x, err := executor.Upload(stream, []float32{1, 2, 3})
+	if err != nil {
+		log.Fatal(err)
+	}
+	values, err := executor.Download[float32](context.Background(), stream, x)
+	if err := errors.Join(err, dev.Close()); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(values)
+	// Output: [1 2 3]
 }
 
 func ExampleCompile() {

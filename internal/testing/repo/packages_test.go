@@ -45,7 +45,7 @@ func list(t *testing.T, env ...string) (packages []listed) {
 
 func (p listed) parse(t *testing.T, set *token.FileSet, names []string) (files []*ast.File) {
 	for _, name := range names {
-		f, err := parser.ParseFile(set, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)
+		f, err := parser.ParseFile(set, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution|parser.ParseComments)
 		require.NoError(t, err)
 		files = append(files, f)
 	}
@@ -61,11 +61,18 @@ func TestPublicPackagesAreDocumented(t *testing.T) {
 		}
 		assert.NotEmpty(t, p.Doc, "%s has no doc comment", p.ImportPath)
 		if p.Name != "main" {
-			tests := p.parse(t, token.NewFileSet(), slices.Concat(p.TestGoFiles, p.XTestGoFiles))
-			assert.NotEmpty(t, doc.Examples(tests...), "%s has no example", p.ImportPath)
+			examples := doc.Examples(p.parse(t, token.NewFileSet(), slices.Concat(p.TestGoFiles, p.XTestGoFiles))...)
+			assert.NotEmpty(t, examples, "%s has no example", p.ImportPath)
+			// HSA does nothing without a GPU, so its own tests run its example on a simulated one.
+			if p.ImportPath != module+"platform/rocm/hsa" {
+				assert.True(t, slices.ContainsFunc(examples, isRun), "%s has no example with an output", p.ImportPath)
+			}
 		}
 	}
 }
+
+// isRun reports whether go test runs an example and checks what it prints. Any other is only compiled.
+func isRun(example *doc.Example) bool { return example.Output != "" }
 
 type importFunc func(path string) *types.Package
 
