@@ -165,18 +165,3 @@ func (c *call) clip(x, low, high *value) *value {
 	}
 	return x
 }
-
-func dropout(c *call) *value {
-	x := c.inputs[0]
-	if training := c.input(2); training != nil && c.number(training) != 0 && c.number(c.input(1)) != 0 {
-		return c.unsupported("dropout in training mode is not supported: export the model for inference")
-	}
-	if c.wanted(1) {
-		mask := executor.Bool
-		if c.opset < 10 {
-			mask = x.shape.DType
-		}
-		c.more = []*value{c.full(mask, 1, x.shape.Dims...)}
-	}
-	return x
-}

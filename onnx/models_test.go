@@ -71,7 +71,7 @@ func TestNodeCases(t *testing.T) {
 var knownGaps = regexp.MustCompile(strings.Join([]string{
 	`element type (string|float[48]\w+|u?int[24]) is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
 	`operators: .*(If|Loop|Scan|Sequence|Optional)|only tensors`, `Compress|NonZero|Unique|NonMaxSuppression`,
-	`uantizeLinear|QLinear|Integer`, `Random|Bernoulli|dropout in training`,
+	`uantizeLinear|QLinear|Integer`, `one draw of random`,
 }, "|"))
 
 // The rest of ONNX's cases each pass, or are skipped for something that this package is known to lack.
@@ -88,7 +88,7 @@ func TestOtherNodeCases(t *testing.T) {
 			passed++
 		}
 	}
-	assert.GreaterOrEqual(t, passed, 699)
+	assert.GreaterOrEqual(t, passed, 701)
 }
 
 // unpack returns a folder that holds the files of a .tar.gz archive.

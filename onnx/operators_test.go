@@ -324,7 +324,7 @@ var refusals = map[string][]byte{
 	"but must hold floats":       c.Node("n", "Constant", operands{"y"}, c.Attribute("value_floats", []int{1})),
 	"overflows":                  c.Node("n", "ConstantOfShape", operands{"huge", "y"}),
 	"float8e4m3fn":               c.Node("n", "Cast", operands{"x", "y"}, c.Attribute("to", 17)),
-	"dropout in training mode":   c.Node("n", "Dropout", operands{"x", "", "yes", "y"}),
+	"the ratio is 5":             c.Node("n", "Dropout", operands{"x", "five", "yes", "y"}),
 	`"value_string" is not supp`: c.Node("n", "Constant", operands{"y"}, c.Attribute("value_string", "s")),
 }
 

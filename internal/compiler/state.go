@@ -1,9 +1,11 @@
 package compiler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
@@ -29,6 +31,16 @@ type state struct {
 
 // bindState makes ports of the inputs and outputs that the caller gives, binds the others, and plans the updates.
 func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) error {
+	if g.State().Draws > 0 && opts.Variables[ir.RunsVariable] == nil {
+		runs, err := p.newCounter(ctx)
+		if err != nil {
+			return errs.In(ir.RunsVariable, err)
+		}
+		given := opts.Variables
+		opts.Variables = variables{}
+		maps.Copy(opts.Variables, given)
+		opts.Variables[ir.RunsVariable] = runs
+	}
 	if err := p.bindVariables(g, opts.Variables); err != nil {
 		return err
 	}
@@ -57,6 +69,24 @@ func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) erro
 		st.routine, err = p.dev.NewRoutine(st.enqueue)
 	}
 	return err
+}
+
+// newCounter returns a U64 of 0 that the program owns, ready for any stream.
+func (p *Program) newCounter(ctx context.Context) (*executor.Tensor, error) {
+	shape := executor.U64.Shape()
+	b, err := p.dev.Alloc(shape.Size())
+	if err != nil {
+		return nil, err
+	}
+	p.constants = append(p.constants, b)
+	s, err := p.dev.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(s.Memset(b, 0), s.Synchronize(ctx), s.Close()); err != nil {
+		return nil, err
+	}
+	return b.Tensor(shape)
 }
 
 func (p *Program) bindVariables(g *ir.Graph, given variables) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 )
@@ -50,7 +51,8 @@ func (c Case) exists() bool {
 // Name returns the last element of the folder's path, such as "test_relu".
 func (c Case) Name() string { return filepath.Base(string(c)) }
 
-// SkipError reports a case that package onnx cannot turn into a graph, because it lacks an operator, a mode or a type.
+// SkipError reports a case that package onnx cannot turn into a graph, because it lacks an operator, a mode or a type,
+// or a case whose output is random.
 // A graph that is built, but that a device then declines, is a failure and not a SkipError.
 type SkipError struct {
 	// Reason does not name the case, so cases that lack the same thing have the same one.
@@ -115,10 +117,18 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 	}
 	for _, out := range model.Outputs() {
 		if err := compare(got[out.Name], want[out.Name]); err != nil {
+			if got[out.Name].Shape.Equal(want[out.Name].Shape) && isRandom(model, inputs) {
+				return &SkipError{"its stored output is one draw of random numbers, from another generator"}
+			}
 			return fmt.Errorf("%s: output %q: %w", filepath.Base(dir), out.Name, err)
 		}
 	}
 	return nil
+}
+
+func isRandom(model *onnx.Model, inputs map[string]onnx.Tensor) bool {
+	g, err := model.Graph(bindingsOf(model, inputs))
+	return err == nil && (*ir.Graph)(g).State().Draws > 0
 }
 
 func bindingsOf(model *onnx.Model, inputs map[string]onnx.Tensor) onnx.Bindings {

@@ -16,6 +16,8 @@ type State struct {
 	Optimizers  []Optimizer
 	// Outputs names those that exist only for the updates.
 	Outputs []string
+	// Draws counts the random nodes that have been added.
+	Draws int
 }
 
 // Assignment copies an output to a variable.
@@ -41,7 +43,7 @@ type Parameter struct {
 func (g *Graph) State() *State { return &g.state }
 
 func (s State) clone() State {
-	return State{slices.Clone(s.Assignments), slices.Clone(s.Optimizers), slices.Clone(s.Outputs)}
+	return State{slices.Clone(s.Assignments), slices.Clone(s.Optimizers), slices.Clone(s.Outputs), s.Draws}
 }
 
 // Stage makes a value an output for the updates alone, and returns its name.

@@ -113,6 +113,9 @@ const (
 	LeakyReluGrad
 	EluGrad
 
+	// Philox takes a key, and the upper and lower halves of a counter. It gives the first 64 bits of Philox4x32-10.
+	Philox
+
 	opCount
 )
 
@@ -227,6 +230,8 @@ var table = [opCount]row{
 	SiluGrad:      {"SiluGrad", 2, floats, same, scalar2(siluGrad, nil, nil), "x * op_silu_slope(y)"},
 	LeakyReluGrad: {"LeakyReluGrad", 3, floats, same, float3(leakyGrad), "y <= 0 ? x * z : x"},
 	EluGrad:       {"EluGrad", 3, floats, same, float3(eluGrad), "y > 0 ? x : x * (z * exp#(y))"},
+
+	Philox: {"Philox", 3, 1 << executor.U64, same, loops{unsignedLane: philoxLoop}, "op_philox(x, y, z)"},
 }
 
 func (op Op) String() string {

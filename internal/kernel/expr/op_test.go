@@ -71,7 +71,10 @@ var boolExamples = examples{
 var tolerances = map[executor.DType]float64{executor.F16: 1e-3, executor.BF16: 8e-3, executor.F32: 2e-6, executor.F64: 1e-13}
 
 func TestOperationsGiveKnownResults(t *testing.T) {
-	tested := map[Op]bool{}
+	// These are Random123's known answers.
+	assert.Equal(t, bytesOf[uint32](0x6627e8d5, 0xe169c58d), applyOnce(t, Philox, executor.U64, 0, 0, 0))
+	assert.Equal(t, uint64(0x94fdcceb_d16cfe09), philox(0x299f31d0_a4093822, 0x03707344_13198a2e, 0x85a308d3_243f6a88))
+	tested := map[Op]bool{Philox: true}
 	for _, dtype := range typesIn(reals) {
 		list := pick(dtype.IsFloat(), floatExamples, pick(dtype.IsSigned(), signedExamples, unsignedExamples))
 		for op, rows := range pick(dtype == executor.Bool, boolExamples, list) {

@@ -64,6 +64,17 @@ template <class T> DEVICE T op_silu_slope(T x) {
   return s * (1 + x * (1 - s));
 }
 
+template <class T> DEVICE T op_philox(T seed, T sequence, T counter) {
+  u32 c0 = u32(counter), c1 = u32(counter >> 32), c2 = u32(sequence), c3 = u32(sequence >> 32);
+  u32 key0 = u32(seed), key1 = u32(seed >> 32);
+  UNROLL for (int round = 0; round < 10; round++) {
+    u64 a = u64(0xd2511f53u) * c0, b = u64(0xcd9e8d57u) * c2;
+    c0 = u32(b >> 32) ^ c1 ^ key0, c1 = u32(b), c2 = u32(a >> 32) ^ c3 ^ key1, c3 = u32(a);
+    key0 += 0x9e3779b9u, key1 += 0xbb67ae85u;
+  }
+  return T(c1) << 32 | c0;
+}
+
 template <class To, class From> DEVICE Wide<To> op_cast(From x) {
   if constexpr (is_same<To, bool>) {
     return x != 0;
