@@ -124,8 +124,12 @@ func (a *attender) attendAsORT(mask, bias *value) *value {
 		return nil
 	}
 	a.config.Scale, a.added = cmp.Or(a.float("scale", 0), a.config.Scale), bias
-	if a.config.Causal = a.flag("unidirectional"); !a.config.Causal {
+	queries, keys := a.sequences()
+	switch a.config.Causal = a.flag("unidirectional") && queries > 1; {
+	case !a.config.Causal:
 		a.config.Diagonal = 0
+	case keys != a.config.Diagonal+queries: // ONNX Runtime's own providers disagree about this.
+		return a.unsupported("unidirectional needs a new key for each of the %d queries, but has %d", queries, keys-a.config.Diagonal)
 	}
 	if dtype := a.q.shape.DType; mask != nil {
 		filter := a.float("mask_filter_value", -10000)
@@ -286,12 +290,12 @@ func (c *call) cached(cache, fresh, start *value, total int) *value {
 func (a *attender) maskGroups(start, lengths *value, prompt bool) {
 	_, keys := a.sequences()
 	left, right := max(a.int("local_window_size", -1), 0)-1, -1
-	switch {
-	case a.int("causal", 1) == 0:
+	causal := a.int("causal", 1) != 0
+	// In a prompt, this keeps the padding of a shorter sequence from seeing itself.
+	if !causal || prompt && lengths.shape.Len() > 1 {
 		a.visible = append(a.visible, a.apply(expr.Less, a.iota(keys), lengths))
-	case prompt:
-		a.config.Causal = true
-	default:
+	}
+	if a.config.Causal = causal && prompt; causal && !prompt {
 		right = 0
 	}
 	a.window(start, left, right)
