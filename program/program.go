@@ -109,6 +109,9 @@ func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
 // order. No output may overlap an input or another output. If ctx has ended, Run enqueues nothing.
 //
 // Once a run meets the same memory as an earlier one, it is replayed as one command buffer.
+//
+// Run does wait for the predicates of [graph.Graph.If] and [graph.Graph.While], and now and then in a long
+// [graph.Graph.Scan]. If ctx ends there, the outputs are undefined and no variable is updated.
 func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) error {
 	if !p.made() {
 		return errNilProgram
@@ -165,7 +168,8 @@ type Step struct {
 	Operations float64
 	// Lane is 0, unless the step runs on another stream beside those of lane 0.
 	Lane int
-	// Part is set if the step is a program on another device, with the copies to and from it.
+	// Part is set if the step is a program on another device, with the copies to and from it, or a branch or a loop.
+	// It then lists the steps of both branches, or of one turn of the loop.
 	Part *Report
 }
 

@@ -66,11 +66,14 @@ func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Option
 
 // compile is the pipeline. Each stage heeds ctx.
 func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planner *planner) (err error) {
-	// The graph is rewritten. Only fusion asks the device anything.
+	// The graph is rewritten. Only predicates and fusion ask the device anything.
 	if g, err = g.Bind(ctx, opts.Dims); err != nil {
 		return err
 	}
 	if g, err = passes.KeepFloat32(ctx, g, opts.KeepFloat32); err != nil {
+		return err
+	}
+	if g, err = settle(ctx, g, p.dev, opts); err != nil {
 		return err
 	}
 	if g, err = place(ctx, g, p.dev, opts); err != nil {

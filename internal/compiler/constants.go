@@ -47,7 +47,7 @@ func foldConstants(ctx context.Context, dev *executor.Device, g *ir.Graph, tasks
 		steps, err = newSchedule(ctx, once, buffers, nil, nil, stager{})
 	}
 	if err == nil {
-		err = withArena(s, steps.arena, nil, nil, steps.enqueue)
+		err = withArena(s, steps.arena, nil, nil, steps.under(ctx))
 	}
 	// If ctx ends first, the stream closes all the same, and the work keeps its memory until it has finished.
 	err = errors.Join(err, cmp.Or(s.Synchronize(ctx), s.Close()))

@@ -26,8 +26,8 @@ func (p *part) Infer([]executor.Shape, ir.Dims) ([]executor.Shape, error) {
 
 func (p *part) Lower(n *ir.Node, _ ir.Target) []ir.Call {
 	plan := func(ctx context.Context, _ *executor.Device, _ tuning.Options) (*ir.Kernel, error) {
-		opts := p.opts
-		opts.Dims, opts.Variables, opts.Devices, opts.KeepFloat32 = nil, nil, nil, nil
+		opts := p.opts.nested()
+		opts.Devices = nil
 		prog, err := Compile(ctx, p.dev, p.body, opts)
 		if err != nil {
 			return nil, err
@@ -36,35 +36,26 @@ func (p *part) Lower(n *ir.Node, _ ir.Target) []ir.Call {
 		if err != nil {
 			return nil, errors.Join(err, prog.Close())
 		}
-		r := &remote{prog, stream}
-		return &ir.Kernel{Planned: r, Run: r.run}, nil
+		return &ir.Kernel{Planned: &remote{bodies{prog}, stream}}, nil
 	}
 	return []ir.Call{{Operands: n.Operands(), Key: fmt.Sprintf("part %p", p), Plan: plan}}
 }
 
 // remote is a compiled part, with a stream of its device.
 type remote struct {
-	program *Program
-	stream  *executor.Stream
+	bodies
+	stream *executor.Stream
 }
-
-// remoteOf returns nil unless the kernel runs on another device.
-func remoteOf(k *ir.Kernel) *remote {
-	r, _ := k.Planned.(*remote)
-	return r
-}
-
-func (*remote) Report() tuning.Report { return tuning.Report{} }
 
 func (r *remote) Close() error {
 	err := r.stream.Close()
 	if errors.Is(err, executor.ErrBusy) {
 		err = nil // The work still runs, and the caller's stream waits for it.
 	}
-	return errors.Join(err, r.program.Close())
+	return errors.Join(err, r.bodies.Close())
 }
 
-func (r *remote) run(s *executor.Stream, operands tensors) (err error) {
+func (r *remote) run(ctx context.Context, s *executor.Stream, operands tensors) (err error) {
 	if s.Capturing() {
 		return errs.Of(executor.ErrCapturing, "a command buffer cannot hold work on another device")
 	}
@@ -75,18 +66,18 @@ func (r *remote) run(s *executor.Stream, operands tensors) (err error) {
 		}
 		defer func() { err = errors.Join(err, copies[i].Free()) }()
 	}
-	inputs := len(r.program.Inputs)
-	if err := transfer(r.stream, copies[:inputs], s, operands[:inputs]); err != nil {
+	inputs := len(r.bodies[0].Inputs)
+	if err := transfer(ctx, r.stream, copies[:inputs], s, operands[:inputs]); err != nil {
 		return err
 	}
-	if err := r.program.Run(context.Background(), r.stream, copies[:inputs], copies[inputs:]); err != nil {
+	if err := r.bodies[0].Run(ctx, r.stream, copies[:inputs], copies[inputs:]); err != nil {
 		return err
 	}
-	return transfer(s, operands[inputs:], r.stream, copies[inputs:])
+	return transfer(ctx, s, operands[inputs:], r.stream, copies[inputs:])
 }
 
 // transfer copies tensors between two streams' devices, in the order of both. Between platforms it waits for the source.
-func transfer(to *executor.Stream, dst tensors, from *executor.Stream, src tensors) (err error) {
+func transfer(ctx context.Context, to *executor.Stream, dst tensors, from *executor.Stream, src tensors) (err error) {
 	peers := to.Device().Description().Platform == from.Device().Description().Platform
 	if peers {
 		err = to.WaitStream(from)
@@ -97,7 +88,7 @@ func transfer(to *executor.Stream, dst tensors, from *executor.Stream, src tenso
 			continue
 		}
 		data := make([]byte, src[i].Buffer().Size())
-		if err = from.Read(context.Background(), data, src[i].Buffer()); err == nil {
+		if err = from.Read(ctx, data, src[i].Buffer()); err == nil {
 			err = to.Write(dst[i].Buffer(), data)
 		}
 	}

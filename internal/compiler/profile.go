@@ -18,7 +18,7 @@ func (p *Program) Profile(ctx context.Context, s *executor.Stream, inputs, outpu
 	}
 	var w stopwatch
 	err = p.state.around(s, inputs, outputs, func(s *executor.Stream, inputs, outputs tensors) error {
-		return withArena(s, p.schedule.arena, inputs, outputs, func(s *executor.Stream, m memory) error { return w.enqueue(p.schedule, s, m) })
+		return withArena(s, p.schedule.arena, inputs, outputs, func(s *executor.Stream, m memory) error { return w.enqueue(ctx, p.schedule, s, m) })
 	})
 	times, err := w.read(ctx, s, err)
 	return times, err
@@ -27,7 +27,7 @@ func (p *Program) Profile(ctx context.Context, s *executor.Stream, inputs, outpu
 // stopwatch holds a timer for each step that it has enqueued.
 type stopwatch struct{ timers []*executor.Timer }
 
-func (w *stopwatch) enqueue(s *schedule, stream *executor.Stream, m memory) error {
+func (w *stopwatch) enqueue(ctx context.Context, s *schedule, stream *executor.Stream, m memory) error {
 	// A driver's queue takes only so much before the host must wait.
 	const batch = 32
 	views, err := s.open(m)
@@ -35,7 +35,7 @@ func (w *stopwatch) enqueue(s *schedule, stream *executor.Stream, m memory) erro
 		return err
 	}
 	for steps := range slices.Chunk(s.steps, batch) {
-		if err := w.time(stream, steps, views); err != nil {
+		if err := w.time(ctx, stream, steps, views); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func (w *stopwatch) enqueue(s *schedule, stream *executor.Stream, m memory) erro
 }
 
 // time holds the stream back until the steps are enqueued, so that no timer counts a wait for the host.
-func (w *stopwatch) time(stream *executor.Stream, steps []step, views tensors) error {
+func (w *stopwatch) time(ctx context.Context, stream *executor.Stream, steps []step, views tensors) error {
 	// Loading a kernel can itself wait for the stream.
 	const longestHold = 20 * time.Millisecond
 	enqueued := make(chan struct{})
@@ -59,7 +59,7 @@ func (w *stopwatch) time(stream *executor.Stream, steps []step, views tensors) e
 		var timer *executor.Timer
 		if timer, err = stream.Device().NewTimer(); err == nil {
 			w.timers = append(w.timers, timer)
-			err = errors.Join(timer.Start(stream), runSteps(stream, steps[i:i+1], views), timer.Stop(stream))
+			err = errors.Join(timer.Start(stream), runSteps(ctx, stream, steps[i:i+1], views), timer.Stop(stream))
 		}
 	}
 	return err

@@ -58,7 +58,9 @@ func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs [
 	if err := p.admit(ctx, s, inputs, outputs); err != nil {
 		return err
 	}
-	return p.state.around(s, inputs, outputs, p.replayer.run)
+	return p.state.around(s, inputs, outputs, func(s *executor.Stream, inputs, outputs tensors) error {
+		return p.replayer.run(ctx, s, inputs, outputs)
+	})
 }
 
 // admit says why a run cannot begin. The caller holds mu.

@@ -1,8 +1,8 @@
 package compiler
 
 import (
+	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor"
@@ -36,8 +36,8 @@ type replayer struct {
 
 func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, err error) {
 	r = &replayer{schedule: s}
-	elsewhere := slices.ContainsFunc(s.steps, func(step step) bool { return remoteOf(step.kernel) != nil })
-	if len(s.steps)+len(s.deliveries) < leastReplayed || elsewhere || trace.Enabled() {
+	nested := s.nestedLaunches()
+	if len(s.steps)+len(s.deliveries)+nested < leastReplayed || nested >= unrecorded || trace.Enabled() {
 		return r, nil
 	}
 	after := arena{size: s.arena}
@@ -51,13 +51,13 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 	if r.stagedSize = after.size; after.size-s.arena > len(s.steps)*stagedPerStep || len(r.staged)*stepsPerCopy > len(s.steps) {
 		r.staged = nil
 	}
-	r.routine, err = dev.NewRoutine(s.enqueue)
+	r.routine, err = dev.NewRoutine(s.under(context.Background()))
 	return r, err
 }
 
-func (r *replayer) run(stream *executor.Stream, inputs, outputs tensors) error {
+func (r *replayer) run(ctx context.Context, stream *executor.Stream, inputs, outputs tensors) error {
 	if r.routine == nil || stream.Capturing() {
-		return withArena(stream, r.schedule.arena, inputs, outputs, r.schedule.enqueue)
+		return withArena(stream, r.schedule.arena, inputs, outputs, r.schedule.under(ctx))
 	}
 	if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
 		return withArena(stream, r.stagedSize, inputs, outputs, r.callStaged)

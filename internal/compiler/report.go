@@ -73,8 +73,8 @@ func (p *Program) describe(ctx context.Context, tasks []*task) error {
 		t := tasks[i]
 		step := Step{Name: t.node.Name, Operation: t.kind(), Tuning: t.kernel.Report(), Lane: p.schedule.steps[i].lane}
 		step.DType, step.Bytes, step.Operations = t.Operands[0].Shape.DType, t.bytes(), t.operations()
-		if remote := remoteOf(t.kernel); remote != nil {
-			step.Part = new(remote.program.Report)
+		if nested := nestedOf(t.kernel); nested != nil {
+			step.Part = new(nested.report())
 		}
 		r.Steps = append(r.Steps, step)
 	}

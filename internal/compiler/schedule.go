@@ -120,39 +120,50 @@ func (s *scheduler) view(v ir.Value, shape executor.Shape) int {
 	return s.latest[v]
 }
 
-// enqueue puts one run on a stream.
-func (s *schedule) enqueue(stream *executor.Stream, m memory) error {
+// under returns [schedule.enqueue] with its context.
+func (s *schedule) under(ctx context.Context) func(*executor.Stream, memory) error {
+	return func(stream *executor.Stream, m memory) error { return s.enqueue(ctx, stream, m) }
+}
+
+// enqueue puts one run on a stream. Only the steps that run programs heed ctx.
+func (s *schedule) enqueue(ctx context.Context, stream *executor.Stream, m memory) error {
 	views, err := s.open(m)
 	if err != nil {
 		return err
 	}
 	for _, lanes := range s.stages {
-		if err := runLanes(stream, lanes, views); err != nil {
+		if err := runLanes(ctx, stream, lanes, views); err != nil {
 			return err
 		}
 	}
 	return s.deliver(stream, m, views)
 }
 
-func runLanes(stream *executor.Stream, lanes [][]step, views tensors) error {
+func runLanes(ctx context.Context, stream *executor.Stream, lanes [][]step, views tensors) error {
 	if len(lanes) == 1 {
-		return runSteps(stream, lanes[0], views)
+		return runSteps(ctx, stream, lanes[0], views)
 	}
 	pieces := make([]func(*executor.Stream) error, len(lanes))
 	for i, steps := range lanes {
-		pieces[i] = func(s *executor.Stream) error { return runSteps(s, steps, views) }
+		pieces[i] = func(s *executor.Stream) error { return runSteps(ctx, s, steps, views) }
 	}
 	return stream.Fork(pieces...)
 }
 
-func runSteps(stream *executor.Stream, steps []step, views tensors) error {
+func runSteps(ctx context.Context, stream *executor.Stream, steps []step, views tensors) error {
 	operands := make(tensors, 0, 16)
 	for _, step := range steps {
 		operands = operands[:0]
 		for _, i := range step.operands {
 			operands = append(operands, views[i])
 		}
-		if err := step.kernel.Run(stream, operands); err != nil {
+		var err error
+		if step.kernel.Run != nil {
+			err = step.kernel.Run(stream, operands)
+		} else {
+			err = nestedOf(step.kernel).run(ctx, stream, operands)
+		}
+		if err != nil {
 			return errs.In(step.name, err)
 		}
 	}

@@ -23,7 +23,7 @@ type stager struct{ streams, units int }
 
 // small reports whether a task leaves most of the device idle. Workspace counts because each lane needs its own.
 func (s stager) small(t *task) bool {
-	if s.streams < 2 || remoteOf(t.kernel) != nil {
+	if s.streams < 2 || nestedOf(t.kernel) != nil {
 		return false
 	}
 	bytes, report := t.bytes(), t.kernel.Report()

@@ -144,6 +144,9 @@ func (g *Graph) infer(n *Node) error {
 			return fmt.Errorf("operand %d %w", i+1, err)
 		}
 	}
+	if err := g.fitBodies(n); err != nil {
+		return err
+	}
 	shapes, err := n.Op.Infer(n.ArgShapes(), g.dims)
 	if err != nil {
 		return err
@@ -161,8 +164,8 @@ func (g *Graph) check(v Value) error {
 	switch {
 	case v.Node == nil:
 		return errs.Invalid("is the zero Value")
-	case v.Node.ID >= len(g.nodes) || g.nodes[v.Node.ID] != v.Node:
-		return errs.Invalid("belongs to another graph")
+	case !g.Holds(v):
+		return errs.Invalid("belongs to another graph, or to the inside of a branch or a loop")
 	}
 	return nil
 }

@@ -89,8 +89,10 @@ func InFloat32(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		op, args := n.Op, b.Moved(n.Args...)
 		if cast, ok := op.(ir.Cast); ok && isHalf(cast.To) {
 			op = ir.Cast{To: executor.F32}
-		} else if ir.Is[ir.Bitcast](n) {
-			args[0] = b.declared(n.Args[0])
+		} else if ir.Is[ir.Bitcast](n) || ir.Is[ir.Control](n) {
+			for i, arg := range n.Args {
+				args[i] = b.declared(arg)
+			}
 		}
 		made := b.node("", op, args...)
 		for i := range made.Shapes {
