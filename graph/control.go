@@ -11,7 +11,7 @@ import (
 // runs. Both yield the same shapes.
 //
 // Each function is called once, now, and adds its branch's nodes to g. They may read any earlier value, but nothing
-// outside the function may read them, and they may declare no input, variable, output or update.
+// outside the function may read them, and they may declare no input, variable, output or update, nor draw random numbers.
 //
 // A predicate that depends on no input is settled by program.Compile, and costs a run nothing. For any other, a run
 // waits for the device, and so cannot be captured.

@@ -177,4 +177,8 @@ func TestControlFlowMistakes(t *testing.T) {
 	g.Gradients(multiplying(g, x, x)[0], x)
 	assert.ErrorIs(t, g.Err(), errors.ErrUnsupported)
 	assert.ErrorContains(t, g.Err(), "use Scan")
+
+	g = graph.New()
+	g.Scan(nil, nodes{g.Input("x", f32(2))}, func(_, x nodes) (_, _ nodes) { return nil, nodes{g.Dropout(x[0], 0.5, graph.RandomOptions{})} })
+	assert.ErrorContains(t, g.Err(), "cannot draw random numbers", "each step would draw the same")
 }

@@ -25,12 +25,15 @@ func (g *Graph) Enclose(parameters []executor.Shape, build func(parameters []Val
 // enclose captures the values from outside for which captures is true, and copies what computes the others.
 func (g *Graph) enclose(parameters []executor.Shape, build func([]Value) []Value, captures func(Value) bool) Body {
 	first, ports, derivations := len(g.nodes), len(g.ports), len(g.derivations)
-	given := g.addParameters(parameters)
+	draws, given := g.state.Draws, g.addParameters(parameters)
 	results := build(slices.Clone(given))
 	for i, v := range results {
 		if err := g.check(v); err != nil {
 			g.Fail(nil, fmt.Errorf("result %d of a branch or a loop %w", i+1, err))
 		}
+	}
+	if g.state.Draws > draws {
+		g.Fail(nil, errs.Unsupported("a branch or a loop cannot draw random numbers: draw them outside it, a slice for each step"))
 	}
 	if len(g.ports) > ports {
 		g.Fail(nil, errs.Invalid("a branch or a loop cannot declare inputs, variables, outputs or updates: declare them outside it"))
