@@ -22,6 +22,8 @@ type attention struct {
 	mask     ints
 	wideMask bool
 	nan      bool
+	// lengths are I32 beside F32, and otherwise I64. The keys and values past them are NaN.
+	lengths ints
 	// inference leaves out LogSumExp and the backward pass.
 	inference bool
 	mode      mode
@@ -50,6 +52,10 @@ var (
 		{name: "decoding", q: ints{2, 4, 1, 64}, v: ints{1, 300, 64}, inference: true, types: floats[1:]},
 		{name: "nan", q: ints{1, 2, 9, 16}, v: ints{2, 12, 16}, causal: true, nan: true, inference: true, types: floats[:2]},
 		{name: "short", q: ints{2, 2, 12, 16}, v: ints{2, 24, 16}, mode: captured, types: inF16},
+		{name: "lengths", q: ints{5, 2, 3, 8}, v: ints{1, 70, 8}, lengths: ints{65, 0, 1, 99, -1}, types: floats[:2]},
+		{name: "lengths-decoding", q: ints{2, 2, 1, 32}, v: ints{1, 200, 32}, lengths: ints{9, 64}, causal: true, inference: true, mode: captured, types: inF16},
+		{name: "lengths-causal", q: ints{3, 1, 20, 8}, v: ints{1, 90, 8}, layout: dnn.SequenceFirst, lengths: ints{70, 20, 3}, causal: true, types: inF32},
+		{name: "lengths-masked", q: ints{2, 1, 5, 8}, v: ints{1, 30, 8}, lengths: ints{1, 17}, causal: true, diagonal: 2, mask: ints{5, 30}, types: inBF16},
 	}
 )
 
@@ -58,7 +64,7 @@ func attentionCases() (cases []Case) {
 		size := sizeOf(reference.Count(a.q)*a.v[1], smallProducts/2)
 		for _, dtype := range a.types {
 			cases = append(cases, flat("dnn/attention", dtype, a.name, a.mode, size, a.forward))
-			if !a.inference {
+			if !a.inference && a.lengths == nil {
 				cases = append(cases, flat("dnn/attention-grad", dtype, a.name, a.mode, size, a.backward))
 			}
 		}
@@ -108,6 +114,13 @@ func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attentio
 		Q: shape(want.Q), K: shape(want.K), V: shape(want.V),
 		Layout: a.layout, Scale: a.scale, Causal: a.causal, Diagonal: a.diagonal, Statistics: !a.inference,
 	}
+	if want.Lengths = a.lengths; a.lengths != nil {
+		if config.Lengths = executor.I64; dtype == executor.F32 {
+			config.Lengths = executor.I32
+		}
+		args.Lengths = r.indices("Lengths", config.Lengths.Shape(len(a.lengths)), a.lengths)
+		spoilPast(a.lengths, want.K, want.V)
+	}
 	args.Q, args.K, args.V, args.QKV = a.place(r.input, "", dtype, want.Q, want.K, want.V)
 	if a.mask == nil {
 		return want, config, args
@@ -124,6 +137,17 @@ func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attentio
 	want.Mask = mask.Reshape(append(slices.Repeat(ints{1}, 4-len(a.mask)), a.mask...)...)
 	args.Mask, config.Mask = r.input("Mask", dtype, mask), dtype.Shape(a.mask...)
 	return want, config, args
+}
+
+// spoilPast puts NaN past each sequence's length in arrays of [batch, heads, sequence, size].
+func spoilPast(lengths ints, arrays ...reference.Array) {
+	for _, a := range arrays {
+		for i := range a.Data {
+			if at := reference.Index(a.Dims, i); at[2] >= lengths[at[0]] {
+				a.Data[i] = math.NaN()
+			}
+		}
+	}
 }
 
 func (a attention) forward(r *rig, dtype executor.DType) {

@@ -19,6 +19,7 @@ func programCases() []Case {
 		small("executor/capture", "fork", captureFork),
 		small("executor/routine", "new-buffers", routineOnNewBuffers),
 		small("program/run", "replayed-branches", replayedBranches),
+		small("program/run", "cache-in-place", cacheInPlace),
 		small("program/run", "profiled", profiledRun),
 		small("program/run", "placed-on-a-peer", func(t *trial) { placedRun(t, t.dev.String()) }),
 		small("program/run", "placed-on-the-host", func(t *trial) { placedRun(t, "host") }),
@@ -133,6 +134,32 @@ func replayedBranches(t *trial) {
 	t.checkBranches("a captured run", func(in, out []*executor.Tensor) error {
 		return t.stream.Replay(t.capture(t.dev, func(s *executor.Stream) error { return p.Run(t.ctx, s, in, out) }))
 	})
+}
+
+// cacheInPlace replays one recording for every token. All its keys are equal, so attention averages the values so far.
+func cacheInPlace(t *trial) {
+	const room, tokens = 80, 5
+	g, one := graph.New(), executor.F32.Shape(1, 1, 1, 1)
+	cache, length := g.Variable("cache", executor.F32.Shape(1, 1, room, 1)), g.Variable("length", executor.I32.Shape(1))
+	values, longer := g.Scatter(cache, length, g.Input("X", one), 2, graph.ScatterReplace), g.Add(length, g.Fill(executor.I32.Shape(), 1))
+	g.Assign(cache, values)
+	g.Assign(length, longer)
+	g.Output("Y", g.Attention(g.Fill(one, 0), values, values, graph.AttentionOptions{Causal: true, Lengths: longer}))
+
+	variables := program.Variables{}
+	check(variables.Allocate(t.stream, g))
+	x, y := must(executor.NewTensor(t.stream, one)), must(executor.NewTensor(t.stream, one))
+	defer func() { check(errors.Join(variables.Free(), x.Free(), y.Free())) }()
+	check(t.stream.Memset(variables["cache"].Buffer(), 0xff)) // NaN
+	p, err := program.Compile(t.ctx, t.dev, g, program.Options{Variables: variables, Tuning: plain.tuning()})
+	held := ownOrSkip(t, p, err).Report().ConstantBytes
+	expect(held < cache.Shape().Size(), "the program holds %d bytes, as if for a copy of the cache", held)
+	cb := t.capture(t.dev, func(s *executor.Stream) error { return p.Run(t.ctx, s, []*executor.Tensor{x}, []*executor.Tensor{y}) })
+	for i := range tokens {
+		check(errors.Join(executor.Write(t.stream, x, []float32{float32(2 * i)}), t.stream.Replay(cb)))
+		got := must(executor.Download[float32](t.ctx, t.stream, y))[0]
+		expect(math.Abs(float64(got)-float64(i)) < 1e-5, "token %d: the mean of the cache is %v, want %d", i, got, i)
+	}
 }
 
 func profiledRun(t *trial) {

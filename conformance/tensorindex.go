@@ -84,5 +84,17 @@ func tensorIndexCases() (cases []Case) {
 			m.anyOutput("Y", y, tensorref.Scatter(x.want, updates.want, by.named, row.folding.combine))
 		}))
 	}
-	return cases
+	return append(cases, graphCase("scatter", executor.F16, "sum/rows", plain, Small, scatterRows))
+}
+
+// scatterRows adds to rows that differ by sequence, and are the same for each head.
+func scatterRows(m *model) {
+	x, positions := m.given("X", m.between(-9, 9, 3, 2, 7, 8)), m.anyInput("Positions", executor.I32, m.wildIndices(executor.I32, 7, ints{3, 1, 5}))
+	updates := m.given("Updates", m.between(-9, 9, 3, 2, 5, 8))
+	named := tensorref.Elements(x.want.Dims, reference.Generate(updates.want.Dims, func(i int) float64 {
+		at := reference.Index(updates.want.Dims, i)
+		return tensorref.At(positions.want, 0, at[0], 0, at[2])
+	}), 2)
+	y := m.g.ScatterRows(x.Value, positions.Value, updates.Value, foldSum.scatter)
+	m.anyOutput("Y", y, tensorref.Scatter(x.want, updates.want, named, foldSum.combine))
 }

@@ -15,6 +15,8 @@ import (
 
 const attentionName = "dnn: attention"
 
+var errUnplannedLengths = errs.Invalid("%s: Lengths was given, but the plan was configured without it", attentionName)
+
 // AttentionLayout is the order of the axes of attention's queries, keys, values and output.
 type AttentionLayout = dnndriver.AttentionLayout
 
@@ -44,6 +46,11 @@ type AttentionConfig struct {
 	// Mask is the shape of a tensor that is added to the scores, if it is set; -∞ hides a key. It is F32 or of Q's type,
 	// and broadcasts to [batch, heads, queries, keys] in every layout. It has no gradient.
 	Mask executor.Shape
+	// Lengths, if it is I32 or I64, is the type of a tensor, [batch], that says how many keys each sequence has. K and V
+	// are then room for a cache: what lies past a length is not read, costs nothing, and need not be finite.
+	// Each length is clamped to that room. Under Causal, a Diagonal of 0 then aligns the last query with the sequence's
+	// last key. There is no backward pass.
+	Lengths executor.DType
 	// Statistics makes the forward pass write LogSumExp, which the backward pass needs.
 	// That of a query that sees no key is 0 or -∞.
 	Statistics bool
@@ -60,6 +67,7 @@ type AttentionShapes struct {
 type AttentionArgs struct {
 	Q, K, V, QKV, Mask *executor.Tensor
 	Y, LogSumExp       *executor.Tensor
+	Lengths            *executor.Tensor
 }
 
 // AttentionGradArgs holds the operands of the backward pass.
@@ -76,11 +84,13 @@ type (
 	Attention struct {
 		planned
 		layout AttentionLayout
+		ragged bool
 	}
 	// AttentionGrad is its planned backward pass.
 	AttentionGrad struct {
 		planned
 		layout AttentionLayout
+		ragged bool
 	}
 )
 
@@ -116,8 +126,18 @@ func (c AttentionConfig) problem(backward bool) (dnndriver.Attention, error) {
 		return p, errs.Invalid("scale %v must be finite", c.Scale)
 	case c.Diagonal != 0 && !c.Causal:
 		return p, errs.Invalid("Diagonal is %d, but Causal is not set", c.Diagonal)
-	case c.Causal && c.Diagonal < p.Keys-1: // Otherwise it hides nothing.
-		p.Causal, p.Diagonal = true, max(c.Diagonal, -p.Queries)
+	case c.Lengths != 0 && c.Lengths != executor.I32 && c.Lengths != executor.I64:
+		return p, errs.Invalid("the lengths are %v, but must be i32 or i64", c.Lengths)
+	case c.Lengths != 0 && backward:
+		return p, errs.Unsupported("there is no backward pass with Lengths: hide the keys with a Mask")
+	}
+	// From the highest diagonal on, no key is hidden.
+	lowest, highest := -p.Queries, p.Keys-1
+	if c.Lengths != 0 {
+		lowest, highest = -p.Keys, p.Queries-1
+	}
+	if c.Causal && c.Diagonal < highest {
+		p.Causal, p.Diagonal = true, max(c.Diagonal, lowest)
 	}
 	if c.Mask.DType != 0 || c.Mask.Rank() > 0 {
 		p.Mask = c.Mask.DType
@@ -219,11 +239,17 @@ func (c AttentionConfig) plan(ctx context.Context, dev *executor.Device, backwar
 		Name: attentionName, Key: p, Operands: c.operands(p),
 		Candidates: plan.Offers(dev, p, dnndriver.AttentionProvider.Attention, gpu.Attention),
 	}
+	if c.Lengths != 0 {
+		ragged := dnndriver.RaggedAttention{Attention: p, Lengths: c.Lengths}
+		problem.Key = ragged
+		problem.Operands = append(problem.Operands, plan.In("Lengths", c.Lengths.Shape(p.Batch)))
+		problem.Candidates = plan.Offers(dev, ragged, dnndriver.RaggedAttentionProvider.RaggedAttention, gpu.RaggedAttention)
+	}
 	built, err := plan.New(ctx, dev, clearedIfEmpty(c.K, clearedIfEmpty(c.Q, problem)), c.Tuning)
 	if err != nil {
 		return nil, err
 	}
-	return &Attention{planned{built}, c.Layout}, nil
+	return &Attention{planned{built}, c.Layout, c.Lengths != 0}, nil
 }
 
 // eitherOf returns whichever of Q and QKV, or of their gradients, the layout has.
@@ -245,6 +271,12 @@ func (p *Attention) Forward(s *executor.Stream, a AttentionArgs) error {
 	if err != nil {
 		return err
 	}
+	switch {
+	case p.ragged:
+		return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths)
+	case a.Lengths != nil:
+		return errUnplannedLengths
+	}
 	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp)
 }
 
@@ -255,6 +287,9 @@ func (p *Attention) Close() error { return plan.OrZero(p).plan.Close() }
 func (p *AttentionGrad) Backward(s *executor.Stream, a AttentionGradArgs) error {
 	p = plan.OrZero(p)
 	f := a.Forward
+	if f.Lengths != nil {
+		return errUnplannedLengths
+	}
 	q, err := eitherOf(p.layout, "", f.Q, f.QKV)
 	if err != nil {
 		return err

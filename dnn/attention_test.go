@@ -38,6 +38,7 @@ func TestAttentionRefusesConfigs(t *testing.T) {
 		"AttentionLayout(3) is not a layout": func(c *dnn.AttentionConfig) { c.Layout = 3 },
 		"scale NaN must be finite":           func(c *dnn.AttentionConfig) { c.Scale = math.NaN() },
 		"Causal is not set":                  func(c *dnn.AttentionConfig) { c.Diagonal = 1 },
+		"must be i32 or i64":                 func(c *dnn.AttentionConfig) { c.Lengths = executor.U8 },
 		"mask [2 5] does not broadcast":      func(c *dnn.AttentionConfig) { c.Mask = f32(2, 5) },
 		"mask [1 1 1 1 1] does not":          func(c *dnn.AttentionConfig) { c.Mask = f32(1, 1, 1, 1, 1) },
 		"has no element type":                func(c *dnn.AttentionConfig) { c.Mask.Dims = []int{5} },
@@ -62,4 +63,15 @@ func TestAttentionTakesTheOperandsOfItsLayout(t *testing.T) {
 	assertInvalid(t, forward(dnn.PackedQKV, dnn.AttentionArgs{Q: x, K: x, V: x, Y: y}), "Q was given, but the layout is PackedQKV")
 	assertInvalid(t, forward(dnn.HeadsFirst, dnn.AttentionArgs{QKV: qkv, Y: y}), "QKV was given, but the layout is HeadsFirst")
 	assertInvalid(t, forward(dnn.HeadsFirst, dnn.AttentionArgs{Q: x, K: x, V: x, Y: x}), "Y overlaps Q")
+}
+
+func TestLengthsAreNeverIgnored(t *testing.T) {
+	f, x := newFixture(t), f32(2, 4, 5, 8)
+	config := dnn.AttentionConfig{Q: x, K: x, V: x}
+	plain, err := dnn.NewAttention(t.Context(), f.dev, config)
+	require.NoError(t, err)
+	assertInvalid(t, plain.Forward(nil, dnn.AttentionArgs{Lengths: new(executor.Tensor)}), "Lengths was given")
+	require.NoError(t, plain.Close())
+	config.Lengths = executor.I32
+	assert.ErrorIs(t, errorOf(dnn.NewAttentionGrad(t.Context(), f.dev, config)), errors.ErrUnsupported)
 }

@@ -18,6 +18,10 @@ type AttentionOptions struct {
 	// Mask, if it is set, is added to the scores, so -∞ hides a key. It is F32 or of the type of q, and broadcasts to
 	// [batch, heads, queries, keys].
 	Mask Value
+	// Lengths, if it is set, is I32 or I64 [batch], and says how many keys each sequence has. Keys and values past that
+	// are not read, so k and v can be a cache with room to spare. Under Causal, a Diagonal of 0 then aligns the last
+	// query with the sequence's last key. Attention with Lengths has no gradient.
+	Lengths Value
 }
 
 // Attention returns softmax(Scale * q kᵀ + Mask) v for each head, without storing the scores. k and v may have fewer
@@ -27,5 +31,6 @@ func (g *Graph) Attention(q, k, v Value, opts AttentionOptions) Value {
 	if opts.SequenceFirst {
 		c.Layout = dnn.SequenceFirst
 	}
-	return g.add(ir.Attention{AttentionConfig: c}, withOptional(opts.Mask, q, k, v)...)
+	c.Lengths = opts.Lengths.Shape().DType
+	return g.add(ir.Attention{AttentionConfig: c}, withOptional(opts.Mask, withOptional(opts.Lengths, q, k, v)...)...)
 }

@@ -63,6 +63,14 @@ func (g *Graph) ScatterND(x, indices, updates Value, c Combiner) Value {
 	return g.scatter(addressing, c, x, offsets, updates)
 }
 
+// ScatterRows is [Graph.Scatter] with indices that differ along the axes before the one that they index, as when each
+// sequence of a cache has its own length. The positions have the axes of x up to that one, and broadcast along the
+// earlier ones. So for a cache of [batch, heads, room, size], positions of [batch, 1, n] place updates of
+// [batch, heads, n, size].
+func (g *Graph) ScatterRows(x, positions, updates Value, c Combiner) Value {
+	return g.scatter(ir.Addressing{Span: positions.Shape().Rank()}, c, x, g.add(ir.RowOffsets{}, x, positions), updates)
+}
+
 func (g *Graph) scatter(a ir.Addressing, c Combiner, args ...Value) Value {
 	ops := []expr.Op{expr.Replace, expr.ReduceSum, expr.ReduceProd, expr.ReduceMax, expr.ReduceMin}
 	if int(c) >= len(ops) {

@@ -19,6 +19,9 @@ func (g *Graph) Variable(name string, shape executor.Shape) Value {
 }
 
 // Assign makes each run end by storing a value in a variable of the same shape.
+//
+// If the value is the result of scatters into that same variable, a run writes only the parts that they name. That
+// needs the older values to be no outputs, and no node to read one together with what follows from a newer.
 func (g *Graph) Assign(variable, value Value) {
 	name := g.ir().ClaimUpdate(variable.v)
 	output := g.ir().Stage("the new value", name, value.v)

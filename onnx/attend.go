@@ -20,6 +20,8 @@ type attender struct {
 	// added, unless it is nil, is added to the scores. A query sees only the keys that all of visible show it.
 	added   *value
 	visible []*value
+	// lengths, unless it is nil, counts the keys of each sequence. It may be set only if [attender.inOneStep].
+	lengths *value
 	// sink, unless it is nil, holds for each head the score of one more key, whose value is 0.
 	sink *value
 	// wantsScores asks for stages: the scores once scaled, capped, masked and normalised.
@@ -105,15 +107,23 @@ func (a *attender) bias(dtype executor.DType) *value {
 	return bias
 }
 
+// inOneStep reports whether package dnn computes this attention.
+func (a *attender) inOneStep() bool {
+	return a.softcap <= 0 && !a.wantsScores && a.sink == nil && a.config.Scale != 0 && a.q.shape.DType != executor.F64
+}
+
 // attend returns a result in the layout that the operands then have.
 func (a *attender) attend() *value {
 	switch {
 	case a.err != nil:
 		return new(value)
-	case a.softcap > 0 || a.wantsScores || a.sink != nil || a.config.Scale == 0 || a.q.shape.DType == executor.F64:
+	case !a.inOneStep():
 		return a.bySteps()
 	}
 	args := []*value{a.q, a.k, a.v}
+	if a.lengths != nil {
+		a.config.Lengths, args = a.lengths.shape.DType, append(args, a.lengths)
+	}
 	if bias := a.bias(a.q.shape.DType); bias != nil {
 		args = append(args, bias)
 	}

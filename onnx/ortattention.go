@@ -215,11 +215,11 @@ func groupQueryAttention(c *call) *value {
 	if c.err != nil {
 		return nil
 	}
-	a.maskGroups(start, lengths, prompt)
 	a.config.Scale, a.softcap = cmp.Or(c.float("scale", 0), a.config.Scale), c.float("softcap", 0)
 	if a.sink = c.input(groupSink); c.int("smooth_softmax", 0) == 1 && a.sink == nil {
 		a.sink = c.full(executor.F32, 0)
 	}
+	a.maskGroups(start, lengths, prompt)
 	return a.attendAndJoin()
 }
 
@@ -291,11 +291,13 @@ func (a *attender) maskGroups(start, lengths *value, prompt bool) {
 	_, keys := a.sequences()
 	left, right := max(a.int("local_window_size", -1), 0)-1, -1
 	causal := a.int("causal", 1) != 0
-	// In a prompt, this keeps the padding of a shorter sequence from seeing itself.
-	if !causal || prompt && lengths.shape.Len() > 1 {
+	switch {
+	case !prompt && a.inOneStep():
+		a.lengths = a.reshape(lengths, -1)
+	case !causal || prompt && lengths.shape.Len() > 1: // In a prompt, this keeps the padding of a shorter sequence from seeing itself.
 		a.visible = append(a.visible, a.apply(expr.Less, a.iota(keys), lengths))
 	}
-	if a.config.Causal = causal && prompt; causal && !prompt {
+	if a.config.Causal = causal && (prompt || a.lengths != nil); causal && !a.config.Causal {
 		right = 0
 	}
 	a.window(start, left, right)

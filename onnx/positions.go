@@ -89,10 +89,15 @@ func tensorScatter(c *call) *value {
 	return c.scatterAlong(cache, to, update, axis)
 }
 
-// scatterAlong puts each element of update at another place along one axis of x. The places broadcast to update.
+// scatterAlong puts each slice of update at another place along one axis of x. The places broadcast to update, and do
+// not vary along the later axes.
 func (c *call) scatterAlong(x, places, update *value, axis int) *value {
-	offsets := c.add(ir.ElementOffsets{Axis: axis}, x, c.broadcast(places, update.shape.Dims...))
-	return c.add(ir.Scatter{Addressing: ir.Addressing{Span: x.shape.Rank()}, Op: expr.Replace}, x, offsets, update)
+	if c.err != nil {
+		return update
+	}
+	dims := append(slices.Repeat([]int{1}, x.shape.Rank()-places.shape.Rank()), places.shape.Dims...)
+	offsets := c.add(ir.RowOffsets{}, x, c.reshape(places, dims[:axis+1]...))
+	return c.add(ir.Scatter{Addressing: ir.Addressing{Span: axis + 1}, Op: expr.Replace}, x, offsets, update)
 }
 
 func centerCropPad(c *call) *value {

@@ -51,6 +51,22 @@ type AttentionProvider interface {
 	Attention(Attention) []driver.Candidate
 }
 
+// RaggedAttention is a forward pass in which each sequence of the batch has its own number of keys. It takes the
+// operands of [Attention], and then those lengths, [Batch], each of which it clamps to [0, Keys].
+// It must read no key or value past a sequence's length, since they may hold anything.
+type RaggedAttention struct {
+	// Under Causal, the score of query i and key j is -∞ where j > i + Diagonal + length - Queries.
+	// Diagonal is in [-Keys, Queries-1).
+	Attention
+	// Lengths is their type, I32 or I64.
+	Lengths executor.DType
+}
+
+// RaggedAttentionProvider offers attention that takes its lengths from device memory.
+type RaggedAttentionProvider interface {
+	RaggedAttention(RaggedAttention) []driver.Candidate
+}
+
 // HeadView places vectors of adjacent elements: that of batch b, head h and position i starts at element
 // Offset + b*Batch + h*Head + i*Position of an operand.
 type HeadView struct {

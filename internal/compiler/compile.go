@@ -111,6 +111,7 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	}
 
 	// The others get lanes and memory, and are bound to the variables.
+	patchVariables(ctx, g, tasks)
 	lanes := stager{cmp.Or(opts.Streams, defaultStreams), p.dev.Description().ComputeUnits}
 	if p.schedule, err = newSchedule(ctx, tasks, constants, g.Inputs(), g.Outputs(), lanes); err != nil {
 		return err

@@ -24,6 +24,10 @@ type task struct {
 	node *ir.Node
 	// parts are the tasks that it joins, among them its node's own. Most tasks have none.
 	parts []*task
+	// overwrites is the value, in a variable's memory, whose place its result takes. assigns names the output, if there
+	// is one, that this spares a copy to the variable.
+	overwrites ir.Value
+	assigns    string
 	// The planner sets one of these.
 	kernel *ir.Kernel
 	err    error

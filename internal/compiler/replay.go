@@ -3,6 +3,7 @@ package compiler
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor"
@@ -28,6 +29,7 @@ type replayer struct {
 	routine *executor.Routine
 
 	// staged is the place of each input and output after the arena, or nil if they are too large to copy.
+	// Variables and their new values never move, and have the zero span.
 	staged []span
 	// stagedSize is that of an arena with those places.
 	stagedSize int
@@ -40,15 +42,26 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 	if len(s.steps)+len(s.deliveries)+nested < leastReplayed || nested >= unrecorded || trace.Enabled() {
 		return r, nil
 	}
-	after := arena{size: s.arena}
-	reserve := func(size int) { r.staged = append(r.staged, span{after.take(size).offset, size}) }
+	after, copies := arena{size: s.arena}, 0
+	reserve := func(size int, moves bool) {
+		var place span
+		if moves {
+			place = span{after.take(size).offset, size}
+			copies++
+		}
+		r.staged = append(r.staged, place)
+	}
 	for _, n := range g.Inputs() {
-		reserve(n.Shapes[0].Size())
+		reserve(n.Shapes[0].Size(), !n.Op.(ir.Input).Variable)
 	}
-	for _, shape := range g.OutputShapes() {
-		reserve(shape.Size())
+	updates := g.State().Outputs // They are in the graph's order.
+	for _, out := range g.Outputs() {
+		isUpdate := len(updates) > 0 && updates[0] == out.Name
+		if reserve(out.Value.Shape().Size(), !isUpdate); isUpdate {
+			updates = updates[1:]
+		}
 	}
-	if r.stagedSize = after.size; after.size-s.arena > len(s.steps)*stagedPerStep || len(r.staged)*stepsPerCopy > len(s.steps) {
+	if r.stagedSize = after.size; after.size-s.arena > len(s.steps)*stagedPerStep || copies*stepsPerCopy > len(s.steps) {
 		r.staged = nil
 	}
 	r.routine, err = dev.NewRoutine(s.under(context.Background()))
@@ -75,24 +88,33 @@ func (r *replayer) call(stream *executor.Stream, m memory) error {
 
 // callStaged serves a caller whose tensors are never twice in the same place, by working on copies that are.
 func (r *replayer) callStaged(stream *executor.Stream, m memory) error {
-	copies := append(make(memory, 0, len(m)), m[0])
-	for _, place := range r.staged {
+	copies, firstOutput := slices.Clone(m), 1+r.schedule.inputs
+	for i, place := range r.staged {
+		if place == (span{}) {
+			continue
+		}
 		b, err := m[0].View(place.offset, place.size)
 		if err != nil {
 			return err
 		}
-		copies = append(copies, b)
+		copies[1+i] = b
 	}
-	for i := range r.schedule.inputs {
-		if err := stream.Copy(copies[1+i], m[1+i]); err != nil {
-			return err
-		}
+	if err := copyMoved(stream, copies[:firstOutput], m); err != nil {
+		return err
 	}
 	if _, err := stream.Call(r.routine, copies); err != nil {
 		return err
 	}
-	for i := r.schedule.inputs; i < len(r.staged); i++ {
-		if err := stream.Copy(m[1+i], copies[1+i]); err != nil {
+	return copyMoved(stream, m[firstOutput:], copies[firstOutput:])
+}
+
+// copyMoved fills each buffer of dst from its counterpart, unless they are one.
+func copyMoved(stream *executor.Stream, dst, src memory) error {
+	for i, b := range dst {
+		if b == src[i] {
+			continue
+		}
+		if err := stream.Copy(b, src[i]); err != nil {
 			return err
 		}
 	}

@@ -33,8 +33,13 @@ func (t *task) bytes() (total int) {
 	if t.Partial {
 		return 2 * t.Operands[0].Shape.Size()
 	}
-	for i, o := range t.Operands {
-		if !slices.ContainsFunc(t.Operands[:i], func(other ir.Operand) bool { return other.Value == o.Value }) {
+	operands := slices.DeleteFunc(slices.Clone(t.Operands), func(o ir.Operand) bool { return o.Unread })
+	if t.assignsInPlace() {
+		operands = operands[1 : len(operands)-1]
+		total = operands[len(operands)-1].Shape.Size()
+	}
+	for i, o := range operands {
+		if !slices.ContainsFunc(operands[:i], func(other ir.Operand) bool { return other.Value == o.Value }) {
 			total += o.Shape.Size()
 		}
 	}

@@ -51,6 +51,8 @@ type schedule struct {
 	steps      []step
 	stages     [][][]step
 	deliveries []delivery
+	// assigned names the outputs that steps leave in their variables' memory. Nothing is written to those.
+	assigned map[string]bool
 	// arena counts bytes, and inputs the tensors that a run is given.
 	arena, inputs int
 }
@@ -74,7 +76,19 @@ func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*exe
 	for i, n := range inputs {
 		s.homes[n.Result(0)] = home{region: inInput, index: i}
 	}
+	s.assigned = map[string]bool{}
+	for _, t := range tasks {
+		if t.assignsInPlace() {
+			s.homes[t.node.Result(0)] = s.homes[t.overwrites]
+		}
+		if t.assigns != "" {
+			s.assigned[t.assigns] = true
+		}
+	}
 	for i, out := range outputs {
+		if s.assigned[out.Name] {
+			continue
+		}
 		v := out.Value.Storage()
 		if _, housed := s.homes[v]; housed {
 			s.deliveries = append(s.deliveries, delivery{s.view(v, v.Shape()), i})

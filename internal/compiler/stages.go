@@ -105,6 +105,9 @@ func (t *task) conflicts(other *task) bool {
 }
 
 func (t *task) writes(o ir.Operand) bool {
+	if t.assignsInPlace() && o.Value.Storage() == t.overwrites {
+		return true
+	}
 	return o.Value.Node == t.node || slices.ContainsFunc(t.parts, func(part *task) bool { return part.writes(o) })
 }
 

@@ -19,12 +19,14 @@ import (
 //
 // The schedule takes variables for inputs, and writes new values and gradients to outputs that the program owns. The
 // variables change only after its last step, so no step can read a new value, and an optimiser has fixed tensors to bind.
+// Only those that [patchVariables] has found change earlier.
 type state struct {
 	// inputs and outputs are the schedule's, with nil for each that the caller gives.
 	inputs, outputs tensors
-	variables       bufferSet
-	updates         []func(*executor.Stream) error
-	optimizers      []*dnn.Optimizer
+	// patched are those of the variables that steps write.
+	variables, patched bufferSet
+	updates            []func(*executor.Stream) error
+	optimizers         []*dnn.Optimizer
 	// routine enqueues the updates, if there are any.
 	routine *executor.Routine
 }
@@ -51,11 +53,16 @@ func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) erro
 	st := &p.state
 	for _, a := range g.State().Assignments {
 		to, from := opts.Variables[a.Variable], staged[a.Output]
+		if p.schedule.assigned[a.Output] {
+			st.patched = append(st.patched, namedBuffer{a.Variable, to.Buffer()})
+			continue
+		}
 		if !to.Shape().Equal(from.Shape()) {
 			return errs.Invalid("variable %q is %v, but is assigned %v", a.Variable, to.Shape(), from.Shape())
 		}
 		st.updates = append(st.updates, func(s *executor.Stream) error { return s.Copy(to.Buffer(), from.Buffer()) })
 	}
+	st.patched.sort()
 	for _, o := range g.State().Optimizers {
 		planned, err := planOptimizer(ctx, p.dev, o, opts.Variables, staged, opts.Tuning)
 		if err != nil {
@@ -122,6 +129,9 @@ func (p *Program) stageOutputs(g *ir.Graph) (map[string]*executor.Tensor, error)
 			p.Outputs = append(p.Outputs, port)
 			continue
 		}
+		if p.schedule.assigned[port.Name] {
+			port.Shape = port.Shape.DType.Shape(0)
+		}
 		b, err := p.dev.Alloc(port.Shape.Size())
 		if err != nil {
 			return nil, errs.In(port.Name, err)
@@ -182,11 +192,30 @@ func complete(own, given tensors) tensors {
 
 // around gives run all the operands of the schedule, and then updates the variables.
 func (st *state) around(s *executor.Stream, inputs, outputs tensors, run func(*executor.Stream, tensors, tensors) error) error {
+	for i := 0; i < len(inputs) && len(st.patched) > 0; i++ {
+		if _, changes := st.patched.overlap(inputs[i].Buffer()); changes && inputs[i].Buffer().Size() > 0 {
+			return st.aroundCopy(s, inputs, i, outputs, run)
+		}
+	}
 	if err := run(s, complete(st.inputs, inputs), complete(st.outputs, outputs)); err != nil || st.routine == nil {
 		return err
 	}
 	_, err := s.Call(st.routine, nil)
 	return errs.In("updating the variables", err)
+}
+
+// aroundCopy is around with a copy of input i, which shares memory with a variable that changes during the run.
+func (st *state) aroundCopy(s *executor.Stream, inputs tensors, i int, outputs tensors, run func(*executor.Stream, tensors, tensors) error) error {
+	before, err := executor.NewTensor(s, inputs[i].Shape())
+	if err != nil {
+		return err
+	}
+	if err = s.Copy(before.Buffer(), inputs[i].Buffer()); err == nil {
+		inputs = slices.Clone(inputs)
+		inputs[i] = before
+		err = st.around(s, inputs, outputs, run)
+	}
+	return errors.Join(err, before.Free())
 }
 
 func (st *state) enqueue(s *executor.Stream, _ []*executor.Buffer) error {

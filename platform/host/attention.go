@@ -6,8 +6,15 @@ import (
 	"github.com/streamexec/streamexec/platform/host/internal/compute"
 )
 
-var _ dnndriver.AttentionProvider = device{}
+var _ interface {
+	dnndriver.AttentionProvider
+	dnndriver.RaggedAttentionProvider
+} = device{}
 
 func (device) Attention(p dnndriver.Attention) []driver.Candidate {
 	return offer("attention", p, compute.Attention)
+}
+
+func (device) RaggedAttention(p dnndriver.RaggedAttention) []driver.Candidate {
+	return offer("attention", p, compute.RaggedAttention)
 }

@@ -16,6 +16,8 @@ type Attention struct {
 	Scale    float64
 	Causal   bool
 	Diagonal int
+	// Lengths, if it is set, counts each sequence's keys, and the diagonal is then that of the last query and last key.
+	Lengths []int
 	// Format is one to which the factors of each product may be rounded.
 	Format Format
 }
@@ -53,6 +55,11 @@ func (a Array) addScaled(factor, slack float64, x Array, f Format) {
 func (a Attention) scores(query int) (s Array, firstKey int) {
 	at, keys := Index(a.Q.Dims[:3], query), a.K.Dims[2]
 	firstKey = (at[0]*a.K.Dims[1] + at[1]/(a.Q.Dims[1]/a.K.Dims[1])) * keys
+	diagonal := a.Diagonal
+	if a.Lengths != nil {
+		keys = min(max(a.Lengths[at[0]], 0), keys)
+		diagonal += keys - a.Q.Dims[2]
+	}
 	s = New(keys)
 	for j := range keys {
 		dot, slack := inner(a.Q.vector(query), a.K.vector(firstKey+j))
@@ -64,7 +71,7 @@ func (a Attention) scores(query int) (s Array, firstKey int) {
 			}
 			s.Data[j] += a.Mask.Data[offset]
 		}
-		if a.Causal && j > at[2]+a.Diagonal {
+		if a.Causal && j > at[2]+diagonal {
 			s.Data[j] = math.Inf(-1)
 		}
 		if finite(s.Data[j]) {

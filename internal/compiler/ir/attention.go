@@ -13,19 +13,28 @@ import (
 type Attention struct{ dnn.AttentionConfig }
 
 func (op Attention) operands() (args, results []string) {
+	lengths := when(op.Lengths != 0, "Lengths")
 	if op.Layout == dnn.PackedQKV {
-		return names("QKV", "Mask"), names("Y", "LogSumExp")
+		return names("QKV", lengths, "Mask"), names("Y", "LogSumExp")
 	}
-	return names("Q", "K", "V", "Mask"), names("Y", "LogSumExp")
+	return names("Q", "K", "V", lengths, "Mask"), names("Y", "LogSumExp")
 }
 
-func (Attention) traits() Traits { return multiplies }
+func (op Attention) traits() Traits {
+	if op.Lengths != 0 {
+		return Traits{} // Narrowing a cache would read all of it.
+	}
+	return multiplies
+}
 
 // Config completes the config.
 func (op Attention) Config(args []executor.Shape) dnn.AttentionConfig {
 	mask := args[1:]
 	if op.Layout != dnn.PackedQKV {
 		op.Q, op.K, op.V, mask = args[0], args[1], args[2], args[3:]
+	}
+	if op.Lengths != 0 {
+		mask = mask[1:]
 	}
 	if len(mask) > 0 {
 		op.Mask = mask[0]
@@ -35,6 +44,9 @@ func (op Attention) Config(args []executor.Shape) dnn.AttentionConfig {
 
 func (op Attention) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	shapes, err := op.Config(args).Shapes()
+	if operands, _ := op.operands(); err == nil && op.Lengths != 0 {
+		err = expect(op.Lengths.Shape(shapes.Y.Dims[0]), args[slices.Index(operands, "Lengths"):][:1], "lengths")
+	}
 	if op.Statistics {
 		return []executor.Shape{shapes.Y, shapes.LogSumExp}, err
 	}
@@ -51,6 +63,10 @@ func (op Attention) products(args, results []executor.Shape) float64 {
 }
 
 func (op Attention) backward(b *backprop) []Value {
+	if op.Lengths != 0 {
+		b.g.Fail(b.node, errs.Unsupported("it has no gradient with lengths: hide the keys with a mask"))
+		return nil
+	}
 	if b.wants(3) {
 		b.g.Fail(b.node, errs.Unsupported("its mask has no gradient: to learn one, use MatMul and Softmax"))
 	}

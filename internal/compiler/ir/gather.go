@@ -65,6 +65,8 @@ type Scatter struct {
 	Op expr.Op
 }
 
+func (Scatter) traits() Traits { return Traits{Patches: true} }
+
 func (op Scatter) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	updates, err := op.picked(args[0], args[1])
 	if err != nil {
@@ -127,9 +129,36 @@ func (op ElementOffsets) Infer(args []executor.Shape, _ Dims) ([]executor.Shape,
 func (op ElementOffsets) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x, axis := args[0], fromStart(op.Axis, args[0].Rank())
 	e.Ignore(x)
-	return offsetOf(e, x.Dims, func(d int) expr.Ref {
+	return offsetsAlong(e, x.Dims, axis, args[1])
+}
+
+// RowOffsets takes x, and positions along an axis that have the axes of x up to that one. Along the earlier axes they
+// broadcast. It yields I64 indices under an [Addressing] of all those axes, and does not read x.
+type RowOffsets struct{}
+
+func (RowOffsets) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	x, positions, axis := args[0], args[1], args[1].Rank()-1
+	fits := 0 <= axis && axis < x.Rank()
+	for d := 0; fits && d < axis; d++ {
+		fits = positions.Dims[d] == 1 || positions.Dims[d] == x.Dims[d]
+	}
+	if !fits {
+		return nil, errs.Invalid("positions %v must have some first axes of %v, all but the last with its size or 1", positions, x)
+	}
+	return one(executor.I64.Shape(slices.Concat(x.Dims[:axis], positions.Dims[axis:])...), needIndices(positions))
+}
+
+func (RowOffsets) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
+	x, axis := args[0], args[1].Rank()-1
+	e.Ignore(x)
+	return offsetsAlong(e, x.Dims[:axis+1], axis, args[1])
+}
+
+// offsetsAlong numbers the points of dims that have their own coordinates, except along one axis.
+func offsetsAlong(e *expr.Program, dims []int, axis int, indices executor.Shape) expr.Ref {
+	return offsetOf(e, dims, func(d int) expr.Ref {
 		if d == axis {
-			return e.Load(e.Broadcast(args[1]))
+			return e.Load(e.Broadcast(indices))
 		}
 		return e.Iota(executor.I64, d)
 	})

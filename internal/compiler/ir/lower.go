@@ -35,6 +35,8 @@ type Operand struct {
 	Name  string
 	Value Value
 	Shape executor.Shape
+	// Unread says that only its shape matters.
+	Unread bool
 }
 
 // Planned is what every library's plans have.
@@ -74,10 +76,10 @@ func (n *Node) Lower(t Target) ([]Call, error) {
 func (n *Node) Operands() (operands []Operand) {
 	args, results := n.operandNames()
 	for i, arg := range n.Args {
-		operands = append(operands, Operand{nameAt(args, i), arg, arg.Shape()})
+		operands = append(operands, Operand{Name: nameAt(args, i), Value: arg, Shape: arg.Shape()})
 	}
 	for i, shape := range n.Shapes {
-		operands = append(operands, Operand{nameAt(results, i), n.Result(i), shape})
+		operands = append(operands, Operand{Name: nameAt(results, i), Value: n.Result(i), Shape: shape})
 	}
 	return operands
 }
@@ -90,6 +92,11 @@ func primitiveCall(e expr.Primitive, operands []Operand) Call {
 		}
 		run := func(s *executor.Stream, tensors []*executor.Tensor) error { return made.Run(s, tensors) }
 		return &Kernel{made, run, made.InPlace}, nil
+	}
+	if program, ok := e.(*expr.Program); ok {
+		for i := range program.Inputs {
+			operands[i].Unread = program.Ignores(i)
+		}
 	}
 	return Call{Operands: operands, Key: e, Plan: plan}
 }

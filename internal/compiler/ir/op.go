@@ -108,6 +108,8 @@ type Traits struct {
 	Cheap bool
 	// View says that its result is its argument's memory, and InPlace that a library's result may overwrite that.
 	View, InPlace bool
+	// Patches says that its result is its first argument, with as much changed as its last holds.
+	Patches bool
 }
 
 // The traits that several operations share.

@@ -94,6 +94,11 @@ func (p *Program) Ignore(shape executor.Shape) {
 	p.Table(View{Shape: shape, Strides: make([]int, len(p.Dims))}, 0, 1)
 }
 
+// Ignores reports whether nothing reads an input.
+func (p *Program) Ignores(input int) bool {
+	return !slices.ContainsFunc(p.Nodes, func(n Node) bool { return (n.Op == Load || n.Op == Fetch) && n.Input == input })
+}
+
 // Fetch adds an indexed load.
 func (p *Program) Fetch(t Table, index Ref) Ref {
 	return p.add(Node{Op: Fetch, Type: p.Inputs[t].Shape.DType, Input: int(t), Args: []Ref{index}})

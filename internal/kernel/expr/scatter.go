@@ -51,29 +51,71 @@ func (s Scatter) Idle() bool { return s.shape(s.Length).Len() == 0 }
 func (s Scatter) evaluator() func([][]byte) {
 	return func(operands [][]byte) {
 		indices, y := elementsOf[int64](held(s.IndexType, operands[1])), operands[3]
-		copy(y, operands[0])
-		if s.Op == Replace {
-			width := s.Type.Size()
-			s.each(indices, func(to, from int) { copy(y[to*width:], operands[2][from*width:][:s.Inner*width]) })
-			return
+		copyUnlessOne(y, operands[0])
+		switch {
+		case s.Op == Replace:
+			s.each(indices, func(to, from int) { s.move(y, to, operands[2], from) })
+		case codecs[s.Type].widen != nil && s.Count < s.Length:
+			s.combineFew(indices, y, operands[2])
+		default:
+			s.combine(indices, y, operands[2])
 		}
-		totals := held(s.Type, y)
-		[...]func(Scatter, []int64, []byte, []byte){
-			combineInto[float32], combineInto[float64], combineInto[int64], combineInto[uint64],
-		}[laneOf(s.Type)](s, indices, totals, held(s.Type, operands[2]))
-		copy(y, stored(s.Type, totals))
 	}
+}
+
+func copyUnlessOne(dst, src []byte) {
+	if len(dst) > 0 && &dst[0] != &src[0] {
+		copy(dst, src)
+	}
+}
+
+// move copies the elements of one place.
+func (s Scatter) move(dst []byte, to int, src []byte, from int) {
+	width := s.Type.Size()
+	copy(dst[to*width:], src[from*width:][:s.Inner*width])
+}
+
+func (s Scatter) combine(indices []int64, y, updates []byte) {
+	totals := held(s.Type, y)
+	[...]func(Scatter, []int64, []byte, []byte){
+		combineInto[float32], combineInto[float64], combineInto[int64], combineInto[uint64],
+	}[laneOf(s.Type)](s, indices, totals, held(s.Type, updates))
+	copyUnlessOne(y, stored(s.Type, totals))
+}
+
+// combineFew works on a copy of the places that are named, so that only those are widened. Each place has the slot of
+// its first index.
+func (s Scatter) combineFew(indices []int64, y, updates []byte) {
+	slots, firsts, slotOf := make([]int64, s.Count), make([]int64, s.Count), map[int64]int64{}
+	for i, index := range indices {
+		place := s.place(index)
+		firsts[i] = int64(s.Length)
+		if _, named := slotOf[place]; !named {
+			slotOf[place], firsts[i] = int64(i), index
+		}
+		slots[i] = slotOf[place]
+	}
+	few, parts := s, make([]byte, len(updates))
+	few.Length = s.Count
+	s.each(firsts, func(place, slot int) { s.move(parts, slot, y, place) })
+	few.combine(slots, parts, updates)
+	s.each(firsts, func(place, slot int) { s.move(y, place, parts, slot) })
+}
+
+// place counts an index from the start. It may still be outside the line.
+func (s Scatter) place(index int64) int64 {
+	if index < 0 && s.IndexType.IsSigned() {
+		return index + int64(s.Length)
+	}
+	return index
 }
 
 // each calls f with the first elements of each place and its update.
 func (s Scatter) each(indices []int64, f func(to, from int)) {
 	for outer := range s.Outer {
 		for i, index := range indices {
-			if index < 0 && s.IndexType.IsSigned() {
-				index += int64(s.Length)
-			}
-			if uint64(index) < uint64(s.Length) {
-				f((outer*s.Length+int(index))*s.Inner, (outer*s.Count+i)*s.Inner)
+			if place := s.place(index); uint64(place) < uint64(s.Length) {
+				f((outer*s.Length+int(place))*s.Inner, (outer*s.Count+i)*s.Inner)
 			}
 		}
 	}
@@ -105,6 +147,7 @@ func (s Scatter) render() (kernels []Kernel, _ error) {
 		total := pick(s.Op == Replace, "using Total = void;", totalAlias(s.Op))
 		src := csource.New("scatter", constants, slices.Insert(sourcesOf("totals.h", "sort.h", "scatter.cu"), 2, total)...)
 		k := Kernel{Name: name, Source: src, Launches: []Launch{launch("copy_"+name, ceilDiv(ceilDiv(x.Size(), accessBytes), sortThreads), sortThreads)}}
+		k.Launches[0].Copies = true
 		if sorts {
 			k.Launches, k.Workspace = append(k.Launches, sorting.launches...), sorting.workspace
 		}

@@ -3,37 +3,52 @@ package gpu
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
 
 // Attention offers attention that keeps no score matrix in memory.
 func Attention(desc driver.Description, p dnndriver.Attention) []driver.Candidate {
-	const short, tall = 16, 64
-	candidates := []driver.Candidate{attention(p, short).candidate()}
-	if p.Queries > short {
-		candidates = append(candidates, attention(p, tall).candidate())
-		// Tall tiles read less, and short ones make more blocks.
-		if p.Batch*p.Heads*ceilDiv(p.Queries, tall) >= desc.ComputeUnits {
-			slices.Reverse(candidates)
-		}
+	var candidates []driver.Candidate
+	for _, own := range attentionTiles(desc, p) {
+		candidates = append(candidates, attention(dnndriver.RaggedAttention{Attention: p}, own).candidate())
 	}
 	return candidates
 }
 
+// RaggedAttention offers one candidate, since a trial, whose lengths are 0, could not tell two apart.
+func RaggedAttention(desc driver.Description, p dnndriver.RaggedAttention) []driver.Candidate {
+	p.Diagonal -= p.Queries // The kernel adds the length.
+	return []driver.Candidate{attention(p, attentionTiles(desc, p.Attention)[0]).candidate()}
+}
+
+// attentionTiles lists how many queries or keys a block might own, likeliest first.
+func attentionTiles(desc driver.Description, p dnndriver.Attention) []int {
+	const short, tall = 16, 64
+	switch {
+	case p.Queries <= short:
+		return []int{short}
+	case p.Batch*p.Heads*ceilDiv(p.Queries, tall) >= desc.ComputeUnits: // Tall tiles read less, and short ones make more blocks.
+		return []int{tall, short}
+	}
+	return []int{short, tall}
+}
+
 // attention is the program in which each block owns a number of queries or keys.
-func attention(p dnndriver.Attention, own int) program {
+func attention(p dnndriver.RaggedAttention, own int) program {
 	const span = 128 // SPAN in src/attention.h
 	over := func(kernel string, heads, length, width int) launch {
 		return launch{kernel, p.Batch * heads * ceilDiv(length, own) * ceilDiv(width, span), blockSize}
 	}
 	prog := program{
-		name: fmt.Sprintf("flash%d", own), files: []string{"attention.h", "attention_forward.cu"}, signature: signature{operands: 6},
-		constants: merge(attentionConstants(p), csource.Constants{"ROWS": own / 16}),
-		launches:  []launch{over("attend", p.Heads, p.Queries, p.ValueSize)},
+		name: fmt.Sprintf("flash%d", own), files: []string{"attention.h", "attention_forward.cu"}, signature: signature{operands: 7},
+		constants: merge(attentionConstants(p.Attention), csource.Constants{
+			"ROWS": own / 16, "RAGGED": p.Lengths != 0, "Length": cmp.Or(p.Lengths, executor.I32),
+		}),
+		launches: []launch{over("attend", p.Heads, p.Queries, p.ValueSize)},
 	}
 	if p.Backward {
 		prog.files[1], prog.signature.operands = "attention_backward.cu", 10

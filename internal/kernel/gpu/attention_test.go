@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
 )
 
 func selfAttention(batch, length, size int) dnndriver.Attention {
@@ -19,6 +20,9 @@ func addAttentionProblems(all map[string]problem) {
 	masked.Layout, masked.Mask, masked.MaskDims = dnndriver.PackedQKV, f32, [4]int{32, 1, 1, 512}
 	wide.DType, wide.Backward, wide.Statistics, wide.Causal = bf16, true, true, true
 	all["attention/masked"], all["attention/huge-backward"] = masked, wide
+	cached := selfAttention(4, 2048, 64)
+	cached.Queries, cached.Causal = 3, true
+	all["attention/ragged"] = dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64}
 }
 
 func TestShortTilesComeFirstWhileTallOnesWouldLeaveUnitsIdle(t *testing.T) {

@@ -46,6 +46,8 @@ func offers(desc driver.Description, p problem) []driver.Candidate {
 		return PoolGrad(desc, p)
 	case dnndriver.Attention:
 		return Attention(desc, p)
+	case dnndriver.RaggedAttention:
+		return RaggedAttention(desc, p)
 	case dnndriver.LRN:
 		return LRN(desc, p)
 	}

@@ -30,6 +30,8 @@ type Launch struct {
 	// The function takes Params and then the constants Args. With neither, it takes a call's operands as they are.
 	Params []Param
 	Args   []uint64
+	// Copies says that it only copies a call's first operand to its last, and so is left out if they are one.
+	Copies bool
 	// Options are left out on a stream that is not Extended.
 	Options Options
 	// Patch may point elements of params at other values, of any size. It is called only where Options apply.
@@ -112,6 +114,9 @@ func (k Kernel) Build(ctx context.Context, load driver.Loader) (driver.Operation
 		room := make([]uint64, 0, 32)
 		for i := range launches {
 			l := &launches[i]
+			if l.Copies && call.Operands[0] == call.Operands[len(call.Operands)-1] {
+				continue
+			}
 			// A Ptr is a uint64, and a copy of many operands would allocate.
 			args := unsafe.Slice((*uint64)(unsafe.SliceData(call.Operands)), len(call.Operands))
 			if count := len(l.Params) + len(l.Args); count > 0 {

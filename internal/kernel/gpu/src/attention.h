@@ -28,12 +28,15 @@ struct alignas(16) Shared {
 template <class E, Index LENGTH, Index WIDTH, Index OFFSET, Index PER_BATCH, Index PER_HEAD, Index PER_POSITION> struct Head {
   static constexpr Index SIZE = WIDTH;
   E* start;
+  // filled is how many of the vectors may be read.
+  Index filled;
 
-  DEVICE Head(E* data, Index batch, Index head) : start(data + (OFFSET + batch * PER_BATCH + head * PER_HEAD)) {}
+  DEVICE Head(E* data, Index batch, Index head, Index count = LENGTH)
+      : start(data + (OFFSET + batch * PER_BATCH + head * PER_HEAD)), filled(count) {}
 
   // read gives zeros past either edge.
   DEVICE Pack<f32, VEC> read(Index position, Index column) const {
-    if (position >= LENGTH || column >= SIZE) return {};
+    if (position >= (RAGGED ? filled : LENGTH) || column >= SIZE) return {};
     return widen(load<VEC>(start + (position * PER_POSITION + column)));
   }
 
@@ -122,16 +125,19 @@ template <Index SIZE> struct Sums {
   }
 };
 
+// ahead is how far past its own position, and BEHIND, a query sees in a sequence that has a number of keys.
+DEVICE Index ahead(Index keys) { return AHEAD + (RAGGED ? keys : 0); }
+
 // score turns a dot product into a score, which is -∞ where the query may not see the key or either is past the end.
-DEVICE f32 score(f32 dot, [[maybe_unused]] const Mask* mask, Index batch, Index head, Index query, Index key) {
-  if (query >= QUERIES || key >= KEYS || (CAUSAL && key + BEHIND > query + AHEAD)) return -infinity();
+DEVICE f32 score(f32 dot, [[maybe_unused]] const Mask* mask, Index batch, Index head, Index query, Index key, Index keys = KEYS) {
+  if (query >= QUERIES || key >= keys || (CAUSAL && key + BEHIND > query + ahead(keys))) return -infinity();
   Index at = batch * MASK_BATCH + head * MASK_HEAD + query * MASK_QUERY + key * MASK_KEY;
   return dot * f32(SCALE) + (MASKED ? widen(mask[at]) : 0);
 }
 
 // keys_seen is how many keys the tile of queries from first on needs.
-DEVICE Index keys_seen(Index first) {
-  return CAUSAL ? minimum<Index>(maximum<Index>(first + OWN + AHEAD, BEHIND) - BEHIND, KEYS) : KEYS;
+DEVICE Index keys_seen(Index first, Index keys = KEYS) {
+  return CAUSAL ? minimum<Index>(maximum<Index>(first + OWN + ahead(keys), BEHIND) - BEHIND, keys) : keys;
 }
 
 // origin is what to subtract from a row's scores: a row that is all -∞ must give weights of 0, and not NaN.

@@ -1,21 +1,23 @@
 // The softmax is taken on the way: when a row meets a larger score, what it has summed so far is scaled down.
 
-KERNEL(THREADS) attend(const T* q, const T* k, const T* v, const Mask* mask, T* y, [[maybe_unused]] f32* log_sum_exp) {
+KERNEL(THREADS) attend(const T* q, const T* k, const T* v, const Mask* mask, T* y, [[maybe_unused]] f32* log_sum_exp,
+                       [[maybe_unused]] const Length* lengths) {
   __shared__ Shared shared;
   Job<HEADS, QUERIES, VALUE_SIZE> job;
   if (job.batch >= BATCH) return;
+  Index length = RAGGED ? Index(minimum<i64>(maximum<i64>(lengths[job.batch], 0), KEYS)) : KEYS;
   Queries<const T> queries(q, job.batch, job.head);
-  Keys<const T> keys(PACKED ? q : k, job.batch, job.head / GROUP);
-  Values<const T> values(PACKED ? q : v, job.batch, job.head / GROUP);
+  Keys<const T> keys(PACKED ? q : k, job.batch, job.head / GROUP, length);
+  Values<const T> values(PACKED ? q : v, job.batch, job.head / GROUP, length);
   Index query = job.first + first_row();
 
   Sums<VALUE_SIZE> sums{job.column, {}};
   f32 top[ROWS], total[ROWS] = {};
   UNROLL for (int i = 0; i < ROWS; i++) top[i] = -infinity();
-  ROLLED for (Index key = 0; key < keys_seen(job.first); key += TILE) {
+  ROLLED for (Index key = 0; key < keys_seen(job.first, length); key += TILE) {
     Patch s = {};
     dots(shared, s, queries, job.first, keys, key);
-    EACH_CELL s[i][j] = score(s[i][j], mask, job.batch, job.head, query + i, key + first_column() + j);
+    EACH_CELL s[i][j] = score(s[i][j], mask, job.batch, job.head, query + i, key + first_column() + j, length);
     UNROLL for (int i = 0; i < ROWS; i++) {
       f32 largest = top[i];
       UNROLL for (int j = 0; j < QUAD; j++) largest = maximum(largest, s[i][j]);

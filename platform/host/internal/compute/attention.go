@@ -40,27 +40,55 @@ type attender struct {
 	logSumExp                  []float32
 }
 
-// Attention computes scaled dot-product attention, or its gradients.
-func Attention(p dnndriver.Attention, args Args) {
+func newAttender(p dnndriver.Attention, args Args) *attender {
 	const mask, y, logSumExp, dy, dq = 3, 4, 5, 6, 7
 	open := func(first int, view dnndriver.HeadView, size int) heads {
 		return heads{floats(p.DType, args.Operands[first+view.Operand], p.Batch*view.Batch), view, size}
 	}
 	q, k, v, out := p.Views()
-	a := attender{
+	a := &attender{
 		Attention: p, q: open(0, q, p.KeySize), k: open(0, k, p.KeySize), v: open(0, v, p.ValueSize), y: open(y, out, p.ValueSize),
 		mask: floats(p.Mask, args.Operands[mask], p.MaskLen()),
 	}
 	if p.Statistics {
 		a.logSumExp = hostmem.Slice[float32](args.Operands[logSumExp], p.Batch*p.Heads*p.Queries)
 	}
-	if !p.Backward {
-		a.each(p.Batch*p.Heads*ceilDiv(p.Queries, tileQueries), min(p.Queries, tileQueries), a.forward)
+	if p.Backward {
+		a.dy, a.dq, a.dk, a.dv = open(dy, out, p.ValueSize), open(dq, q, p.KeySize), open(dq, k, p.KeySize), open(dq, v, p.ValueSize)
+	}
+	return a
+}
+
+// Attention computes scaled dot-product attention, or its gradients.
+func Attention(p dnndriver.Attention, args Args) {
+	a := newAttender(p, args)
+	if p.Backward {
+		a.each(p.Batch*p.KeyHeads, p.Queries*a.group(), a.backward)
 		return
 	}
-	a.dy, a.dq, a.dk, a.dv = open(dy, out, p.ValueSize), open(dq, q, p.KeySize), open(dq, k, p.KeySize), open(dq, v, p.ValueSize)
-	a.each(p.Batch*p.KeyHeads, p.Queries*a.group(), a.backward)
+	a.each(p.Batch*a.jobsPerSequence(), min(p.Queries, tileQueries), a.forward)
 }
+
+// RaggedAttention gives each sequence an attender that has only its keys.
+func RaggedAttention(p dnndriver.RaggedAttention, args Args) {
+	const lengths = 6
+	all, longest := newAttender(p.Attention, args), 1
+	sequences, length := make([]attender, p.Batch), integers(p.Lengths, args.Operands[lengths], p.Batch)
+	for batch := range sequences {
+		a := &sequences[batch]
+		*a = *all
+		a.Keys = min(max(length(batch), 0), p.Keys)
+		a.Diagonal += a.Keys - p.Queries
+		longest = max(longest, a.Keys)
+	}
+	all.Keys = longest
+	jobs := all.jobsPerSequence()
+	all.each(p.Batch*jobs, min(p.Queries, tileQueries), func(job int, long, short *scratch) {
+		sequences[job/jobs].forward(job, long, short)
+	})
+}
+
+func (a *attender) jobsPerSequence() int { return a.Heads * ceilDiv(a.Queries, tileQueries) }
 
 func (a *attender) group() int { return a.Heads / a.KeyHeads }
 
@@ -99,7 +127,7 @@ func (a *attender) scores(batch, head int, queries span, s *scratch) matrix[floa
 		row, query := m.row(i), queries.start+i
 		ending := vector.Ending[float32]{Scale: float32(a.Scale), Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
 		if a.Mask != 0 {
-			mask := a.mask.view(span{0, a.MaskDims[3]}.shift(batch*strides[0]+head*strides[1]+query*strides[2]), &s.spare)
+			mask := a.mask.view(span{0, min(a.MaskDims[3], len(row))}.shift(batch*strides[0]+head*strides[1]+query*strides[2]), &s.spare)
 			if len(mask) == 1 {
 				ending.RowBias = mask
 			} else {
@@ -126,6 +154,15 @@ func exponentiate(scores []float32, origin float32) {
 func (a *attender) forward(job int, _, s *scratch) {
 	tiles := ceilDiv(a.Queries, tileQueries)
 	batch, head, queries := job/tiles/a.Heads, job/tiles%a.Heads, piece(job%tiles, evenly(a.Queries, tileQueries, vector.TileRows), a.Queries)
+	if a.Keys == 0 {
+		zeros := roomForSums[float32](&s.x, queries.len(), a.ValueSize)
+		clear(zeros.data)
+		a.y.write(batch, head, queries.start, zeros)
+		if a.Statistics {
+			clear(a.logSumExp[job/tiles*a.Queries:][queries.start:queries.end])
+		}
+		return
+	}
 	weights := a.scores(batch, head, queries, s)
 	for i := range weights.rows {
 		row := weights.row(i)
