@@ -11,7 +11,9 @@ import (
 
 func mapMemory(size int) (driver.Ptr, error) {
 	p, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	return driver.Ptr(uintptr(p)), err
+	address := driver.Ptr(uintptr(p))
+	hostmem.PreferHugePages(hostmem.Slice[byte](address, size))
+	return address, err
 }
 
 func unmapMemory(p driver.Ptr, size int) error {

@@ -18,6 +18,21 @@ func defineElements(f *file) {
 	binary("Min", minimum)
 	binary("Max", maximum)
 	binary("ReluGrad", func(k *kernel, dst, dy, y *variable) { k.emit(andNot, dst, dy, k.vector(notLess, k.vector(zero), y)) })
+	binary("Leaky", func(k *kernel, dst, x, slope *variable) {
+		positive := k.vector(greater, x, k.vector(zero))
+		k.emit(or, dst, k.vector(and, x, positive), k.vector(andNot, k.vector(mul, x, slope), positive))
+	})
+	f.define("mulAdd", "mulAdd", func(k *kernel) {
+		mapElements(k, []string{"x", "y", "z"}, nil, func(v ...*variable) *variable {
+			k.emit(addProduct, v[2], v[0], v[1])
+			return v[2]
+		})
+	})
+	f.define("fill", "fill", func(k *kernel) {
+		dst, value := k.declare("dst", "[]float32"), k.float("value")
+		base := k.base(dst)
+		k.eachElement(k.length(dst), 1, func(i *variable, _ int) { k.store(address{base, i, 0}, value) })
+	})
 	f.define("rescale", "rescale", func(k *kernel) {
 		mapElements(k, []string{"x"}, []string{"centre", "scale"}, func(v ...*variable) *variable {
 			return k.vector(mul, k.vector(sub, v[0], v[1]), v[2])
@@ -41,6 +56,8 @@ func defineElements(f *file) {
 	f.define("dot", "dot", func(k *kernel) {
 		reduce(k, []string{"x", "y"}, nil, 0, by(add), func(total *variable, v ...*variable) { k.emit(addProduct, total, v[0], v[1]) })
 	})
+	f.define("fourDots", "fourDots", fourDots)
+	f.define("exponentiate", "exponentiate", exponentiate)
 }
 
 // inputs declares slices of one length, and then floats. It returns that length, and a reader of them all.
@@ -62,7 +79,9 @@ func inputs(k *kernel, slices, floats []string) (n *variable, read func(i *varia
 func mapElements(k *kernel, slices, floats []string, f func(...*variable) *variable) {
 	dst := k.base(k.declare("dst", "[]float32"))
 	n, read := inputs(k, slices, floats)
-	k.eachElement(n, 1, func(i *variable, _ int) { k.store(address{dst, i, 0}, f(read(i, 0)...)) })
+	k.eachElement(n, k.vectors/8, func(i *variable, vectors int) {
+		k.together(vectors, func(j int) { k.store(address{dst, i, j * k.bytes}, f(read(i, j*k.bytes)...)) })
+	})
 }
 
 // reduce folds the inputs' elements into several totals, which need not wait for each other, and merges those.
@@ -79,9 +98,75 @@ func reduce(k *kernel, slices, floats []string, initial float64, merge combiner,
 		merge(k, total, total, other)
 	}
 	k.stride(i, n, k.lanes(), func() { fold(total, read(i, 0)...) })
+	mergeLanes(k, merge, total)
+	k.singly(i, n, func() { fold(total, read(i, 0)...) })
+	k.give(total)
+}
+
+func mergeLanes(k *kernel, merge combiner, total *variable) {
 	for _, swap := range swaps[:shiftOf(k.lanes())] {
 		merge(k, total, total, k.vector(swap, total))
 	}
-	k.singly(i, n, func() { fold(total, read(i, 0)...) })
-	k.give(total)
+}
+
+// fourDots reads four rows at once, which keeps more of them on their way from memory.
+func fourDots(k *kernel) {
+	dst, x, y, starts := k.base(k.declare("dst", "[]float32")), k.declare("x", "[]float32"), k.declare("y", "[]float32"), k.declare("starts", "[]int")
+	rows := several(4, func(j int) *variable { return k.element(k.base(y), k.entry(k.base(starts), j)) })
+	totals := several(4, func(int) *variable { return k.vector(zero) })
+	i, n, base := k.integer(literal.with(0)), k.length(x), k.base(x)
+	fold := func() {
+		factor := k.load(address{base, i, 0})
+		for j, total := range totals {
+			k.emit(addProduct, total, factor, k.load(address{rows[j], i, 0}))
+		}
+	}
+	k.stride(i, n, k.lanes(), fold)
+	k.together(len(totals), func(j int) { mergeLanes(k, by(add), totals[j]) })
+	k.singly(i, n, fold)
+	for j, total := range totals {
+		at := address{dst, nil, j * k.size}
+		k.write(storeOne, at, k.size, k.vector(add, total, k.read(loadOne, at, k.size)))
+	}
+}
+
+// exponentiate finds the top of every row before it takes any power, so that one row need not wait for the last.
+func exponentiate(k *kernel) {
+	dst, x, stride, n := k.declare("dst", "[]float32"), k.declare("x", "[]float32"), k.declare("stride", "int"), k.declare("n", "int")
+	tops, sums := k.declare("tops", "[]float32"), k.declare("sums", "[]float32")
+	// eachRow gives each row's result, which is folded from its elements, to a slice.
+	eachRow := func(results parameter, initial float64, merge combiner, prepare func(row, first *variable) func(i *variable, offset int) *variable) {
+		row, first := k.integer(literal.with(0)), k.integer(literal.with(0))
+		k.while(row, k.length(results), func() {
+			term, total, i := prepare(row, first), k.constant(initial), k.integer(literal.with(0))
+			fold := func(vectors int) {
+				terms := make([]*variable, vectors)
+				k.together(vectors, func(j int) { terms[j] = term(i, j*k.bytes) })
+				for _, v := range terms {
+					merge(k, total, total, v)
+				}
+			}
+			for _, vectors := range []int{k.vectors / 8, 1} {
+				k.stride(i, k.value(n), vectors*k.lanes(), func() { fold(vectors) })
+			}
+			mergeLanes(k, merge, total)
+			k.singly(i, k.value(n), func() { fold(1) })
+			k.write(storeOne, address{k.base(results), row, 0}, k.size, total)
+			k.emit(increase.with(stride.at("", 0)), first)
+			k.emit(plus.with(1), row, row)
+		})
+	}
+	eachRow(tops, -math.MaxFloat32, by(atLeast), func(_, first *variable) func(*variable, int) *variable {
+		from := k.element(k.base(x), first)
+		return func(i *variable, offset int) *variable { return k.load(address{from, i, offset}) }
+	})
+	eachRow(sums, 0, by(add), func(row, first *variable) func(*variable, int) *variable {
+		from, to := k.element(k.base(x), first), k.element(k.base(dst), first)
+		top := k.read(broadcast, address{k.base(tops), row, 0}, k.size)
+		return func(i *variable, offset int) *variable {
+			power := exp(k, k.vector(sub, k.load(address{from, i, offset}), top))
+			k.store(address{to, i, offset}, power)
+			return power
+		}
+	})
 }

@@ -15,7 +15,22 @@ func defineFunctions(f *file) {
 	unary("HardSwish", func(k *kernel, x *variable) *variable {
 		return k.vector(mul, x, k.vector(mul, relu6(k, k.vector(add, x, k.constant(3))), k.constant(1.0/6)))
 	})
+	unary("Neg", func(k *kernel, x *variable) *variable { return k.vector(xor, x, k.sign()) })
+	unary("Abs", (*kernel).abs)
+	unary("Reciprocal", func(k *kernel, x *variable) *variable { return k.vector(div, k.constant(1), x) })
 	unary("Exp", exp)
+	unary("Expm1", func(k *kernel, x *variable) *variable {
+		const far = 20
+		near := smallExpm1(k, k.vector(atLeast, k.vector(atMost, x, k.constant(far)), k.constant(-far)))
+		whole := exp(k, x)
+		return k.withSignOf(x, k.choose(k.vector(greater, x, k.constant(far)), whole, near))
+	})
+	unary("Log", func(k *kernel, x *variable) *variable { return atEndsOfLog(k, x, ordinaryLog(k, x)) })
+	unary("Log1p", log1p)
+	unary("Softplus", func(k *kernel, x *variable) *variable {
+		tail := log1p(k, exp(k, k.vector(or, x, k.sign())))
+		return k.vector(add, relu(k, x), tail)
+	})
 	unary("Sigmoid", func(k *kernel, x *variable) *variable { return gated(k, k.constant(1), x) })
 	unary("Silu", func(k *kernel, x *variable) *variable { return gated(k, x, x) })
 	unary("Tanh", tanh)
@@ -80,10 +95,12 @@ func exp(k *kernel, x *variable) *variable {
 	n, fraction := splitExp(k, k.vector(atMost, k.vector(andNot, x, vanishes), k.constant(89)))
 	// Near either end 2ⁿ is no float32, but its two halves are.
 	half := k.polynomial(n, rounder, 0.5)
-	rest := k.vector(add, k.vector(sub, n, k.vector(sub, half, k.constant(rounder))), k.constant(rounder))
 	power := k.powerOfTwo(half)
 	k.emit(addProduct, power, power, fraction)
-	return k.vector(andNot, k.vector(mul, power, k.powerOfTwo(rest)), vanishes)
+	k.emit(sub, half, half, k.constant(rounder))
+	k.emit(sub, n, n, half)
+	k.emit(add, n, n, k.constant(rounder))
+	return k.vector(andNot, k.vector(mul, power, k.powerOfTwo(n)), vanishes)
 }
 
 // gated is x times the sigmoid of gate.
@@ -91,14 +108,52 @@ func gated(k *kernel, x, gate *variable) *variable {
 	return k.vector(div, x, k.vector(add, exp(k, k.vector(xor, gate, k.sign())), k.constant(1)))
 }
 
-// tanh is m / (m + 2), where m = exp(2x) - 1 is computed without cancelling.
-func tanh(k *kernel, x *variable) *variable {
-	a := k.vector(atMost, k.abs(x), k.constant(10))
-	n, fraction := splitExp(k, k.vector(add, a, a))
+// smallExpm1 is exp(x) - 1 without cancelling, where exp(x) is normal. It spoils x.
+func smallExpm1(k *kernel, x *variable) *variable {
+	n, fraction := splitExp(k, x)
 	power := k.powerOfTwo(k.vector(add, n, k.constant(rounder)))
 	m := k.vector(sub, power, k.constant(1))
 	k.emit(addProduct, m, power, fraction)
+	return m
+}
+
+// tanh is m / (m + 2), where m = exp(2x) - 1.
+func tanh(k *kernel, x *variable) *variable {
+	a := k.vector(atMost, k.abs(x), k.constant(10))
+	m := smallExpm1(k, k.vector(add, a, a))
 	return k.withSignOf(x, k.vector(div, m, k.vector(add, m, k.constant(2))))
+}
+
+// ordinaryLog takes a positive and finite x, as 2ⁿ m with m between √½ and √2. Then log m = 2 artanh((m-1) / (m+1)).
+func ordinaryLog(k *kernel, x *variable) *variable {
+	const fractionBits, shift = 23, 24
+	root := math.Float32bits(math.Sqrt2 / 2)
+	// A subnormal number is first made normal.
+	shifted := k.vector(and, k.vector(greater, k.constant(0x1p-126), x), k.constant(shift))
+	normal := k.vector(mul, x, k.powerOfTwo(k.vector(add, shifted, k.constant(rounder))))
+	word := k.vector(addIntegers, normal, k.pattern(math.Float32bits(1)-root))
+	biased := k.vector(or, k.vector(shiftRight.with(fractionBits), word), k.constant(3<<22))
+	n := k.vector(sub, k.vector(sub, biased, k.constant(rounder)), shifted)
+	m := k.vector(addIntegers, k.vector(and, word, k.pattern(1<<fractionBits-1)), k.pattern(root))
+	s := k.vector(div, k.vector(sub, m, k.constant(1)), k.vector(add, m, k.constant(1)))
+	result := k.vector(mul, s, k.polynomial(k.vector(mul, s, s), 2, 2.0/3, 2.0/5, 2.0/7, 2.0/9))
+	k.emit(addProduct, result, n, k.constant(math.Ln2))
+	return result
+}
+
+// atEndsOfLog replaces the logarithms of 0, infinity, negative numbers and NaN.
+func atEndsOfLog(k *kernel, x, ordinary *variable) *variable {
+	result := k.choose(k.vector(greater, x, k.constant(math.MaxFloat32)), x, ordinary)
+	result = k.choose(k.vector(greater, x, k.vector(zero)), result, k.constant(math.Inf(-1)))
+	return k.choose(k.vector(notLess, x, k.vector(zero)), result, k.constant(math.NaN()))
+}
+
+// log1p adds to log(1 + x) what rounding that sum lost.
+func log1p(k *kernel, x *variable) *variable {
+	sum := k.vector(add, x, k.constant(1))
+	rough := ordinaryLog(k, sum)
+	lost := k.vector(sub, x, k.vector(sub, sum, k.constant(1)))
+	return k.withSignOf(x, atEndsOfLog(k, sum, k.vector(add, rough, k.vector(div, lost, sum))))
 }
 
 // erfc takes an x that is not negative. Its polynomial is a least-squares fit, for x up to 10, of the relative error
@@ -116,9 +171,9 @@ func erf(k *kernel, x *variable) *variable {
 	for n, term := 0.0, 2/math.SqrtPi; n <= 10; n, term = n+1, -term/(n+1) {
 		series = append(series, term/(2*n+1))
 	}
+	far := k.vector(sub, k.constant(1), erfc(k, k.abs(x)))
 	a := k.abs(x)
 	near := k.vector(mul, a, k.polynomial(k.vector(mul, a, a), series...))
-	far := k.vector(sub, k.constant(1), erfc(k, a))
 	return k.withSignOf(x, k.choose(k.vector(greater, k.constant(1), a), near, far))
 }
 

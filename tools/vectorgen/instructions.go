@@ -29,17 +29,21 @@ func (in instruction) with(argument any) instruction {
 }
 
 // toDouble rewrites the few instructions that kernels on float64 use.
-var toDouble = strings.NewReplacer("PS ", "PD ", "SS ", "SD ", "FMOVS ", "FMOVD ")
+var toDouble = strings.NewReplacer("PS ", "PD ", "SS ", "SD ", "FMOVS ", "FMOVD ", ".S[0]", ".D[0]", ".S4", ".D2")
 
 // Integers and jumps.
 var (
-	loadInteger = instruction{avx2: "MOVQ @, {0}", neon: "MOVD @, {0}"}
-	literal     = instruction{avx2: "MOVQ $@, {0}", neon: "MOVD $@, {0}"}
-	plus        = instruction{avx2: "LEAQ @({1}), {0}", neon: "ADD $@, {1}, {0}"}
-	jump        = instruction{avx2: "JMP @", neon: "B @"}
-	jumpIfLess  = instruction{avx2: "CMPQ {0}, {1}; JLT @", neon: "CMP {1}, {0}; BLT @"}
-	jumpIfZero  = instruction{avx2: "TESTQ {0}, {0}; JEQ @", neon: "CBZ {0}, @"}
-	leave       = instruction{avx2: "VZEROUPPER; RET", neon: "RET"}
+	loadInteger  = instruction{avx2: "MOVQ @, {0}", neon: "MOVD @, {0}"}
+	literal      = instruction{avx2: "MOVQ $@, {0}", neon: "MOVD $@, {0}"}
+	plus         = instruction{avx2: "LEAQ @({1}), {0}", neon: "ADD $@, {1}, {0}"}
+	storeInteger = instruction{avx2: "MOVQ {0}, @", neon: "MOVD {0}, @"}
+	increase     = instruction{avx2: "ADDQ @, {0}", neon: "MOVD @, R16; ADD R16, {0}"}
+	times        = instruction{avx2: "IMULQ {1}, {0}", neon: "MUL {1}, {0}"}
+	jumpIfAny    = instruction{avx2: "TESTQ {0}, {0}; JNE @", neon: "CBNZ {0}, @"}
+	jump         = instruction{avx2: "JMP @", neon: "B @"}
+	jumpIfLess   = instruction{avx2: "CMPQ {0}, {1}; JLT @", neon: "CMP {1}, {0}; BLT @"}
+	jumpIfZero   = instruction{avx2: "TESTQ {0}, {0}; JEQ @", neon: "CBZ {0}, @"}
+	leave        = instruction{avx2: "VZEROUPPER; RET", neon: "RET"}
 )
 
 // plusTimes is {1} + {2}*size.
@@ -54,6 +58,9 @@ var (
 	storeAll  = instruction{avx2: "VMOVUPS {0}, @", neon: "FMOVQ {x0}, @"}
 	storeOne  = instruction{avx2: "VMOVSS {x0}, @", neon: "FMOVS {x0}, @"}
 	broadcast = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}; VDUP {0}.S[0], {0}.S4"}
+	// fetchNear and fetchFar ask for a line in the first-level cache or in the second. Neither can fault.
+	fetchNear = instruction{avx2: "PREFETCHT0 @", neon: "PRFM @, PLDL1KEEP"}
+	fetchFar  = instruction{avx2: "PREFETCHT1 @", neon: "PRFM @, PLDL2KEEP"}
 	// loadFactor loads one element for addScaled.
 	loadFactor = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}"}
 	// loadHalves and loadHalf load 16-bit elements for widenF16 or widenBF16.

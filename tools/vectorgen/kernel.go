@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// variable is a vector or an integer. It holds a register from the first line that mentions it to the last.
+// variable is a vector or an integer. It holds a register from the first line that mentions it to the last,
+// or to the end of a loop that it enters.
 type variable struct {
 	vector      bool
 	first, last int
@@ -27,8 +28,9 @@ type kernel struct {
 	result     string
 	frame      int
 	lines      []line
-	variables  []*variable
-	labels     int
+	// loops holds the first line of each loop and its last, from the innermost.
+	loops  [][2]int
+	labels int
 	// size is that of an element in bytes, and single is set while loads and stores move only one.
 	size   int
 	single bool
@@ -36,28 +38,19 @@ type kernel struct {
 
 func (k *kernel) lanes() int { return k.bytes / k.size }
 
-func (k *kernel) newVariable(vector bool) *variable {
-	v := &variable{vector: vector, first: len(k.lines)}
-	k.variables = append(k.variables, v)
-	return v
-}
-
 func (k *kernel) emit(in instruction, operands ...*variable) {
-	for _, v := range operands {
-		v.last = len(k.lines)
-	}
 	k.lines = append(k.lines, line{in.on(k.target), operands})
 }
 
 // vector and integer return the result of an instruction in a new variable.
 func (k *kernel) vector(in instruction, operands ...*variable) *variable {
-	v := k.newVariable(true)
+	v := &variable{vector: true}
 	k.emit(in, append([]*variable{v}, operands...)...)
 	return v
 }
 
 func (k *kernel) integer(in instruction, operands ...*variable) *variable {
-	v := k.newVariable(false)
+	v := &variable{}
 	k.emit(in, append([]*variable{v}, operands...)...)
 	return v
 }
@@ -109,20 +102,35 @@ func (k *kernel) newLabel() string {
 
 func (k *kernel) place(label string) { k.lines = append(k.lines, line{text: label + ":"}) }
 
+// loop runs body, which may end with a jump to top.
+func (k *kernel) loop(body func(top string)) {
+	top, start := k.newLabel(), len(k.lines)
+	k.place(top)
+	body(top)
+	k.loops = append(k.loops, [2]int{start, len(k.lines) - 1})
+}
+
 // while repeats body as long as a is below b.
 func (k *kernel) while(a, b *variable, body func()) {
-	top, test := k.newLabel(), k.newLabel()
+	test := k.newLabel()
 	k.emit(jump.with(test))
+	k.loop(func(top string) {
+		body()
+		k.place(test)
+		k.emit(jumpIfLess.with(top), a, b)
+	})
+}
+
+// together runs n bodies that have no jumps a line at a time, in turn, so that none waits for its own last result.
+func (k *kernel) together(n int, body func(j int)) {
 	start := len(k.lines)
-	k.place(top)
-	body()
-	k.place(test)
-	k.emit(jumpIfLess.with(top), a, b)
-	// The next turn needs again whatever this one took from outside.
-	for _, v := range k.variables {
-		if v.first < start && v.last >= start {
-			v.last = len(k.lines) - 1
-		}
+	for j := range n {
+		body(j)
+	}
+	inOrder := slices.Clone(k.lines[start:])
+	each := len(inOrder) / n
+	for i, l := range inOrder {
+		k.lines[start+i%each*n+i/each] = l
 	}
 }
 
@@ -134,13 +142,34 @@ func (k *kernel) unlessZero(v *variable, body func()) {
 	k.place(end)
 }
 
+// lifetimes finds the first and the last line of each variable, and returns them all in order.
+func (k *kernel) lifetimes() (variables []*variable) {
+	for i, l := range k.lines {
+		for _, v := range l.operands {
+			if !slices.Contains(variables, v) {
+				v.first, variables = i, append(variables, v)
+			}
+			v.last = i
+		}
+	}
+	for _, loop := range k.loops {
+		for _, v := range variables {
+			if v.first < loop[0] && v.last >= loop[0] {
+				v.last = max(v.last, loop[1])
+			}
+		}
+	}
+	return variables
+}
+
 // assemble gives each variable a register, and returns the text.
 func (k *kernel) assemble() string {
-	for i, v := range k.variables {
+	variables := k.lifetimes()
+	for i, v := range variables {
 		taken := func(other *variable) bool {
 			return other.vector == v.vector && other.register == v.register && other.last >= v.first
 		}
-		for slices.ContainsFunc(k.variables[:i], taken) {
+		for slices.ContainsFunc(variables[:i], taken) {
 			v.register++
 		}
 		if v.vector && v.register >= k.vectors || !v.vector && v.register >= len(k.integers) {

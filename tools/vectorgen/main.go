@@ -3,8 +3,8 @@
 //
 //	go generate ./internal/base/vector
 //
-// The kernels are in products.go, moves.go, elements.go and functions.go. They are written in the instructions of
-// instructions.go, on as many variables as they like, to which kernel.go gives registers.
+// The kernels are in products.go, slides.go, moves.go, elements.go and functions.go. They are written in the
+// instructions of instructions.go, on as many variables as they like, to which kernel.go gives registers.
 package main
 
 import (
@@ -32,7 +32,7 @@ type target struct {
 var (
 	// R15 comes last because, in a shared library, reading a constant overwrites it.
 	x86Integers = strings.Fields("AX BX CX DX SI DI R8 R9 R10 R11 R12 R13 R14 R15")
-	armIntegers = strings.Fields("R0 R1 R2 R3 R4 R5 R6 R7 R8 R9 R10 R11 R12 R13 R14 R15 R19 R20")
+	armIntegers = strings.Fields("R0 R1 R2 R3 R4 R5 R6 R7 R8 R9 R10 R11 R12 R13 R14 R15 R19 R20 R21 R22 R23 R24 R25")
 
 	avx2   = &target{"AVX2", "amd64", 32, "Y", "X", 16, x86Integers, 2}
 	avx512 = &target{"AVX512", "amd64", 64, "Z", "Y", 32, x86Integers, 4}
@@ -63,6 +63,7 @@ func generate() map[string]string {
 	for _, t := range []*target{avx2, avx512, neon} {
 		f := &file{target: t}
 		defineProducts(f)
+		defineSlides(f)
 		defineMoves(f)
 		defineElements(f)
 		defineFunctions(f)
@@ -74,8 +75,8 @@ func generate() map[string]string {
 
 		name := strings.ToLower(t.name) + "_" + t.arch
 		files[name+".s"] = header + "#include \"textflag.h\"\n" + f.assembly.String()
-		files[name+".go"] = fmt.Sprintf("%spackage vector\n\nfunc use%s(k *kernels) {\n\tk.panelBytes = %d\n%s}\n%s",
-			header, t.name, t.panel*t.bytes, &f.assignments, &f.declarations)
+		files[name+".go"] = fmt.Sprintf("%spackage vector\n\nfunc use%s(k *kernels) {\n\tk.vectorBytes, k.panelBytes = %d, %d\n%s}\n%s",
+			header, t.name, t.bytes, t.panel*t.bytes, &f.assignments, &f.declarations)
 	}
 	return files
 }

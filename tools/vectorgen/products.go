@@ -5,74 +5,166 @@ import (
 	"math"
 )
 
+const cacheLine = 64
+
 // The vector package says what each kernel computes.
 func defineProducts(f *file) {
-	for _, size := range []int{4, 8} {
-		for _, rows := range []int{1, 2, 4, 6} {
-			for halves := 1; halves <= 2; halves++ {
-				name := fmt.Sprintf("tileF%dRows%dHalves%d", 8*size, rows, halves)
-				field := fmt.Sprintf("tiles%d[%d][%d]", 8*size, rows, halves-1)
-				f.define(name, field, func(k *kernel) { tile(k, size, rows, f.panel*halves/2) })
-			}
-		}
+	define := func(size, height, width int) {
+		name := fmt.Sprintf("tileF%dRows%dVectors%d", 8*size, height, width)
+		field := fmt.Sprintf("tiles%d[%d][%d]", 8*size, height, width)
+		f.define(name, field, func(k *kernel) { newTile(k, size, height, width).describe() })
 	}
+	for width := 1; width <= f.panel; width *= 2 {
+		for height := 1; height <= 6; height++ {
+			define(4, height, width)
+		}
+		define(8, 1, width)
+		define(8, 6, width)
+	}
+	// One row waits for memory, which gives several panels faster than one.
+	define(4, 1, 4*f.panel)
 	f.define("finish", "finish", finish)
-	f.define("slideWeighted", "slides[Weighted]", func(k *kernel) {
-		slide(k, 0, true, func(total, x *variable, w address) { k.emit(addProduct, total, x, k.load(w)) })
-	})
-	f.define("slideScaled", "slides[Scaled]", func(k *kernel) {
-		slide(k, 0, false, func(total, x *variable, w address) {
-			k.emit(addScaled, total, x, k.read(loadFactor, address{w.base, w.index, 0}, k.size))
+}
+
+// tile keeps height × width vectors of sums in registers while it goes down a panel of b, or several.
+type tile struct {
+	*kernel
+	height, width int
+	sums          []*variable
+	// The parameters are those of the vector package's tileKernel.
+	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds, ahead, aheadStep parameter
+}
+
+func newTile(k *kernel, size, height, width int) *tile {
+	k.size = size
+	floats := fmt.Sprint("[]float", 8*size)
+	return &tile{
+		kernel: k, height: height, width: width,
+		c: k.declare("c", floats), cStride: k.declare("cStride", "int"),
+		a: k.declare("a", floats), rows: k.declare("rows", "[]Row"), inner: k.declare("inner", "[]int"), fours: k.declare("fours", "int"),
+		b: k.declare("b", floats), bStride: k.declare("bStride", "int"), panelStep: k.declare("panelStep", "int"),
+		first: k.declare("first", "int"), columns: k.declare("columns", "int"),
+		addends: k.declare("addends", fmt.Sprintf("[]Matrix[float%d]", 8*size)),
+		bounds:  k.declare("bounds", floats), ahead: k.declare("ahead", "uintptr"), aheadStep: k.declare("aheadStep", "int"),
+	}
+}
+
+func (t *tile) describe() {
+	ahead := t.value(t.ahead)
+	t.loop(func(nextRows string) {
+		aRows := several(t.height, func(i int) *variable { return t.element(t.base(t.a), t.entry(t.base(t.rows), 2*i)) })
+		panel, column := t.base(t.b), t.value(t.first)
+		t.loop(func(nextPanel string) {
+			t.sums = several(t.height*t.width, func(int) *variable { return t.vector(zero) })
+			t.multiply(aRows, panel, ahead)
+			t.end(column)
+			for range t.panels() {
+				t.advance(panel, t.value(t.panelStep))
+			}
+			t.emit(plus.with(t.width*t.lanes()), column, column)
+			t.emit(jumpIfLess.with(nextPanel), column, t.value(t.columns))
 		})
-	})
-	f.define("slideSummed", "slides[Summed]", func(k *kernel) {
-		slide(k, 0, false, func(total, x *variable, _ address) { k.emit(add, total, total, x) })
-	})
-	f.define("slideGreatest", "slides[Greatest]", func(k *kernel) {
-		slide(k, math.Inf(-1), false, func(total, x *variable, _ address) { maximum(k, total, total, x) })
+		// No register is left for the place in rows, so the parameter itself shrinks.
+		left := t.integer(plus.with(-t.height), t.length(t.rows))
+		t.emit(storeInteger.with(t.rows.at("_base", 0)), t.integer(plus.with(16*t.height), t.base(t.rows)))
+		t.emit(storeInteger.with(t.rows.at("_len", 8)), left)
+		t.emit(jumpIfAny.with(nextRows), left)
 	})
 }
 
-// tile keeps height × width vectors of sums in registers while it goes down each panel of b.
-func tile(k *kernel, size, height, width int) {
-	k.size = size
-	floats := fmt.Sprint("[]float", 8*size)
-	c, cStride := k.declare("c", floats), k.declare("cStride", "int")
-	a, rows, inner := k.declare("a", floats), k.declare("rows", "[]int"), k.declare("inner", "[]int")
-	b, bStride, panelStep := k.declare("b", floats), k.declare("bStride", "int"), k.declare("panelStep", "int")
-	columns, adds := k.declare("columns", "int"), k.declare("adds", "int")
+func (t *tile) panels() int { return max(t.width/t.panel, 1) }
 
-	aRows := several(height, func(i int) *variable { return k.element(k.base(a), k.entry(k.base(rows), i)) })
-	panel, column := k.base(b), k.integer(literal.with(0))
-	k.stride(column, k.value(columns), width*k.lanes(), func() {
-		sums := several(height*width, func(int) *variable { return k.vector(zero) })
-		bRow, step := k.integer(plus.with(0), panel), k.value(bStride)
-		k.eachEntry(inner, 1, func(entry *variable) {
-			offset := k.entry(entry, 0)
-			bs := several(width, func(j int) *variable { return k.load(address{bRow, nil, j * k.bytes}) })
-			for i, aRow := range aRows {
-				factor := k.read(loadFactor, address{aRow, offset, 0}, size)
-				for j := range width {
-					k.emit(addScaled, sums[i*width+j], bs[j], factor)
-				}
-			}
-			k.advance(bRow, step)
-		})
-		eachSum := func(visit func(sum *variable, at address)) {
-			cRow, step := k.element(k.base(c), column), k.value(cStride)
-			for i := range height {
-				for j := range width {
-					visit(sums[i*width+j], address{cRow, nil, j * k.bytes})
-				}
-				k.advance(cRow, step)
-			}
+// multiply takes the first of inner four at a time, where that pays for its code, and the rest singly.
+func (t *tile) multiply(aRows []*variable, panel, ahead *variable) {
+	bRows, entry, rowBytes := []*variable{t.integer(plus.with(0), panel)}, t.base(t.inner), t.panel*t.bytes
+	for len(bRows) < t.panels() {
+		bRows = append(bRows, t.element(bRows[len(bRows)-1], t.value(t.panelStep)))
+	}
+	locate := func() (as []address) {
+		offset := t.entry(entry, 0)
+		for _, row := range aRows {
+			as = append(as, t.indexed(row, offset))
 		}
-		k.unlessZero(k.value(adds), func() {
-			eachSum(func(sum *variable, at address) { k.emit(add, sum, sum, k.load(at)) })
+		return as
+	}
+	if t.size == 4 {
+		end := t.value(t.fours)
+		t.emit(plusTimes(8), end, entry, end)
+		t.while(entry, end, func() {
+			as := locate()
+			for l := range 4 {
+				t.step(as, l*t.size, bRows, l*rowBytes)
+				t.prefetch(bRows, l, ahead)
+			}
+			t.emit(increase.with(t.aheadStep.at("", 0)), ahead)
+			for _, bRow := range bRows {
+				t.emit(plus.with(4*rowBytes), bRow, bRow)
+			}
+			t.emit(plus.with(4*8), entry, entry)
 		})
-		eachSum(func(sum *variable, at address) { k.store(at, sum) })
-		k.advance(panel, k.value(panelStep))
+	}
+	end := t.length(t.inner)
+	t.emit(plusTimes(8), end, t.base(t.inner), end)
+	t.while(entry, end, func() {
+		t.step(locate(), 0, bRows, 0)
+		for _, bRow := range bRows {
+			t.advance(bRow, t.value(t.bStride))
+		}
+		t.emit(plus.with(8), entry, entry)
 	})
+}
+
+// step adds the products of one element of each row of a with one row of b. Each lies some bytes past its address.
+func (t *tile) step(as []address, aBytes int, bRows []*variable, bBytes int) {
+	load := func(j int) *variable { return t.load(address{bRows[j/t.panel], nil, bBytes + j%t.panel*t.bytes}) }
+	bs := make([]*variable, t.width)
+	for i, a := range as {
+		factor := t.read(loadFactor, a.after(aBytes), t.size)
+		for j := range bs {
+			if i == 0 {
+				bs[j] = load(j)
+			}
+			t.emit(addScaled, t.sums[i*t.width+j], bs[j], factor)
+		}
+	}
+}
+
+// prefetch follows the l'th of four steps.
+func (t *tile) prefetch(bRows []*variable, l int, ahead *variable) {
+	const distance = 1024
+	rowBytes := t.panel * t.bytes
+	// Narrower vectors take one panel slowly enough for the processor to fetch it unasked.
+	for at := 0; at < min(t.width*t.bytes, rowBytes) && (t.bytes == cacheLine || len(bRows) > 1); at += cacheLine {
+		for _, bRow := range bRows {
+			t.fetch(fetchNear, address{bRow, nil, distance + l*rowBytes + at})
+		}
+	}
+	if l*cacheLine < rowBytes && len(bRows) == 1 {
+		t.fetch(fetchFar, address{ahead, nil, l * cacheLine})
+	}
+}
+
+// end adds the addends to the sums, clamps them and stores them.
+func (t *tile) end(column *variable) {
+	t.eachEntry(t.addends, 4, func(addend *variable) {
+		t.eachSum(t.entry(addend, 0), t.entry(addend, 3), column, t.addFrom)
+	})
+	t.clamp(t.bounds, t.sums)
+	t.eachSum(t.base(t.c), t.value(t.cStride), column, func(sum *variable, at address) { t.store(at, sum) })
+}
+
+// eachSum visits each sum with its place in a matrix. It spoils first.
+func (t *tile) eachSum(first, stride, column *variable, visit func(*variable, address)) {
+	t.advance(first, column)
+	for i := range t.height {
+		row := t.base(t.rows)
+		t.emit(loadInteger.with(fmt.Sprintf("%d({0})", 16*i+8)), row)
+		t.emit(times, row, stride)
+		t.emit(plusTimes(t.size), row, first, row)
+		for j := range t.width {
+			visit(t.sums[i*t.width+j], address{row, nil, j * t.bytes})
+		}
+	}
 }
 
 func finish(k *kernel) {
@@ -101,31 +193,5 @@ func finish(k *kernel) {
 		k.advance(src, k.value(srcStride))
 		k.advance(dst, k.value(dstStride))
 		k.advance(residual, k.value(dstStride))
-	})
-}
-
-func slide(k *kernel, initial float64, weightsByChannel bool, fold func(total, x *variable, w address)) {
-	dst, x, w := k.base(k.declare("dst", "[]float32")), k.base(k.declare("x", "[]float32")), k.declare("w", "[]float32")
-	taps, channels := k.declare("taps", "[]Tap"), k.value(k.declare("channels", "int"))
-	pixels, step := k.declare("pixels", "int"), k.declare("step", "int")
-	k.repeat(pixels, func() {
-		k.eachElement(channels, 4, func(i *variable, vectors int) {
-			totals := several(vectors, func(int) *variable { return k.constant(initial) })
-			xs, ws := k.element(x, i), k.base(w)
-			if weightsByChannel {
-				k.advance(ws, i)
-			}
-			k.eachEntry(taps, 2, func(tap *variable) {
-				xAt, wAt := k.entry(tap, 0), k.entry(tap, 1)
-				for j, total := range totals {
-					fold(total, k.load(address{xs, xAt, j * k.bytes}), address{ws, wAt, j * k.bytes})
-				}
-			})
-			for j, total := range totals {
-				k.store(address{dst, i, j * k.bytes}, total)
-			}
-		})
-		k.advance(dst, channels)
-		k.advance(x, k.value(step))
 	})
 }

@@ -53,6 +53,30 @@ func (k *kernel) write(in instruction, at address, size int, v *variable) {
 
 func (k *kernel) store(at address, v *variable) { k.write(k.either(storeAll, storeOne), at, k.size, v) }
 
+func (k *kernel) fetch(in instruction, at address) {
+	in, operands := k.locate(in, at, k.size)
+	k.emit(in, append(operands[:1:1], operands...)...)
+}
+
+// addFrom adds what is at an address to v. On x86 that is one instruction.
+func (k *kernel) addFrom(v *variable, at address) {
+	if k.target == neon || k.single {
+		k.emit(add, v, v, k.load(at))
+		return
+	}
+	k.write(instruction{avx2: "VADDPS @, {0}, {0}"}, at, k.size, v)
+}
+
+// indexed returns the address of the i'th element after p, for several accesses. NEON has to add them up first.
+func (k *kernel) indexed(p, i *variable) address {
+	if k.target == neon {
+		return address{base: k.element(p, i)}
+	}
+	return address{p, i, 0}
+}
+
+func (at address) after(bytes int) address { return address{at.base, at.index, at.offset + bytes} }
+
 // entry reads the i'th of the ints at a pointer.
 func (k *kernel) entry(table *variable, i int) *variable {
 	return k.integer(loadInteger.with(fmt.Sprintf("%d({1})", 8*i)), table)
@@ -127,6 +151,18 @@ func several(n int, f func(i int) *variable) (variables []*variable) {
 		variables = append(variables, f(i))
 	}
 	return variables
+}
+
+// clamp keeps values between the two elements of a slice, unless that is empty.
+func (k *kernel) clamp(bounds parameter, values []*variable) {
+	k.unlessZero(k.length(bounds), func() {
+		for i, bound := range []instruction{atLeast, atMost} {
+			limit := k.read(broadcast, address{k.base(bounds), nil, i * k.size}, k.size)
+			for _, v := range values {
+				k.emit(bound, v, v, limit)
+			}
+		}
+	})
 }
 
 // combiner sets dst, which may be an operand, to a function of a and b.

@@ -12,6 +12,8 @@ import (
 // rangesPerWorker lets workers that start late, or share a core, do less than the others.
 const rangesPerWorker = 8
 
+const cacheLine = 64
+
 var errExited = errors.New("a parallel worker called runtime.Goexit")
 
 // For calls fn, concurrently, on ranges that together cover [0, n) once, and returns when all calls have.
@@ -31,60 +33,82 @@ func For(n, grain int, fn func(start, end int)) {
 		fn(0, n)
 		return
 	}
-	l := &loop{fn: fn, n: n, size: ceilDiv(grains, workers*rangesPerWorker) * grain}
-	l.ranges = ceilDiv(n, l.size)
-	// Counting ranges, not workers, spares the caller from waiting for a goroutine that has yet to be scheduled.
-	l.unfinished.Add(l.ranges)
-	l.recruit(workers - 1)
-	l.work()
+	l := newLoop(fn, n, ceilDiv(grains, workers*rangesPerWorker)*grain, workers)
+	l.recruit()
+	l.work(0)
 	latest.CompareAndSwap(l, nil)
-	poll(func() bool { return l.working.Load() == 0 })
-	l.unfinished.Wait()
+	poll(func() bool { return l.unfinished.Load() == 0 })
+	l.ended.Wait()
 	if p := l.panicked.Load(); p != nil {
 		panic(*p)
 	}
 }
 
 type loop struct {
-	fn              func(start, end int)
-	n, size, ranges int
-	next            atomic.Int64
-	// vacancies is the number of helpers that may still join, and working that of goroutines which are taking ranges.
-	vacancies, working atomic.Int64
-	unfinished         sync.WaitGroup
-	panicked           atomic.Pointer[any]
+	fn       func(start, end int)
+	n, size  int
+	shares   []share
+	panicked atomic.Pointer[any]
+	_        [cacheLine]byte
+	// vacancies is the number of helpers that may still join.
+	vacancies atomic.Int64
+	_         [cacheLine]byte
+	// Counting ranges, not workers, spares the caller from waiting for a goroutine that has yet to be scheduled.
+	unfinished atomic.Int64
+	ended      sync.WaitGroup
 }
 
-func (l *loop) work() {
-	l.working.Add(1)
-	defer l.working.Add(-1)
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	for i := l.take(); i < l.ranges; i = l.take() {
-		l.run(i * l.size)
+// share is the neighbouring ranges with which one worker starts. Those that finish first take from the others' too.
+type share struct {
+	next    atomic.Int64
+	end     int64
+	claimed atomic.Bool
+	_       [cacheLine - 24]byte
+}
+
+func newLoop(fn func(start, end int), n, size, workers int) *loop {
+	l, ranges := &loop{fn: fn, n: n, size: size, shares: make([]share, workers)}, ceilDiv(n, size)
+	for i := range l.shares {
+		l.shares[i].next.Store(int64(i * ranges / workers))
+		l.shares[i].end = int64((i + 1) * ranges / workers)
 	}
+	l.unfinished.Store(int64(ranges))
+	l.ended.Add(1)
+	return l
 }
 
-func (l *loop) take() int { return int(l.next.Add(1)) - 1 }
-
-func (l *loop) run(start int) {
-	returned := false
+// work runs ranges, from a share's on, until none is left.
+func (l *loop) work(first int) {
+	taken, returned := 0, false
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if !returned {
-			l.abandon(recover())
+			reason := recover()
+			if reason == nil {
+				reason = errExited
+			}
+			l.panicked.CompareAndSwap(nil, &reason)
+			l.take(first, func(int) { taken++ })
 		}
-		l.unfinished.Done()
+		if taken > 0 && l.unfinished.Add(-int64(taken)) == 0 {
+			l.ended.Done()
+		}
 	}()
-	l.fn(start, start+min(l.size, l.n-start))
+	l.take(first, func(start int) {
+		taken++
+		l.fn(start, start+min(l.size, l.n-start))
+	})
 	returned = true
 }
 
-func (l *loop) abandon(reason any) {
-	if reason == nil {
-		reason = errExited
-	}
-	l.panicked.CompareAndSwap(nil, &reason)
-	for l.take() < l.ranges {
-		l.unfinished.Done()
+// take gives the start of each range that nobody else has taken.
+func (l *loop) take(first int, give func(start int)) {
+	for i := range l.shares {
+		for s := &l.shares[(first+i)%len(l.shares)]; s.next.Load() < s.end; {
+			if next := s.next.Add(1) - 1; next < s.end {
+				give(int(next) * l.size)
+			}
+		}
 	}
 }
 

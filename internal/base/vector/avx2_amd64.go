@@ -3,23 +3,24 @@
 package vector
 
 func useAVX2(k *kernels) {
-	k.panelBytes = 64
-	k.tiles32[1][0] = tileF32Rows1Halves1AVX2
-	k.tiles32[1][1] = tileF32Rows1Halves2AVX2
-	k.tiles32[2][0] = tileF32Rows2Halves1AVX2
-	k.tiles32[2][1] = tileF32Rows2Halves2AVX2
-	k.tiles32[4][0] = tileF32Rows4Halves1AVX2
-	k.tiles32[4][1] = tileF32Rows4Halves2AVX2
-	k.tiles32[6][0] = tileF32Rows6Halves1AVX2
-	k.tiles32[6][1] = tileF32Rows6Halves2AVX2
-	k.tiles64[1][0] = tileF64Rows1Halves1AVX2
-	k.tiles64[1][1] = tileF64Rows1Halves2AVX2
-	k.tiles64[2][0] = tileF64Rows2Halves1AVX2
-	k.tiles64[2][1] = tileF64Rows2Halves2AVX2
-	k.tiles64[4][0] = tileF64Rows4Halves1AVX2
-	k.tiles64[4][1] = tileF64Rows4Halves2AVX2
-	k.tiles64[6][0] = tileF64Rows6Halves1AVX2
-	k.tiles64[6][1] = tileF64Rows6Halves2AVX2
+	k.vectorBytes, k.panelBytes = 32, 64
+	k.tiles32[1][1] = tileF32Rows1Vectors1AVX2
+	k.tiles32[2][1] = tileF32Rows2Vectors1AVX2
+	k.tiles32[3][1] = tileF32Rows3Vectors1AVX2
+	k.tiles32[4][1] = tileF32Rows4Vectors1AVX2
+	k.tiles32[5][1] = tileF32Rows5Vectors1AVX2
+	k.tiles32[6][1] = tileF32Rows6Vectors1AVX2
+	k.tiles64[1][1] = tileF64Rows1Vectors1AVX2
+	k.tiles64[6][1] = tileF64Rows6Vectors1AVX2
+	k.tiles32[1][2] = tileF32Rows1Vectors2AVX2
+	k.tiles32[2][2] = tileF32Rows2Vectors2AVX2
+	k.tiles32[3][2] = tileF32Rows3Vectors2AVX2
+	k.tiles32[4][2] = tileF32Rows4Vectors2AVX2
+	k.tiles32[5][2] = tileF32Rows5Vectors2AVX2
+	k.tiles32[6][2] = tileF32Rows6Vectors2AVX2
+	k.tiles64[1][2] = tileF64Rows1Vectors2AVX2
+	k.tiles64[6][2] = tileF64Rows6Vectors2AVX2
+	k.tiles32[1][8] = tileF32Rows1Vectors8AVX2
 	k.finish = finishAVX2
 	k.slides[Weighted] = slideWeightedAVX2
 	k.slides[Scaled] = slideScaledAVX2
@@ -38,17 +39,29 @@ func useAVX2(k *kernels) {
 	k.binary[Min] = binaryMinAVX2
 	k.binary[Max] = binaryMaxAVX2
 	k.binary[ReluGrad] = binaryReluGradAVX2
+	k.binary[Leaky] = binaryLeakyAVX2
+	k.mulAdd = mulAddAVX2
+	k.fill = fillAVX2
 	k.rescale = rescaleAVX2
 	k.largest = largestAVX2
 	k.sum = sumAVX2
 	k.squares = squaresAVX2
 	k.dot = dotAVX2
+	k.fourDots = fourDotsAVX2
+	k.exponentiate = exponentiateAVX2
 	k.unary[Relu] = unaryReluAVX2
 	k.unary[Relu6] = unaryRelu6AVX2
 	k.unary[Sqrt] = unarySqrtAVX2
 	k.unary[Rsqrt] = unaryRsqrtAVX2
 	k.unary[HardSwish] = unaryHardSwishAVX2
+	k.unary[Neg] = unaryNegAVX2
+	k.unary[Abs] = unaryAbsAVX2
+	k.unary[Reciprocal] = unaryReciprocalAVX2
 	k.unary[Exp] = unaryExpAVX2
+	k.unary[Expm1] = unaryExpm1AVX2
+	k.unary[Log] = unaryLogAVX2
+	k.unary[Log1p] = unaryLog1pAVX2
+	k.unary[Softplus] = unarySoftplusAVX2
 	k.unary[Sigmoid] = unarySigmoidAVX2
 	k.unary[Silu] = unarySiluAVX2
 	k.unary[Tanh] = unaryTanhAVX2
@@ -58,67 +71,70 @@ func useAVX2(k *kernels) {
 }
 
 //go:noescape
-func tileF32Rows1Halves1AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows1Halves2AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves1AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves2AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves1AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves2AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves1AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves2AVX2(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves1AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves2AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves1AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves2AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves1AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves2AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves1AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves2AVX2(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
 func finishAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
-func slideWeightedAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideWeightedAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideScaledAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideScaledAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideSummedAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideSummedAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideGreatestAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideGreatestAVX2(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
 func gatherAVX2(dst []float32, stride int, src []float32, rows []int, n int)
@@ -160,6 +176,15 @@ func binaryMaxAVX2(dst []float32, x []float32, y []float32)
 func binaryReluGradAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
+func binaryLeakyAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func mulAddAVX2(dst []float32, x []float32, y []float32, z []float32)
+
+//go:noescape
+func fillAVX2(dst []float32, value float32)
+
+//go:noescape
 func rescaleAVX2(dst []float32, x []float32, centre float32, scale float32)
 
 //go:noescape
@@ -173,6 +198,12 @@ func squaresAVX2(x []float32, centre float32) float32
 
 //go:noescape
 func dotAVX2(x []float32, y []float32) float32
+
+//go:noescape
+func fourDotsAVX2(dst []float32, x []float32, y []float32, starts []int)
+
+//go:noescape
+func exponentiateAVX2(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
 
 //go:noescape
 func unaryReluAVX2(dst []float32, x []float32)
@@ -190,7 +221,28 @@ func unaryRsqrtAVX2(dst []float32, x []float32)
 func unaryHardSwishAVX2(dst []float32, x []float32)
 
 //go:noescape
+func unaryNegAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryAbsAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryReciprocalAVX2(dst []float32, x []float32)
+
+//go:noescape
 func unaryExpAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryExpm1AVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryLogAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryLog1pAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unarySoftplusAVX2(dst []float32, x []float32)
 
 //go:noescape
 func unarySigmoidAVX2(dst []float32, x []float32)

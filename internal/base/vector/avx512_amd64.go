@@ -3,23 +3,32 @@
 package vector
 
 func useAVX512(k *kernels) {
-	k.panelBytes = 256
-	k.tiles32[1][0] = tileF32Rows1Halves1AVX512
-	k.tiles32[1][1] = tileF32Rows1Halves2AVX512
-	k.tiles32[2][0] = tileF32Rows2Halves1AVX512
-	k.tiles32[2][1] = tileF32Rows2Halves2AVX512
-	k.tiles32[4][0] = tileF32Rows4Halves1AVX512
-	k.tiles32[4][1] = tileF32Rows4Halves2AVX512
-	k.tiles32[6][0] = tileF32Rows6Halves1AVX512
-	k.tiles32[6][1] = tileF32Rows6Halves2AVX512
-	k.tiles64[1][0] = tileF64Rows1Halves1AVX512
-	k.tiles64[1][1] = tileF64Rows1Halves2AVX512
-	k.tiles64[2][0] = tileF64Rows2Halves1AVX512
-	k.tiles64[2][1] = tileF64Rows2Halves2AVX512
-	k.tiles64[4][0] = tileF64Rows4Halves1AVX512
-	k.tiles64[4][1] = tileF64Rows4Halves2AVX512
-	k.tiles64[6][0] = tileF64Rows6Halves1AVX512
-	k.tiles64[6][1] = tileF64Rows6Halves2AVX512
+	k.vectorBytes, k.panelBytes = 64, 256
+	k.tiles32[1][1] = tileF32Rows1Vectors1AVX512
+	k.tiles32[2][1] = tileF32Rows2Vectors1AVX512
+	k.tiles32[3][1] = tileF32Rows3Vectors1AVX512
+	k.tiles32[4][1] = tileF32Rows4Vectors1AVX512
+	k.tiles32[5][1] = tileF32Rows5Vectors1AVX512
+	k.tiles32[6][1] = tileF32Rows6Vectors1AVX512
+	k.tiles64[1][1] = tileF64Rows1Vectors1AVX512
+	k.tiles64[6][1] = tileF64Rows6Vectors1AVX512
+	k.tiles32[1][2] = tileF32Rows1Vectors2AVX512
+	k.tiles32[2][2] = tileF32Rows2Vectors2AVX512
+	k.tiles32[3][2] = tileF32Rows3Vectors2AVX512
+	k.tiles32[4][2] = tileF32Rows4Vectors2AVX512
+	k.tiles32[5][2] = tileF32Rows5Vectors2AVX512
+	k.tiles32[6][2] = tileF32Rows6Vectors2AVX512
+	k.tiles64[1][2] = tileF64Rows1Vectors2AVX512
+	k.tiles64[6][2] = tileF64Rows6Vectors2AVX512
+	k.tiles32[1][4] = tileF32Rows1Vectors4AVX512
+	k.tiles32[2][4] = tileF32Rows2Vectors4AVX512
+	k.tiles32[3][4] = tileF32Rows3Vectors4AVX512
+	k.tiles32[4][4] = tileF32Rows4Vectors4AVX512
+	k.tiles32[5][4] = tileF32Rows5Vectors4AVX512
+	k.tiles32[6][4] = tileF32Rows6Vectors4AVX512
+	k.tiles64[1][4] = tileF64Rows1Vectors4AVX512
+	k.tiles64[6][4] = tileF64Rows6Vectors4AVX512
+	k.tiles32[1][16] = tileF32Rows1Vectors16AVX512
 	k.finish = finishAVX512
 	k.slides[Weighted] = slideWeightedAVX512
 	k.slides[Scaled] = slideScaledAVX512
@@ -38,17 +47,29 @@ func useAVX512(k *kernels) {
 	k.binary[Min] = binaryMinAVX512
 	k.binary[Max] = binaryMaxAVX512
 	k.binary[ReluGrad] = binaryReluGradAVX512
+	k.binary[Leaky] = binaryLeakyAVX512
+	k.mulAdd = mulAddAVX512
+	k.fill = fillAVX512
 	k.rescale = rescaleAVX512
 	k.largest = largestAVX512
 	k.sum = sumAVX512
 	k.squares = squaresAVX512
 	k.dot = dotAVX512
+	k.fourDots = fourDotsAVX512
+	k.exponentiate = exponentiateAVX512
 	k.unary[Relu] = unaryReluAVX512
 	k.unary[Relu6] = unaryRelu6AVX512
 	k.unary[Sqrt] = unarySqrtAVX512
 	k.unary[Rsqrt] = unaryRsqrtAVX512
 	k.unary[HardSwish] = unaryHardSwishAVX512
+	k.unary[Neg] = unaryNegAVX512
+	k.unary[Abs] = unaryAbsAVX512
+	k.unary[Reciprocal] = unaryReciprocalAVX512
 	k.unary[Exp] = unaryExpAVX512
+	k.unary[Expm1] = unaryExpm1AVX512
+	k.unary[Log] = unaryLogAVX512
+	k.unary[Log1p] = unaryLog1pAVX512
+	k.unary[Softplus] = unarySoftplusAVX512
 	k.unary[Sigmoid] = unarySigmoidAVX512
 	k.unary[Silu] = unarySiluAVX512
 	k.unary[Tanh] = unaryTanhAVX512
@@ -58,67 +79,94 @@ func useAVX512(k *kernels) {
 }
 
 //go:noescape
-func tileF32Rows1Halves1AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows1Halves2AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves1AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves2AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves1AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves2AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves1AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors1AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves2AVX512(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors1AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves1AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves2AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves1AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves2AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves1AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves2AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves1AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors2AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves2AVX512(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors2AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows1Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows2Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows3Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows4Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows5Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows6Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF64Rows1Vectors4AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF64Rows6Vectors4AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows1Vectors16AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
 func finishAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
-func slideWeightedAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideWeightedAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideScaledAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideScaledAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideSummedAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideSummedAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideGreatestAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideGreatestAVX512(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
 func gatherAVX512(dst []float32, stride int, src []float32, rows []int, n int)
@@ -160,6 +208,15 @@ func binaryMaxAVX512(dst []float32, x []float32, y []float32)
 func binaryReluGradAVX512(dst []float32, x []float32, y []float32)
 
 //go:noescape
+func binaryLeakyAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func mulAddAVX512(dst []float32, x []float32, y []float32, z []float32)
+
+//go:noescape
+func fillAVX512(dst []float32, value float32)
+
+//go:noescape
 func rescaleAVX512(dst []float32, x []float32, centre float32, scale float32)
 
 //go:noescape
@@ -173,6 +230,12 @@ func squaresAVX512(x []float32, centre float32) float32
 
 //go:noescape
 func dotAVX512(x []float32, y []float32) float32
+
+//go:noescape
+func fourDotsAVX512(dst []float32, x []float32, y []float32, starts []int)
+
+//go:noescape
+func exponentiateAVX512(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
 
 //go:noescape
 func unaryReluAVX512(dst []float32, x []float32)
@@ -190,7 +253,28 @@ func unaryRsqrtAVX512(dst []float32, x []float32)
 func unaryHardSwishAVX512(dst []float32, x []float32)
 
 //go:noescape
+func unaryNegAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryAbsAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryReciprocalAVX512(dst []float32, x []float32)
+
+//go:noescape
 func unaryExpAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryExpm1AVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryLogAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryLog1pAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unarySoftplusAVX512(dst []float32, x []float32)
 
 //go:noescape
 func unarySigmoidAVX512(dst []float32, x []float32)

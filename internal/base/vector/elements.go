@@ -12,7 +12,14 @@ const (
 	Sqrt
 	Rsqrt
 	HardSwish
+	Neg
+	Abs
+	Reciprocal
 	Exp
+	Expm1
+	Log
+	Log1p
+	Softplus
 	Sigmoid
 	Silu
 	Tanh
@@ -29,18 +36,25 @@ func (f Function) Apply(dst, x []float32) { active().unary[f](dst, x[:len(dst)])
 func (f Function) Of(x float64) float64 { return definitions[f](x) }
 
 var definitions = [functions]func(float64) float64{
-	Relu:      func(x float64) float64 { return max(x, 0) },
-	Relu6:     func(x float64) float64 { return min(max(x, 0), 6) },
-	Sqrt:      math.Sqrt,
-	Rsqrt:     func(x float64) float64 { return 1 / math.Sqrt(x) },
-	HardSwish: func(x float64) float64 { return x * (min(max(x+3, 0), 6) / 6) },
-	Exp:       math.Exp,
-	Sigmoid:   sigmoid,
-	Silu:      func(x float64) float64 { return x * sigmoid(x) },
-	Tanh:      math.Tanh,
-	Erf:       math.Erf,
-	Gelu:      func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
-	GeluTanh:  func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
+	Relu:       func(x float64) float64 { return max(x, 0) },
+	Relu6:      func(x float64) float64 { return min(max(x, 0), 6) },
+	Sqrt:       math.Sqrt,
+	Rsqrt:      func(x float64) float64 { return 1 / math.Sqrt(x) },
+	HardSwish:  func(x float64) float64 { return x * (min(max(x+3, 0), 6) / 6) },
+	Neg:        func(x float64) float64 { return -x },
+	Abs:        math.Abs,
+	Reciprocal: func(x float64) float64 { return 1 / x },
+	Exp:        math.Exp,
+	Expm1:      math.Expm1,
+	Log:        math.Log,
+	Log1p:      math.Log1p,
+	Softplus:   func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) },
+	Sigmoid:    sigmoid,
+	Silu:       func(x float64) float64 { return x * sigmoid(x) },
+	Tanh:       math.Tanh,
+	Erf:        math.Erf,
+	Gelu:       func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+	GeluTanh:   func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
@@ -57,6 +71,7 @@ const (
 	Min
 	Max
 	ReluGrad // 0 if y <= 0, and otherwise x
+	Leaky    // x if x > 0, and otherwise x * y
 	operators
 )
 
@@ -67,6 +82,12 @@ func (o Operator) Apply(dst, x, y []float32) { active().binary[o](dst, x[:len(ds
 func Rescale(dst, x []float32, centre, scale float32) {
 	active().rescale(dst, x[:len(dst)], centre, scale)
 }
+
+// MulAdd sets dst, which may be any of the others, to x * y + z. It may round once or twice.
+func MulAdd(dst, x, y, z []float32) { active().mulAdd(dst, x[:len(dst)], y[:len(dst)], z[:len(dst)]) }
+
+// Fill sets each element of dst to the bits of value.
+func Fill(dst []float32, value float32) { active().fill(dst, value) }
 
 // Largest returns the maximum of x, or -∞ if it is empty.
 func Largest(x []float32) float32 { return active().largest(x) }
@@ -84,6 +105,25 @@ func Squares(x []float32, centre float32) float64 {
 // Dot adds up x * y.
 func Dot(x, y []float32) float64 {
 	return byPieces(len(x), func(start, end int) float32 { return active().dot(x[start:end], y[start:end]) })
+}
+
+// AddDots adds to each element of dst the dot product of x with the elements of y from the same one of starts on.
+func AddDots(dst, x, y []float32, starts []int) {
+	k := active()
+	for ; len(starts) >= 4; dst, starts = dst[4:], starts[4:] {
+		k.fourDots(dst[:4], x, y[:starts[3]+len(x)], starts)
+	}
+	for j, start := range starts {
+		dst[j] += k.dot(x, y[start:][:len(x)])
+	}
+}
+
+// Exponentiate is the heart of a softmax, on rows of n elements that lie stride apart. It finds each row's top, which is
+// its maximum or else the least finite number, sets dst, which may be x, to exp(x - top), and sums that. The sum of a
+// row that holds NaN is NaN, but its top and its other elements are undefined.
+func Exponentiate(dst, x []float32, stride, n int, tops, sums []float32) {
+	size := (len(tops)-1)*stride + n
+	active().exponentiate(dst[:size], x[:size], stride, n, tops, sums[:len(tops)])
 }
 
 // byPieces keeps the error of a sum from growing with its length.
@@ -118,6 +158,19 @@ func usePlainElements(k *kernels) {
 				return x[i]
 			})
 		},
+		Leaky: func(dst, x, y []float32) {
+			set(dst, func(i int) float32 {
+				if x[i] > 0 {
+					return x[i]
+				}
+				return x[i] * y[i]
+			})
+		},
+	}
+	k.mulAdd = func(dst, x, y, z []float32) { set(dst, func(i int) float32 { return x[i]*y[i] + z[i] }) }
+	k.fill = func(dst []float32, value float32) { set(dst, func(int) float32 { return value }) }
+	k.fourDots = func(dst, x, y []float32, starts []int) {
+		set(dst, func(j int) float32 { return dst[j] + k.dot(x, y[starts[j]:]) })
 	}
 	k.rescale = func(dst, x []float32, centre, scale float32) {
 		set(dst, func(i int) float32 { return (x[i] - centre) * scale })
@@ -128,6 +181,15 @@ func usePlainElements(k *kernels) {
 			largest = max(largest, v)
 		}
 		return largest
+	}
+	k.exponentiate = func(dst, x []float32, stride, n int, tops, sums []float32) {
+		for i := range tops {
+			from, to := x[i*stride:][:n], dst[i*stride:][:n]
+			tops[i] = max(k.largest(from), -math.MaxFloat32)
+			k.rescale(to, from, tops[i], 1)
+			k.unary[Exp](to, to)
+			sums[i] = k.sum(to, 0)
+		}
 	}
 	k.sum = func(x []float32, centre float32) float32 {
 		return total(len(x), func(i int) float32 { return x[i] - centre })

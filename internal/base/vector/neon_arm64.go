@@ -3,23 +3,32 @@
 package vector
 
 func useNEON(k *kernels) {
-	k.panelBytes = 64
-	k.tiles32[1][0] = tileF32Rows1Halves1NEON
-	k.tiles32[1][1] = tileF32Rows1Halves2NEON
-	k.tiles32[2][0] = tileF32Rows2Halves1NEON
-	k.tiles32[2][1] = tileF32Rows2Halves2NEON
-	k.tiles32[4][0] = tileF32Rows4Halves1NEON
-	k.tiles32[4][1] = tileF32Rows4Halves2NEON
-	k.tiles32[6][0] = tileF32Rows6Halves1NEON
-	k.tiles32[6][1] = tileF32Rows6Halves2NEON
-	k.tiles64[1][0] = tileF64Rows1Halves1NEON
-	k.tiles64[1][1] = tileF64Rows1Halves2NEON
-	k.tiles64[2][0] = tileF64Rows2Halves1NEON
-	k.tiles64[2][1] = tileF64Rows2Halves2NEON
-	k.tiles64[4][0] = tileF64Rows4Halves1NEON
-	k.tiles64[4][1] = tileF64Rows4Halves2NEON
-	k.tiles64[6][0] = tileF64Rows6Halves1NEON
-	k.tiles64[6][1] = tileF64Rows6Halves2NEON
+	k.vectorBytes, k.panelBytes = 16, 64
+	k.tiles32[1][1] = tileF32Rows1Vectors1NEON
+	k.tiles32[2][1] = tileF32Rows2Vectors1NEON
+	k.tiles32[3][1] = tileF32Rows3Vectors1NEON
+	k.tiles32[4][1] = tileF32Rows4Vectors1NEON
+	k.tiles32[5][1] = tileF32Rows5Vectors1NEON
+	k.tiles32[6][1] = tileF32Rows6Vectors1NEON
+	k.tiles64[1][1] = tileF64Rows1Vectors1NEON
+	k.tiles64[6][1] = tileF64Rows6Vectors1NEON
+	k.tiles32[1][2] = tileF32Rows1Vectors2NEON
+	k.tiles32[2][2] = tileF32Rows2Vectors2NEON
+	k.tiles32[3][2] = tileF32Rows3Vectors2NEON
+	k.tiles32[4][2] = tileF32Rows4Vectors2NEON
+	k.tiles32[5][2] = tileF32Rows5Vectors2NEON
+	k.tiles32[6][2] = tileF32Rows6Vectors2NEON
+	k.tiles64[1][2] = tileF64Rows1Vectors2NEON
+	k.tiles64[6][2] = tileF64Rows6Vectors2NEON
+	k.tiles32[1][4] = tileF32Rows1Vectors4NEON
+	k.tiles32[2][4] = tileF32Rows2Vectors4NEON
+	k.tiles32[3][4] = tileF32Rows3Vectors4NEON
+	k.tiles32[4][4] = tileF32Rows4Vectors4NEON
+	k.tiles32[5][4] = tileF32Rows5Vectors4NEON
+	k.tiles32[6][4] = tileF32Rows6Vectors4NEON
+	k.tiles64[1][4] = tileF64Rows1Vectors4NEON
+	k.tiles64[6][4] = tileF64Rows6Vectors4NEON
+	k.tiles32[1][16] = tileF32Rows1Vectors16NEON
 	k.finish = finishNEON
 	k.slides[Weighted] = slideWeightedNEON
 	k.slides[Scaled] = slideScaledNEON
@@ -38,17 +47,29 @@ func useNEON(k *kernels) {
 	k.binary[Min] = binaryMinNEON
 	k.binary[Max] = binaryMaxNEON
 	k.binary[ReluGrad] = binaryReluGradNEON
+	k.binary[Leaky] = binaryLeakyNEON
+	k.mulAdd = mulAddNEON
+	k.fill = fillNEON
 	k.rescale = rescaleNEON
 	k.largest = largestNEON
 	k.sum = sumNEON
 	k.squares = squaresNEON
 	k.dot = dotNEON
+	k.fourDots = fourDotsNEON
+	k.exponentiate = exponentiateNEON
 	k.unary[Relu] = unaryReluNEON
 	k.unary[Relu6] = unaryRelu6NEON
 	k.unary[Sqrt] = unarySqrtNEON
 	k.unary[Rsqrt] = unaryRsqrtNEON
 	k.unary[HardSwish] = unaryHardSwishNEON
+	k.unary[Neg] = unaryNegNEON
+	k.unary[Abs] = unaryAbsNEON
+	k.unary[Reciprocal] = unaryReciprocalNEON
 	k.unary[Exp] = unaryExpNEON
+	k.unary[Expm1] = unaryExpm1NEON
+	k.unary[Log] = unaryLogNEON
+	k.unary[Log1p] = unaryLog1pNEON
+	k.unary[Softplus] = unarySoftplusNEON
 	k.unary[Sigmoid] = unarySigmoidNEON
 	k.unary[Silu] = unarySiluNEON
 	k.unary[Tanh] = unaryTanhNEON
@@ -58,67 +79,94 @@ func useNEON(k *kernels) {
 }
 
 //go:noescape
-func tileF32Rows1Halves1NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows1Halves2NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves1NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows2Halves2NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves1NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows4Halves2NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves1NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF32Rows6Halves2NEON(c []float32, cStride int, a []float32, rows []int, inner []int, b []float32, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves1NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows1Halves2NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves1NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows3Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows2Halves2NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows4Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves1NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows5Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows4Halves2NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF32Rows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves1NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
 
 //go:noescape
-func tileF64Rows6Halves2NEON(c []float64, cStride int, a []float64, rows []int, inner []int, b []float64, bStride int, panelStep int, columns int, adds int)
+func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows3Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows4Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows5Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+
+//go:noescape
+func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
 
 //go:noescape
 func finishNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
 
 //go:noescape
-func slideWeightedNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideWeightedNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideScaledNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideScaledNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideSummedNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideSummedNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
-func slideGreatestNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int)
+func slideGreatestNEON(dst []float32, x []float32, w []float32, taps []Tap, channels int, pixels int, step int, bias []float32, bounds []float32)
 
 //go:noescape
 func gatherNEON(dst []float32, stride int, src []float32, rows []int, n int)
@@ -160,6 +208,15 @@ func binaryMaxNEON(dst []float32, x []float32, y []float32)
 func binaryReluGradNEON(dst []float32, x []float32, y []float32)
 
 //go:noescape
+func binaryLeakyNEON(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func mulAddNEON(dst []float32, x []float32, y []float32, z []float32)
+
+//go:noescape
+func fillNEON(dst []float32, value float32)
+
+//go:noescape
 func rescaleNEON(dst []float32, x []float32, centre float32, scale float32)
 
 //go:noescape
@@ -173,6 +230,12 @@ func squaresNEON(x []float32, centre float32) float32
 
 //go:noescape
 func dotNEON(x []float32, y []float32) float32
+
+//go:noescape
+func fourDotsNEON(dst []float32, x []float32, y []float32, starts []int)
+
+//go:noescape
+func exponentiateNEON(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
 
 //go:noescape
 func unaryReluNEON(dst []float32, x []float32)
@@ -190,7 +253,28 @@ func unaryRsqrtNEON(dst []float32, x []float32)
 func unaryHardSwishNEON(dst []float32, x []float32)
 
 //go:noescape
+func unaryNegNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryAbsNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryReciprocalNEON(dst []float32, x []float32)
+
+//go:noescape
 func unaryExpNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryExpm1NEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryLogNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryLog1pNEON(dst []float32, x []float32)
+
+//go:noescape
+func unarySoftplusNEON(dst []float32, x []float32)
 
 //go:noescape
 func unarySigmoidNEON(dst []float32, x []float32)

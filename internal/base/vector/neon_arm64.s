@@ -2,222 +2,1901 @@
 
 #include "textflag.h"
 
-TEXT ·tileF32Rows1Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD b_base+104(FP), R0
-	MOVD $0, R2
-	MOVD columns+144(FP), R3
-	ADD $-7, R3, R4
-	B l2
+TEXT ·tileF32Rows1Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
 l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	ADD $0, R0, R3
-	MOVD bStride+128(FP), R5
-	MOVD inner_base+80(FP), R6
-	MOVD inner_len+88(FP), R7
-	ADD R7<<3, R6, R7
-	B l4
-l3:
-	MOVD 0(R6), R8
-	FMOVQ (R3), F2
-	FMOVQ 16(R3), F3
-	ADD R8<<2, R1, R9
-	FMOVS (R9), F4
-	WORD $0x4f841040 // fmla by element v0 v2 v4
-	WORD $0x4f841061 // fmla by element v1 v3 v4
-	ADD R5<<2, R3, R3
-	ADD $8, R6, R6
-l4:
-	CMP R7, R6
-	BLT l3
-	MOVD adds+152(FP), R3
-	CBZ R3, l5
-	MOVD c_base+0(FP), R3
-	ADD R2<<2, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ (R5), F2
-	WORD $0x4e22d400 // fadd v0 v0 v2
-	FMOVQ 16(R5), F2
-	WORD $0x4e22d421 // fadd v1 v1 v2
-	ADD R3<<2, R5, R5
-l5:
-	MOVD c_base+0(FP), R3
-	ADD R2<<2, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ F0, (R5)
-	FMOVQ F1, 16(R5)
-	ADD R3<<2, R5, R5
-	MOVD panelStep+136(FP), R3
-	ADD R3<<2, R0, R0
-	ADD $8, R2, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
 l2:
-	CMP R4, R2
-	BLT l1
+	VEOR V0.B16, V0.B16, V0.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F1
+	FMOVQ (R4), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F1
+	FMOVQ 64(R4), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	FMOVS 8(R8), F1
+	FMOVQ 128(R4), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	FMOVS 12(R8), F1
+	FMOVQ 192(R4), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F1
+	FMOVQ (R4), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD bounds_len+200(FP), R4
+	CBZ R4, l9
+	MOVD bounds_base+192(FP), R4
+	FMOVS (R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+192(FP), R4
+	FMOVS 4(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l9:
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
+	FMOVQ F0, (R6)
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	ADD $4, R3, R3
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows1Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD b_base+104(FP), R0
-	MOVD $0, R2
-	MOVD columns+144(FP), R3
-	ADD $-15, R3, R4
-	B l2
+TEXT ·tileF32Rows2Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
 l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
+l4:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F2
+	FMOVQ (R5), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVS (R10), F2
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F2
+	FMOVQ 64(R5), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVS 4(R10), F2
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	FMOVS 8(R9), F2
+	FMOVQ 128(R5), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVS 8(R10), F2
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	FMOVS 12(R9), F2
+	FMOVQ 192(R5), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVS 12(R10), F2
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F2
+	FMOVQ (R5), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVS (R10), F2
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
+l5:
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F2
+	WORD $0x4e22d400 // fadd v0 v0 v2
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F2
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD bounds_len+200(FP), R5
+	CBZ R5, l9
+	MOVD bounds_base+192(FP), R5
+	FMOVS (R5), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	WORD $0x4e22f421 // fmax v1 v1 v2
+	MOVD bounds_base+192(FP), R5
+	FMOVS 4(R5), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0 v0 v2
+	WORD $0x4ea2f421 // fmin v1 v1 v2
+l9:
+	MOVD c_base+0(FP), R5
+	MOVD cStride+24(FP), R6
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F1, (R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $4, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows3Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R5
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	ADD $0, R1, R6
+	MOVD inner_base+80(FP), R7
+	MOVD fours+104(FP), R8
+	ADD R8<<3, R7, R8
+	B l3
+l4:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F3
+	FMOVQ (R6), F4
+	WORD $0x4f831080 // fmla by element v0 v4 v3
+	FMOVS (R11), F3
+	WORD $0x4f831081 // fmla by element v1 v4 v3
+	FMOVS (R12), F3
+	WORD $0x4f831082 // fmla by element v2 v4 v3
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R10), F3
+	FMOVQ 64(R6), F4
+	WORD $0x4f831080 // fmla by element v0 v4 v3
+	FMOVS 4(R11), F3
+	WORD $0x4f831081 // fmla by element v1 v4 v3
+	FMOVS 4(R12), F3
+	WORD $0x4f831082 // fmla by element v2 v4 v3
+	FMOVS 8(R10), F3
+	FMOVQ 128(R6), F4
+	WORD $0x4f831080 // fmla by element v0 v4 v3
+	FMOVS 8(R11), F3
+	WORD $0x4f831081 // fmla by element v1 v4 v3
+	FMOVS 8(R12), F3
+	WORD $0x4f831082 // fmla by element v2 v4 v3
+	FMOVS 12(R10), F3
+	FMOVQ 192(R6), F4
+	WORD $0x4f831080 // fmla by element v0 v4 v3
+	FMOVS 12(R11), F3
+	WORD $0x4f831081 // fmla by element v1 v4 v3
+	FMOVS 12(R12), F3
+	WORD $0x4f831082 // fmla by element v2 v4 v3
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R6, R6
+	ADD $32, R7, R7
+l3:
+	CMP R8, R7
+	BLT l4
+	MOVD inner_len+88(FP), R8
+	MOVD inner_base+80(FP), R9
+	ADD R8<<3, R9, R8
+	B l5
+l6:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F3
+	FMOVQ (R6), F4
+	WORD $0x4f831080 // fmla by element v0 v4 v3
+	FMOVS (R11), F3
+	WORD $0x4f831081 // fmla by element v1 v4 v3
+	FMOVS (R12), F3
+	WORD $0x4f831082 // fmla by element v2 v4 v3
+	MOVD bStride+136(FP), R9
+	ADD R9<<2, R6, R6
+	ADD $8, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD addends_base+168(FP), R6
+	MOVD addends_len+176(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R6, R7
+	B l7
+l8:
+	MOVD 0(R6), R8
+	MOVD 24(R6), R9
+	ADD R5<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F3
+	WORD $0x4e23d400 // fadd v0 v0 v3
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F3
+	WORD $0x4e23d421 // fadd v1 v1 v3
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F3
+	WORD $0x4e23d442 // fadd v2 v2 v3
+	ADD $32, R6, R6
+l7:
+	CMP R7, R6
+	BLT l8
+	MOVD bounds_len+200(FP), R6
+	CBZ R6, l9
+	MOVD bounds_base+192(FP), R6
+	FMOVS (R6), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23f400 // fmax v0 v0 v3
+	WORD $0x4e23f421 // fmax v1 v1 v3
+	WORD $0x4e23f442 // fmax v2 v2 v3
+	MOVD bounds_base+192(FP), R6
+	FMOVS 4(R6), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0 v0 v3
+	WORD $0x4ea3f421 // fmin v1 v1 v3
+	WORD $0x4ea3f442 // fmin v2 v2 v3
+l9:
+	MOVD c_base+0(FP), R6
+	MOVD cStride+24(FP), R7
+	ADD R5<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F0, (R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 24(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F1, (R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 40(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F2, (R8)
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R1, R1
+	ADD $4, R5, R5
+	MOVD columns+160(FP), R6
+	CMP R6, R5
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-3, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $48, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows4Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R6
+l2:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	ADD $0, R0, R3
-	MOVD bStride+128(FP), R5
-	MOVD inner_base+80(FP), R6
-	MOVD inner_len+88(FP), R7
-	ADD R7<<3, R6, R7
-	B l4
-l3:
-	MOVD 0(R6), R8
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVQ 48(R3), F7
-	ADD R8<<2, R1, R9
-	FMOVS (R9), F8
-	WORD $0x4f881080 // fmla by element v0 v4 v8
-	WORD $0x4f8810a1 // fmla by element v1 v5 v8
-	WORD $0x4f8810c2 // fmla by element v2 v6 v8
-	WORD $0x4f8810e3 // fmla by element v3 v7 v8
-	ADD R5<<2, R3, R3
-	ADD $8, R6, R6
+	ADD $0, R1, R7
+	MOVD inner_base+80(FP), R8
+	MOVD fours+104(FP), R9
+	ADD R9<<3, R8, R9
+	B l3
 l4:
-	CMP R7, R6
-	BLT l3
-	MOVD adds+152(FP), R3
-	CBZ R3, l5
-	MOVD c_base+0(FP), R3
-	ADD R2<<2, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ (R5), F4
-	WORD $0x4e24d400 // fadd v0 v0 v4
-	FMOVQ 16(R5), F4
-	WORD $0x4e24d421 // fadd v1 v1 v4
-	FMOVQ 32(R5), F4
-	WORD $0x4e24d442 // fadd v2 v2 v4
-	FMOVQ 48(R5), F4
-	WORD $0x4e24d463 // fadd v3 v3 v4
-	ADD R3<<2, R5, R5
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F4
+	FMOVQ (R7), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVS (R12), F4
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVS (R13), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVS (R14), F4
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R11), F4
+	FMOVQ 64(R7), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVS 4(R12), F4
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVS 4(R13), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVS 4(R14), F4
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	FMOVS 8(R11), F4
+	FMOVQ 128(R7), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVS 8(R12), F4
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVS 8(R13), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVS 8(R14), F4
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	FMOVS 12(R11), F4
+	FMOVQ 192(R7), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVS 12(R12), F4
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVS 12(R13), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVS 12(R14), F4
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R7, R7
+	ADD $32, R8, R8
+l3:
+	CMP R9, R8
+	BLT l4
+	MOVD inner_len+88(FP), R9
+	MOVD inner_base+80(FP), R10
+	ADD R9<<3, R10, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F4
+	FMOVQ (R7), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVS (R12), F4
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVS (R13), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVS (R14), F4
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R7, R7
+	ADD $8, R8, R8
 l5:
-	MOVD c_base+0(FP), R3
-	ADD R2<<2, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ F0, (R5)
-	FMOVQ F1, 16(R5)
-	FMOVQ F2, 32(R5)
-	FMOVQ F3, 48(R5)
-	ADD R3<<2, R5, R5
-	MOVD panelStep+136(FP), R3
-	ADD R3<<2, R0, R0
-	ADD $16, R2, R2
-l2:
-	CMP R4, R2
-	BLT l1
+	CMP R9, R8
+	BLT l6
+	MOVD addends_base+168(FP), R7
+	MOVD addends_len+176(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l7
+l8:
+	MOVD 0(R7), R9
+	MOVD 24(R7), R10
+	ADD R6<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+	ADD $32, R7, R7
+l7:
+	CMP R8, R7
+	BLT l8
+	MOVD bounds_len+200(FP), R7
+	CBZ R7, l9
+	MOVD bounds_base+192(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+192(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l9:
+	MOVD c_base+0(FP), R7
+	MOVD cStride+24(FP), R8
+	ADD R6<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F0, (R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F1, (R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 40(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F2, (R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 56(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F3, (R9)
+	MOVD panelStep+144(FP), R7
+	ADD R7<<2, R1, R1
+	ADD $4, R6, R6
+	MOVD columns+160(FP), R7
+	CMP R7, R6
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-4, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $64, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Halves1NEON(SB), NOSPLIT, $0-160
+TEXT ·tileF32Rows5Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R7
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	ADD $0, R1, R8
+	MOVD inner_base+80(FP), R9
+	MOVD fours+104(FP), R10
+	ADD R10<<3, R9, R10
+	B l3
+l4:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F5
+	FMOVQ (R8), F6
+	WORD $0x4f8510c0 // fmla by element v0 v6 v5
+	FMOVS (R13), F5
+	WORD $0x4f8510c1 // fmla by element v1 v6 v5
+	FMOVS (R14), F5
+	WORD $0x4f8510c2 // fmla by element v2 v6 v5
+	FMOVS (R15), F5
+	WORD $0x4f8510c3 // fmla by element v3 v6 v5
+	FMOVS (R19), F5
+	WORD $0x4f8510c4 // fmla by element v4 v6 v5
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R12), F5
+	FMOVQ 64(R8), F6
+	WORD $0x4f8510c0 // fmla by element v0 v6 v5
+	FMOVS 4(R13), F5
+	WORD $0x4f8510c1 // fmla by element v1 v6 v5
+	FMOVS 4(R14), F5
+	WORD $0x4f8510c2 // fmla by element v2 v6 v5
+	FMOVS 4(R15), F5
+	WORD $0x4f8510c3 // fmla by element v3 v6 v5
+	FMOVS 4(R19), F5
+	WORD $0x4f8510c4 // fmla by element v4 v6 v5
+	FMOVS 8(R12), F5
+	FMOVQ 128(R8), F6
+	WORD $0x4f8510c0 // fmla by element v0 v6 v5
+	FMOVS 8(R13), F5
+	WORD $0x4f8510c1 // fmla by element v1 v6 v5
+	FMOVS 8(R14), F5
+	WORD $0x4f8510c2 // fmla by element v2 v6 v5
+	FMOVS 8(R15), F5
+	WORD $0x4f8510c3 // fmla by element v3 v6 v5
+	FMOVS 8(R19), F5
+	WORD $0x4f8510c4 // fmla by element v4 v6 v5
+	FMOVS 12(R12), F5
+	FMOVQ 192(R8), F6
+	WORD $0x4f8510c0 // fmla by element v0 v6 v5
+	FMOVS 12(R13), F5
+	WORD $0x4f8510c1 // fmla by element v1 v6 v5
+	FMOVS 12(R14), F5
+	WORD $0x4f8510c2 // fmla by element v2 v6 v5
+	FMOVS 12(R15), F5
+	WORD $0x4f8510c3 // fmla by element v3 v6 v5
+	FMOVS 12(R19), F5
+	WORD $0x4f8510c4 // fmla by element v4 v6 v5
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R8, R8
+	ADD $32, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	MOVD inner_len+88(FP), R10
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l5
+l6:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F5
+	FMOVQ (R8), F6
+	WORD $0x4f8510c0 // fmla by element v0 v6 v5
+	FMOVS (R13), F5
+	WORD $0x4f8510c1 // fmla by element v1 v6 v5
+	FMOVS (R14), F5
+	WORD $0x4f8510c2 // fmla by element v2 v6 v5
+	FMOVS (R15), F5
+	WORD $0x4f8510c3 // fmla by element v3 v6 v5
+	FMOVS (R19), F5
+	WORD $0x4f8510c4 // fmla by element v4 v6 v5
+	MOVD bStride+136(FP), R11
+	ADD R11<<2, R8, R8
+	ADD $8, R9, R9
+l5:
+	CMP R10, R9
+	BLT l6
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l7
+l8:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<2, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25d400 // fadd v0 v0 v5
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25d442 // fadd v2 v2 v5
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25d463 // fadd v3 v3 v5
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25d484 // fadd v4 v4 v5
+	ADD $32, R8, R8
+l7:
+	CMP R9, R8
+	BLT l8
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l9
+	MOVD bounds_base+192(FP), R8
+	FMOVS (R8), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e25f400 // fmax v0 v0 v5
+	WORD $0x4e25f421 // fmax v1 v1 v5
+	WORD $0x4e25f442 // fmax v2 v2 v5
+	WORD $0x4e25f463 // fmax v3 v3 v5
+	WORD $0x4e25f484 // fmax v4 v4 v5
+	MOVD bounds_base+192(FP), R8
+	FMOVS 4(R8), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5f400 // fmin v0 v0 v5
+	WORD $0x4ea5f421 // fmin v1 v1 v5
+	WORD $0x4ea5f442 // fmin v2 v2 v5
+	WORD $0x4ea5f463 // fmin v3 v3 v5
+	WORD $0x4ea5f484 // fmin v4 v4 v5
+l9:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F0, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F1, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F2, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F3, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F4, (R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<2, R1, R1
+	ADD $4, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-5, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $80, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows6Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F6
+	FMOVQ (R9), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVS (R14), F6
+	WORD $0x4f8610e1 // fmla by element v1 v7 v6
+	FMOVS (R15), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	FMOVS (R19), F6
+	WORD $0x4f8610e3 // fmla by element v3 v7 v6
+	FMOVS (R20), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	FMOVS (R21), F6
+	WORD $0x4f8610e5 // fmla by element v5 v7 v6
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F6
+	FMOVQ 64(R9), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVS 4(R14), F6
+	WORD $0x4f8610e1 // fmla by element v1 v7 v6
+	FMOVS 4(R15), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	FMOVS 4(R19), F6
+	WORD $0x4f8610e3 // fmla by element v3 v7 v6
+	FMOVS 4(R20), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	FMOVS 4(R21), F6
+	WORD $0x4f8610e5 // fmla by element v5 v7 v6
+	FMOVS 8(R13), F6
+	FMOVQ 128(R9), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVS 8(R14), F6
+	WORD $0x4f8610e1 // fmla by element v1 v7 v6
+	FMOVS 8(R15), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	FMOVS 8(R19), F6
+	WORD $0x4f8610e3 // fmla by element v3 v7 v6
+	FMOVS 8(R20), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	FMOVS 8(R21), F6
+	WORD $0x4f8610e5 // fmla by element v5 v7 v6
+	FMOVS 12(R13), F6
+	FMOVQ 192(R9), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVS 12(R14), F6
+	WORD $0x4f8610e1 // fmla by element v1 v7 v6
+	FMOVS 12(R15), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	FMOVS 12(R19), F6
+	WORD $0x4f8610e3 // fmla by element v3 v7 v6
+	FMOVS 12(R20), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	FMOVS 12(R21), F6
+	WORD $0x4f8610e5 // fmla by element v5 v7 v6
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F6
+	FMOVQ (R9), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVS (R14), F6
+	WORD $0x4f8610e1 // fmla by element v1 v7 v6
+	FMOVS (R15), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	FMOVS (R19), F6
+	WORD $0x4f8610e3 // fmla by element v3 v7 v6
+	FMOVS (R20), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	FMOVS (R21), F6
+	WORD $0x4f8610e5 // fmla by element v5 v7 v6
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d400 // fadd v0 v0 v6
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d421 // fadd v1 v1 v6
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d463 // fadd v3 v3 v6
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d484 // fadd v4 v4 v6
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	WORD $0x4e26d4a5 // fadd v5 v5 v6
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD bounds_len+200(FP), R9
+	CBZ R9, l9
+	MOVD bounds_base+192(FP), R9
+	FMOVS (R9), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e26f400 // fmax v0 v0 v6
+	WORD $0x4e26f421 // fmax v1 v1 v6
+	WORD $0x4e26f442 // fmax v2 v2 v6
+	WORD $0x4e26f463 // fmax v3 v3 v6
+	WORD $0x4e26f484 // fmax v4 v4 v6
+	WORD $0x4e26f4a5 // fmax v5 v5 v6
+	MOVD bounds_base+192(FP), R9
+	FMOVS 4(R9), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0 v0 v6
+	WORD $0x4ea6f421 // fmin v1 v1 v6
+	WORD $0x4ea6f442 // fmin v2 v2 v6
+	WORD $0x4ea6f463 // fmin v3 v3 v6
+	WORD $0x4ea6f484 // fmin v4 v4 v6
+	WORD $0x4ea6f4a5 // fmin v5 v5 v6
+l9:
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F1, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F2, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F3, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F5, (R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $4, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF64Rows1Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
 	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
+	ADD R2<<3, R0, R1
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R2
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	ADD $0, R0, R3
+	MOVD inner_base+80(FP), R4
+	MOVD inner_len+88(FP), R5
+	MOVD inner_base+80(FP), R6
+	ADD R5<<3, R6, R5
+	B l3
+l4:
+	MOVD 0(R4), R6
+	ADD R6<<3, R1, R7
+	FMOVD (R7), F1
+	FMOVQ (R3), F2
+	WORD $0x4fc11040 // fmla by element v0 v2 v1
+	MOVD bStride+136(FP), R6
+	ADD R6<<3, R3, R3
+	ADD $8, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	MOVD addends_base+168(FP), R3
+	MOVD addends_len+176(FP), R4
+	ADD R4<<0, R4, R4
+	ADD R4<<0, R4, R4
+	ADD R4<<3, R3, R4
+	B l5
+l6:
+	MOVD 0(R3), R5
+	MOVD 24(R3), R6
+	ADD R2<<3, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<3, R5, R7
+	FMOVQ (R7), F1
+	WORD $0x4e61d400 // fadd v0 v0 v1
+	ADD $32, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	MOVD bounds_len+200(FP), R3
+	CBZ R3, l7
+	MOVD bounds_base+192(FP), R3
+	FMOVD (R3), F1
+	VDUP V1.D[0], V1.D2
+	WORD $0x4e61f400 // fmax v0 v0 v1
+	MOVD bounds_base+192(FP), R3
+	FMOVD 8(R3), F1
+	VDUP V1.D[0], V1.D2
+	WORD $0x4ee1f400 // fmin v0 v0 v1
+l7:
+	MOVD c_base+0(FP), R3
+	MOVD cStride+24(FP), R4
+	ADD R2<<3, R3, R3
+	MOVD rows_base+56(FP), R5
+	MOVD 8(R5), R5
+	MUL R4, R5
+	ADD R5<<3, R3, R5
+	FMOVQ F0, (R5)
+	MOVD panelStep+144(FP), R3
+	ADD R3<<3, R0, R0
+	ADD $2, R2, R2
+	MOVD columns+160(FP), R3
+	CMP R3, R2
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-1, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $16, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF64Rows6Vectors1NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R1
+	MOVD 0(R1), R2
+	ADD R2<<3, R0, R1
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD b_base+104(FP), R0
-	MOVD $0, R3
-	MOVD columns+144(FP), R4
-	ADD $-7, R4, R5
-	B l2
-l1:
+	MOVD 16(R2), R3
+	ADD R3<<3, R0, R2
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R3
+	MOVD 32(R3), R4
+	ADD R4<<3, R0, R3
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R4
+	MOVD 48(R4), R5
+	ADD R5<<3, R0, R4
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R5
+	MOVD 64(R5), R6
+	ADD R6<<3, R0, R5
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R6
+	MOVD 80(R6), R7
+	ADD R7<<3, R0, R6
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R7
+l2:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	ADD $0, R0, R4
-	MOVD bStride+128(FP), R6
-	MOVD inner_base+80(FP), R7
-	MOVD inner_len+88(FP), R8
-	ADD R8<<3, R7, R8
-	B l4
-l3:
-	MOVD 0(R7), R9
-	FMOVQ (R4), F4
-	FMOVQ 16(R4), F5
-	ADD R9<<2, R1, R10
-	FMOVS (R10), F6
-	WORD $0x4f861080 // fmla by element v0 v4 v6
-	WORD $0x4f8610a1 // fmla by element v1 v5 v6
-	ADD R9<<2, R2, R10
-	FMOVS (R10), F6
-	WORD $0x4f861082 // fmla by element v2 v4 v6
-	WORD $0x4f8610a3 // fmla by element v3 v5 v6
-	ADD R6<<2, R4, R4
-	ADD $8, R7, R7
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	ADD $0, R0, R8
+	MOVD inner_base+80(FP), R9
+	MOVD inner_len+88(FP), R10
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l3
 l4:
-	CMP R8, R7
-	BLT l3
-	MOVD adds+152(FP), R4
-	CBZ R4, l5
-	MOVD c_base+0(FP), R4
-	ADD R3<<2, R4, R6
-	MOVD cStride+24(FP), R4
-	FMOVQ (R6), F4
-	WORD $0x4e24d400 // fadd v0 v0 v4
-	FMOVQ 16(R6), F4
-	WORD $0x4e24d421 // fadd v1 v1 v4
-	ADD R4<<2, R6, R6
-	FMOVQ (R6), F4
-	WORD $0x4e24d442 // fadd v2 v2 v4
-	FMOVQ 16(R6), F4
-	WORD $0x4e24d463 // fadd v3 v3 v4
-	ADD R4<<2, R6, R6
+	MOVD 0(R9), R11
+	ADD R11<<3, R1, R12
+	ADD R11<<3, R2, R13
+	ADD R11<<3, R3, R14
+	ADD R11<<3, R4, R15
+	ADD R11<<3, R5, R19
+	ADD R11<<3, R6, R20
+	FMOVD (R12), F6
+	FMOVQ (R8), F7
+	WORD $0x4fc610e0 // fmla by element v0 v7 v6
+	FMOVD (R13), F6
+	WORD $0x4fc610e1 // fmla by element v1 v7 v6
+	FMOVD (R14), F6
+	WORD $0x4fc610e2 // fmla by element v2 v7 v6
+	FMOVD (R15), F6
+	WORD $0x4fc610e3 // fmla by element v3 v7 v6
+	FMOVD (R19), F6
+	WORD $0x4fc610e4 // fmla by element v4 v7 v6
+	FMOVD (R20), F6
+	WORD $0x4fc610e5 // fmla by element v5 v7 v6
+	MOVD bStride+136(FP), R11
+	ADD R11<<3, R8, R8
+	ADD $8, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<3, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d400 // fadd v0 v0 v6
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d421 // fadd v1 v1 v6
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d442 // fadd v2 v2 v6
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d463 // fadd v3 v3 v6
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d484 // fadd v4 v4 v6
+	MOVD rows_base+56(FP), R12
+	MOVD 88(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d4a5 // fadd v5 v5 v6
+	ADD $32, R8, R8
 l5:
+	CMP R9, R8
+	BLT l6
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l7
+	MOVD bounds_base+192(FP), R8
+	FMOVD (R8), F6
+	VDUP V6.D[0], V6.D2
+	WORD $0x4e66f400 // fmax v0 v0 v6
+	WORD $0x4e66f421 // fmax v1 v1 v6
+	WORD $0x4e66f442 // fmax v2 v2 v6
+	WORD $0x4e66f463 // fmax v3 v3 v6
+	WORD $0x4e66f484 // fmax v4 v4 v6
+	WORD $0x4e66f4a5 // fmax v5 v5 v6
+	MOVD bounds_base+192(FP), R8
+	FMOVD 8(R8), F6
+	VDUP V6.D[0], V6.D2
+	WORD $0x4ee6f400 // fmin v0 v0 v6
+	WORD $0x4ee6f421 // fmin v1 v1 v6
+	WORD $0x4ee6f442 // fmin v2 v2 v6
+	WORD $0x4ee6f463 // fmin v3 v3 v6
+	WORD $0x4ee6f484 // fmin v4 v4 v6
+	WORD $0x4ee6f4a5 // fmin v5 v5 v6
+l7:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<3, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F0, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F1, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F2, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F3, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F4, (R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 88(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F5, (R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<3, R0, R0
+	ADD $2, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-6, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $96, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F2
+	FMOVQ (R4), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVQ 16(R4), F3
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F2
+	FMOVQ 64(R4), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVQ 80(R4), F3
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	FMOVS 8(R8), F2
+	FMOVQ 128(R4), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVQ 144(R4), F3
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	FMOVS 12(R8), F2
+	FMOVQ 192(R4), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVQ 208(R4), F3
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F2
+	FMOVQ (R4), F3
+	WORD $0x4f821060 // fmla by element v0 v3 v2
+	FMOVQ 16(R4), F3
+	WORD $0x4f821061 // fmla by element v1 v3 v2
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F2
+	WORD $0x4e22d400 // fadd v0 v0 v2
+	FMOVQ 16(R8), F2
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD bounds_len+200(FP), R4
+	CBZ R4, l9
+	MOVD bounds_base+192(FP), R4
+	FMOVS (R4), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	WORD $0x4e22f421 // fmax v1 v1 v2
+	MOVD bounds_base+192(FP), R4
+	FMOVS 4(R4), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0 v0 v2
+	WORD $0x4ea2f421 // fmin v1 v1 v2
+l9:
 	MOVD c_base+0(FP), R4
-	ADD R3<<2, R4, R6
-	MOVD cStride+24(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
-	ADD R4<<2, R6, R6
-	FMOVQ F2, (R6)
-	FMOVQ F3, 16(R6)
-	ADD R4<<2, R6, R6
-	MOVD panelStep+136(FP), R4
-	ADD R4<<2, R0, R0
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
 	ADD $8, R3, R3
-l2:
-	CMP R5, R3
-	BLT l1
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD b_base+104(FP), R0
-	MOVD $0, R3
-	MOVD columns+144(FP), R4
-	ADD $-15, R4, R5
-	B l2
+TEXT ·tileF32Rows2Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
 l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
+l4:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F4
+	FMOVQ (R5), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 16(R5), F6
+	WORD $0x4f8410c1 // fmla by element v1 v6 v4
+	FMOVS (R10), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	WORD $0x4f8410c3 // fmla by element v3 v6 v4
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F4
+	FMOVQ 64(R5), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 80(R5), F6
+	WORD $0x4f8410c1 // fmla by element v1 v6 v4
+	FMOVS 4(R10), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	WORD $0x4f8410c3 // fmla by element v3 v6 v4
+	FMOVS 8(R9), F4
+	FMOVQ 128(R5), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 144(R5), F6
+	WORD $0x4f8410c1 // fmla by element v1 v6 v4
+	FMOVS 8(R10), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	WORD $0x4f8410c3 // fmla by element v3 v6 v4
+	FMOVS 12(R9), F4
+	FMOVQ 192(R5), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 208(R5), F6
+	WORD $0x4f8410c1 // fmla by element v1 v6 v4
+	FMOVS 12(R10), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	WORD $0x4f8410c3 // fmla by element v3 v6 v4
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F4
+	FMOVQ (R5), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 16(R5), F6
+	WORD $0x4f8410c1 // fmla by element v1 v6 v4
+	FMOVS (R10), F4
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	WORD $0x4f8410c3 // fmla by element v3 v6 v4
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
+l5:
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R9), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 16(R9), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD bounds_len+200(FP), R5
+	CBZ R5, l9
+	MOVD bounds_base+192(FP), R5
+	FMOVS (R5), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+192(FP), R5
+	FMOVS 4(R5), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l9:
+	MOVD c_base+0(FP), R5
+	MOVD cStride+24(FP), R6
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F2, (R7)
+	FMOVQ F3, 16(R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $8, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows3Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R5
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	ADD $0, R1, R6
+	MOVD inner_base+80(FP), R7
+	MOVD fours+104(FP), R8
+	ADD R8<<3, R7, R8
+	B l3
+l4:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F6
+	FMOVQ (R6), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVQ 16(R6), F8
+	WORD $0x4f861101 // fmla by element v1 v8 v6
+	FMOVS (R11), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	WORD $0x4f861103 // fmla by element v3 v8 v6
+	FMOVS (R12), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	WORD $0x4f861105 // fmla by element v5 v8 v6
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R10), F6
+	FMOVQ 64(R6), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVQ 80(R6), F8
+	WORD $0x4f861101 // fmla by element v1 v8 v6
+	FMOVS 4(R11), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	WORD $0x4f861103 // fmla by element v3 v8 v6
+	FMOVS 4(R12), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	WORD $0x4f861105 // fmla by element v5 v8 v6
+	FMOVS 8(R10), F6
+	FMOVQ 128(R6), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVQ 144(R6), F8
+	WORD $0x4f861101 // fmla by element v1 v8 v6
+	FMOVS 8(R11), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	WORD $0x4f861103 // fmla by element v3 v8 v6
+	FMOVS 8(R12), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	WORD $0x4f861105 // fmla by element v5 v8 v6
+	FMOVS 12(R10), F6
+	FMOVQ 192(R6), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVQ 208(R6), F8
+	WORD $0x4f861101 // fmla by element v1 v8 v6
+	FMOVS 12(R11), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	WORD $0x4f861103 // fmla by element v3 v8 v6
+	FMOVS 12(R12), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	WORD $0x4f861105 // fmla by element v5 v8 v6
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R6, R6
+	ADD $32, R7, R7
+l3:
+	CMP R8, R7
+	BLT l4
+	MOVD inner_len+88(FP), R8
+	MOVD inner_base+80(FP), R9
+	ADD R8<<3, R9, R8
+	B l5
+l6:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F6
+	FMOVQ (R6), F7
+	WORD $0x4f8610e0 // fmla by element v0 v7 v6
+	FMOVQ 16(R6), F8
+	WORD $0x4f861101 // fmla by element v1 v8 v6
+	FMOVS (R11), F6
+	WORD $0x4f8610e2 // fmla by element v2 v7 v6
+	WORD $0x4f861103 // fmla by element v3 v8 v6
+	FMOVS (R12), F6
+	WORD $0x4f8610e4 // fmla by element v4 v7 v6
+	WORD $0x4f861105 // fmla by element v5 v8 v6
+	MOVD bStride+136(FP), R9
+	ADD R9<<2, R6, R6
+	ADD $8, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD addends_base+168(FP), R6
+	MOVD addends_len+176(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R6, R7
+	B l7
+l8:
+	MOVD 0(R6), R8
+	MOVD 24(R6), R9
+	ADD R5<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F6
+	WORD $0x4e26d400 // fadd v0 v0 v6
+	FMOVQ 16(R10), F6
+	WORD $0x4e26d421 // fadd v1 v1 v6
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F6
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	FMOVQ 16(R10), F6
+	WORD $0x4e26d463 // fadd v3 v3 v6
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F6
+	WORD $0x4e26d484 // fadd v4 v4 v6
+	FMOVQ 16(R10), F6
+	WORD $0x4e26d4a5 // fadd v5 v5 v6
+	ADD $32, R6, R6
+l7:
+	CMP R7, R6
+	BLT l8
+	MOVD bounds_len+200(FP), R6
+	CBZ R6, l9
+	MOVD bounds_base+192(FP), R6
+	FMOVS (R6), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e26f400 // fmax v0 v0 v6
+	WORD $0x4e26f421 // fmax v1 v1 v6
+	WORD $0x4e26f442 // fmax v2 v2 v6
+	WORD $0x4e26f463 // fmax v3 v3 v6
+	WORD $0x4e26f484 // fmax v4 v4 v6
+	WORD $0x4e26f4a5 // fmax v5 v5 v6
+	MOVD bounds_base+192(FP), R6
+	FMOVS 4(R6), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0 v0 v6
+	WORD $0x4ea6f421 // fmin v1 v1 v6
+	WORD $0x4ea6f442 // fmin v2 v2 v6
+	WORD $0x4ea6f463 // fmin v3 v3 v6
+	WORD $0x4ea6f484 // fmin v4 v4 v6
+	WORD $0x4ea6f4a5 // fmin v5 v5 v6
+l9:
+	MOVD c_base+0(FP), R6
+	MOVD cStride+24(FP), R7
+	ADD R5<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F0, (R8)
+	FMOVQ F1, 16(R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 24(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F2, (R8)
+	FMOVQ F3, 16(R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 40(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F4, (R8)
+	FMOVQ F5, 16(R8)
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R1, R1
+	ADD $8, R5, R5
+	MOVD columns+160(FP), R6
+	CMP R6, R5
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-3, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $48, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows4Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R6
+l2:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
@@ -226,103 +1905,1336 @@ l1:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	ADD $0, R0, R4
-	MOVD bStride+128(FP), R6
-	MOVD inner_base+80(FP), R7
-	MOVD inner_len+88(FP), R8
-	ADD R8<<3, R7, R8
-	B l4
-l3:
-	MOVD 0(R7), R9
-	FMOVQ (R4), F8
-	FMOVQ 16(R4), F9
-	FMOVQ 32(R4), F10
-	FMOVQ 48(R4), F11
-	ADD R9<<2, R1, R10
-	FMOVS (R10), F12
-	WORD $0x4f8c1100 // fmla by element v0 v8 v12
-	WORD $0x4f8c1121 // fmla by element v1 v9 v12
-	WORD $0x4f8c1142 // fmla by element v2 v10 v12
-	WORD $0x4f8c1163 // fmla by element v3 v11 v12
-	ADD R9<<2, R2, R10
-	FMOVS (R10), F12
-	WORD $0x4f8c1104 // fmla by element v4 v8 v12
-	WORD $0x4f8c1125 // fmla by element v5 v9 v12
-	WORD $0x4f8c1146 // fmla by element v6 v10 v12
-	WORD $0x4f8c1167 // fmla by element v7 v11 v12
-	ADD R6<<2, R4, R4
-	ADD $8, R7, R7
+	ADD $0, R1, R7
+	MOVD inner_base+80(FP), R8
+	MOVD fours+104(FP), R9
+	ADD R9<<3, R8, R9
+	B l3
 l4:
-	CMP R8, R7
-	BLT l3
-	MOVD adds+152(FP), R4
-	CBZ R4, l5
-	MOVD c_base+0(FP), R4
-	ADD R3<<2, R4, R6
-	MOVD cStride+24(FP), R4
-	FMOVQ (R6), F8
-	WORD $0x4e28d400 // fadd v0 v0 v8
-	FMOVQ 16(R6), F8
-	WORD $0x4e28d421 // fadd v1 v1 v8
-	FMOVQ 32(R6), F8
-	WORD $0x4e28d442 // fadd v2 v2 v8
-	FMOVQ 48(R6), F8
-	WORD $0x4e28d463 // fadd v3 v3 v8
-	ADD R4<<2, R6, R6
-	FMOVQ (R6), F8
-	WORD $0x4e28d484 // fadd v4 v4 v8
-	FMOVQ 16(R6), F8
-	WORD $0x4e28d4a5 // fadd v5 v5 v8
-	FMOVQ 32(R6), F8
-	WORD $0x4e28d4c6 // fadd v6 v6 v8
-	FMOVQ 48(R6), F8
-	WORD $0x4e28d4e7 // fadd v7 v7 v8
-	ADD R4<<2, R6, R6
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F8
+	FMOVQ (R7), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 16(R7), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVS (R12), F8
+	WORD $0x4f881122 // fmla by element v2 v9 v8
+	WORD $0x4f881143 // fmla by element v3 v10 v8
+	FMOVS (R13), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	FMOVS (R14), F8
+	WORD $0x4f881126 // fmla by element v6 v9 v8
+	WORD $0x4f881147 // fmla by element v7 v10 v8
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R11), F8
+	FMOVQ 64(R7), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 80(R7), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVS 4(R12), F8
+	WORD $0x4f881122 // fmla by element v2 v9 v8
+	WORD $0x4f881143 // fmla by element v3 v10 v8
+	FMOVS 4(R13), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	FMOVS 4(R14), F8
+	WORD $0x4f881126 // fmla by element v6 v9 v8
+	WORD $0x4f881147 // fmla by element v7 v10 v8
+	FMOVS 8(R11), F8
+	FMOVQ 128(R7), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 144(R7), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVS 8(R12), F8
+	WORD $0x4f881122 // fmla by element v2 v9 v8
+	WORD $0x4f881143 // fmla by element v3 v10 v8
+	FMOVS 8(R13), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	FMOVS 8(R14), F8
+	WORD $0x4f881126 // fmla by element v6 v9 v8
+	WORD $0x4f881147 // fmla by element v7 v10 v8
+	FMOVS 12(R11), F8
+	FMOVQ 192(R7), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 208(R7), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVS 12(R12), F8
+	WORD $0x4f881122 // fmla by element v2 v9 v8
+	WORD $0x4f881143 // fmla by element v3 v10 v8
+	FMOVS 12(R13), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	FMOVS 12(R14), F8
+	WORD $0x4f881126 // fmla by element v6 v9 v8
+	WORD $0x4f881147 // fmla by element v7 v10 v8
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R7, R7
+	ADD $32, R8, R8
+l3:
+	CMP R9, R8
+	BLT l4
+	MOVD inner_len+88(FP), R9
+	MOVD inner_base+80(FP), R10
+	ADD R9<<3, R10, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F8
+	FMOVQ (R7), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 16(R7), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVS (R12), F8
+	WORD $0x4f881122 // fmla by element v2 v9 v8
+	WORD $0x4f881143 // fmla by element v3 v10 v8
+	FMOVS (R13), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	FMOVS (R14), F8
+	WORD $0x4f881126 // fmla by element v6 v9 v8
+	WORD $0x4f881147 // fmla by element v7 v10 v8
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R7, R7
+	ADD $8, R8, R8
 l5:
-	MOVD c_base+0(FP), R4
-	ADD R3<<2, R4, R6
+	CMP R9, R8
+	BLT l6
+	MOVD addends_base+168(FP), R7
+	MOVD addends_len+176(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l7
+l8:
+	MOVD 0(R7), R9
+	MOVD 24(R7), R10
+	ADD R6<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F8
+	WORD $0x4e28d400 // fadd v0 v0 v8
+	FMOVQ 16(R11), F8
+	WORD $0x4e28d421 // fadd v1 v1 v8
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F8
+	WORD $0x4e28d442 // fadd v2 v2 v8
+	FMOVQ 16(R11), F8
+	WORD $0x4e28d463 // fadd v3 v3 v8
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F8
+	WORD $0x4e28d484 // fadd v4 v4 v8
+	FMOVQ 16(R11), F8
+	WORD $0x4e28d4a5 // fadd v5 v5 v8
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F8
+	WORD $0x4e28d4c6 // fadd v6 v6 v8
+	FMOVQ 16(R11), F8
+	WORD $0x4e28d4e7 // fadd v7 v7 v8
+	ADD $32, R7, R7
+l7:
+	CMP R8, R7
+	BLT l8
+	MOVD bounds_len+200(FP), R7
+	CBZ R7, l9
+	MOVD bounds_base+192(FP), R7
+	FMOVS (R7), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28f400 // fmax v0 v0 v8
+	WORD $0x4e28f421 // fmax v1 v1 v8
+	WORD $0x4e28f442 // fmax v2 v2 v8
+	WORD $0x4e28f463 // fmax v3 v3 v8
+	WORD $0x4e28f484 // fmax v4 v4 v8
+	WORD $0x4e28f4a5 // fmax v5 v5 v8
+	WORD $0x4e28f4c6 // fmax v6 v6 v8
+	WORD $0x4e28f4e7 // fmax v7 v7 v8
+	MOVD bounds_base+192(FP), R7
+	FMOVS 4(R7), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0 v0 v8
+	WORD $0x4ea8f421 // fmin v1 v1 v8
+	WORD $0x4ea8f442 // fmin v2 v2 v8
+	WORD $0x4ea8f463 // fmin v3 v3 v8
+	WORD $0x4ea8f484 // fmin v4 v4 v8
+	WORD $0x4ea8f4a5 // fmin v5 v5 v8
+	WORD $0x4ea8f4c6 // fmin v6 v6 v8
+	WORD $0x4ea8f4e7 // fmin v7 v7 v8
+l9:
+	MOVD c_base+0(FP), R7
+	MOVD cStride+24(FP), R8
+	ADD R6<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F0, (R9)
+	FMOVQ F1, 16(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F2, (R9)
+	FMOVQ F3, 16(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 40(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F4, (R9)
+	FMOVQ F5, 16(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 56(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F6, (R9)
+	FMOVQ F7, 16(R9)
+	MOVD panelStep+144(FP), R7
+	ADD R7<<2, R1, R1
+	ADD $8, R6, R6
+	MOVD columns+160(FP), R7
+	CMP R7, R6
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-4, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $64, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows5Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R7
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	ADD $0, R1, R8
+	MOVD inner_base+80(FP), R9
+	MOVD fours+104(FP), R10
+	ADD R10<<3, R9, R10
+	B l3
+l4:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F10
+	FMOVQ (R8), F11
+	WORD $0x4f8a1160 // fmla by element v0 v11 v10
+	FMOVQ 16(R8), F12
+	WORD $0x4f8a1181 // fmla by element v1 v12 v10
+	FMOVS (R13), F10
+	WORD $0x4f8a1162 // fmla by element v2 v11 v10
+	WORD $0x4f8a1183 // fmla by element v3 v12 v10
+	FMOVS (R14), F10
+	WORD $0x4f8a1164 // fmla by element v4 v11 v10
+	WORD $0x4f8a1185 // fmla by element v5 v12 v10
+	FMOVS (R15), F10
+	WORD $0x4f8a1166 // fmla by element v6 v11 v10
+	WORD $0x4f8a1187 // fmla by element v7 v12 v10
+	FMOVS (R19), F10
+	WORD $0x4f8a1168 // fmla by element v8 v11 v10
+	WORD $0x4f8a1189 // fmla by element v9 v12 v10
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R12), F10
+	FMOVQ 64(R8), F11
+	WORD $0x4f8a1160 // fmla by element v0 v11 v10
+	FMOVQ 80(R8), F12
+	WORD $0x4f8a1181 // fmla by element v1 v12 v10
+	FMOVS 4(R13), F10
+	WORD $0x4f8a1162 // fmla by element v2 v11 v10
+	WORD $0x4f8a1183 // fmla by element v3 v12 v10
+	FMOVS 4(R14), F10
+	WORD $0x4f8a1164 // fmla by element v4 v11 v10
+	WORD $0x4f8a1185 // fmla by element v5 v12 v10
+	FMOVS 4(R15), F10
+	WORD $0x4f8a1166 // fmla by element v6 v11 v10
+	WORD $0x4f8a1187 // fmla by element v7 v12 v10
+	FMOVS 4(R19), F10
+	WORD $0x4f8a1168 // fmla by element v8 v11 v10
+	WORD $0x4f8a1189 // fmla by element v9 v12 v10
+	FMOVS 8(R12), F10
+	FMOVQ 128(R8), F11
+	WORD $0x4f8a1160 // fmla by element v0 v11 v10
+	FMOVQ 144(R8), F12
+	WORD $0x4f8a1181 // fmla by element v1 v12 v10
+	FMOVS 8(R13), F10
+	WORD $0x4f8a1162 // fmla by element v2 v11 v10
+	WORD $0x4f8a1183 // fmla by element v3 v12 v10
+	FMOVS 8(R14), F10
+	WORD $0x4f8a1164 // fmla by element v4 v11 v10
+	WORD $0x4f8a1185 // fmla by element v5 v12 v10
+	FMOVS 8(R15), F10
+	WORD $0x4f8a1166 // fmla by element v6 v11 v10
+	WORD $0x4f8a1187 // fmla by element v7 v12 v10
+	FMOVS 8(R19), F10
+	WORD $0x4f8a1168 // fmla by element v8 v11 v10
+	WORD $0x4f8a1189 // fmla by element v9 v12 v10
+	FMOVS 12(R12), F10
+	FMOVQ 192(R8), F11
+	WORD $0x4f8a1160 // fmla by element v0 v11 v10
+	FMOVQ 208(R8), F12
+	WORD $0x4f8a1181 // fmla by element v1 v12 v10
+	FMOVS 12(R13), F10
+	WORD $0x4f8a1162 // fmla by element v2 v11 v10
+	WORD $0x4f8a1183 // fmla by element v3 v12 v10
+	FMOVS 12(R14), F10
+	WORD $0x4f8a1164 // fmla by element v4 v11 v10
+	WORD $0x4f8a1185 // fmla by element v5 v12 v10
+	FMOVS 12(R15), F10
+	WORD $0x4f8a1166 // fmla by element v6 v11 v10
+	WORD $0x4f8a1187 // fmla by element v7 v12 v10
+	FMOVS 12(R19), F10
+	WORD $0x4f8a1168 // fmla by element v8 v11 v10
+	WORD $0x4f8a1189 // fmla by element v9 v12 v10
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R8, R8
+	ADD $32, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	MOVD inner_len+88(FP), R10
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l5
+l6:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F10
+	FMOVQ (R8), F11
+	WORD $0x4f8a1160 // fmla by element v0 v11 v10
+	FMOVQ 16(R8), F12
+	WORD $0x4f8a1181 // fmla by element v1 v12 v10
+	FMOVS (R13), F10
+	WORD $0x4f8a1162 // fmla by element v2 v11 v10
+	WORD $0x4f8a1183 // fmla by element v3 v12 v10
+	FMOVS (R14), F10
+	WORD $0x4f8a1164 // fmla by element v4 v11 v10
+	WORD $0x4f8a1185 // fmla by element v5 v12 v10
+	FMOVS (R15), F10
+	WORD $0x4f8a1166 // fmla by element v6 v11 v10
+	WORD $0x4f8a1187 // fmla by element v7 v12 v10
+	FMOVS (R19), F10
+	WORD $0x4f8a1168 // fmla by element v8 v11 v10
+	WORD $0x4f8a1189 // fmla by element v9 v12 v10
+	MOVD bStride+136(FP), R11
+	ADD R11<<2, R8, R8
+	ADD $8, R9, R9
+l5:
+	CMP R10, R9
+	BLT l6
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l7
+l8:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<2, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F10
+	WORD $0x4e2ad400 // fadd v0 v0 v10
+	FMOVQ 16(R12), F10
+	WORD $0x4e2ad421 // fadd v1 v1 v10
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F10
+	WORD $0x4e2ad442 // fadd v2 v2 v10
+	FMOVQ 16(R12), F10
+	WORD $0x4e2ad463 // fadd v3 v3 v10
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F10
+	WORD $0x4e2ad484 // fadd v4 v4 v10
+	FMOVQ 16(R12), F10
+	WORD $0x4e2ad4a5 // fadd v5 v5 v10
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F10
+	WORD $0x4e2ad4c6 // fadd v6 v6 v10
+	FMOVQ 16(R12), F10
+	WORD $0x4e2ad4e7 // fadd v7 v7 v10
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F10
+	WORD $0x4e2ad508 // fadd v8 v8 v10
+	FMOVQ 16(R12), F10
+	WORD $0x4e2ad529 // fadd v9 v9 v10
+	ADD $32, R8, R8
+l7:
+	CMP R9, R8
+	BLT l8
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l9
+	MOVD bounds_base+192(FP), R8
+	FMOVS (R8), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4e2af400 // fmax v0 v0 v10
+	WORD $0x4e2af421 // fmax v1 v1 v10
+	WORD $0x4e2af442 // fmax v2 v2 v10
+	WORD $0x4e2af463 // fmax v3 v3 v10
+	WORD $0x4e2af484 // fmax v4 v4 v10
+	WORD $0x4e2af4a5 // fmax v5 v5 v10
+	WORD $0x4e2af4c6 // fmax v6 v6 v10
+	WORD $0x4e2af4e7 // fmax v7 v7 v10
+	WORD $0x4e2af508 // fmax v8 v8 v10
+	WORD $0x4e2af529 // fmax v9 v9 v10
+	MOVD bounds_base+192(FP), R8
+	FMOVS 4(R8), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaaf400 // fmin v0 v0 v10
+	WORD $0x4eaaf421 // fmin v1 v1 v10
+	WORD $0x4eaaf442 // fmin v2 v2 v10
+	WORD $0x4eaaf463 // fmin v3 v3 v10
+	WORD $0x4eaaf484 // fmin v4 v4 v10
+	WORD $0x4eaaf4a5 // fmin v5 v5 v10
+	WORD $0x4eaaf4c6 // fmin v6 v6 v10
+	WORD $0x4eaaf4e7 // fmin v7 v7 v10
+	WORD $0x4eaaf508 // fmin v8 v8 v10
+	WORD $0x4eaaf529 // fmin v9 v9 v10
+l9:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F0, (R10)
+	FMOVQ F1, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F2, (R10)
+	FMOVQ F3, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F4, (R10)
+	FMOVQ F5, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F6, (R10)
+	FMOVQ F7, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F8, (R10)
+	FMOVQ F9, 16(R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<2, R1, R1
+	ADD $8, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-5, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $80, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows6Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F12
+	FMOVQ (R9), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 16(R9), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVS (R14), F12
+	WORD $0x4f8c11a2 // fmla by element v2 v13 v12
+	WORD $0x4f8c11c3 // fmla by element v3 v14 v12
+	FMOVS (R15), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	FMOVS (R19), F12
+	WORD $0x4f8c11a6 // fmla by element v6 v13 v12
+	WORD $0x4f8c11c7 // fmla by element v7 v14 v12
+	FMOVS (R20), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	FMOVS (R21), F12
+	WORD $0x4f8c11aa // fmla by element v10 v13 v12
+	WORD $0x4f8c11cb // fmla by element v11 v14 v12
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F12
+	FMOVQ 64(R9), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 80(R9), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVS 4(R14), F12
+	WORD $0x4f8c11a2 // fmla by element v2 v13 v12
+	WORD $0x4f8c11c3 // fmla by element v3 v14 v12
+	FMOVS 4(R15), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	FMOVS 4(R19), F12
+	WORD $0x4f8c11a6 // fmla by element v6 v13 v12
+	WORD $0x4f8c11c7 // fmla by element v7 v14 v12
+	FMOVS 4(R20), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	FMOVS 4(R21), F12
+	WORD $0x4f8c11aa // fmla by element v10 v13 v12
+	WORD $0x4f8c11cb // fmla by element v11 v14 v12
+	FMOVS 8(R13), F12
+	FMOVQ 128(R9), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 144(R9), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVS 8(R14), F12
+	WORD $0x4f8c11a2 // fmla by element v2 v13 v12
+	WORD $0x4f8c11c3 // fmla by element v3 v14 v12
+	FMOVS 8(R15), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	FMOVS 8(R19), F12
+	WORD $0x4f8c11a6 // fmla by element v6 v13 v12
+	WORD $0x4f8c11c7 // fmla by element v7 v14 v12
+	FMOVS 8(R20), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	FMOVS 8(R21), F12
+	WORD $0x4f8c11aa // fmla by element v10 v13 v12
+	WORD $0x4f8c11cb // fmla by element v11 v14 v12
+	FMOVS 12(R13), F12
+	FMOVQ 192(R9), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 208(R9), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVS 12(R14), F12
+	WORD $0x4f8c11a2 // fmla by element v2 v13 v12
+	WORD $0x4f8c11c3 // fmla by element v3 v14 v12
+	FMOVS 12(R15), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	FMOVS 12(R19), F12
+	WORD $0x4f8c11a6 // fmla by element v6 v13 v12
+	WORD $0x4f8c11c7 // fmla by element v7 v14 v12
+	FMOVS 12(R20), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	FMOVS 12(R21), F12
+	WORD $0x4f8c11aa // fmla by element v10 v13 v12
+	WORD $0x4f8c11cb // fmla by element v11 v14 v12
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F12
+	FMOVQ (R9), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 16(R9), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVS (R14), F12
+	WORD $0x4f8c11a2 // fmla by element v2 v13 v12
+	WORD $0x4f8c11c3 // fmla by element v3 v14 v12
+	FMOVS (R15), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	FMOVS (R19), F12
+	WORD $0x4f8c11a6 // fmla by element v6 v13 v12
+	WORD $0x4f8c11c7 // fmla by element v7 v14 v12
+	FMOVS (R20), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	FMOVS (R21), F12
+	WORD $0x4f8c11aa // fmla by element v10 v13 v12
+	WORD $0x4f8c11cb // fmla by element v11 v14 v12
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd400 // fadd v0 v0 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd421 // fadd v1 v1 v12
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd442 // fadd v2 v2 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd463 // fadd v3 v3 v12
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd484 // fadd v4 v4 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd4a5 // fadd v5 v5 v12
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd4c6 // fadd v6 v6 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd4e7 // fadd v7 v7 v12
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd508 // fadd v8 v8 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd529 // fadd v9 v9 v12
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	WORD $0x4e2cd54a // fadd v10 v10 v12
+	FMOVQ 16(R13), F12
+	WORD $0x4e2cd56b // fadd v11 v11 v12
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD bounds_len+200(FP), R9
+	CBZ R9, l9
+	MOVD bounds_base+192(FP), R9
+	FMOVS (R9), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4e2cf400 // fmax v0 v0 v12
+	WORD $0x4e2cf421 // fmax v1 v1 v12
+	WORD $0x4e2cf442 // fmax v2 v2 v12
+	WORD $0x4e2cf463 // fmax v3 v3 v12
+	WORD $0x4e2cf484 // fmax v4 v4 v12
+	WORD $0x4e2cf4a5 // fmax v5 v5 v12
+	WORD $0x4e2cf4c6 // fmax v6 v6 v12
+	WORD $0x4e2cf4e7 // fmax v7 v7 v12
+	WORD $0x4e2cf508 // fmax v8 v8 v12
+	WORD $0x4e2cf529 // fmax v9 v9 v12
+	WORD $0x4e2cf54a // fmax v10 v10 v12
+	WORD $0x4e2cf56b // fmax v11 v11 v12
+	MOVD bounds_base+192(FP), R9
+	FMOVS 4(R9), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0 v0 v12
+	WORD $0x4eacf421 // fmin v1 v1 v12
+	WORD $0x4eacf442 // fmin v2 v2 v12
+	WORD $0x4eacf463 // fmin v3 v3 v12
+	WORD $0x4eacf484 // fmin v4 v4 v12
+	WORD $0x4eacf4a5 // fmin v5 v5 v12
+	WORD $0x4eacf4c6 // fmin v6 v6 v12
+	WORD $0x4eacf4e7 // fmin v7 v7 v12
+	WORD $0x4eacf508 // fmin v8 v8 v12
+	WORD $0x4eacf529 // fmin v9 v9 v12
+	WORD $0x4eacf54a // fmin v10 v10 v12
+	WORD $0x4eacf56b // fmin v11 v11 v12
+l9:
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	FMOVQ F1, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F2, (R11)
+	FMOVQ F3, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	FMOVQ F5, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F6, (R11)
+	FMOVQ F7, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F8, (R11)
+	FMOVQ F9, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F10, (R11)
+	FMOVQ F11, 16(R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $8, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF64Rows1Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R1
+	MOVD 0(R1), R2
+	ADD R2<<3, R0, R1
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R2
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R0, R3
+	MOVD inner_base+80(FP), R4
+	MOVD inner_len+88(FP), R5
+	MOVD inner_base+80(FP), R6
+	ADD R5<<3, R6, R5
+	B l3
+l4:
+	MOVD 0(R4), R6
+	ADD R6<<3, R1, R7
+	FMOVD (R7), F2
+	FMOVQ (R3), F3
+	WORD $0x4fc21060 // fmla by element v0 v3 v2
+	FMOVQ 16(R3), F3
+	WORD $0x4fc21061 // fmla by element v1 v3 v2
+	MOVD bStride+136(FP), R6
+	ADD R6<<3, R3, R3
+	ADD $8, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	MOVD addends_base+168(FP), R3
+	MOVD addends_len+176(FP), R4
+	ADD R4<<0, R4, R4
+	ADD R4<<0, R4, R4
+	ADD R4<<3, R3, R4
+	B l5
+l6:
+	MOVD 0(R3), R5
+	MOVD 24(R3), R6
+	ADD R2<<3, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<3, R5, R7
+	FMOVQ (R7), F2
+	WORD $0x4e62d400 // fadd v0 v0 v2
+	FMOVQ 16(R7), F2
+	WORD $0x4e62d421 // fadd v1 v1 v2
+	ADD $32, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	MOVD bounds_len+200(FP), R3
+	CBZ R3, l7
+	MOVD bounds_base+192(FP), R3
+	FMOVD (R3), F2
+	VDUP V2.D[0], V2.D2
+	WORD $0x4e62f400 // fmax v0 v0 v2
+	WORD $0x4e62f421 // fmax v1 v1 v2
+	MOVD bounds_base+192(FP), R3
+	FMOVD 8(R3), F2
+	VDUP V2.D[0], V2.D2
+	WORD $0x4ee2f400 // fmin v0 v0 v2
+	WORD $0x4ee2f421 // fmin v1 v1 v2
+l7:
+	MOVD c_base+0(FP), R3
 	MOVD cStride+24(FP), R4
+	ADD R2<<3, R3, R3
+	MOVD rows_base+56(FP), R5
+	MOVD 8(R5), R5
+	MUL R4, R5
+	ADD R5<<3, R3, R5
+	FMOVQ F0, (R5)
+	FMOVQ F1, 16(R5)
+	MOVD panelStep+144(FP), R3
+	ADD R3<<3, R0, R0
+	ADD $4, R2, R2
+	MOVD columns+160(FP), R3
+	CMP R3, R2
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-1, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $16, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF64Rows6Vectors2NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R1
+	MOVD 0(R1), R2
+	ADD R2<<3, R0, R1
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R2
+	MOVD 16(R2), R3
+	ADD R3<<3, R0, R2
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R3
+	MOVD 32(R3), R4
+	ADD R4<<3, R0, R3
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R4
+	MOVD 48(R4), R5
+	ADD R5<<3, R0, R4
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R5
+	MOVD 64(R5), R6
+	ADD R6<<3, R0, R5
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R6
+	MOVD 80(R6), R7
+	ADD R7<<3, R0, R6
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R7
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	ADD $0, R0, R8
+	MOVD inner_base+80(FP), R9
+	MOVD inner_len+88(FP), R10
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l3
+l4:
+	MOVD 0(R9), R11
+	ADD R11<<3, R1, R12
+	ADD R11<<3, R2, R13
+	ADD R11<<3, R3, R14
+	ADD R11<<3, R4, R15
+	ADD R11<<3, R5, R19
+	ADD R11<<3, R6, R20
+	FMOVD (R12), F12
+	FMOVQ (R8), F13
+	WORD $0x4fcc11a0 // fmla by element v0 v13 v12
+	FMOVQ 16(R8), F14
+	WORD $0x4fcc11c1 // fmla by element v1 v14 v12
+	FMOVD (R13), F12
+	WORD $0x4fcc11a2 // fmla by element v2 v13 v12
+	WORD $0x4fcc11c3 // fmla by element v3 v14 v12
+	FMOVD (R14), F12
+	WORD $0x4fcc11a4 // fmla by element v4 v13 v12
+	WORD $0x4fcc11c5 // fmla by element v5 v14 v12
+	FMOVD (R15), F12
+	WORD $0x4fcc11a6 // fmla by element v6 v13 v12
+	WORD $0x4fcc11c7 // fmla by element v7 v14 v12
+	FMOVD (R19), F12
+	WORD $0x4fcc11a8 // fmla by element v8 v13 v12
+	WORD $0x4fcc11c9 // fmla by element v9 v14 v12
+	FMOVD (R20), F12
+	WORD $0x4fcc11aa // fmla by element v10 v13 v12
+	WORD $0x4fcc11cb // fmla by element v11 v14 v12
+	MOVD bStride+136(FP), R11
+	ADD R11<<3, R8, R8
+	ADD $8, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<3, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd400 // fadd v0 v0 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd421 // fadd v1 v1 v12
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd442 // fadd v2 v2 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd463 // fadd v3 v3 v12
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd484 // fadd v4 v4 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd4a5 // fadd v5 v5 v12
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd4c6 // fadd v6 v6 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd4e7 // fadd v7 v7 v12
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd508 // fadd v8 v8 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd529 // fadd v9 v9 v12
+	MOVD rows_base+56(FP), R12
+	MOVD 88(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd54a // fadd v10 v10 v12
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd56b // fadd v11 v11 v12
+	ADD $32, R8, R8
+l5:
+	CMP R9, R8
+	BLT l6
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l7
+	MOVD bounds_base+192(FP), R8
+	FMOVD (R8), F12
+	VDUP V12.D[0], V12.D2
+	WORD $0x4e6cf400 // fmax v0 v0 v12
+	WORD $0x4e6cf421 // fmax v1 v1 v12
+	WORD $0x4e6cf442 // fmax v2 v2 v12
+	WORD $0x4e6cf463 // fmax v3 v3 v12
+	WORD $0x4e6cf484 // fmax v4 v4 v12
+	WORD $0x4e6cf4a5 // fmax v5 v5 v12
+	WORD $0x4e6cf4c6 // fmax v6 v6 v12
+	WORD $0x4e6cf4e7 // fmax v7 v7 v12
+	WORD $0x4e6cf508 // fmax v8 v8 v12
+	WORD $0x4e6cf529 // fmax v9 v9 v12
+	WORD $0x4e6cf54a // fmax v10 v10 v12
+	WORD $0x4e6cf56b // fmax v11 v11 v12
+	MOVD bounds_base+192(FP), R8
+	FMOVD 8(R8), F12
+	VDUP V12.D[0], V12.D2
+	WORD $0x4eecf400 // fmin v0 v0 v12
+	WORD $0x4eecf421 // fmin v1 v1 v12
+	WORD $0x4eecf442 // fmin v2 v2 v12
+	WORD $0x4eecf463 // fmin v3 v3 v12
+	WORD $0x4eecf484 // fmin v4 v4 v12
+	WORD $0x4eecf4a5 // fmin v5 v5 v12
+	WORD $0x4eecf4c6 // fmin v6 v6 v12
+	WORD $0x4eecf4e7 // fmin v7 v7 v12
+	WORD $0x4eecf508 // fmin v8 v8 v12
+	WORD $0x4eecf529 // fmin v9 v9 v12
+	WORD $0x4eecf54a // fmin v10 v10 v12
+	WORD $0x4eecf56b // fmin v11 v11 v12
+l7:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<3, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F0, (R10)
+	FMOVQ F1, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F2, (R10)
+	FMOVQ F3, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F4, (R10)
+	FMOVQ F5, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F6, (R10)
+	FMOVQ F7, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F8, (R10)
+	FMOVQ F9, 16(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 88(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F10, (R10)
+	FMOVQ F11, 16(R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<3, R0, R0
+	ADD $4, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-6, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $96, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F4
+	FMOVQ (R4), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 16(R4), F5
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVQ 32(R4), F5
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVQ 48(R4), F5
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F4
+	FMOVQ 64(R4), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 80(R4), F5
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVQ 96(R4), F5
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVQ 112(R4), F5
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	FMOVS 8(R8), F4
+	FMOVQ 128(R4), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 144(R4), F5
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVQ 160(R4), F5
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVQ 176(R4), F5
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	FMOVS 12(R8), F4
+	FMOVQ 192(R4), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 208(R4), F5
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVQ 224(R4), F5
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVQ 240(R4), F5
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F4
+	FMOVQ (R4), F5
+	WORD $0x4f8410a0 // fmla by element v0 v5 v4
+	FMOVQ 16(R4), F5
+	WORD $0x4f8410a1 // fmla by element v1 v5 v4
+	FMOVQ 32(R4), F5
+	WORD $0x4f8410a2 // fmla by element v2 v5 v4
+	FMOVQ 48(R4), F5
+	WORD $0x4f8410a3 // fmla by element v3 v5 v4
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R8), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R8), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD bounds_len+200(FP), R4
+	CBZ R4, l9
+	MOVD bounds_base+192(FP), R4
+	FMOVS (R4), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+192(FP), R4
+	FMOVS 4(R4), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l9:
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
-	ADD R4<<2, R6, R6
-	FMOVQ F4, (R6)
-	FMOVQ F5, 16(R6)
-	FMOVQ F6, 32(R6)
-	FMOVQ F7, 48(R6)
-	ADD R4<<2, R6, R6
-	MOVD panelStep+136(FP), R4
-	ADD R4<<2, R0, R0
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
 	ADD $16, R3, R3
-l2:
-	CMP R5, R3
-	BLT l1
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD a_base+32(FP), R0
+TEXT ·tileF32Rows2Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD a_base+32(FP), R0
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R3
 	MOVD 16(R3), R4
-	ADD R4<<2, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<2, R0, R4
-	MOVD b_base+104(FP), R0
-	MOVD $0, R5
-	MOVD columns+144(FP), R6
-	ADD $-7, R6, R7
-	B l2
-l1:
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
@@ -331,109 +3243,509 @@ l1:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	ADD $0, R0, R6
-	MOVD bStride+128(FP), R8
-	MOVD inner_base+80(FP), R9
-	MOVD inner_len+88(FP), R10
-	ADD R10<<3, R9, R10
-	B l4
-l3:
-	MOVD 0(R9), R11
-	FMOVQ (R6), F8
-	FMOVQ 16(R6), F9
-	ADD R11<<2, R1, R12
-	FMOVS (R12), F10
-	WORD $0x4f8a1100 // fmla by element v0 v8 v10
-	WORD $0x4f8a1121 // fmla by element v1 v9 v10
-	ADD R11<<2, R2, R12
-	FMOVS (R12), F10
-	WORD $0x4f8a1102 // fmla by element v2 v8 v10
-	WORD $0x4f8a1123 // fmla by element v3 v9 v10
-	ADD R11<<2, R3, R12
-	FMOVS (R12), F10
-	WORD $0x4f8a1104 // fmla by element v4 v8 v10
-	WORD $0x4f8a1125 // fmla by element v5 v9 v10
-	ADD R11<<2, R4, R12
-	FMOVS (R12), F10
-	WORD $0x4f8a1106 // fmla by element v6 v8 v10
-	WORD $0x4f8a1127 // fmla by element v7 v9 v10
-	ADD R8<<2, R6, R6
-	ADD $8, R9, R9
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
 l4:
-	CMP R10, R9
-	BLT l3
-	MOVD adds+152(FP), R6
-	CBZ R6, l5
-	MOVD c_base+0(FP), R6
-	ADD R5<<2, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ (R8), F8
-	WORD $0x4e28d400 // fadd v0 v0 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e28d421 // fadd v1 v1 v8
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e28d442 // fadd v2 v2 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e28d463 // fadd v3 v3 v8
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e28d484 // fadd v4 v4 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e28d4a5 // fadd v5 v5 v8
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e28d4c6 // fadd v6 v6 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e28d4e7 // fadd v7 v7 v8
-	ADD R6<<2, R8, R8
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F8
+	FMOVQ (R5), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 16(R5), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVQ 32(R5), F11
+	WORD $0x4f881162 // fmla by element v2 v11 v8
+	FMOVQ 48(R5), F12
+	WORD $0x4f881183 // fmla by element v3 v12 v8
+	FMOVS (R10), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	WORD $0x4f881166 // fmla by element v6 v11 v8
+	WORD $0x4f881187 // fmla by element v7 v12 v8
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F8
+	FMOVQ 64(R5), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 80(R5), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVQ 96(R5), F11
+	WORD $0x4f881162 // fmla by element v2 v11 v8
+	FMOVQ 112(R5), F12
+	WORD $0x4f881183 // fmla by element v3 v12 v8
+	FMOVS 4(R10), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	WORD $0x4f881166 // fmla by element v6 v11 v8
+	WORD $0x4f881187 // fmla by element v7 v12 v8
+	FMOVS 8(R9), F8
+	FMOVQ 128(R5), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 144(R5), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVQ 160(R5), F11
+	WORD $0x4f881162 // fmla by element v2 v11 v8
+	FMOVQ 176(R5), F12
+	WORD $0x4f881183 // fmla by element v3 v12 v8
+	FMOVS 8(R10), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	WORD $0x4f881166 // fmla by element v6 v11 v8
+	WORD $0x4f881187 // fmla by element v7 v12 v8
+	FMOVS 12(R9), F8
+	FMOVQ 192(R5), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 208(R5), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVQ 224(R5), F11
+	WORD $0x4f881162 // fmla by element v2 v11 v8
+	FMOVQ 240(R5), F12
+	WORD $0x4f881183 // fmla by element v3 v12 v8
+	FMOVS 12(R10), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	WORD $0x4f881166 // fmla by element v6 v11 v8
+	WORD $0x4f881187 // fmla by element v7 v12 v8
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F8
+	FMOVQ (R5), F9
+	WORD $0x4f881120 // fmla by element v0 v9 v8
+	FMOVQ 16(R5), F10
+	WORD $0x4f881141 // fmla by element v1 v10 v8
+	FMOVQ 32(R5), F11
+	WORD $0x4f881162 // fmla by element v2 v11 v8
+	FMOVQ 48(R5), F12
+	WORD $0x4f881183 // fmla by element v3 v12 v8
+	FMOVS (R10), F8
+	WORD $0x4f881124 // fmla by element v4 v9 v8
+	WORD $0x4f881145 // fmla by element v5 v10 v8
+	WORD $0x4f881166 // fmla by element v6 v11 v8
+	WORD $0x4f881187 // fmla by element v7 v12 v8
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
 l5:
-	MOVD c_base+0(FP), R6
-	ADD R5<<2, R6, R8
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F8
+	WORD $0x4e28d400 // fadd v0 v0 v8
+	FMOVQ 16(R9), F8
+	WORD $0x4e28d421 // fadd v1 v1 v8
+	FMOVQ 32(R9), F8
+	WORD $0x4e28d442 // fadd v2 v2 v8
+	FMOVQ 48(R9), F8
+	WORD $0x4e28d463 // fadd v3 v3 v8
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F8
+	WORD $0x4e28d484 // fadd v4 v4 v8
+	FMOVQ 16(R9), F8
+	WORD $0x4e28d4a5 // fadd v5 v5 v8
+	FMOVQ 32(R9), F8
+	WORD $0x4e28d4c6 // fadd v6 v6 v8
+	FMOVQ 48(R9), F8
+	WORD $0x4e28d4e7 // fadd v7 v7 v8
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD bounds_len+200(FP), R5
+	CBZ R5, l9
+	MOVD bounds_base+192(FP), R5
+	FMOVS (R5), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28f400 // fmax v0 v0 v8
+	WORD $0x4e28f421 // fmax v1 v1 v8
+	WORD $0x4e28f442 // fmax v2 v2 v8
+	WORD $0x4e28f463 // fmax v3 v3 v8
+	WORD $0x4e28f484 // fmax v4 v4 v8
+	WORD $0x4e28f4a5 // fmax v5 v5 v8
+	WORD $0x4e28f4c6 // fmax v6 v6 v8
+	WORD $0x4e28f4e7 // fmax v7 v7 v8
+	MOVD bounds_base+192(FP), R5
+	FMOVS 4(R5), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0 v0 v8
+	WORD $0x4ea8f421 // fmin v1 v1 v8
+	WORD $0x4ea8f442 // fmin v2 v2 v8
+	WORD $0x4ea8f463 // fmin v3 v3 v8
+	WORD $0x4ea8f484 // fmin v4 v4 v8
+	WORD $0x4ea8f4a5 // fmin v5 v5 v8
+	WORD $0x4ea8f4c6 // fmin v6 v6 v8
+	WORD $0x4ea8f4e7 // fmin v7 v7 v8
+l9:
+	MOVD c_base+0(FP), R5
 	MOVD cStride+24(FP), R6
-	FMOVQ F0, (R8)
-	FMOVQ F1, 16(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F2, (R8)
-	FMOVQ F3, 16(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F4, (R8)
-	FMOVQ F5, 16(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F6, (R8)
-	FMOVQ F7, 16(R8)
-	ADD R6<<2, R8, R8
-	MOVD panelStep+136(FP), R6
-	ADD R6<<2, R0, R0
-	ADD $8, R5, R5
-l2:
-	CMP R7, R5
-	BLT l1
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F4, (R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $16, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD a_base+32(FP), R0
+TEXT ·tileF32Rows3Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD a_base+32(FP), R0
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R3
 	MOVD 16(R3), R4
-	ADD R4<<2, R0, R3
-	MOVD a_base+32(FP), R0
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<2, R0, R4
-	MOVD b_base+104(FP), R0
-	MOVD $0, R5
-	MOVD columns+144(FP), R6
-	ADD $-15, R6, R7
-	B l2
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R5
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	ADD $0, R1, R6
+	MOVD inner_base+80(FP), R7
+	MOVD fours+104(FP), R8
+	ADD R8<<3, R7, R8
+	B l3
+l4:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F12
+	FMOVQ (R6), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 16(R6), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVQ 32(R6), F15
+	WORD $0x4f8c11e2 // fmla by element v2 v15 v12
+	FMOVQ 48(R6), F16
+	WORD $0x4f8c1203 // fmla by element v3 v16 v12
+	FMOVS (R11), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	WORD $0x4f8c11e6 // fmla by element v6 v15 v12
+	WORD $0x4f8c1207 // fmla by element v7 v16 v12
+	FMOVS (R12), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	WORD $0x4f8c11ea // fmla by element v10 v15 v12
+	WORD $0x4f8c120b // fmla by element v11 v16 v12
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R10), F12
+	FMOVQ 64(R6), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 80(R6), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVQ 96(R6), F15
+	WORD $0x4f8c11e2 // fmla by element v2 v15 v12
+	FMOVQ 112(R6), F16
+	WORD $0x4f8c1203 // fmla by element v3 v16 v12
+	FMOVS 4(R11), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	WORD $0x4f8c11e6 // fmla by element v6 v15 v12
+	WORD $0x4f8c1207 // fmla by element v7 v16 v12
+	FMOVS 4(R12), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	WORD $0x4f8c11ea // fmla by element v10 v15 v12
+	WORD $0x4f8c120b // fmla by element v11 v16 v12
+	FMOVS 8(R10), F12
+	FMOVQ 128(R6), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 144(R6), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVQ 160(R6), F15
+	WORD $0x4f8c11e2 // fmla by element v2 v15 v12
+	FMOVQ 176(R6), F16
+	WORD $0x4f8c1203 // fmla by element v3 v16 v12
+	FMOVS 8(R11), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	WORD $0x4f8c11e6 // fmla by element v6 v15 v12
+	WORD $0x4f8c1207 // fmla by element v7 v16 v12
+	FMOVS 8(R12), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	WORD $0x4f8c11ea // fmla by element v10 v15 v12
+	WORD $0x4f8c120b // fmla by element v11 v16 v12
+	FMOVS 12(R10), F12
+	FMOVQ 192(R6), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 208(R6), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVQ 224(R6), F15
+	WORD $0x4f8c11e2 // fmla by element v2 v15 v12
+	FMOVQ 240(R6), F16
+	WORD $0x4f8c1203 // fmla by element v3 v16 v12
+	FMOVS 12(R11), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	WORD $0x4f8c11e6 // fmla by element v6 v15 v12
+	WORD $0x4f8c1207 // fmla by element v7 v16 v12
+	FMOVS 12(R12), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	WORD $0x4f8c11ea // fmla by element v10 v15 v12
+	WORD $0x4f8c120b // fmla by element v11 v16 v12
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R6, R6
+	ADD $32, R7, R7
+l3:
+	CMP R8, R7
+	BLT l4
+	MOVD inner_len+88(FP), R8
+	MOVD inner_base+80(FP), R9
+	ADD R8<<3, R9, R8
+	B l5
+l6:
+	MOVD 0(R7), R9
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R10), F12
+	FMOVQ (R6), F13
+	WORD $0x4f8c11a0 // fmla by element v0 v13 v12
+	FMOVQ 16(R6), F14
+	WORD $0x4f8c11c1 // fmla by element v1 v14 v12
+	FMOVQ 32(R6), F15
+	WORD $0x4f8c11e2 // fmla by element v2 v15 v12
+	FMOVQ 48(R6), F16
+	WORD $0x4f8c1203 // fmla by element v3 v16 v12
+	FMOVS (R11), F12
+	WORD $0x4f8c11a4 // fmla by element v4 v13 v12
+	WORD $0x4f8c11c5 // fmla by element v5 v14 v12
+	WORD $0x4f8c11e6 // fmla by element v6 v15 v12
+	WORD $0x4f8c1207 // fmla by element v7 v16 v12
+	FMOVS (R12), F12
+	WORD $0x4f8c11a8 // fmla by element v8 v13 v12
+	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
+	WORD $0x4f8c11ea // fmla by element v10 v15 v12
+	WORD $0x4f8c120b // fmla by element v11 v16 v12
+	MOVD bStride+136(FP), R9
+	ADD R9<<2, R6, R6
+	ADD $8, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD addends_base+168(FP), R6
+	MOVD addends_len+176(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R6, R7
+	B l7
+l8:
+	MOVD 0(R6), R8
+	MOVD 24(R6), R9
+	ADD R5<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F12
+	WORD $0x4e2cd400 // fadd v0 v0 v12
+	FMOVQ 16(R10), F12
+	WORD $0x4e2cd421 // fadd v1 v1 v12
+	FMOVQ 32(R10), F12
+	WORD $0x4e2cd442 // fadd v2 v2 v12
+	FMOVQ 48(R10), F12
+	WORD $0x4e2cd463 // fadd v3 v3 v12
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F12
+	WORD $0x4e2cd484 // fadd v4 v4 v12
+	FMOVQ 16(R10), F12
+	WORD $0x4e2cd4a5 // fadd v5 v5 v12
+	FMOVQ 32(R10), F12
+	WORD $0x4e2cd4c6 // fadd v6 v6 v12
+	FMOVQ 48(R10), F12
+	WORD $0x4e2cd4e7 // fadd v7 v7 v12
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F12
+	WORD $0x4e2cd508 // fadd v8 v8 v12
+	FMOVQ 16(R10), F12
+	WORD $0x4e2cd529 // fadd v9 v9 v12
+	FMOVQ 32(R10), F12
+	WORD $0x4e2cd54a // fadd v10 v10 v12
+	FMOVQ 48(R10), F12
+	WORD $0x4e2cd56b // fadd v11 v11 v12
+	ADD $32, R6, R6
+l7:
+	CMP R7, R6
+	BLT l8
+	MOVD bounds_len+200(FP), R6
+	CBZ R6, l9
+	MOVD bounds_base+192(FP), R6
+	FMOVS (R6), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4e2cf400 // fmax v0 v0 v12
+	WORD $0x4e2cf421 // fmax v1 v1 v12
+	WORD $0x4e2cf442 // fmax v2 v2 v12
+	WORD $0x4e2cf463 // fmax v3 v3 v12
+	WORD $0x4e2cf484 // fmax v4 v4 v12
+	WORD $0x4e2cf4a5 // fmax v5 v5 v12
+	WORD $0x4e2cf4c6 // fmax v6 v6 v12
+	WORD $0x4e2cf4e7 // fmax v7 v7 v12
+	WORD $0x4e2cf508 // fmax v8 v8 v12
+	WORD $0x4e2cf529 // fmax v9 v9 v12
+	WORD $0x4e2cf54a // fmax v10 v10 v12
+	WORD $0x4e2cf56b // fmax v11 v11 v12
+	MOVD bounds_base+192(FP), R6
+	FMOVS 4(R6), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0 v0 v12
+	WORD $0x4eacf421 // fmin v1 v1 v12
+	WORD $0x4eacf442 // fmin v2 v2 v12
+	WORD $0x4eacf463 // fmin v3 v3 v12
+	WORD $0x4eacf484 // fmin v4 v4 v12
+	WORD $0x4eacf4a5 // fmin v5 v5 v12
+	WORD $0x4eacf4c6 // fmin v6 v6 v12
+	WORD $0x4eacf4e7 // fmin v7 v7 v12
+	WORD $0x4eacf508 // fmin v8 v8 v12
+	WORD $0x4eacf529 // fmin v9 v9 v12
+	WORD $0x4eacf54a // fmin v10 v10 v12
+	WORD $0x4eacf56b // fmin v11 v11 v12
+l9:
+	MOVD c_base+0(FP), R6
+	MOVD cStride+24(FP), R7
+	ADD R5<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F0, (R8)
+	FMOVQ F1, 16(R8)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 24(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F4, (R8)
+	FMOVQ F5, 16(R8)
+	FMOVQ F6, 32(R8)
+	FMOVQ F7, 48(R8)
+	MOVD rows_base+56(FP), R8
+	MOVD 40(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ F8, (R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R1, R1
+	ADD $16, R5, R5
+	MOVD columns+160(FP), R6
+	CMP R6, R5
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-3, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $48, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows4Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
 l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R6
+l2:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
@@ -450,52 +3762,1883 @@ l1:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	ADD $0, R0, R6
-	MOVD bStride+128(FP), R8
+	ADD $0, R1, R7
+	MOVD inner_base+80(FP), R8
+	MOVD fours+104(FP), R9
+	ADD R9<<3, R8, R9
+	B l3
+l4:
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F16
+	FMOVQ (R7), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 16(R7), F18
+	WORD $0x4f901241 // fmla by element v1 v18 v16
+	FMOVQ 32(R7), F19
+	WORD $0x4f901262 // fmla by element v2 v19 v16
+	FMOVQ 48(R7), F20
+	WORD $0x4f901283 // fmla by element v3 v20 v16
+	FMOVS (R12), F16
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	WORD $0x4f901245 // fmla by element v5 v18 v16
+	WORD $0x4f901266 // fmla by element v6 v19 v16
+	WORD $0x4f901287 // fmla by element v7 v20 v16
+	FMOVS (R13), F16
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	WORD $0x4f901249 // fmla by element v9 v18 v16
+	WORD $0x4f90126a // fmla by element v10 v19 v16
+	WORD $0x4f90128b // fmla by element v11 v20 v16
+	FMOVS (R14), F16
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	WORD $0x4f90124d // fmla by element v13 v18 v16
+	WORD $0x4f90126e // fmla by element v14 v19 v16
+	WORD $0x4f90128f // fmla by element v15 v20 v16
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R11), F16
+	FMOVQ 64(R7), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 80(R7), F18
+	WORD $0x4f901241 // fmla by element v1 v18 v16
+	FMOVQ 96(R7), F19
+	WORD $0x4f901262 // fmla by element v2 v19 v16
+	FMOVQ 112(R7), F20
+	WORD $0x4f901283 // fmla by element v3 v20 v16
+	FMOVS 4(R12), F16
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	WORD $0x4f901245 // fmla by element v5 v18 v16
+	WORD $0x4f901266 // fmla by element v6 v19 v16
+	WORD $0x4f901287 // fmla by element v7 v20 v16
+	FMOVS 4(R13), F16
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	WORD $0x4f901249 // fmla by element v9 v18 v16
+	WORD $0x4f90126a // fmla by element v10 v19 v16
+	WORD $0x4f90128b // fmla by element v11 v20 v16
+	FMOVS 4(R14), F16
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	WORD $0x4f90124d // fmla by element v13 v18 v16
+	WORD $0x4f90126e // fmla by element v14 v19 v16
+	WORD $0x4f90128f // fmla by element v15 v20 v16
+	FMOVS 8(R11), F16
+	FMOVQ 128(R7), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 144(R7), F18
+	WORD $0x4f901241 // fmla by element v1 v18 v16
+	FMOVQ 160(R7), F19
+	WORD $0x4f901262 // fmla by element v2 v19 v16
+	FMOVQ 176(R7), F20
+	WORD $0x4f901283 // fmla by element v3 v20 v16
+	FMOVS 8(R12), F16
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	WORD $0x4f901245 // fmla by element v5 v18 v16
+	WORD $0x4f901266 // fmla by element v6 v19 v16
+	WORD $0x4f901287 // fmla by element v7 v20 v16
+	FMOVS 8(R13), F16
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	WORD $0x4f901249 // fmla by element v9 v18 v16
+	WORD $0x4f90126a // fmla by element v10 v19 v16
+	WORD $0x4f90128b // fmla by element v11 v20 v16
+	FMOVS 8(R14), F16
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	WORD $0x4f90124d // fmla by element v13 v18 v16
+	WORD $0x4f90126e // fmla by element v14 v19 v16
+	WORD $0x4f90128f // fmla by element v15 v20 v16
+	FMOVS 12(R11), F16
+	FMOVQ 192(R7), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 208(R7), F18
+	WORD $0x4f901241 // fmla by element v1 v18 v16
+	FMOVQ 224(R7), F19
+	WORD $0x4f901262 // fmla by element v2 v19 v16
+	FMOVQ 240(R7), F20
+	WORD $0x4f901283 // fmla by element v3 v20 v16
+	FMOVS 12(R12), F16
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	WORD $0x4f901245 // fmla by element v5 v18 v16
+	WORD $0x4f901266 // fmla by element v6 v19 v16
+	WORD $0x4f901287 // fmla by element v7 v20 v16
+	FMOVS 12(R13), F16
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	WORD $0x4f901249 // fmla by element v9 v18 v16
+	WORD $0x4f90126a // fmla by element v10 v19 v16
+	WORD $0x4f90128b // fmla by element v11 v20 v16
+	FMOVS 12(R14), F16
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	WORD $0x4f90124d // fmla by element v13 v18 v16
+	WORD $0x4f90126e // fmla by element v14 v19 v16
+	WORD $0x4f90128f // fmla by element v15 v20 v16
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R7, R7
+	ADD $32, R8, R8
+l3:
+	CMP R9, R8
+	BLT l4
+	MOVD inner_len+88(FP), R9
+	MOVD inner_base+80(FP), R10
+	ADD R9<<3, R10, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	ADD R10<<2, R2, R11
+	ADD R10<<2, R3, R12
+	ADD R10<<2, R4, R13
+	ADD R10<<2, R5, R14
+	FMOVS (R11), F16
+	FMOVQ (R7), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 16(R7), F18
+	WORD $0x4f901241 // fmla by element v1 v18 v16
+	FMOVQ 32(R7), F19
+	WORD $0x4f901262 // fmla by element v2 v19 v16
+	FMOVQ 48(R7), F20
+	WORD $0x4f901283 // fmla by element v3 v20 v16
+	FMOVS (R12), F16
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	WORD $0x4f901245 // fmla by element v5 v18 v16
+	WORD $0x4f901266 // fmla by element v6 v19 v16
+	WORD $0x4f901287 // fmla by element v7 v20 v16
+	FMOVS (R13), F16
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	WORD $0x4f901249 // fmla by element v9 v18 v16
+	WORD $0x4f90126a // fmla by element v10 v19 v16
+	WORD $0x4f90128b // fmla by element v11 v20 v16
+	FMOVS (R14), F16
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	WORD $0x4f90124d // fmla by element v13 v18 v16
+	WORD $0x4f90126e // fmla by element v14 v19 v16
+	WORD $0x4f90128f // fmla by element v15 v20 v16
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R7, R7
+	ADD $8, R8, R8
+l5:
+	CMP R9, R8
+	BLT l6
+	MOVD addends_base+168(FP), R7
+	MOVD addends_len+176(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l7
+l8:
+	MOVD 0(R7), R9
+	MOVD 24(R7), R10
+	ADD R6<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F16
+	WORD $0x4e30d400 // fadd v0 v0 v16
+	FMOVQ 16(R11), F16
+	WORD $0x4e30d421 // fadd v1 v1 v16
+	FMOVQ 32(R11), F16
+	WORD $0x4e30d442 // fadd v2 v2 v16
+	FMOVQ 48(R11), F16
+	WORD $0x4e30d463 // fadd v3 v3 v16
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F16
+	WORD $0x4e30d484 // fadd v4 v4 v16
+	FMOVQ 16(R11), F16
+	WORD $0x4e30d4a5 // fadd v5 v5 v16
+	FMOVQ 32(R11), F16
+	WORD $0x4e30d4c6 // fadd v6 v6 v16
+	FMOVQ 48(R11), F16
+	WORD $0x4e30d4e7 // fadd v7 v7 v16
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F16
+	WORD $0x4e30d508 // fadd v8 v8 v16
+	FMOVQ 16(R11), F16
+	WORD $0x4e30d529 // fadd v9 v9 v16
+	FMOVQ 32(R11), F16
+	WORD $0x4e30d54a // fadd v10 v10 v16
+	FMOVQ 48(R11), F16
+	WORD $0x4e30d56b // fadd v11 v11 v16
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ (R11), F16
+	WORD $0x4e30d58c // fadd v12 v12 v16
+	FMOVQ 16(R11), F16
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	FMOVQ 32(R11), F16
+	WORD $0x4e30d5ce // fadd v14 v14 v16
+	FMOVQ 48(R11), F16
+	WORD $0x4e30d5ef // fadd v15 v15 v16
+	ADD $32, R7, R7
+l7:
+	CMP R8, R7
+	BLT l8
+	MOVD bounds_len+200(FP), R7
+	CBZ R7, l9
+	MOVD bounds_base+192(FP), R7
+	FMOVS (R7), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e30f400 // fmax v0 v0 v16
+	WORD $0x4e30f421 // fmax v1 v1 v16
+	WORD $0x4e30f442 // fmax v2 v2 v16
+	WORD $0x4e30f463 // fmax v3 v3 v16
+	WORD $0x4e30f484 // fmax v4 v4 v16
+	WORD $0x4e30f4a5 // fmax v5 v5 v16
+	WORD $0x4e30f4c6 // fmax v6 v6 v16
+	WORD $0x4e30f4e7 // fmax v7 v7 v16
+	WORD $0x4e30f508 // fmax v8 v8 v16
+	WORD $0x4e30f529 // fmax v9 v9 v16
+	WORD $0x4e30f54a // fmax v10 v10 v16
+	WORD $0x4e30f56b // fmax v11 v11 v16
+	WORD $0x4e30f58c // fmax v12 v12 v16
+	WORD $0x4e30f5ad // fmax v13 v13 v16
+	WORD $0x4e30f5ce // fmax v14 v14 v16
+	WORD $0x4e30f5ef // fmax v15 v15 v16
+	MOVD bounds_base+192(FP), R7
+	FMOVS 4(R7), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0 v0 v16
+	WORD $0x4eb0f421 // fmin v1 v1 v16
+	WORD $0x4eb0f442 // fmin v2 v2 v16
+	WORD $0x4eb0f463 // fmin v3 v3 v16
+	WORD $0x4eb0f484 // fmin v4 v4 v16
+	WORD $0x4eb0f4a5 // fmin v5 v5 v16
+	WORD $0x4eb0f4c6 // fmin v6 v6 v16
+	WORD $0x4eb0f4e7 // fmin v7 v7 v16
+	WORD $0x4eb0f508 // fmin v8 v8 v16
+	WORD $0x4eb0f529 // fmin v9 v9 v16
+	WORD $0x4eb0f54a // fmin v10 v10 v16
+	WORD $0x4eb0f56b // fmin v11 v11 v16
+	WORD $0x4eb0f58c // fmin v12 v12 v16
+	WORD $0x4eb0f5ad // fmin v13 v13 v16
+	WORD $0x4eb0f5ce // fmin v14 v14 v16
+	WORD $0x4eb0f5ef // fmin v15 v15 v16
+l9:
+	MOVD c_base+0(FP), R7
+	MOVD cStride+24(FP), R8
+	ADD R6<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F0, (R9)
+	FMOVQ F1, 16(R9)
+	FMOVQ F2, 32(R9)
+	FMOVQ F3, 48(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F4, (R9)
+	FMOVQ F5, 16(R9)
+	FMOVQ F6, 32(R9)
+	FMOVQ F7, 48(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 40(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F8, (R9)
+	FMOVQ F9, 16(R9)
+	FMOVQ F10, 32(R9)
+	FMOVQ F11, 48(R9)
+	MOVD rows_base+56(FP), R9
+	MOVD 56(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ F12, (R9)
+	FMOVQ F13, 16(R9)
+	FMOVQ F14, 32(R9)
+	FMOVQ F15, 48(R9)
+	MOVD panelStep+144(FP), R7
+	ADD R7<<2, R1, R1
+	ADD $16, R6, R6
+	MOVD columns+160(FP), R7
+	CMP R7, R6
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-4, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $64, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows5Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R7
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	ADD $0, R1, R8
+	MOVD inner_base+80(FP), R9
+	MOVD fours+104(FP), R10
+	ADD R10<<3, R9, R10
+	B l3
+l4:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F20
+	FMOVQ (R8), F21
+	WORD $0x4f9412a0 // fmla by element v0 v21 v20
+	FMOVQ 16(R8), F22
+	WORD $0x4f9412c1 // fmla by element v1 v22 v20
+	FMOVQ 32(R8), F23
+	WORD $0x4f9412e2 // fmla by element v2 v23 v20
+	FMOVQ 48(R8), F24
+	WORD $0x4f941303 // fmla by element v3 v24 v20
+	FMOVS (R13), F20
+	WORD $0x4f9412a4 // fmla by element v4 v21 v20
+	WORD $0x4f9412c5 // fmla by element v5 v22 v20
+	WORD $0x4f9412e6 // fmla by element v6 v23 v20
+	WORD $0x4f941307 // fmla by element v7 v24 v20
+	FMOVS (R14), F20
+	WORD $0x4f9412a8 // fmla by element v8 v21 v20
+	WORD $0x4f9412c9 // fmla by element v9 v22 v20
+	WORD $0x4f9412ea // fmla by element v10 v23 v20
+	WORD $0x4f94130b // fmla by element v11 v24 v20
+	FMOVS (R15), F20
+	WORD $0x4f9412ac // fmla by element v12 v21 v20
+	WORD $0x4f9412cd // fmla by element v13 v22 v20
+	WORD $0x4f9412ee // fmla by element v14 v23 v20
+	WORD $0x4f94130f // fmla by element v15 v24 v20
+	FMOVS (R19), F20
+	WORD $0x4f9412b0 // fmla by element v16 v21 v20
+	WORD $0x4f9412d1 // fmla by element v17 v22 v20
+	WORD $0x4f9412f2 // fmla by element v18 v23 v20
+	WORD $0x4f941313 // fmla by element v19 v24 v20
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R12), F20
+	FMOVQ 64(R8), F21
+	WORD $0x4f9412a0 // fmla by element v0 v21 v20
+	FMOVQ 80(R8), F22
+	WORD $0x4f9412c1 // fmla by element v1 v22 v20
+	FMOVQ 96(R8), F23
+	WORD $0x4f9412e2 // fmla by element v2 v23 v20
+	FMOVQ 112(R8), F24
+	WORD $0x4f941303 // fmla by element v3 v24 v20
+	FMOVS 4(R13), F20
+	WORD $0x4f9412a4 // fmla by element v4 v21 v20
+	WORD $0x4f9412c5 // fmla by element v5 v22 v20
+	WORD $0x4f9412e6 // fmla by element v6 v23 v20
+	WORD $0x4f941307 // fmla by element v7 v24 v20
+	FMOVS 4(R14), F20
+	WORD $0x4f9412a8 // fmla by element v8 v21 v20
+	WORD $0x4f9412c9 // fmla by element v9 v22 v20
+	WORD $0x4f9412ea // fmla by element v10 v23 v20
+	WORD $0x4f94130b // fmla by element v11 v24 v20
+	FMOVS 4(R15), F20
+	WORD $0x4f9412ac // fmla by element v12 v21 v20
+	WORD $0x4f9412cd // fmla by element v13 v22 v20
+	WORD $0x4f9412ee // fmla by element v14 v23 v20
+	WORD $0x4f94130f // fmla by element v15 v24 v20
+	FMOVS 4(R19), F20
+	WORD $0x4f9412b0 // fmla by element v16 v21 v20
+	WORD $0x4f9412d1 // fmla by element v17 v22 v20
+	WORD $0x4f9412f2 // fmla by element v18 v23 v20
+	WORD $0x4f941313 // fmla by element v19 v24 v20
+	FMOVS 8(R12), F20
+	FMOVQ 128(R8), F21
+	WORD $0x4f9412a0 // fmla by element v0 v21 v20
+	FMOVQ 144(R8), F22
+	WORD $0x4f9412c1 // fmla by element v1 v22 v20
+	FMOVQ 160(R8), F23
+	WORD $0x4f9412e2 // fmla by element v2 v23 v20
+	FMOVQ 176(R8), F24
+	WORD $0x4f941303 // fmla by element v3 v24 v20
+	FMOVS 8(R13), F20
+	WORD $0x4f9412a4 // fmla by element v4 v21 v20
+	WORD $0x4f9412c5 // fmla by element v5 v22 v20
+	WORD $0x4f9412e6 // fmla by element v6 v23 v20
+	WORD $0x4f941307 // fmla by element v7 v24 v20
+	FMOVS 8(R14), F20
+	WORD $0x4f9412a8 // fmla by element v8 v21 v20
+	WORD $0x4f9412c9 // fmla by element v9 v22 v20
+	WORD $0x4f9412ea // fmla by element v10 v23 v20
+	WORD $0x4f94130b // fmla by element v11 v24 v20
+	FMOVS 8(R15), F20
+	WORD $0x4f9412ac // fmla by element v12 v21 v20
+	WORD $0x4f9412cd // fmla by element v13 v22 v20
+	WORD $0x4f9412ee // fmla by element v14 v23 v20
+	WORD $0x4f94130f // fmla by element v15 v24 v20
+	FMOVS 8(R19), F20
+	WORD $0x4f9412b0 // fmla by element v16 v21 v20
+	WORD $0x4f9412d1 // fmla by element v17 v22 v20
+	WORD $0x4f9412f2 // fmla by element v18 v23 v20
+	WORD $0x4f941313 // fmla by element v19 v24 v20
+	FMOVS 12(R12), F20
+	FMOVQ 192(R8), F21
+	WORD $0x4f9412a0 // fmla by element v0 v21 v20
+	FMOVQ 208(R8), F22
+	WORD $0x4f9412c1 // fmla by element v1 v22 v20
+	FMOVQ 224(R8), F23
+	WORD $0x4f9412e2 // fmla by element v2 v23 v20
+	FMOVQ 240(R8), F24
+	WORD $0x4f941303 // fmla by element v3 v24 v20
+	FMOVS 12(R13), F20
+	WORD $0x4f9412a4 // fmla by element v4 v21 v20
+	WORD $0x4f9412c5 // fmla by element v5 v22 v20
+	WORD $0x4f9412e6 // fmla by element v6 v23 v20
+	WORD $0x4f941307 // fmla by element v7 v24 v20
+	FMOVS 12(R14), F20
+	WORD $0x4f9412a8 // fmla by element v8 v21 v20
+	WORD $0x4f9412c9 // fmla by element v9 v22 v20
+	WORD $0x4f9412ea // fmla by element v10 v23 v20
+	WORD $0x4f94130b // fmla by element v11 v24 v20
+	FMOVS 12(R15), F20
+	WORD $0x4f9412ac // fmla by element v12 v21 v20
+	WORD $0x4f9412cd // fmla by element v13 v22 v20
+	WORD $0x4f9412ee // fmla by element v14 v23 v20
+	WORD $0x4f94130f // fmla by element v15 v24 v20
+	FMOVS 12(R19), F20
+	WORD $0x4f9412b0 // fmla by element v16 v21 v20
+	WORD $0x4f9412d1 // fmla by element v17 v22 v20
+	WORD $0x4f9412f2 // fmla by element v18 v23 v20
+	WORD $0x4f941313 // fmla by element v19 v24 v20
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R8, R8
+	ADD $32, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	MOVD inner_len+88(FP), R10
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l5
+l6:
+	MOVD 0(R9), R11
+	ADD R11<<2, R2, R12
+	ADD R11<<2, R3, R13
+	ADD R11<<2, R4, R14
+	ADD R11<<2, R5, R15
+	ADD R11<<2, R6, R19
+	FMOVS (R12), F20
+	FMOVQ (R8), F21
+	WORD $0x4f9412a0 // fmla by element v0 v21 v20
+	FMOVQ 16(R8), F22
+	WORD $0x4f9412c1 // fmla by element v1 v22 v20
+	FMOVQ 32(R8), F23
+	WORD $0x4f9412e2 // fmla by element v2 v23 v20
+	FMOVQ 48(R8), F24
+	WORD $0x4f941303 // fmla by element v3 v24 v20
+	FMOVS (R13), F20
+	WORD $0x4f9412a4 // fmla by element v4 v21 v20
+	WORD $0x4f9412c5 // fmla by element v5 v22 v20
+	WORD $0x4f9412e6 // fmla by element v6 v23 v20
+	WORD $0x4f941307 // fmla by element v7 v24 v20
+	FMOVS (R14), F20
+	WORD $0x4f9412a8 // fmla by element v8 v21 v20
+	WORD $0x4f9412c9 // fmla by element v9 v22 v20
+	WORD $0x4f9412ea // fmla by element v10 v23 v20
+	WORD $0x4f94130b // fmla by element v11 v24 v20
+	FMOVS (R15), F20
+	WORD $0x4f9412ac // fmla by element v12 v21 v20
+	WORD $0x4f9412cd // fmla by element v13 v22 v20
+	WORD $0x4f9412ee // fmla by element v14 v23 v20
+	WORD $0x4f94130f // fmla by element v15 v24 v20
+	FMOVS (R19), F20
+	WORD $0x4f9412b0 // fmla by element v16 v21 v20
+	WORD $0x4f9412d1 // fmla by element v17 v22 v20
+	WORD $0x4f9412f2 // fmla by element v18 v23 v20
+	WORD $0x4f941313 // fmla by element v19 v24 v20
+	MOVD bStride+136(FP), R11
+	ADD R11<<2, R8, R8
+	ADD $8, R9, R9
+l5:
+	CMP R10, R9
+	BLT l6
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l7
+l8:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<2, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F20
+	WORD $0x4e34d400 // fadd v0 v0 v20
+	FMOVQ 16(R12), F20
+	WORD $0x4e34d421 // fadd v1 v1 v20
+	FMOVQ 32(R12), F20
+	WORD $0x4e34d442 // fadd v2 v2 v20
+	FMOVQ 48(R12), F20
+	WORD $0x4e34d463 // fadd v3 v3 v20
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F20
+	WORD $0x4e34d484 // fadd v4 v4 v20
+	FMOVQ 16(R12), F20
+	WORD $0x4e34d4a5 // fadd v5 v5 v20
+	FMOVQ 32(R12), F20
+	WORD $0x4e34d4c6 // fadd v6 v6 v20
+	FMOVQ 48(R12), F20
+	WORD $0x4e34d4e7 // fadd v7 v7 v20
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F20
+	WORD $0x4e34d508 // fadd v8 v8 v20
+	FMOVQ 16(R12), F20
+	WORD $0x4e34d529 // fadd v9 v9 v20
+	FMOVQ 32(R12), F20
+	WORD $0x4e34d54a // fadd v10 v10 v20
+	FMOVQ 48(R12), F20
+	WORD $0x4e34d56b // fadd v11 v11 v20
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F20
+	WORD $0x4e34d58c // fadd v12 v12 v20
+	FMOVQ 16(R12), F20
+	WORD $0x4e34d5ad // fadd v13 v13 v20
+	FMOVQ 32(R12), F20
+	WORD $0x4e34d5ce // fadd v14 v14 v20
+	FMOVQ 48(R12), F20
+	WORD $0x4e34d5ef // fadd v15 v15 v20
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<2, R10, R12
+	FMOVQ (R12), F20
+	WORD $0x4e34d610 // fadd v16 v16 v20
+	FMOVQ 16(R12), F20
+	WORD $0x4e34d631 // fadd v17 v17 v20
+	FMOVQ 32(R12), F20
+	WORD $0x4e34d652 // fadd v18 v18 v20
+	FMOVQ 48(R12), F20
+	WORD $0x4e34d673 // fadd v19 v19 v20
+	ADD $32, R8, R8
+l7:
+	CMP R9, R8
+	BLT l8
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l9
+	MOVD bounds_base+192(FP), R8
+	FMOVS (R8), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4e34f400 // fmax v0 v0 v20
+	WORD $0x4e34f421 // fmax v1 v1 v20
+	WORD $0x4e34f442 // fmax v2 v2 v20
+	WORD $0x4e34f463 // fmax v3 v3 v20
+	WORD $0x4e34f484 // fmax v4 v4 v20
+	WORD $0x4e34f4a5 // fmax v5 v5 v20
+	WORD $0x4e34f4c6 // fmax v6 v6 v20
+	WORD $0x4e34f4e7 // fmax v7 v7 v20
+	WORD $0x4e34f508 // fmax v8 v8 v20
+	WORD $0x4e34f529 // fmax v9 v9 v20
+	WORD $0x4e34f54a // fmax v10 v10 v20
+	WORD $0x4e34f56b // fmax v11 v11 v20
+	WORD $0x4e34f58c // fmax v12 v12 v20
+	WORD $0x4e34f5ad // fmax v13 v13 v20
+	WORD $0x4e34f5ce // fmax v14 v14 v20
+	WORD $0x4e34f5ef // fmax v15 v15 v20
+	WORD $0x4e34f610 // fmax v16 v16 v20
+	WORD $0x4e34f631 // fmax v17 v17 v20
+	WORD $0x4e34f652 // fmax v18 v18 v20
+	WORD $0x4e34f673 // fmax v19 v19 v20
+	MOVD bounds_base+192(FP), R8
+	FMOVS 4(R8), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4eb4f400 // fmin v0 v0 v20
+	WORD $0x4eb4f421 // fmin v1 v1 v20
+	WORD $0x4eb4f442 // fmin v2 v2 v20
+	WORD $0x4eb4f463 // fmin v3 v3 v20
+	WORD $0x4eb4f484 // fmin v4 v4 v20
+	WORD $0x4eb4f4a5 // fmin v5 v5 v20
+	WORD $0x4eb4f4c6 // fmin v6 v6 v20
+	WORD $0x4eb4f4e7 // fmin v7 v7 v20
+	WORD $0x4eb4f508 // fmin v8 v8 v20
+	WORD $0x4eb4f529 // fmin v9 v9 v20
+	WORD $0x4eb4f54a // fmin v10 v10 v20
+	WORD $0x4eb4f56b // fmin v11 v11 v20
+	WORD $0x4eb4f58c // fmin v12 v12 v20
+	WORD $0x4eb4f5ad // fmin v13 v13 v20
+	WORD $0x4eb4f5ce // fmin v14 v14 v20
+	WORD $0x4eb4f5ef // fmin v15 v15 v20
+	WORD $0x4eb4f610 // fmin v16 v16 v20
+	WORD $0x4eb4f631 // fmin v17 v17 v20
+	WORD $0x4eb4f652 // fmin v18 v18 v20
+	WORD $0x4eb4f673 // fmin v19 v19 v20
+l9:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<2, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F0, (R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F4, (R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F8, (R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F12, (R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<2, R8, R10
+	FMOVQ F16, (R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	FMOVQ F19, 48(R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<2, R1, R1
+	ADD $16, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-5, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $80, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF32Rows6Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F24
+	FMOVQ (R9), F25
+	WORD $0x4f981320 // fmla by element v0 v25 v24
+	FMOVQ 16(R9), F26
+	WORD $0x4f981341 // fmla by element v1 v26 v24
+	FMOVQ 32(R9), F27
+	WORD $0x4f981362 // fmla by element v2 v27 v24
+	FMOVQ 48(R9), F28
+	WORD $0x4f981383 // fmla by element v3 v28 v24
+	FMOVS (R14), F24
+	WORD $0x4f981324 // fmla by element v4 v25 v24
+	WORD $0x4f981345 // fmla by element v5 v26 v24
+	WORD $0x4f981366 // fmla by element v6 v27 v24
+	WORD $0x4f981387 // fmla by element v7 v28 v24
+	FMOVS (R15), F24
+	WORD $0x4f981328 // fmla by element v8 v25 v24
+	WORD $0x4f981349 // fmla by element v9 v26 v24
+	WORD $0x4f98136a // fmla by element v10 v27 v24
+	WORD $0x4f98138b // fmla by element v11 v28 v24
+	FMOVS (R19), F24
+	WORD $0x4f98132c // fmla by element v12 v25 v24
+	WORD $0x4f98134d // fmla by element v13 v26 v24
+	WORD $0x4f98136e // fmla by element v14 v27 v24
+	WORD $0x4f98138f // fmla by element v15 v28 v24
+	FMOVS (R20), F24
+	WORD $0x4f981330 // fmla by element v16 v25 v24
+	WORD $0x4f981351 // fmla by element v17 v26 v24
+	WORD $0x4f981372 // fmla by element v18 v27 v24
+	WORD $0x4f981393 // fmla by element v19 v28 v24
+	FMOVS (R21), F24
+	WORD $0x4f981334 // fmla by element v20 v25 v24
+	WORD $0x4f981355 // fmla by element v21 v26 v24
+	WORD $0x4f981376 // fmla by element v22 v27 v24
+	WORD $0x4f981397 // fmla by element v23 v28 v24
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F24
+	FMOVQ 64(R9), F25
+	WORD $0x4f981320 // fmla by element v0 v25 v24
+	FMOVQ 80(R9), F26
+	WORD $0x4f981341 // fmla by element v1 v26 v24
+	FMOVQ 96(R9), F27
+	WORD $0x4f981362 // fmla by element v2 v27 v24
+	FMOVQ 112(R9), F28
+	WORD $0x4f981383 // fmla by element v3 v28 v24
+	FMOVS 4(R14), F24
+	WORD $0x4f981324 // fmla by element v4 v25 v24
+	WORD $0x4f981345 // fmla by element v5 v26 v24
+	WORD $0x4f981366 // fmla by element v6 v27 v24
+	WORD $0x4f981387 // fmla by element v7 v28 v24
+	FMOVS 4(R15), F24
+	WORD $0x4f981328 // fmla by element v8 v25 v24
+	WORD $0x4f981349 // fmla by element v9 v26 v24
+	WORD $0x4f98136a // fmla by element v10 v27 v24
+	WORD $0x4f98138b // fmla by element v11 v28 v24
+	FMOVS 4(R19), F24
+	WORD $0x4f98132c // fmla by element v12 v25 v24
+	WORD $0x4f98134d // fmla by element v13 v26 v24
+	WORD $0x4f98136e // fmla by element v14 v27 v24
+	WORD $0x4f98138f // fmla by element v15 v28 v24
+	FMOVS 4(R20), F24
+	WORD $0x4f981330 // fmla by element v16 v25 v24
+	WORD $0x4f981351 // fmla by element v17 v26 v24
+	WORD $0x4f981372 // fmla by element v18 v27 v24
+	WORD $0x4f981393 // fmla by element v19 v28 v24
+	FMOVS 4(R21), F24
+	WORD $0x4f981334 // fmla by element v20 v25 v24
+	WORD $0x4f981355 // fmla by element v21 v26 v24
+	WORD $0x4f981376 // fmla by element v22 v27 v24
+	WORD $0x4f981397 // fmla by element v23 v28 v24
+	FMOVS 8(R13), F24
+	FMOVQ 128(R9), F25
+	WORD $0x4f981320 // fmla by element v0 v25 v24
+	FMOVQ 144(R9), F26
+	WORD $0x4f981341 // fmla by element v1 v26 v24
+	FMOVQ 160(R9), F27
+	WORD $0x4f981362 // fmla by element v2 v27 v24
+	FMOVQ 176(R9), F28
+	WORD $0x4f981383 // fmla by element v3 v28 v24
+	FMOVS 8(R14), F24
+	WORD $0x4f981324 // fmla by element v4 v25 v24
+	WORD $0x4f981345 // fmla by element v5 v26 v24
+	WORD $0x4f981366 // fmla by element v6 v27 v24
+	WORD $0x4f981387 // fmla by element v7 v28 v24
+	FMOVS 8(R15), F24
+	WORD $0x4f981328 // fmla by element v8 v25 v24
+	WORD $0x4f981349 // fmla by element v9 v26 v24
+	WORD $0x4f98136a // fmla by element v10 v27 v24
+	WORD $0x4f98138b // fmla by element v11 v28 v24
+	FMOVS 8(R19), F24
+	WORD $0x4f98132c // fmla by element v12 v25 v24
+	WORD $0x4f98134d // fmla by element v13 v26 v24
+	WORD $0x4f98136e // fmla by element v14 v27 v24
+	WORD $0x4f98138f // fmla by element v15 v28 v24
+	FMOVS 8(R20), F24
+	WORD $0x4f981330 // fmla by element v16 v25 v24
+	WORD $0x4f981351 // fmla by element v17 v26 v24
+	WORD $0x4f981372 // fmla by element v18 v27 v24
+	WORD $0x4f981393 // fmla by element v19 v28 v24
+	FMOVS 8(R21), F24
+	WORD $0x4f981334 // fmla by element v20 v25 v24
+	WORD $0x4f981355 // fmla by element v21 v26 v24
+	WORD $0x4f981376 // fmla by element v22 v27 v24
+	WORD $0x4f981397 // fmla by element v23 v28 v24
+	FMOVS 12(R13), F24
+	FMOVQ 192(R9), F25
+	WORD $0x4f981320 // fmla by element v0 v25 v24
+	FMOVQ 208(R9), F26
+	WORD $0x4f981341 // fmla by element v1 v26 v24
+	FMOVQ 224(R9), F27
+	WORD $0x4f981362 // fmla by element v2 v27 v24
+	FMOVQ 240(R9), F28
+	WORD $0x4f981383 // fmla by element v3 v28 v24
+	FMOVS 12(R14), F24
+	WORD $0x4f981324 // fmla by element v4 v25 v24
+	WORD $0x4f981345 // fmla by element v5 v26 v24
+	WORD $0x4f981366 // fmla by element v6 v27 v24
+	WORD $0x4f981387 // fmla by element v7 v28 v24
+	FMOVS 12(R15), F24
+	WORD $0x4f981328 // fmla by element v8 v25 v24
+	WORD $0x4f981349 // fmla by element v9 v26 v24
+	WORD $0x4f98136a // fmla by element v10 v27 v24
+	WORD $0x4f98138b // fmla by element v11 v28 v24
+	FMOVS 12(R19), F24
+	WORD $0x4f98132c // fmla by element v12 v25 v24
+	WORD $0x4f98134d // fmla by element v13 v26 v24
+	WORD $0x4f98136e // fmla by element v14 v27 v24
+	WORD $0x4f98138f // fmla by element v15 v28 v24
+	FMOVS 12(R20), F24
+	WORD $0x4f981330 // fmla by element v16 v25 v24
+	WORD $0x4f981351 // fmla by element v17 v26 v24
+	WORD $0x4f981372 // fmla by element v18 v27 v24
+	WORD $0x4f981393 // fmla by element v19 v28 v24
+	FMOVS 12(R21), F24
+	WORD $0x4f981334 // fmla by element v20 v25 v24
+	WORD $0x4f981355 // fmla by element v21 v26 v24
+	WORD $0x4f981376 // fmla by element v22 v27 v24
+	WORD $0x4f981397 // fmla by element v23 v28 v24
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F24
+	FMOVQ (R9), F25
+	WORD $0x4f981320 // fmla by element v0 v25 v24
+	FMOVQ 16(R9), F26
+	WORD $0x4f981341 // fmla by element v1 v26 v24
+	FMOVQ 32(R9), F27
+	WORD $0x4f981362 // fmla by element v2 v27 v24
+	FMOVQ 48(R9), F28
+	WORD $0x4f981383 // fmla by element v3 v28 v24
+	FMOVS (R14), F24
+	WORD $0x4f981324 // fmla by element v4 v25 v24
+	WORD $0x4f981345 // fmla by element v5 v26 v24
+	WORD $0x4f981366 // fmla by element v6 v27 v24
+	WORD $0x4f981387 // fmla by element v7 v28 v24
+	FMOVS (R15), F24
+	WORD $0x4f981328 // fmla by element v8 v25 v24
+	WORD $0x4f981349 // fmla by element v9 v26 v24
+	WORD $0x4f98136a // fmla by element v10 v27 v24
+	WORD $0x4f98138b // fmla by element v11 v28 v24
+	FMOVS (R19), F24
+	WORD $0x4f98132c // fmla by element v12 v25 v24
+	WORD $0x4f98134d // fmla by element v13 v26 v24
+	WORD $0x4f98136e // fmla by element v14 v27 v24
+	WORD $0x4f98138f // fmla by element v15 v28 v24
+	FMOVS (R20), F24
+	WORD $0x4f981330 // fmla by element v16 v25 v24
+	WORD $0x4f981351 // fmla by element v17 v26 v24
+	WORD $0x4f981372 // fmla by element v18 v27 v24
+	WORD $0x4f981393 // fmla by element v19 v28 v24
+	FMOVS (R21), F24
+	WORD $0x4f981334 // fmla by element v20 v25 v24
+	WORD $0x4f981355 // fmla by element v21 v26 v24
+	WORD $0x4f981376 // fmla by element v22 v27 v24
+	WORD $0x4f981397 // fmla by element v23 v28 v24
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d400 // fadd v0 v0 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d421 // fadd v1 v1 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d442 // fadd v2 v2 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d463 // fadd v3 v3 v24
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d484 // fadd v4 v4 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d4a5 // fadd v5 v5 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d4c6 // fadd v6 v6 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d4e7 // fadd v7 v7 v24
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d508 // fadd v8 v8 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d529 // fadd v9 v9 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d54a // fadd v10 v10 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d56b // fadd v11 v11 v24
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d58c // fadd v12 v12 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d5ad // fadd v13 v13 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d5ce // fadd v14 v14 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d5ef // fadd v15 v15 v24
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d610 // fadd v16 v16 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d631 // fadd v17 v17 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d652 // fadd v18 v18 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d673 // fadd v19 v19 v24
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	WORD $0x4e38d694 // fadd v20 v20 v24
+	FMOVQ 16(R13), F24
+	WORD $0x4e38d6b5 // fadd v21 v21 v24
+	FMOVQ 32(R13), F24
+	WORD $0x4e38d6d6 // fadd v22 v22 v24
+	FMOVQ 48(R13), F24
+	WORD $0x4e38d6f7 // fadd v23 v23 v24
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD bounds_len+200(FP), R9
+	CBZ R9, l9
+	MOVD bounds_base+192(FP), R9
+	FMOVS (R9), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4e38f400 // fmax v0 v0 v24
+	WORD $0x4e38f421 // fmax v1 v1 v24
+	WORD $0x4e38f442 // fmax v2 v2 v24
+	WORD $0x4e38f463 // fmax v3 v3 v24
+	WORD $0x4e38f484 // fmax v4 v4 v24
+	WORD $0x4e38f4a5 // fmax v5 v5 v24
+	WORD $0x4e38f4c6 // fmax v6 v6 v24
+	WORD $0x4e38f4e7 // fmax v7 v7 v24
+	WORD $0x4e38f508 // fmax v8 v8 v24
+	WORD $0x4e38f529 // fmax v9 v9 v24
+	WORD $0x4e38f54a // fmax v10 v10 v24
+	WORD $0x4e38f56b // fmax v11 v11 v24
+	WORD $0x4e38f58c // fmax v12 v12 v24
+	WORD $0x4e38f5ad // fmax v13 v13 v24
+	WORD $0x4e38f5ce // fmax v14 v14 v24
+	WORD $0x4e38f5ef // fmax v15 v15 v24
+	WORD $0x4e38f610 // fmax v16 v16 v24
+	WORD $0x4e38f631 // fmax v17 v17 v24
+	WORD $0x4e38f652 // fmax v18 v18 v24
+	WORD $0x4e38f673 // fmax v19 v19 v24
+	WORD $0x4e38f694 // fmax v20 v20 v24
+	WORD $0x4e38f6b5 // fmax v21 v21 v24
+	WORD $0x4e38f6d6 // fmax v22 v22 v24
+	WORD $0x4e38f6f7 // fmax v23 v23 v24
+	MOVD bounds_base+192(FP), R9
+	FMOVS 4(R9), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0 v0 v24
+	WORD $0x4eb8f421 // fmin v1 v1 v24
+	WORD $0x4eb8f442 // fmin v2 v2 v24
+	WORD $0x4eb8f463 // fmin v3 v3 v24
+	WORD $0x4eb8f484 // fmin v4 v4 v24
+	WORD $0x4eb8f4a5 // fmin v5 v5 v24
+	WORD $0x4eb8f4c6 // fmin v6 v6 v24
+	WORD $0x4eb8f4e7 // fmin v7 v7 v24
+	WORD $0x4eb8f508 // fmin v8 v8 v24
+	WORD $0x4eb8f529 // fmin v9 v9 v24
+	WORD $0x4eb8f54a // fmin v10 v10 v24
+	WORD $0x4eb8f56b // fmin v11 v11 v24
+	WORD $0x4eb8f58c // fmin v12 v12 v24
+	WORD $0x4eb8f5ad // fmin v13 v13 v24
+	WORD $0x4eb8f5ce // fmin v14 v14 v24
+	WORD $0x4eb8f5ef // fmin v15 v15 v24
+	WORD $0x4eb8f610 // fmin v16 v16 v24
+	WORD $0x4eb8f631 // fmin v17 v17 v24
+	WORD $0x4eb8f652 // fmin v18 v18 v24
+	WORD $0x4eb8f673 // fmin v19 v19 v24
+	WORD $0x4eb8f694 // fmin v20 v20 v24
+	WORD $0x4eb8f6b5 // fmin v21 v21 v24
+	WORD $0x4eb8f6d6 // fmin v22 v22 v24
+	WORD $0x4eb8f6f7 // fmin v23 v23 v24
+l9:
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	FMOVQ F5, 16(R11)
+	FMOVQ F6, 32(R11)
+	FMOVQ F7, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F8, (R11)
+	FMOVQ F9, 16(R11)
+	FMOVQ F10, 32(R11)
+	FMOVQ F11, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F12, (R11)
+	FMOVQ F13, 16(R11)
+	FMOVQ F14, 32(R11)
+	FMOVQ F15, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F16, (R11)
+	FMOVQ F17, 16(R11)
+	FMOVQ F18, 32(R11)
+	FMOVQ F19, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F20, (R11)
+	FMOVQ F21, 16(R11)
+	FMOVQ F22, 32(R11)
+	FMOVQ F23, 48(R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $16, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileF64Rows1Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R1
+	MOVD 0(R1), R2
+	ADD R2<<3, R0, R1
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R2
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	ADD $0, R0, R3
+	MOVD inner_base+80(FP), R4
+	MOVD inner_len+88(FP), R5
+	MOVD inner_base+80(FP), R6
+	ADD R5<<3, R6, R5
+	B l3
+l4:
+	MOVD 0(R4), R6
+	ADD R6<<3, R1, R7
+	FMOVD (R7), F4
+	FMOVQ (R3), F5
+	WORD $0x4fc410a0 // fmla by element v0 v5 v4
+	FMOVQ 16(R3), F5
+	WORD $0x4fc410a1 // fmla by element v1 v5 v4
+	FMOVQ 32(R3), F5
+	WORD $0x4fc410a2 // fmla by element v2 v5 v4
+	FMOVQ 48(R3), F5
+	WORD $0x4fc410a3 // fmla by element v3 v5 v4
+	MOVD bStride+136(FP), R6
+	ADD R6<<3, R3, R3
+	ADD $8, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	MOVD addends_base+168(FP), R3
+	MOVD addends_len+176(FP), R4
+	ADD R4<<0, R4, R4
+	ADD R4<<0, R4, R4
+	ADD R4<<3, R3, R4
+	B l5
+l6:
+	MOVD 0(R3), R5
+	MOVD 24(R3), R6
+	ADD R2<<3, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<3, R5, R7
+	FMOVQ (R7), F4
+	WORD $0x4e64d400 // fadd v0 v0 v4
+	FMOVQ 16(R7), F4
+	WORD $0x4e64d421 // fadd v1 v1 v4
+	FMOVQ 32(R7), F4
+	WORD $0x4e64d442 // fadd v2 v2 v4
+	FMOVQ 48(R7), F4
+	WORD $0x4e64d463 // fadd v3 v3 v4
+	ADD $32, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	MOVD bounds_len+200(FP), R3
+	CBZ R3, l7
+	MOVD bounds_base+192(FP), R3
+	FMOVD (R3), F4
+	VDUP V4.D[0], V4.D2
+	WORD $0x4e64f400 // fmax v0 v0 v4
+	WORD $0x4e64f421 // fmax v1 v1 v4
+	WORD $0x4e64f442 // fmax v2 v2 v4
+	WORD $0x4e64f463 // fmax v3 v3 v4
+	MOVD bounds_base+192(FP), R3
+	FMOVD 8(R3), F4
+	VDUP V4.D[0], V4.D2
+	WORD $0x4ee4f400 // fmin v0 v0 v4
+	WORD $0x4ee4f421 // fmin v1 v1 v4
+	WORD $0x4ee4f442 // fmin v2 v2 v4
+	WORD $0x4ee4f463 // fmin v3 v3 v4
+l7:
+	MOVD c_base+0(FP), R3
+	MOVD cStride+24(FP), R4
+	ADD R2<<3, R3, R3
+	MOVD rows_base+56(FP), R5
+	MOVD 8(R5), R5
+	MUL R4, R5
+	ADD R5<<3, R3, R5
+	FMOVQ F0, (R5)
+	FMOVQ F1, 16(R5)
+	FMOVQ F2, 32(R5)
+	FMOVQ F3, 48(R5)
+	MOVD panelStep+144(FP), R3
+	ADD R3<<3, R0, R0
+	ADD $8, R2, R2
+	MOVD columns+160(FP), R3
+	CMP R3, R2
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-1, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $16, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF64Rows6Vectors4NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R1
+	MOVD 0(R1), R2
+	ADD R2<<3, R0, R1
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R2
+	MOVD 16(R2), R3
+	ADD R3<<3, R0, R2
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R3
+	MOVD 32(R3), R4
+	ADD R4<<3, R0, R3
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R4
+	MOVD 48(R4), R5
+	ADD R5<<3, R0, R4
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R5
+	MOVD 64(R5), R6
+	ADD R6<<3, R0, R5
+	MOVD a_base+32(FP), R0
+	MOVD rows_base+56(FP), R6
+	MOVD 80(R6), R7
+	ADD R7<<3, R0, R6
+	MOVD b_base+112(FP), R0
+	MOVD first+152(FP), R7
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	ADD $0, R0, R8
 	MOVD inner_base+80(FP), R9
 	MOVD inner_len+88(FP), R10
-	ADD R10<<3, R9, R10
-	B l4
-l3:
-	MOVD 0(R9), R11
-	FMOVQ (R6), F16
-	FMOVQ 16(R6), F17
-	FMOVQ 32(R6), F18
-	FMOVQ 48(R6), F19
-	ADD R11<<2, R1, R12
-	FMOVS (R12), F20
-	WORD $0x4f941200 // fmla by element v0 v16 v20
-	WORD $0x4f941221 // fmla by element v1 v17 v20
-	WORD $0x4f941242 // fmla by element v2 v18 v20
-	WORD $0x4f941263 // fmla by element v3 v19 v20
-	ADD R11<<2, R2, R12
-	FMOVS (R12), F20
-	WORD $0x4f941204 // fmla by element v4 v16 v20
-	WORD $0x4f941225 // fmla by element v5 v17 v20
-	WORD $0x4f941246 // fmla by element v6 v18 v20
-	WORD $0x4f941267 // fmla by element v7 v19 v20
-	ADD R11<<2, R3, R12
-	FMOVS (R12), F20
-	WORD $0x4f941208 // fmla by element v8 v16 v20
-	WORD $0x4f941229 // fmla by element v9 v17 v20
-	WORD $0x4f94124a // fmla by element v10 v18 v20
-	WORD $0x4f94126b // fmla by element v11 v19 v20
-	ADD R11<<2, R4, R12
-	FMOVS (R12), F20
-	WORD $0x4f94120c // fmla by element v12 v16 v20
-	WORD $0x4f94122d // fmla by element v13 v17 v20
-	WORD $0x4f94124e // fmla by element v14 v18 v20
-	WORD $0x4f94126f // fmla by element v15 v19 v20
-	ADD R8<<2, R6, R6
-	ADD $8, R9, R9
+	MOVD inner_base+80(FP), R11
+	ADD R10<<3, R11, R10
+	B l3
 l4:
+	MOVD 0(R9), R11
+	ADD R11<<3, R1, R12
+	ADD R11<<3, R2, R13
+	ADD R11<<3, R3, R14
+	ADD R11<<3, R4, R15
+	ADD R11<<3, R5, R19
+	ADD R11<<3, R6, R20
+	FMOVD (R12), F24
+	FMOVQ (R8), F25
+	WORD $0x4fd81320 // fmla by element v0 v25 v24
+	FMOVQ 16(R8), F26
+	WORD $0x4fd81341 // fmla by element v1 v26 v24
+	FMOVQ 32(R8), F27
+	WORD $0x4fd81362 // fmla by element v2 v27 v24
+	FMOVQ 48(R8), F28
+	WORD $0x4fd81383 // fmla by element v3 v28 v24
+	FMOVD (R13), F24
+	WORD $0x4fd81324 // fmla by element v4 v25 v24
+	WORD $0x4fd81345 // fmla by element v5 v26 v24
+	WORD $0x4fd81366 // fmla by element v6 v27 v24
+	WORD $0x4fd81387 // fmla by element v7 v28 v24
+	FMOVD (R14), F24
+	WORD $0x4fd81328 // fmla by element v8 v25 v24
+	WORD $0x4fd81349 // fmla by element v9 v26 v24
+	WORD $0x4fd8136a // fmla by element v10 v27 v24
+	WORD $0x4fd8138b // fmla by element v11 v28 v24
+	FMOVD (R15), F24
+	WORD $0x4fd8132c // fmla by element v12 v25 v24
+	WORD $0x4fd8134d // fmla by element v13 v26 v24
+	WORD $0x4fd8136e // fmla by element v14 v27 v24
+	WORD $0x4fd8138f // fmla by element v15 v28 v24
+	FMOVD (R19), F24
+	WORD $0x4fd81330 // fmla by element v16 v25 v24
+	WORD $0x4fd81351 // fmla by element v17 v26 v24
+	WORD $0x4fd81372 // fmla by element v18 v27 v24
+	WORD $0x4fd81393 // fmla by element v19 v28 v24
+	FMOVD (R20), F24
+	WORD $0x4fd81334 // fmla by element v20 v25 v24
+	WORD $0x4fd81355 // fmla by element v21 v26 v24
+	WORD $0x4fd81376 // fmla by element v22 v27 v24
+	WORD $0x4fd81397 // fmla by element v23 v28 v24
+	MOVD bStride+136(FP), R11
+	ADD R11<<3, R8, R8
+	ADD $8, R9, R9
+l3:
 	CMP R10, R9
-	BLT l3
-	MOVD adds+152(FP), R6
-	CBZ R6, l5
-	MOVD c_base+0(FP), R6
-	ADD R5<<2, R6, R8
-	MOVD cStride+24(FP), R6
+	BLT l4
+	MOVD addends_base+168(FP), R8
+	MOVD addends_len+176(FP), R9
+	ADD R9<<0, R9, R9
+	ADD R9<<0, R9, R9
+	ADD R9<<3, R8, R9
+	B l5
+l6:
+	MOVD 0(R8), R10
+	MOVD 24(R8), R11
+	ADD R7<<3, R10, R10
+	MOVD rows_base+56(FP), R12
+	MOVD 8(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d400 // fadd v0 v0 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d421 // fadd v1 v1 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d442 // fadd v2 v2 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d463 // fadd v3 v3 v24
+	MOVD rows_base+56(FP), R12
+	MOVD 24(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d484 // fadd v4 v4 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d4a5 // fadd v5 v5 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d4c6 // fadd v6 v6 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d4e7 // fadd v7 v7 v24
+	MOVD rows_base+56(FP), R12
+	MOVD 40(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d508 // fadd v8 v8 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d529 // fadd v9 v9 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d54a // fadd v10 v10 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d56b // fadd v11 v11 v24
+	MOVD rows_base+56(FP), R12
+	MOVD 56(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d58c // fadd v12 v12 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d5ad // fadd v13 v13 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d5ce // fadd v14 v14 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d5ef // fadd v15 v15 v24
+	MOVD rows_base+56(FP), R12
+	MOVD 72(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d610 // fadd v16 v16 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d631 // fadd v17 v17 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d652 // fadd v18 v18 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d673 // fadd v19 v19 v24
+	MOVD rows_base+56(FP), R12
+	MOVD 88(R12), R12
+	MUL R11, R12
+	ADD R12<<3, R10, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d694 // fadd v20 v20 v24
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d6b5 // fadd v21 v21 v24
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d6d6 // fadd v22 v22 v24
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d6f7 // fadd v23 v23 v24
+	ADD $32, R8, R8
+l5:
+	CMP R9, R8
+	BLT l6
+	MOVD bounds_len+200(FP), R8
+	CBZ R8, l7
+	MOVD bounds_base+192(FP), R8
+	FMOVD (R8), F24
+	VDUP V24.D[0], V24.D2
+	WORD $0x4e78f400 // fmax v0 v0 v24
+	WORD $0x4e78f421 // fmax v1 v1 v24
+	WORD $0x4e78f442 // fmax v2 v2 v24
+	WORD $0x4e78f463 // fmax v3 v3 v24
+	WORD $0x4e78f484 // fmax v4 v4 v24
+	WORD $0x4e78f4a5 // fmax v5 v5 v24
+	WORD $0x4e78f4c6 // fmax v6 v6 v24
+	WORD $0x4e78f4e7 // fmax v7 v7 v24
+	WORD $0x4e78f508 // fmax v8 v8 v24
+	WORD $0x4e78f529 // fmax v9 v9 v24
+	WORD $0x4e78f54a // fmax v10 v10 v24
+	WORD $0x4e78f56b // fmax v11 v11 v24
+	WORD $0x4e78f58c // fmax v12 v12 v24
+	WORD $0x4e78f5ad // fmax v13 v13 v24
+	WORD $0x4e78f5ce // fmax v14 v14 v24
+	WORD $0x4e78f5ef // fmax v15 v15 v24
+	WORD $0x4e78f610 // fmax v16 v16 v24
+	WORD $0x4e78f631 // fmax v17 v17 v24
+	WORD $0x4e78f652 // fmax v18 v18 v24
+	WORD $0x4e78f673 // fmax v19 v19 v24
+	WORD $0x4e78f694 // fmax v20 v20 v24
+	WORD $0x4e78f6b5 // fmax v21 v21 v24
+	WORD $0x4e78f6d6 // fmax v22 v22 v24
+	WORD $0x4e78f6f7 // fmax v23 v23 v24
+	MOVD bounds_base+192(FP), R8
+	FMOVD 8(R8), F24
+	VDUP V24.D[0], V24.D2
+	WORD $0x4ef8f400 // fmin v0 v0 v24
+	WORD $0x4ef8f421 // fmin v1 v1 v24
+	WORD $0x4ef8f442 // fmin v2 v2 v24
+	WORD $0x4ef8f463 // fmin v3 v3 v24
+	WORD $0x4ef8f484 // fmin v4 v4 v24
+	WORD $0x4ef8f4a5 // fmin v5 v5 v24
+	WORD $0x4ef8f4c6 // fmin v6 v6 v24
+	WORD $0x4ef8f4e7 // fmin v7 v7 v24
+	WORD $0x4ef8f508 // fmin v8 v8 v24
+	WORD $0x4ef8f529 // fmin v9 v9 v24
+	WORD $0x4ef8f54a // fmin v10 v10 v24
+	WORD $0x4ef8f56b // fmin v11 v11 v24
+	WORD $0x4ef8f58c // fmin v12 v12 v24
+	WORD $0x4ef8f5ad // fmin v13 v13 v24
+	WORD $0x4ef8f5ce // fmin v14 v14 v24
+	WORD $0x4ef8f5ef // fmin v15 v15 v24
+	WORD $0x4ef8f610 // fmin v16 v16 v24
+	WORD $0x4ef8f631 // fmin v17 v17 v24
+	WORD $0x4ef8f652 // fmin v18 v18 v24
+	WORD $0x4ef8f673 // fmin v19 v19 v24
+	WORD $0x4ef8f694 // fmin v20 v20 v24
+	WORD $0x4ef8f6b5 // fmin v21 v21 v24
+	WORD $0x4ef8f6d6 // fmin v22 v22 v24
+	WORD $0x4ef8f6f7 // fmin v23 v23 v24
+l7:
+	MOVD c_base+0(FP), R8
+	MOVD cStride+24(FP), R9
+	ADD R7<<3, R8, R8
+	MOVD rows_base+56(FP), R10
+	MOVD 8(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F0, (R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 24(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F4, (R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 40(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F8, (R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 56(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F12, (R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 72(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F16, (R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	FMOVQ F19, 48(R10)
+	MOVD rows_base+56(FP), R10
+	MOVD 88(R10), R10
+	MUL R9, R10
+	ADD R10<<3, R8, R10
+	FMOVQ F20, (R10)
+	FMOVQ F21, 16(R10)
+	FMOVQ F22, 32(R10)
+	FMOVQ F23, 48(R10)
+	MOVD panelStep+144(FP), R8
+	ADD R8<<3, R0, R0
+	ADD $8, R7, R7
+	MOVD columns+160(FP), R8
+	CMP R8, R7
+	BLT l2
+	MOVD rows_len+64(FP), R0
+	ADD $-6, R0, R1
+	MOVD rows_base+56(FP), R0
+	ADD $96, R0, R2
+	MOVD R2, rows_base+56(FP)
+	MOVD R1, rows_len+64(FP)
+	CBNZ R1, l1
+	RET
+
+TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-232
+	MOVD ahead+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R4, R7
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R7, R8
+	MOVD panelStep+144(FP), R6
+	ADD R6<<2, R8, R9
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R10
+	ADD R10<<2, R2, R11
+	FMOVS (R11), F16
+	FMOVQ (R4), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 16(R4), F17
+	WORD $0x4f901221 // fmla by element v1 v17 v16
+	FMOVQ 32(R4), F17
+	WORD $0x4f901222 // fmla by element v2 v17 v16
+	FMOVQ 48(R4), F17
+	WORD $0x4f901223 // fmla by element v3 v17 v16
+	FMOVQ (R7), F17
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	FMOVQ 16(R7), F17
+	WORD $0x4f901225 // fmla by element v5 v17 v16
+	FMOVQ 32(R7), F17
+	WORD $0x4f901226 // fmla by element v6 v17 v16
+	FMOVQ 48(R7), F17
+	WORD $0x4f901227 // fmla by element v7 v17 v16
+	FMOVQ (R8), F17
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	FMOVQ 16(R8), F17
+	WORD $0x4f901229 // fmla by element v9 v17 v16
+	FMOVQ 32(R8), F17
+	WORD $0x4f90122a // fmla by element v10 v17 v16
+	FMOVQ 48(R8), F17
+	WORD $0x4f90122b // fmla by element v11 v17 v16
+	FMOVQ (R9), F17
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	FMOVQ 16(R9), F17
+	WORD $0x4f90122d // fmla by element v13 v17 v16
+	FMOVQ 32(R9), F17
+	WORD $0x4f90122e // fmla by element v14 v17 v16
+	FMOVQ 48(R9), F17
+	WORD $0x4f90122f // fmla by element v15 v17 v16
+	PRFM 1024(R4), PLDL1KEEP
+	PRFM 1024(R7), PLDL1KEEP
+	PRFM 1024(R8), PLDL1KEEP
+	PRFM 1024(R9), PLDL1KEEP
+	FMOVS 4(R11), F16
+	FMOVQ 64(R4), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 80(R4), F17
+	WORD $0x4f901221 // fmla by element v1 v17 v16
+	FMOVQ 96(R4), F17
+	WORD $0x4f901222 // fmla by element v2 v17 v16
+	FMOVQ 112(R4), F17
+	WORD $0x4f901223 // fmla by element v3 v17 v16
+	FMOVQ 64(R7), F17
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	FMOVQ 80(R7), F17
+	WORD $0x4f901225 // fmla by element v5 v17 v16
+	FMOVQ 96(R7), F17
+	WORD $0x4f901226 // fmla by element v6 v17 v16
+	FMOVQ 112(R7), F17
+	WORD $0x4f901227 // fmla by element v7 v17 v16
+	FMOVQ 64(R8), F17
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	FMOVQ 80(R8), F17
+	WORD $0x4f901229 // fmla by element v9 v17 v16
+	FMOVQ 96(R8), F17
+	WORD $0x4f90122a // fmla by element v10 v17 v16
+	FMOVQ 112(R8), F17
+	WORD $0x4f90122b // fmla by element v11 v17 v16
+	FMOVQ 64(R9), F17
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	FMOVQ 80(R9), F17
+	WORD $0x4f90122d // fmla by element v13 v17 v16
+	FMOVQ 96(R9), F17
+	WORD $0x4f90122e // fmla by element v14 v17 v16
+	FMOVQ 112(R9), F17
+	WORD $0x4f90122f // fmla by element v15 v17 v16
+	PRFM 1088(R4), PLDL1KEEP
+	PRFM 1088(R7), PLDL1KEEP
+	PRFM 1088(R8), PLDL1KEEP
+	PRFM 1088(R9), PLDL1KEEP
+	FMOVS 8(R11), F16
+	FMOVQ 128(R4), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 144(R4), F17
+	WORD $0x4f901221 // fmla by element v1 v17 v16
+	FMOVQ 160(R4), F17
+	WORD $0x4f901222 // fmla by element v2 v17 v16
+	FMOVQ 176(R4), F17
+	WORD $0x4f901223 // fmla by element v3 v17 v16
+	FMOVQ 128(R7), F17
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	FMOVQ 144(R7), F17
+	WORD $0x4f901225 // fmla by element v5 v17 v16
+	FMOVQ 160(R7), F17
+	WORD $0x4f901226 // fmla by element v6 v17 v16
+	FMOVQ 176(R7), F17
+	WORD $0x4f901227 // fmla by element v7 v17 v16
+	FMOVQ 128(R8), F17
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	FMOVQ 144(R8), F17
+	WORD $0x4f901229 // fmla by element v9 v17 v16
+	FMOVQ 160(R8), F17
+	WORD $0x4f90122a // fmla by element v10 v17 v16
+	FMOVQ 176(R8), F17
+	WORD $0x4f90122b // fmla by element v11 v17 v16
+	FMOVQ 128(R9), F17
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	FMOVQ 144(R9), F17
+	WORD $0x4f90122d // fmla by element v13 v17 v16
+	FMOVQ 160(R9), F17
+	WORD $0x4f90122e // fmla by element v14 v17 v16
+	FMOVQ 176(R9), F17
+	WORD $0x4f90122f // fmla by element v15 v17 v16
+	PRFM 1152(R4), PLDL1KEEP
+	PRFM 1152(R7), PLDL1KEEP
+	PRFM 1152(R8), PLDL1KEEP
+	PRFM 1152(R9), PLDL1KEEP
+	FMOVS 12(R11), F16
+	FMOVQ 192(R4), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 208(R4), F17
+	WORD $0x4f901221 // fmla by element v1 v17 v16
+	FMOVQ 224(R4), F17
+	WORD $0x4f901222 // fmla by element v2 v17 v16
+	FMOVQ 240(R4), F17
+	WORD $0x4f901223 // fmla by element v3 v17 v16
+	FMOVQ 192(R7), F17
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	FMOVQ 208(R7), F17
+	WORD $0x4f901225 // fmla by element v5 v17 v16
+	FMOVQ 224(R7), F17
+	WORD $0x4f901226 // fmla by element v6 v17 v16
+	FMOVQ 240(R7), F17
+	WORD $0x4f901227 // fmla by element v7 v17 v16
+	FMOVQ 192(R8), F17
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	FMOVQ 208(R8), F17
+	WORD $0x4f901229 // fmla by element v9 v17 v16
+	FMOVQ 224(R8), F17
+	WORD $0x4f90122a // fmla by element v10 v17 v16
+	FMOVQ 240(R8), F17
+	WORD $0x4f90122b // fmla by element v11 v17 v16
+	FMOVQ 192(R9), F17
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	FMOVQ 208(R9), F17
+	WORD $0x4f90122d // fmla by element v13 v17 v16
+	FMOVQ 224(R9), F17
+	WORD $0x4f90122e // fmla by element v14 v17 v16
+	FMOVQ 240(R9), F17
+	WORD $0x4f90122f // fmla by element v15 v17 v16
+	PRFM 1216(R4), PLDL1KEEP
+	PRFM 1216(R7), PLDL1KEEP
+	PRFM 1216(R8), PLDL1KEEP
+	PRFM 1216(R9), PLDL1KEEP
+	MOVD aheadStep+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $256, R7, R7
+	ADD $256, R8, R8
+	ADD $256, R9, R9
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R10
+	ADD R6<<3, R10, R6
+	B l5
+l6:
+	MOVD 0(R5), R10
+	ADD R10<<2, R2, R11
+	FMOVS (R11), F16
+	FMOVQ (R4), F17
+	WORD $0x4f901220 // fmla by element v0 v17 v16
+	FMOVQ 16(R4), F17
+	WORD $0x4f901221 // fmla by element v1 v17 v16
+	FMOVQ 32(R4), F17
+	WORD $0x4f901222 // fmla by element v2 v17 v16
+	FMOVQ 48(R4), F17
+	WORD $0x4f901223 // fmla by element v3 v17 v16
+	FMOVQ (R7), F17
+	WORD $0x4f901224 // fmla by element v4 v17 v16
+	FMOVQ 16(R7), F17
+	WORD $0x4f901225 // fmla by element v5 v17 v16
+	FMOVQ 32(R7), F17
+	WORD $0x4f901226 // fmla by element v6 v17 v16
+	FMOVQ 48(R7), F17
+	WORD $0x4f901227 // fmla by element v7 v17 v16
+	FMOVQ (R8), F17
+	WORD $0x4f901228 // fmla by element v8 v17 v16
+	FMOVQ 16(R8), F17
+	WORD $0x4f901229 // fmla by element v9 v17 v16
+	FMOVQ 32(R8), F17
+	WORD $0x4f90122a // fmla by element v10 v17 v16
+	FMOVQ 48(R8), F17
+	WORD $0x4f90122b // fmla by element v11 v17 v16
+	FMOVQ (R9), F17
+	WORD $0x4f90122c // fmla by element v12 v17 v16
+	FMOVQ 16(R9), F17
+	WORD $0x4f90122d // fmla by element v13 v17 v16
+	FMOVQ 32(R9), F17
+	WORD $0x4f90122e // fmla by element v14 v17 v16
+	FMOVQ 48(R9), F17
+	WORD $0x4f90122f // fmla by element v15 v17 v16
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R4, R4
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R7, R7
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R8, R8
+	MOVD bStride+136(FP), R10
+	ADD R10<<2, R9, R9
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
 	FMOVQ (R8), F16
 	WORD $0x4e30d400 // fadd v0 v0 v16
 	FMOVQ 16(R8), F16
@@ -504,1338 +5647,117 @@ l4:
 	WORD $0x4e30d442 // fadd v2 v2 v16
 	FMOVQ 48(R8), F16
 	WORD $0x4e30d463 // fadd v3 v3 v16
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F16
+	FMOVQ 64(R8), F16
 	WORD $0x4e30d484 // fadd v4 v4 v16
-	FMOVQ 16(R8), F16
+	FMOVQ 80(R8), F16
 	WORD $0x4e30d4a5 // fadd v5 v5 v16
-	FMOVQ 32(R8), F16
+	FMOVQ 96(R8), F16
 	WORD $0x4e30d4c6 // fadd v6 v6 v16
-	FMOVQ 48(R8), F16
+	FMOVQ 112(R8), F16
 	WORD $0x4e30d4e7 // fadd v7 v7 v16
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F16
+	FMOVQ 128(R8), F16
 	WORD $0x4e30d508 // fadd v8 v8 v16
-	FMOVQ 16(R8), F16
+	FMOVQ 144(R8), F16
 	WORD $0x4e30d529 // fadd v9 v9 v16
-	FMOVQ 32(R8), F16
+	FMOVQ 160(R8), F16
 	WORD $0x4e30d54a // fadd v10 v10 v16
-	FMOVQ 48(R8), F16
+	FMOVQ 176(R8), F16
 	WORD $0x4e30d56b // fadd v11 v11 v16
-	ADD R6<<2, R8, R8
-	FMOVQ (R8), F16
+	FMOVQ 192(R8), F16
 	WORD $0x4e30d58c // fadd v12 v12 v16
-	FMOVQ 16(R8), F16
+	FMOVQ 208(R8), F16
 	WORD $0x4e30d5ad // fadd v13 v13 v16
-	FMOVQ 32(R8), F16
+	FMOVQ 224(R8), F16
 	WORD $0x4e30d5ce // fadd v14 v14 v16
-	FMOVQ 48(R8), F16
+	FMOVQ 240(R8), F16
 	WORD $0x4e30d5ef // fadd v15 v15 v16
-	ADD R6<<2, R8, R8
-l5:
-	MOVD c_base+0(FP), R6
-	ADD R5<<2, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ F0, (R8)
-	FMOVQ F1, 16(R8)
-	FMOVQ F2, 32(R8)
-	FMOVQ F3, 48(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F4, (R8)
-	FMOVQ F5, 16(R8)
-	FMOVQ F6, 32(R8)
-	FMOVQ F7, 48(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F8, (R8)
-	FMOVQ F9, 16(R8)
-	FMOVQ F10, 32(R8)
-	FMOVQ F11, 48(R8)
-	ADD R6<<2, R8, R8
-	FMOVQ F12, (R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 48(R8)
-	ADD R6<<2, R8, R8
-	MOVD panelStep+136(FP), R6
-	ADD R6<<2, R0, R0
-	ADD $16, R5, R5
-l2:
-	CMP R7, R5
-	BLT l1
-	RET
-
-TEXT ·tileF32Rows6Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<2, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<2, R0, R4
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R5
-	MOVD 32(R5), R6
-	ADD R6<<2, R0, R5
-	MOVD a_base+32(FP), R0
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD bounds_len+200(FP), R4
+	CBZ R4, l9
+	MOVD bounds_base+192(FP), R4
+	FMOVS (R4), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e30f400 // fmax v0 v0 v16
+	WORD $0x4e30f421 // fmax v1 v1 v16
+	WORD $0x4e30f442 // fmax v2 v2 v16
+	WORD $0x4e30f463 // fmax v3 v3 v16
+	WORD $0x4e30f484 // fmax v4 v4 v16
+	WORD $0x4e30f4a5 // fmax v5 v5 v16
+	WORD $0x4e30f4c6 // fmax v6 v6 v16
+	WORD $0x4e30f4e7 // fmax v7 v7 v16
+	WORD $0x4e30f508 // fmax v8 v8 v16
+	WORD $0x4e30f529 // fmax v9 v9 v16
+	WORD $0x4e30f54a // fmax v10 v10 v16
+	WORD $0x4e30f56b // fmax v11 v11 v16
+	WORD $0x4e30f58c // fmax v12 v12 v16
+	WORD $0x4e30f5ad // fmax v13 v13 v16
+	WORD $0x4e30f5ce // fmax v14 v14 v16
+	WORD $0x4e30f5ef // fmax v15 v15 v16
+	MOVD bounds_base+192(FP), R4
+	FMOVS 4(R4), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0 v0 v16
+	WORD $0x4eb0f421 // fmin v1 v1 v16
+	WORD $0x4eb0f442 // fmin v2 v2 v16
+	WORD $0x4eb0f463 // fmin v3 v3 v16
+	WORD $0x4eb0f484 // fmin v4 v4 v16
+	WORD $0x4eb0f4a5 // fmin v5 v5 v16
+	WORD $0x4eb0f4c6 // fmin v6 v6 v16
+	WORD $0x4eb0f4e7 // fmin v7 v7 v16
+	WORD $0x4eb0f508 // fmin v8 v8 v16
+	WORD $0x4eb0f529 // fmin v9 v9 v16
+	WORD $0x4eb0f54a // fmin v10 v10 v16
+	WORD $0x4eb0f56b // fmin v11 v11 v16
+	WORD $0x4eb0f58c // fmin v12 v12 v16
+	WORD $0x4eb0f5ad // fmin v13 v13 v16
+	WORD $0x4eb0f5ce // fmin v14 v14 v16
+	WORD $0x4eb0f5ef // fmin v15 v15 v16
+l9:
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
 	MOVD rows_base+56(FP), R6
-	MOVD 40(R6), R7
-	ADD R7<<2, R0, R6
-	MOVD b_base+104(FP), R0
-	MOVD $0, R7
-	MOVD columns+144(FP), R8
-	ADD $-7, R8, R9
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	ADD $0, R0, R8
-	MOVD bStride+128(FP), R10
-	MOVD inner_base+80(FP), R11
-	MOVD inner_len+88(FP), R12
-	ADD R12<<3, R11, R12
-	B l4
-l3:
-	MOVD 0(R11), R13
-	FMOVQ (R8), F12
-	FMOVQ 16(R8), F13
-	ADD R13<<2, R1, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e1180 // fmla by element v0 v12 v14
-	WORD $0x4f8e11a1 // fmla by element v1 v13 v14
-	ADD R13<<2, R2, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e1182 // fmla by element v2 v12 v14
-	WORD $0x4f8e11a3 // fmla by element v3 v13 v14
-	ADD R13<<2, R3, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e1184 // fmla by element v4 v12 v14
-	WORD $0x4f8e11a5 // fmla by element v5 v13 v14
-	ADD R13<<2, R4, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e1186 // fmla by element v6 v12 v14
-	WORD $0x4f8e11a7 // fmla by element v7 v13 v14
-	ADD R13<<2, R5, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e1188 // fmla by element v8 v12 v14
-	WORD $0x4f8e11a9 // fmla by element v9 v13 v14
-	ADD R13<<2, R6, R14
-	FMOVS (R14), F14
-	WORD $0x4f8e118a // fmla by element v10 v12 v14
-	WORD $0x4f8e11ab // fmla by element v11 v13 v14
-	ADD R10<<2, R8, R8
-	ADD $8, R11, R11
-l4:
-	CMP R12, R11
-	BLT l3
-	MOVD adds+152(FP), R8
-	CBZ R8, l5
-	MOVD c_base+0(FP), R8
-	ADD R7<<2, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ (R10), F12
-	WORD $0x4e2cd400 // fadd v0 v0 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd421 // fadd v1 v1 v12
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e2cd442 // fadd v2 v2 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd463 // fadd v3 v3 v12
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e2cd484 // fadd v4 v4 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd4a5 // fadd v5 v5 v12
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e2cd4c6 // fadd v6 v6 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd4e7 // fadd v7 v7 v12
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e2cd508 // fadd v8 v8 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd529 // fadd v9 v9 v12
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e2cd54a // fadd v10 v10 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e2cd56b // fadd v11 v11 v12
-	ADD R8<<2, R10, R10
-l5:
-	MOVD c_base+0(FP), R8
-	ADD R7<<2, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ F0, (R10)
-	FMOVQ F1, 16(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F2, (R10)
-	FMOVQ F3, 16(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F4, (R10)
-	FMOVQ F5, 16(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F6, (R10)
-	FMOVQ F7, 16(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F8, (R10)
-	FMOVQ F9, 16(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F10, (R10)
-	FMOVQ F11, 16(R10)
-	ADD R8<<2, R10, R10
-	MOVD panelStep+136(FP), R8
-	ADD R8<<2, R0, R0
-	ADD $8, R7, R7
-l2:
-	CMP R9, R7
-	BLT l1
-	RET
-
-TEXT ·tileF32Rows6Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<2, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<2, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<2, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<2, R0, R4
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R5
-	MOVD 32(R5), R6
-	ADD R6<<2, R0, R5
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R6
-	MOVD 40(R6), R7
-	ADD R7<<2, R0, R6
-	MOVD b_base+104(FP), R0
-	MOVD $0, R7
-	MOVD columns+144(FP), R8
-	ADD $-15, R8, R9
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	VEOR V12.B16, V12.B16, V12.B16
-	VEOR V13.B16, V13.B16, V13.B16
-	VEOR V14.B16, V14.B16, V14.B16
-	VEOR V15.B16, V15.B16, V15.B16
-	VEOR V16.B16, V16.B16, V16.B16
-	VEOR V17.B16, V17.B16, V17.B16
-	VEOR V18.B16, V18.B16, V18.B16
-	VEOR V19.B16, V19.B16, V19.B16
-	VEOR V20.B16, V20.B16, V20.B16
-	VEOR V21.B16, V21.B16, V21.B16
-	VEOR V22.B16, V22.B16, V22.B16
-	VEOR V23.B16, V23.B16, V23.B16
-	ADD $0, R0, R8
-	MOVD bStride+128(FP), R10
-	MOVD inner_base+80(FP), R11
-	MOVD inner_len+88(FP), R12
-	ADD R12<<3, R11, R12
-	B l4
-l3:
-	MOVD 0(R11), R13
-	FMOVQ (R8), F24
-	FMOVQ 16(R8), F25
-	FMOVQ 32(R8), F26
-	FMOVQ 48(R8), F27
-	ADD R13<<2, R1, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c1300 // fmla by element v0 v24 v28
-	WORD $0x4f9c1321 // fmla by element v1 v25 v28
-	WORD $0x4f9c1342 // fmla by element v2 v26 v28
-	WORD $0x4f9c1363 // fmla by element v3 v27 v28
-	ADD R13<<2, R2, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c1304 // fmla by element v4 v24 v28
-	WORD $0x4f9c1325 // fmla by element v5 v25 v28
-	WORD $0x4f9c1346 // fmla by element v6 v26 v28
-	WORD $0x4f9c1367 // fmla by element v7 v27 v28
-	ADD R13<<2, R3, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c1308 // fmla by element v8 v24 v28
-	WORD $0x4f9c1329 // fmla by element v9 v25 v28
-	WORD $0x4f9c134a // fmla by element v10 v26 v28
-	WORD $0x4f9c136b // fmla by element v11 v27 v28
-	ADD R13<<2, R4, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c130c // fmla by element v12 v24 v28
-	WORD $0x4f9c132d // fmla by element v13 v25 v28
-	WORD $0x4f9c134e // fmla by element v14 v26 v28
-	WORD $0x4f9c136f // fmla by element v15 v27 v28
-	ADD R13<<2, R5, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c1310 // fmla by element v16 v24 v28
-	WORD $0x4f9c1331 // fmla by element v17 v25 v28
-	WORD $0x4f9c1352 // fmla by element v18 v26 v28
-	WORD $0x4f9c1373 // fmla by element v19 v27 v28
-	ADD R13<<2, R6, R14
-	FMOVS (R14), F28
-	WORD $0x4f9c1314 // fmla by element v20 v24 v28
-	WORD $0x4f9c1335 // fmla by element v21 v25 v28
-	WORD $0x4f9c1356 // fmla by element v22 v26 v28
-	WORD $0x4f9c1377 // fmla by element v23 v27 v28
-	ADD R10<<2, R8, R8
-	ADD $8, R11, R11
-l4:
-	CMP R12, R11
-	BLT l3
-	MOVD adds+152(FP), R8
-	CBZ R8, l5
-	MOVD c_base+0(FP), R8
-	ADD R7<<2, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ (R10), F24
-	WORD $0x4e38d400 // fadd v0 v0 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d421 // fadd v1 v1 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d442 // fadd v2 v2 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d463 // fadd v3 v3 v24
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e38d484 // fadd v4 v4 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d4a5 // fadd v5 v5 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d4c6 // fadd v6 v6 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d4e7 // fadd v7 v7 v24
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e38d508 // fadd v8 v8 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d529 // fadd v9 v9 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d54a // fadd v10 v10 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d56b // fadd v11 v11 v24
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e38d58c // fadd v12 v12 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d5ad // fadd v13 v13 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d5ce // fadd v14 v14 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d5ef // fadd v15 v15 v24
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e38d610 // fadd v16 v16 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d631 // fadd v17 v17 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d652 // fadd v18 v18 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d673 // fadd v19 v19 v24
-	ADD R8<<2, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e38d694 // fadd v20 v20 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e38d6b5 // fadd v21 v21 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e38d6d6 // fadd v22 v22 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e38d6f7 // fadd v23 v23 v24
-	ADD R8<<2, R10, R10
-l5:
-	MOVD c_base+0(FP), R8
-	ADD R7<<2, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ F0, (R10)
-	FMOVQ F1, 16(R10)
-	FMOVQ F2, 32(R10)
-	FMOVQ F3, 48(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F4, (R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F8, (R10)
-	FMOVQ F9, 16(R10)
-	FMOVQ F10, 32(R10)
-	FMOVQ F11, 48(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F12, (R10)
-	FMOVQ F13, 16(R10)
-	FMOVQ F14, 32(R10)
-	FMOVQ F15, 48(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F16, (R10)
-	FMOVQ F17, 16(R10)
-	FMOVQ F18, 32(R10)
-	FMOVQ F19, 48(R10)
-	ADD R8<<2, R10, R10
-	FMOVQ F20, (R10)
-	FMOVQ F21, 16(R10)
-	FMOVQ F22, 32(R10)
-	FMOVQ F23, 48(R10)
-	ADD R8<<2, R10, R10
-	MOVD panelStep+136(FP), R8
-	ADD R8<<2, R0, R0
-	ADD $16, R7, R7
-l2:
-	CMP R9, R7
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows1Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD b_base+104(FP), R0
-	MOVD $0, R2
-	MOVD columns+144(FP), R3
-	ADD $-3, R3, R4
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	ADD $0, R0, R3
-	MOVD bStride+128(FP), R5
-	MOVD inner_base+80(FP), R6
-	MOVD inner_len+88(FP), R7
-	ADD R7<<3, R6, R7
-	B l4
-l3:
-	MOVD 0(R6), R8
-	FMOVQ (R3), F2
-	FMOVQ 16(R3), F3
-	ADD R8<<3, R1, R9
-	FMOVD (R9), F4
-	WORD $0x4fc41040 // fmla by element v0 v2 v4
-	WORD $0x4fc41061 // fmla by element v1 v3 v4
-	ADD R5<<3, R3, R3
-	ADD $8, R6, R6
-l4:
-	CMP R7, R6
-	BLT l3
-	MOVD adds+152(FP), R3
-	CBZ R3, l5
-	MOVD c_base+0(FP), R3
-	ADD R2<<3, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ (R5), F2
-	WORD $0x4e62d400 // fadd v0 v0 v2
-	FMOVQ 16(R5), F2
-	WORD $0x4e62d421 // fadd v1 v1 v2
-	ADD R3<<3, R5, R5
-l5:
-	MOVD c_base+0(FP), R3
-	ADD R2<<3, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ F0, (R5)
-	FMOVQ F1, 16(R5)
-	ADD R3<<3, R5, R5
-	MOVD panelStep+136(FP), R3
-	ADD R3<<3, R0, R0
-	ADD $4, R2, R2
-l2:
-	CMP R4, R2
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows1Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD b_base+104(FP), R0
-	MOVD $0, R2
-	MOVD columns+144(FP), R3
-	ADD $-7, R3, R4
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	ADD $0, R0, R3
-	MOVD bStride+128(FP), R5
-	MOVD inner_base+80(FP), R6
-	MOVD inner_len+88(FP), R7
-	ADD R7<<3, R6, R7
-	B l4
-l3:
-	MOVD 0(R6), R8
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVQ 48(R3), F7
-	ADD R8<<3, R1, R9
-	FMOVD (R9), F8
-	WORD $0x4fc81080 // fmla by element v0 v4 v8
-	WORD $0x4fc810a1 // fmla by element v1 v5 v8
-	WORD $0x4fc810c2 // fmla by element v2 v6 v8
-	WORD $0x4fc810e3 // fmla by element v3 v7 v8
-	ADD R5<<3, R3, R3
-	ADD $8, R6, R6
-l4:
-	CMP R7, R6
-	BLT l3
-	MOVD adds+152(FP), R3
-	CBZ R3, l5
-	MOVD c_base+0(FP), R3
-	ADD R2<<3, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ (R5), F4
-	WORD $0x4e64d400 // fadd v0 v0 v4
-	FMOVQ 16(R5), F4
-	WORD $0x4e64d421 // fadd v1 v1 v4
-	FMOVQ 32(R5), F4
-	WORD $0x4e64d442 // fadd v2 v2 v4
-	FMOVQ 48(R5), F4
-	WORD $0x4e64d463 // fadd v3 v3 v4
-	ADD R3<<3, R5, R5
-l5:
-	MOVD c_base+0(FP), R3
-	ADD R2<<3, R3, R5
-	MOVD cStride+24(FP), R3
-	FMOVQ F0, (R5)
-	FMOVQ F1, 16(R5)
-	FMOVQ F2, 32(R5)
-	FMOVQ F3, 48(R5)
-	ADD R3<<3, R5, R5
-	MOVD panelStep+136(FP), R3
-	ADD R3<<3, R0, R0
-	ADD $8, R2, R2
-l2:
-	CMP R4, R2
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows2Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD b_base+104(FP), R0
-	MOVD $0, R3
-	MOVD columns+144(FP), R4
-	ADD $-3, R4, R5
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	ADD $0, R0, R4
-	MOVD bStride+128(FP), R6
-	MOVD inner_base+80(FP), R7
-	MOVD inner_len+88(FP), R8
-	ADD R8<<3, R7, R8
-	B l4
-l3:
-	MOVD 0(R7), R9
-	FMOVQ (R4), F4
-	FMOVQ 16(R4), F5
-	ADD R9<<3, R1, R10
-	FMOVD (R10), F6
-	WORD $0x4fc61080 // fmla by element v0 v4 v6
-	WORD $0x4fc610a1 // fmla by element v1 v5 v6
-	ADD R9<<3, R2, R10
-	FMOVD (R10), F6
-	WORD $0x4fc61082 // fmla by element v2 v4 v6
-	WORD $0x4fc610a3 // fmla by element v3 v5 v6
-	ADD R6<<3, R4, R4
-	ADD $8, R7, R7
-l4:
-	CMP R8, R7
-	BLT l3
-	MOVD adds+152(FP), R4
-	CBZ R4, l5
-	MOVD c_base+0(FP), R4
-	ADD R3<<3, R4, R6
-	MOVD cStride+24(FP), R4
-	FMOVQ (R6), F4
-	WORD $0x4e64d400 // fadd v0 v0 v4
-	FMOVQ 16(R6), F4
-	WORD $0x4e64d421 // fadd v1 v1 v4
-	ADD R4<<3, R6, R6
-	FMOVQ (R6), F4
-	WORD $0x4e64d442 // fadd v2 v2 v4
-	FMOVQ 16(R6), F4
-	WORD $0x4e64d463 // fadd v3 v3 v4
-	ADD R4<<3, R6, R6
-l5:
-	MOVD c_base+0(FP), R4
-	ADD R3<<3, R4, R6
-	MOVD cStride+24(FP), R4
-	FMOVQ F0, (R6)
-	FMOVQ F1, 16(R6)
-	ADD R4<<3, R6, R6
-	FMOVQ F2, (R6)
-	FMOVQ F3, 16(R6)
-	ADD R4<<3, R6, R6
-	MOVD panelStep+136(FP), R4
-	ADD R4<<3, R0, R0
-	ADD $4, R3, R3
-l2:
-	CMP R5, R3
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows2Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD b_base+104(FP), R0
-	MOVD $0, R3
-	MOVD columns+144(FP), R4
-	ADD $-7, R4, R5
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	ADD $0, R0, R4
-	MOVD bStride+128(FP), R6
-	MOVD inner_base+80(FP), R7
-	MOVD inner_len+88(FP), R8
-	ADD R8<<3, R7, R8
-	B l4
-l3:
-	MOVD 0(R7), R9
-	FMOVQ (R4), F8
-	FMOVQ 16(R4), F9
-	FMOVQ 32(R4), F10
-	FMOVQ 48(R4), F11
-	ADD R9<<3, R1, R10
-	FMOVD (R10), F12
-	WORD $0x4fcc1100 // fmla by element v0 v8 v12
-	WORD $0x4fcc1121 // fmla by element v1 v9 v12
-	WORD $0x4fcc1142 // fmla by element v2 v10 v12
-	WORD $0x4fcc1163 // fmla by element v3 v11 v12
-	ADD R9<<3, R2, R10
-	FMOVD (R10), F12
-	WORD $0x4fcc1104 // fmla by element v4 v8 v12
-	WORD $0x4fcc1125 // fmla by element v5 v9 v12
-	WORD $0x4fcc1146 // fmla by element v6 v10 v12
-	WORD $0x4fcc1167 // fmla by element v7 v11 v12
-	ADD R6<<3, R4, R4
-	ADD $8, R7, R7
-l4:
-	CMP R8, R7
-	BLT l3
-	MOVD adds+152(FP), R4
-	CBZ R4, l5
-	MOVD c_base+0(FP), R4
-	ADD R3<<3, R4, R6
-	MOVD cStride+24(FP), R4
-	FMOVQ (R6), F8
-	WORD $0x4e68d400 // fadd v0 v0 v8
-	FMOVQ 16(R6), F8
-	WORD $0x4e68d421 // fadd v1 v1 v8
-	FMOVQ 32(R6), F8
-	WORD $0x4e68d442 // fadd v2 v2 v8
-	FMOVQ 48(R6), F8
-	WORD $0x4e68d463 // fadd v3 v3 v8
-	ADD R4<<3, R6, R6
-	FMOVQ (R6), F8
-	WORD $0x4e68d484 // fadd v4 v4 v8
-	FMOVQ 16(R6), F8
-	WORD $0x4e68d4a5 // fadd v5 v5 v8
-	FMOVQ 32(R6), F8
-	WORD $0x4e68d4c6 // fadd v6 v6 v8
-	FMOVQ 48(R6), F8
-	WORD $0x4e68d4e7 // fadd v7 v7 v8
-	ADD R4<<3, R6, R6
-l5:
-	MOVD c_base+0(FP), R4
-	ADD R3<<3, R4, R6
-	MOVD cStride+24(FP), R4
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
-	ADD R4<<3, R6, R6
-	FMOVQ F4, (R6)
-	FMOVQ F5, 16(R6)
-	FMOVQ F6, 32(R6)
-	FMOVQ F7, 48(R6)
-	ADD R4<<3, R6, R6
-	MOVD panelStep+136(FP), R4
-	ADD R4<<3, R0, R0
-	ADD $8, R3, R3
-l2:
-	CMP R5, R3
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows4Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	FMOVQ F8, 128(R6)
+	FMOVQ F9, 144(R6)
+	FMOVQ F10, 160(R6)
+	FMOVQ F11, 176(R6)
+	FMOVQ F12, 192(R6)
+	FMOVQ F13, 208(R6)
+	FMOVQ F14, 224(R6)
+	FMOVQ F15, 240(R6)
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	ADD $64, R3, R3
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
 	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<3, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<3, R0, R4
-	MOVD b_base+104(FP), R0
-	MOVD $0, R5
-	MOVD columns+144(FP), R6
-	ADD $-3, R6, R7
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	ADD $0, R0, R6
-	MOVD bStride+128(FP), R8
-	MOVD inner_base+80(FP), R9
-	MOVD inner_len+88(FP), R10
-	ADD R10<<3, R9, R10
-	B l4
-l3:
-	MOVD 0(R9), R11
-	FMOVQ (R6), F8
-	FMOVQ 16(R6), F9
-	ADD R11<<3, R1, R12
-	FMOVD (R12), F10
-	WORD $0x4fca1100 // fmla by element v0 v8 v10
-	WORD $0x4fca1121 // fmla by element v1 v9 v10
-	ADD R11<<3, R2, R12
-	FMOVD (R12), F10
-	WORD $0x4fca1102 // fmla by element v2 v8 v10
-	WORD $0x4fca1123 // fmla by element v3 v9 v10
-	ADD R11<<3, R3, R12
-	FMOVD (R12), F10
-	WORD $0x4fca1104 // fmla by element v4 v8 v10
-	WORD $0x4fca1125 // fmla by element v5 v9 v10
-	ADD R11<<3, R4, R12
-	FMOVD (R12), F10
-	WORD $0x4fca1106 // fmla by element v6 v8 v10
-	WORD $0x4fca1127 // fmla by element v7 v9 v10
-	ADD R8<<3, R6, R6
-	ADD $8, R9, R9
-l4:
-	CMP R10, R9
-	BLT l3
-	MOVD adds+152(FP), R6
-	CBZ R6, l5
-	MOVD c_base+0(FP), R6
-	ADD R5<<3, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ (R8), F8
-	WORD $0x4e68d400 // fadd v0 v0 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e68d421 // fadd v1 v1 v8
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e68d442 // fadd v2 v2 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e68d463 // fadd v3 v3 v8
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e68d484 // fadd v4 v4 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e68d4a5 // fadd v5 v5 v8
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F8
-	WORD $0x4e68d4c6 // fadd v6 v6 v8
-	FMOVQ 16(R8), F8
-	WORD $0x4e68d4e7 // fadd v7 v7 v8
-	ADD R6<<3, R8, R8
-l5:
-	MOVD c_base+0(FP), R6
-	ADD R5<<3, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ F0, (R8)
-	FMOVQ F1, 16(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F2, (R8)
-	FMOVQ F3, 16(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F4, (R8)
-	FMOVQ F5, 16(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F6, (R8)
-	FMOVQ F7, 16(R8)
-	ADD R6<<3, R8, R8
-	MOVD panelStep+136(FP), R6
-	ADD R6<<3, R0, R0
-	ADD $4, R5, R5
-l2:
-	CMP R7, R5
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows4Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<3, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<3, R0, R4
-	MOVD b_base+104(FP), R0
-	MOVD $0, R5
-	MOVD columns+144(FP), R6
-	ADD $-7, R6, R7
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	VEOR V12.B16, V12.B16, V12.B16
-	VEOR V13.B16, V13.B16, V13.B16
-	VEOR V14.B16, V14.B16, V14.B16
-	VEOR V15.B16, V15.B16, V15.B16
-	ADD $0, R0, R6
-	MOVD bStride+128(FP), R8
-	MOVD inner_base+80(FP), R9
-	MOVD inner_len+88(FP), R10
-	ADD R10<<3, R9, R10
-	B l4
-l3:
-	MOVD 0(R9), R11
-	FMOVQ (R6), F16
-	FMOVQ 16(R6), F17
-	FMOVQ 32(R6), F18
-	FMOVQ 48(R6), F19
-	ADD R11<<3, R1, R12
-	FMOVD (R12), F20
-	WORD $0x4fd41200 // fmla by element v0 v16 v20
-	WORD $0x4fd41221 // fmla by element v1 v17 v20
-	WORD $0x4fd41242 // fmla by element v2 v18 v20
-	WORD $0x4fd41263 // fmla by element v3 v19 v20
-	ADD R11<<3, R2, R12
-	FMOVD (R12), F20
-	WORD $0x4fd41204 // fmla by element v4 v16 v20
-	WORD $0x4fd41225 // fmla by element v5 v17 v20
-	WORD $0x4fd41246 // fmla by element v6 v18 v20
-	WORD $0x4fd41267 // fmla by element v7 v19 v20
-	ADD R11<<3, R3, R12
-	FMOVD (R12), F20
-	WORD $0x4fd41208 // fmla by element v8 v16 v20
-	WORD $0x4fd41229 // fmla by element v9 v17 v20
-	WORD $0x4fd4124a // fmla by element v10 v18 v20
-	WORD $0x4fd4126b // fmla by element v11 v19 v20
-	ADD R11<<3, R4, R12
-	FMOVD (R12), F20
-	WORD $0x4fd4120c // fmla by element v12 v16 v20
-	WORD $0x4fd4122d // fmla by element v13 v17 v20
-	WORD $0x4fd4124e // fmla by element v14 v18 v20
-	WORD $0x4fd4126f // fmla by element v15 v19 v20
-	ADD R8<<3, R6, R6
-	ADD $8, R9, R9
-l4:
-	CMP R10, R9
-	BLT l3
-	MOVD adds+152(FP), R6
-	CBZ R6, l5
-	MOVD c_base+0(FP), R6
-	ADD R5<<3, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ (R8), F16
-	WORD $0x4e70d400 // fadd v0 v0 v16
-	FMOVQ 16(R8), F16
-	WORD $0x4e70d421 // fadd v1 v1 v16
-	FMOVQ 32(R8), F16
-	WORD $0x4e70d442 // fadd v2 v2 v16
-	FMOVQ 48(R8), F16
-	WORD $0x4e70d463 // fadd v3 v3 v16
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F16
-	WORD $0x4e70d484 // fadd v4 v4 v16
-	FMOVQ 16(R8), F16
-	WORD $0x4e70d4a5 // fadd v5 v5 v16
-	FMOVQ 32(R8), F16
-	WORD $0x4e70d4c6 // fadd v6 v6 v16
-	FMOVQ 48(R8), F16
-	WORD $0x4e70d4e7 // fadd v7 v7 v16
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F16
-	WORD $0x4e70d508 // fadd v8 v8 v16
-	FMOVQ 16(R8), F16
-	WORD $0x4e70d529 // fadd v9 v9 v16
-	FMOVQ 32(R8), F16
-	WORD $0x4e70d54a // fadd v10 v10 v16
-	FMOVQ 48(R8), F16
-	WORD $0x4e70d56b // fadd v11 v11 v16
-	ADD R6<<3, R8, R8
-	FMOVQ (R8), F16
-	WORD $0x4e70d58c // fadd v12 v12 v16
-	FMOVQ 16(R8), F16
-	WORD $0x4e70d5ad // fadd v13 v13 v16
-	FMOVQ 32(R8), F16
-	WORD $0x4e70d5ce // fadd v14 v14 v16
-	FMOVQ 48(R8), F16
-	WORD $0x4e70d5ef // fadd v15 v15 v16
-	ADD R6<<3, R8, R8
-l5:
-	MOVD c_base+0(FP), R6
-	ADD R5<<3, R6, R8
-	MOVD cStride+24(FP), R6
-	FMOVQ F0, (R8)
-	FMOVQ F1, 16(R8)
-	FMOVQ F2, 32(R8)
-	FMOVQ F3, 48(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F4, (R8)
-	FMOVQ F5, 16(R8)
-	FMOVQ F6, 32(R8)
-	FMOVQ F7, 48(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F8, (R8)
-	FMOVQ F9, 16(R8)
-	FMOVQ F10, 32(R8)
-	FMOVQ F11, 48(R8)
-	ADD R6<<3, R8, R8
-	FMOVQ F12, (R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 48(R8)
-	ADD R6<<3, R8, R8
-	MOVD panelStep+136(FP), R6
-	ADD R6<<3, R0, R0
-	ADD $8, R5, R5
-l2:
-	CMP R7, R5
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows6Halves1NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<3, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<3, R0, R4
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R5
-	MOVD 32(R5), R6
-	ADD R6<<3, R0, R5
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R6
-	MOVD 40(R6), R7
-	ADD R7<<3, R0, R6
-	MOVD b_base+104(FP), R0
-	MOVD $0, R7
-	MOVD columns+144(FP), R8
-	ADD $-3, R8, R9
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	ADD $0, R0, R8
-	MOVD bStride+128(FP), R10
-	MOVD inner_base+80(FP), R11
-	MOVD inner_len+88(FP), R12
-	ADD R12<<3, R11, R12
-	B l4
-l3:
-	MOVD 0(R11), R13
-	FMOVQ (R8), F12
-	FMOVQ 16(R8), F13
-	ADD R13<<3, R1, R14
-	FMOVD (R14), F14
-	WORD $0x4fce1180 // fmla by element v0 v12 v14
-	WORD $0x4fce11a1 // fmla by element v1 v13 v14
-	ADD R13<<3, R2, R14
-	FMOVD (R14), F14
-	WORD $0x4fce1182 // fmla by element v2 v12 v14
-	WORD $0x4fce11a3 // fmla by element v3 v13 v14
-	ADD R13<<3, R3, R14
-	FMOVD (R14), F14
-	WORD $0x4fce1184 // fmla by element v4 v12 v14
-	WORD $0x4fce11a5 // fmla by element v5 v13 v14
-	ADD R13<<3, R4, R14
-	FMOVD (R14), F14
-	WORD $0x4fce1186 // fmla by element v6 v12 v14
-	WORD $0x4fce11a7 // fmla by element v7 v13 v14
-	ADD R13<<3, R5, R14
-	FMOVD (R14), F14
-	WORD $0x4fce1188 // fmla by element v8 v12 v14
-	WORD $0x4fce11a9 // fmla by element v9 v13 v14
-	ADD R13<<3, R6, R14
-	FMOVD (R14), F14
-	WORD $0x4fce118a // fmla by element v10 v12 v14
-	WORD $0x4fce11ab // fmla by element v11 v13 v14
-	ADD R10<<3, R8, R8
-	ADD $8, R11, R11
-l4:
-	CMP R12, R11
-	BLT l3
-	MOVD adds+152(FP), R8
-	CBZ R8, l5
-	MOVD c_base+0(FP), R8
-	ADD R7<<3, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ (R10), F12
-	WORD $0x4e6cd400 // fadd v0 v0 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd421 // fadd v1 v1 v12
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e6cd442 // fadd v2 v2 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd463 // fadd v3 v3 v12
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e6cd484 // fadd v4 v4 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd4a5 // fadd v5 v5 v12
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e6cd4c6 // fadd v6 v6 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd4e7 // fadd v7 v7 v12
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e6cd508 // fadd v8 v8 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd529 // fadd v9 v9 v12
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F12
-	WORD $0x4e6cd54a // fadd v10 v10 v12
-	FMOVQ 16(R10), F12
-	WORD $0x4e6cd56b // fadd v11 v11 v12
-	ADD R8<<3, R10, R10
-l5:
-	MOVD c_base+0(FP), R8
-	ADD R7<<3, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ F0, (R10)
-	FMOVQ F1, 16(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F2, (R10)
-	FMOVQ F3, 16(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F4, (R10)
-	FMOVQ F5, 16(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F6, (R10)
-	FMOVQ F7, 16(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F8, (R10)
-	FMOVQ F9, 16(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F10, (R10)
-	FMOVQ F11, 16(R10)
-	ADD R8<<3, R10, R10
-	MOVD panelStep+136(FP), R8
-	ADD R8<<3, R0, R0
-	ADD $4, R7, R7
-l2:
-	CMP R9, R7
-	BLT l1
-	RET
-
-TEXT ·tileF64Rows6Halves2NEON(SB), NOSPLIT, $0-160
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R1
-	MOVD 0(R1), R2
-	ADD R2<<3, R0, R1
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R2
-	MOVD 8(R2), R3
-	ADD R3<<3, R0, R2
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R3
-	MOVD 16(R3), R4
-	ADD R4<<3, R0, R3
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R4
-	MOVD 24(R4), R5
-	ADD R5<<3, R0, R4
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R5
-	MOVD 32(R5), R6
-	ADD R6<<3, R0, R5
-	MOVD a_base+32(FP), R0
-	MOVD rows_base+56(FP), R6
-	MOVD 40(R6), R7
-	ADD R7<<3, R0, R6
-	MOVD b_base+104(FP), R0
-	MOVD $0, R7
-	MOVD columns+144(FP), R8
-	ADD $-7, R8, R9
-	B l2
-l1:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	VEOR V12.B16, V12.B16, V12.B16
-	VEOR V13.B16, V13.B16, V13.B16
-	VEOR V14.B16, V14.B16, V14.B16
-	VEOR V15.B16, V15.B16, V15.B16
-	VEOR V16.B16, V16.B16, V16.B16
-	VEOR V17.B16, V17.B16, V17.B16
-	VEOR V18.B16, V18.B16, V18.B16
-	VEOR V19.B16, V19.B16, V19.B16
-	VEOR V20.B16, V20.B16, V20.B16
-	VEOR V21.B16, V21.B16, V21.B16
-	VEOR V22.B16, V22.B16, V22.B16
-	VEOR V23.B16, V23.B16, V23.B16
-	ADD $0, R0, R8
-	MOVD bStride+128(FP), R10
-	MOVD inner_base+80(FP), R11
-	MOVD inner_len+88(FP), R12
-	ADD R12<<3, R11, R12
-	B l4
-l3:
-	MOVD 0(R11), R13
-	FMOVQ (R8), F24
-	FMOVQ 16(R8), F25
-	FMOVQ 32(R8), F26
-	FMOVQ 48(R8), F27
-	ADD R13<<3, R1, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc1300 // fmla by element v0 v24 v28
-	WORD $0x4fdc1321 // fmla by element v1 v25 v28
-	WORD $0x4fdc1342 // fmla by element v2 v26 v28
-	WORD $0x4fdc1363 // fmla by element v3 v27 v28
-	ADD R13<<3, R2, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc1304 // fmla by element v4 v24 v28
-	WORD $0x4fdc1325 // fmla by element v5 v25 v28
-	WORD $0x4fdc1346 // fmla by element v6 v26 v28
-	WORD $0x4fdc1367 // fmla by element v7 v27 v28
-	ADD R13<<3, R3, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc1308 // fmla by element v8 v24 v28
-	WORD $0x4fdc1329 // fmla by element v9 v25 v28
-	WORD $0x4fdc134a // fmla by element v10 v26 v28
-	WORD $0x4fdc136b // fmla by element v11 v27 v28
-	ADD R13<<3, R4, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc130c // fmla by element v12 v24 v28
-	WORD $0x4fdc132d // fmla by element v13 v25 v28
-	WORD $0x4fdc134e // fmla by element v14 v26 v28
-	WORD $0x4fdc136f // fmla by element v15 v27 v28
-	ADD R13<<3, R5, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc1310 // fmla by element v16 v24 v28
-	WORD $0x4fdc1331 // fmla by element v17 v25 v28
-	WORD $0x4fdc1352 // fmla by element v18 v26 v28
-	WORD $0x4fdc1373 // fmla by element v19 v27 v28
-	ADD R13<<3, R6, R14
-	FMOVD (R14), F28
-	WORD $0x4fdc1314 // fmla by element v20 v24 v28
-	WORD $0x4fdc1335 // fmla by element v21 v25 v28
-	WORD $0x4fdc1356 // fmla by element v22 v26 v28
-	WORD $0x4fdc1377 // fmla by element v23 v27 v28
-	ADD R10<<3, R8, R8
-	ADD $8, R11, R11
-l4:
-	CMP R12, R11
-	BLT l3
-	MOVD adds+152(FP), R8
-	CBZ R8, l5
-	MOVD c_base+0(FP), R8
-	ADD R7<<3, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ (R10), F24
-	WORD $0x4e78d400 // fadd v0 v0 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d421 // fadd v1 v1 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d442 // fadd v2 v2 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d463 // fadd v3 v3 v24
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e78d484 // fadd v4 v4 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d4a5 // fadd v5 v5 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d4c6 // fadd v6 v6 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d4e7 // fadd v7 v7 v24
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e78d508 // fadd v8 v8 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d529 // fadd v9 v9 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d54a // fadd v10 v10 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d56b // fadd v11 v11 v24
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e78d58c // fadd v12 v12 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d5ad // fadd v13 v13 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d5ce // fadd v14 v14 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d5ef // fadd v15 v15 v24
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e78d610 // fadd v16 v16 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d631 // fadd v17 v17 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d652 // fadd v18 v18 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d673 // fadd v19 v19 v24
-	ADD R8<<3, R10, R10
-	FMOVQ (R10), F24
-	WORD $0x4e78d694 // fadd v20 v20 v24
-	FMOVQ 16(R10), F24
-	WORD $0x4e78d6b5 // fadd v21 v21 v24
-	FMOVQ 32(R10), F24
-	WORD $0x4e78d6d6 // fadd v22 v22 v24
-	FMOVQ 48(R10), F24
-	WORD $0x4e78d6f7 // fadd v23 v23 v24
-	ADD R8<<3, R10, R10
-l5:
-	MOVD c_base+0(FP), R8
-	ADD R7<<3, R8, R10
-	MOVD cStride+24(FP), R8
-	FMOVQ F0, (R10)
-	FMOVQ F1, 16(R10)
-	FMOVQ F2, 32(R10)
-	FMOVQ F3, 48(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F4, (R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F8, (R10)
-	FMOVQ F9, 16(R10)
-	FMOVQ F10, 32(R10)
-	FMOVQ F11, 48(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F12, (R10)
-	FMOVQ F13, 16(R10)
-	FMOVQ F14, 32(R10)
-	FMOVQ F15, 48(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F16, (R10)
-	FMOVQ F17, 16(R10)
-	FMOVQ F18, 32(R10)
-	FMOVQ F19, 48(R10)
-	ADD R8<<3, R10, R10
-	FMOVQ F20, (R10)
-	FMOVQ F21, 16(R10)
-	FMOVQ F22, 32(R10)
-	FMOVQ F23, 48(R10)
-	ADD R8<<3, R10, R10
-	MOVD panelStep+136(FP), R8
-	ADD R8<<3, R0, R0
-	ADD $8, R7, R7
-l2:
-	CMP R9, R7
-	BLT l1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
 TEXT ·finishNEON(SB), NOSPLIT, $0-164
@@ -1858,16 +5780,16 @@ TEXT ·finishNEON(SB), NOSPLIT, $0-164
 	VDUP V3.S[0], V3.S4
 	MOVD $0, R9
 	MOVD rows+64(FP), R10
-	B l2
-l1:
+	B l1
+l2:
 	CBZ R4, l3
 	FMOVS (R3), F3
 	VDUP V3.S[0], V3.S4
 l3:
 	MOVD $0, R11
 	ADD $-3, R2, R12
-	B l5
-l4:
+	B l4
+l5:
 	ADD R11<<2, R1, R13
 	FMOVQ (R13), F4
 	WORD $0x6e20dc85 // fmul v5 v4 v0
@@ -1887,12 +5809,12 @@ l7:
 	ADD R11<<2, R0, R13
 	FMOVQ F4, (R13)
 	ADD $4, R11, R11
-l5:
+l4:
 	CMP R12, R11
-	BLT l4
+	BLT l5
 	ADD $0, R2, R12
-	B l9
-l8:
+	B l8
+l9:
 	ADD R11<<2, R1, R13
 	FMOVS (R13), F4
 	WORD $0x6e20dc85 // fmul v5 v4 v0
@@ -1912,9 +5834,9 @@ l11:
 	ADD R11<<2, R0, R13
 	FMOVS F4, (R13)
 	ADD $1, R11, R11
-l9:
+l8:
 	CMP R12, R11
-	BLT l8
+	BLT l9
 	ADD $4, R3, R3
 	MOVD srcStride+56(FP), R11
 	ADD R11<<2, R1, R1
@@ -1923,161 +5845,24 @@ l9:
 	MOVD dstStride+24(FP), R11
 	ADD R11<<2, R7, R7
 	ADD $1, R9, R9
-l2:
+l1:
 	CMP R10, R9
-	BLT l1
+	BLT l2
 	RET
 
-TEXT ·slideWeightedNEON(SB), NOSPLIT, $0-120
+TEXT ·slideWeightedNEON(SB), NOSPLIT, $0-168
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD channels+96(FP), R2
-	MOVD $0, R3
-	MOVD pixels+104(FP), R4
-	B l2
-l1:
+	MOVD $0, R2
+	MOVD pixels+104(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	MOVD channels+96(FP), R3
 	MOVD $0, R5
-	ADD $-15, R2, R6
-	B l4
-l3:
-	FMOVS constants<>+4(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+4(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+4(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+4(SB), F3
-	VDUP V3.S[0], V3.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	ADD R5<<2, R8, R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l6
-l5:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVQ (R13), F4
-	ADD R12<<2, R8, R13
-	FMOVQ (R13), F5
-	WORD $0x4e25cc80 // fmla v0 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 16(R13), F4
-	ADD R12<<2, R8, R13
-	FMOVQ 16(R13), F5
-	WORD $0x4e25cc81 // fmla v1 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 32(R13), F4
-	ADD R12<<2, R8, R13
-	FMOVQ 32(R13), F5
-	WORD $0x4e25cc82 // fmla v2 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 48(R13), F4
-	ADD R12<<2, R8, R11
-	FMOVQ 48(R11), F5
-	WORD $0x4e25cc83 // fmla v3 v4 v5
-	ADD $16, R9, R9
-l6:
-	CMP R10, R9
-	BLT l5
-	ADD R5<<2, R0, R7
-	FMOVQ F0, (R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F1, 16(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F2, 32(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F3, 48(R7)
-	ADD $16, R5, R5
+	ADD $-15, R3, R6
+	B l3
 l4:
-	CMP R6, R5
-	BLT l3
-	ADD $-3, R2, R6
-	B l8
-l7:
-	FMOVS constants<>+4(SB), F0
-	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	ADD R5<<2, R8, R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l10
-l9:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVQ (R13), F1
-	ADD R12<<2, R8, R11
-	FMOVQ (R11), F2
-	WORD $0x4e22cc20 // fmla v0 v1 v2
-	ADD $16, R9, R9
-l10:
-	CMP R10, R9
-	BLT l9
-	ADD R5<<2, R0, R7
-	FMOVQ F0, (R7)
-	ADD $4, R5, R5
-l8:
-	CMP R6, R5
-	BLT l7
-	ADD $0, R2, R6
-	B l12
-l11:
-	FMOVS constants<>+4(SB), F0
-	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	ADD R5<<2, R8, R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l14
-l13:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVS (R13), F1
-	ADD R12<<2, R8, R11
-	FMOVS (R11), F2
-	WORD $0x4e22cc20 // fmla v0 v1 v2
-	ADD $16, R9, R9
-l14:
-	CMP R10, R9
-	BLT l13
-	ADD R5<<2, R0, R7
-	FMOVS F0, (R7)
-	ADD $1, R5, R5
-l12:
-	CMP R6, R5
-	BLT l11
-	ADD R2<<2, R0, R0
-	MOVD step+112(FP), R5
-	ADD R5<<2, R1, R1
-	ADD $1, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	RET
-
-TEXT ·slideScaledNEON(SB), NOSPLIT, $0-120
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD channels+96(FP), R2
-	MOVD $0, R3
-	MOVD pixels+104(FP), R4
-	B l2
-l1:
-	MOVD $0, R5
-	ADD $-15, R2, R6
-	B l4
-l3:
 	FMOVS constants<>+4(SB), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS constants<>+4(SB), F1
@@ -2086,133 +5871,197 @@ l3:
 	VDUP V2.S[0], V2.S4
 	FMOVS constants<>+4(SB), F3
 	VDUP V3.S[0], V3.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l6
-l5:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVQ (R13), F4
-	ADD R12<<2, R8, R13
-	FMOVS (R13), F5
-	WORD $0x4f851080 // fmla by element v0 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 16(R13), F4
-	ADD R12<<2, R8, R13
-	FMOVS (R13), F5
-	WORD $0x4f851081 // fmla by element v1 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 32(R13), F4
-	ADD R12<<2, R8, R13
-	FMOVS (R13), F5
-	WORD $0x4f851082 // fmla by element v2 v4 v5
-	ADD R11<<2, R7, R13
-	FMOVQ 48(R13), F4
-	ADD R12<<2, R8, R11
-	FMOVS (R11), F5
-	WORD $0x4f851083 // fmla by element v3 v4 v5
-	ADD $16, R9, R9
+	FMOVS constants<>+4(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+4(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+4(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+4(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+4(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+4(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+4(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+4(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+4(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+4(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+4(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+4(SB), F15
+	VDUP V15.S[0], V15.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l5
 l6:
-	CMP R10, R9
-	BLT l5
-	ADD R5<<2, R0, R7
-	FMOVQ F0, (R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F1, 16(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F2, 32(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F3, 48(R7)
-	ADD $16, R5, R5
-l4:
-	CMP R6, R5
-	BLT l3
-	ADD $-3, R2, R6
-	B l8
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	ADD R5<<2, R11, R11
+	FMOVQ (R11), F16
+	FMOVQ 16(R11), F17
+	FMOVQ 32(R11), F18
+	FMOVQ 48(R11), F19
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F20
+	WORD $0x4e30ce80 // fmla v0 v20 v16
+	FMOVQ 16(R10), F20
+	WORD $0x4e31ce81 // fmla v1 v20 v17
+	FMOVQ 32(R10), F20
+	WORD $0x4e32ce82 // fmla v2 v20 v18
+	FMOVQ 48(R10), F20
+	WORD $0x4e33ce83 // fmla v3 v20 v19
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F20
+	WORD $0x4e30ce84 // fmla v4 v20 v16
+	FMOVQ 16(R10), F20
+	WORD $0x4e31ce85 // fmla v5 v20 v17
+	FMOVQ 32(R10), F20
+	WORD $0x4e32ce86 // fmla v6 v20 v18
+	FMOVQ 48(R10), F20
+	WORD $0x4e33ce87 // fmla v7 v20 v19
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F20
+	WORD $0x4e30ce88 // fmla v8 v20 v16
+	FMOVQ 16(R10), F20
+	WORD $0x4e31ce89 // fmla v9 v20 v17
+	FMOVQ 32(R10), F20
+	WORD $0x4e32ce8a // fmla v10 v20 v18
+	FMOVQ 48(R10), F20
+	WORD $0x4e33ce8b // fmla v11 v20 v19
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F20
+	WORD $0x4e30ce8c // fmla v12 v20 v16
+	FMOVQ 16(R10), F16
+	WORD $0x4e31ce0d // fmla v13 v16 v17
+	FMOVQ 32(R10), F16
+	WORD $0x4e32ce0e // fmla v14 v16 v18
+	FMOVQ 48(R10), F16
+	WORD $0x4e33ce0f // fmla v15 v16 v19
+	ADD $16, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l7
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F16
+	WORD $0x4e30d400 // fadd v0 v0 v16
+	FMOVQ 16(R8), F16
+	WORD $0x4e30d421 // fadd v1 v1 v16
+	FMOVQ 32(R8), F16
+	WORD $0x4e30d442 // fadd v2 v2 v16
+	FMOVQ 48(R8), F16
+	WORD $0x4e30d463 // fadd v3 v3 v16
+	FMOVQ (R8), F16
+	WORD $0x4e30d484 // fadd v4 v4 v16
+	FMOVQ 16(R8), F16
+	WORD $0x4e30d4a5 // fadd v5 v5 v16
+	FMOVQ 32(R8), F16
+	WORD $0x4e30d4c6 // fadd v6 v6 v16
+	FMOVQ 48(R8), F16
+	WORD $0x4e30d4e7 // fadd v7 v7 v16
+	FMOVQ (R8), F16
+	WORD $0x4e30d508 // fadd v8 v8 v16
+	FMOVQ 16(R8), F16
+	WORD $0x4e30d529 // fadd v9 v9 v16
+	FMOVQ 32(R8), F16
+	WORD $0x4e30d54a // fadd v10 v10 v16
+	FMOVQ 48(R8), F16
+	WORD $0x4e30d56b // fadd v11 v11 v16
+	FMOVQ (R8), F16
+	WORD $0x4e30d58c // fadd v12 v12 v16
+	FMOVQ 16(R8), F16
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	FMOVQ 32(R8), F16
+	WORD $0x4e30d5ce // fadd v14 v14 v16
+	FMOVQ 48(R8), F16
+	WORD $0x4e30d5ef // fadd v15 v15 v16
 l7:
-	FMOVS constants<>+4(SB), F0
-	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l10
-l9:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVQ (R13), F1
-	ADD R12<<2, R8, R11
-	FMOVS (R11), F2
-	WORD $0x4f821020 // fmla by element v0 v1 v2
-	ADD $16, R9, R9
-l10:
-	CMP R10, R9
-	BLT l9
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l8
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e30f400 // fmax v0 v0 v16
+	WORD $0x4e30f421 // fmax v1 v1 v16
+	WORD $0x4e30f442 // fmax v2 v2 v16
+	WORD $0x4e30f463 // fmax v3 v3 v16
+	WORD $0x4e30f484 // fmax v4 v4 v16
+	WORD $0x4e30f4a5 // fmax v5 v5 v16
+	WORD $0x4e30f4c6 // fmax v6 v6 v16
+	WORD $0x4e30f4e7 // fmax v7 v7 v16
+	WORD $0x4e30f508 // fmax v8 v8 v16
+	WORD $0x4e30f529 // fmax v9 v9 v16
+	WORD $0x4e30f54a // fmax v10 v10 v16
+	WORD $0x4e30f56b // fmax v11 v11 v16
+	WORD $0x4e30f58c // fmax v12 v12 v16
+	WORD $0x4e30f5ad // fmax v13 v13 v16
+	WORD $0x4e30f5ce // fmax v14 v14 v16
+	WORD $0x4e30f5ef // fmax v15 v15 v16
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0 v0 v16
+	WORD $0x4eb0f421 // fmin v1 v1 v16
+	WORD $0x4eb0f442 // fmin v2 v2 v16
+	WORD $0x4eb0f463 // fmin v3 v3 v16
+	WORD $0x4eb0f484 // fmin v4 v4 v16
+	WORD $0x4eb0f4a5 // fmin v5 v5 v16
+	WORD $0x4eb0f4c6 // fmin v6 v6 v16
+	WORD $0x4eb0f4e7 // fmin v7 v7 v16
+	WORD $0x4eb0f508 // fmin v8 v8 v16
+	WORD $0x4eb0f529 // fmin v9 v9 v16
+	WORD $0x4eb0f54a // fmin v10 v10 v16
+	WORD $0x4eb0f56b // fmin v11 v11 v16
+	WORD $0x4eb0f58c // fmin v12 v12 v16
+	WORD $0x4eb0f5ad // fmin v13 v13 v16
+	WORD $0x4eb0f5ce // fmin v14 v14 v16
+	WORD $0x4eb0f5ef // fmin v15 v15 v16
+l8:
 	ADD R5<<2, R0, R7
 	FMOVQ F0, (R7)
-	ADD $4, R5, R5
-l8:
-	CMP R6, R5
-	BLT l7
-	ADD $0, R2, R6
-	B l12
-l11:
-	FMOVS constants<>+4(SB), F0
-	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R9
-	MOVD taps_len+80(FP), R10
-	ADD R10<<0, R10, R10
-	ADD R10<<3, R9, R10
-	B l14
-l13:
-	MOVD 0(R9), R11
-	MOVD 8(R9), R12
-	ADD R11<<2, R7, R13
-	FMOVS (R13), F1
-	ADD R12<<2, R8, R11
-	FMOVS (R11), F2
-	WORD $0x4f821020 // fmla by element v0 v1 v2
-	ADD $16, R9, R9
-l14:
-	CMP R10, R9
-	BLT l13
-	ADD R5<<2, R0, R7
-	FMOVS F0, (R7)
-	ADD $1, R5, R5
-l12:
-	CMP R6, R5
-	BLT l11
-	ADD R2<<2, R0, R0
-	MOVD step+112(FP), R5
-	ADD R5<<2, R1, R1
-	ADD $1, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	RET
-
-TEXT ·slideSummedNEON(SB), NOSPLIT, $0-120
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD channels+96(FP), R2
-	MOVD $0, R3
-	MOVD pixels+104(FP), R4
-	B l2
-l1:
-	MOVD $0, R5
-	ADD $-15, R2, R6
-	B l4
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F4, (R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F8, (R7)
+	FMOVQ F9, 16(R7)
+	FMOVQ F10, 32(R7)
+	FMOVQ F11, 48(R7)
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F12, (R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F14, 32(R7)
+	FMOVQ F15, 48(R7)
+	ADD $16, R5, R5
 l3:
+	CMP R6, R5
+	BLT l4
+	ADD $-3, R3, R6
+	B l9
+l10:
 	FMOVS constants<>+4(SB), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS constants<>+4(SB), F1
@@ -2221,121 +6070,770 @@ l3:
 	VDUP V2.S[0], V2.S4
 	FMOVS constants<>+4(SB), F3
 	VDUP V3.S[0], V3.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l6
-l5:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l11
+l12:
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	ADD R5<<2, R11, R11
 	FMOVQ (R11), F4
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F5
+	WORD $0x4e24cca0 // fmla v0 v5 v4
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F5
+	WORD $0x4e24cca1 // fmla v1 v5 v4
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F5
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	MOVD step+112(FP), R9
+	ADD R9<<2, R10, R10
+	FMOVQ (R10), F5
+	WORD $0x4e24cca3 // fmla v3 v5 v4
+	ADD $16, R7, R7
+l11:
+	CMP R8, R7
+	BLT l12
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l13
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F4
 	WORD $0x4e24d400 // fadd v0 v0 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 16(R11), F4
+	FMOVQ (R8), F4
 	WORD $0x4e24d421 // fadd v1 v1 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 32(R11), F4
+	FMOVQ (R8), F4
 	WORD $0x4e24d442 // fadd v2 v2 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 48(R11), F4
+	FMOVQ (R8), F4
 	WORD $0x4e24d463 // fadd v3 v3 v4
-	ADD $16, R8, R8
-l6:
-	CMP R9, R8
-	BLT l5
+l13:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l14
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l14:
 	ADD R5<<2, R0, R7
 	FMOVQ F0, (R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F1, 16(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F2, 32(R7)
-	ADD R5<<2, R0, R7
-	FMOVQ F3, 48(R7)
-	ADD $16, R5, R5
-l4:
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F1, (R7)
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F2, (R7)
+	MOVD channels+96(FP), R8
+	ADD R8<<2, R7, R7
+	FMOVQ F3, (R7)
+	ADD $4, R5, R5
+l9:
 	CMP R6, R5
-	BLT l3
-	ADD $-3, R2, R6
-	B l8
-l7:
+	BLT l10
+	ADD $0, R3, R6
+	B l15
+l16:
 	FMOVS constants<>+4(SB), F0
 	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+4(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+4(SB), F3
+	VDUP V3.S[0], V3.S4
+	MOVD taps_base+72(FP), R3
+	MOVD taps_len+80(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R3, R7
+	B l17
+l18:
 	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l10
-l9:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
+	MOVD 8(R3), R9
+	ADD R9<<2, R8, R10
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F4
+	MOVD 0(R3), R8
+	ADD R8<<2, R1, R9
+	ADD R5<<2, R9, R9
+	FMOVS (R9), F5
+	WORD $0x4e24cca0 // fmla v0 v5 v4
+	MOVD step+112(FP), R8
+	ADD R8<<2, R9, R9
+	FMOVS (R9), F5
+	WORD $0x4e24cca1 // fmla v1 v5 v4
+	MOVD step+112(FP), R8
+	ADD R8<<2, R9, R9
+	FMOVS (R9), F5
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	MOVD step+112(FP), R8
+	ADD R8<<2, R9, R9
+	FMOVS (R9), F5
+	WORD $0x4e24cca3 // fmla v3 v5 v4
+	ADD $16, R3, R3
+l17:
+	CMP R7, R3
+	BLT l18
+	MOVD bias_len+128(FP), R3
+	CBZ R3, l19
+	MOVD bias_base+120(FP), R3
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVS (R7), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVS (R7), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVS (R7), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+l19:
+	MOVD bounds_len+152(FP), R3
+	CBZ R3, l20
+	MOVD bounds_base+144(FP), R3
+	FMOVS (R3), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R3
+	FMOVS 4(R3), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l20:
+	ADD R5<<2, R0, R3
+	FMOVS F0, (R3)
+	MOVD channels+96(FP), R7
+	ADD R7<<2, R3, R3
+	FMOVS F1, (R3)
+	MOVD channels+96(FP), R7
+	ADD R7<<2, R3, R3
+	FMOVS F2, (R3)
+	MOVD channels+96(FP), R7
+	ADD R7<<2, R3, R3
+	FMOVS F3, (R3)
+	ADD $1, R5, R5
+l15:
+	CMP R6, R5
+	BLT l16
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	MOVD pixels+104(FP), R3
+	ADD $0, R3, R4
+	B l21
+l22:
+	MOVD channels+96(FP), R3
+	MOVD $0, R5
+	ADD $-15, R3, R6
+	B l23
+l24:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+4(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+4(SB), F3
+	VDUP V3.S[0], V3.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l25
+l26:
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	ADD R5<<2, R11, R11
+	FMOVQ (R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F8
+	WORD $0x4e24cd00 // fmla v0 v8 v4
+	FMOVQ 16(R10), F4
+	WORD $0x4e25cc81 // fmla v1 v4 v5
+	FMOVQ 32(R10), F4
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	FMOVQ 48(R10), F4
+	WORD $0x4e27cc83 // fmla v3 v4 v7
+	ADD $16, R7, R7
+l25:
+	CMP R8, R7
+	BLT l26
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l27
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R8), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R8), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+l27:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l28
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l28:
+	ADD R5<<2, R0, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	ADD $16, R5, R5
+l23:
+	CMP R6, R5
+	BLT l24
+	ADD $-3, R3, R6
+	B l29
+l30:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l31
+l32:
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	ADD R5<<2, R11, R11
 	FMOVQ (R11), F1
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F2
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	ADD $16, R7, R7
+l31:
+	CMP R8, R7
+	BLT l32
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l33
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F1
 	WORD $0x4e21d400 // fadd v0 v0 v1
-	ADD $16, R8, R8
-l10:
-	CMP R9, R8
-	BLT l9
+l33:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l34
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l34:
 	ADD R5<<2, R0, R7
 	FMOVQ F0, (R7)
 	ADD $4, R5, R5
-l8:
+l29:
 	CMP R6, R5
-	BLT l7
-	ADD $0, R2, R6
-	B l12
-l11:
+	BLT l30
+	ADD $0, R3, R6
+	B l35
+l36:
 	FMOVS constants<>+4(SB), F0
 	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
+	MOVD taps_base+72(FP), R3
+	MOVD taps_len+80(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R3, R7
+	B l37
+l38:
 	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l14
-l13:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
-	FMOVS (R11), F1
+	MOVD 8(R3), R9
+	ADD R9<<2, R8, R10
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F1
+	MOVD 0(R3), R8
+	ADD R8<<2, R1, R9
+	ADD R5<<2, R9, R9
+	FMOVS (R9), F2
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	ADD $16, R3, R3
+l37:
+	CMP R7, R3
+	BLT l38
+	MOVD bias_len+128(FP), R3
+	CBZ R3, l39
+	MOVD bias_base+120(FP), R3
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F1
 	WORD $0x4e21d400 // fadd v0 v0 v1
-	ADD $16, R8, R8
-l14:
-	CMP R9, R8
-	BLT l13
-	ADD R5<<2, R0, R7
-	FMOVS F0, (R7)
+l39:
+	MOVD bounds_len+152(FP), R3
+	CBZ R3, l40
+	MOVD bounds_base+144(FP), R3
+	FMOVS (R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R3
+	FMOVS 4(R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l40:
+	ADD R5<<2, R0, R3
+	FMOVS F0, (R3)
 	ADD $1, R5, R5
-l12:
+l35:
 	CMP R6, R5
-	BLT l11
-	ADD R2<<2, R0, R0
-	MOVD step+112(FP), R5
-	ADD R5<<2, R1, R1
-	ADD $1, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
+	BLT l36
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	ADD $1, R2, R2
+l21:
+	CMP R4, R2
+	BLT l22
 	RET
 
-TEXT ·slideGreatestNEON(SB), NOSPLIT, $0-120
+TEXT ·slideScaledNEON(SB), NOSPLIT, $0-168
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD channels+96(FP), R2
-	MOVD $0, R3
-	MOVD pixels+104(FP), R4
-	B l2
-l1:
+	MOVD $0, R2
+	MOVD pixels+104(FP), R3
+	ADD $0, R3, R4
+	B l1
+l2:
+	MOVD channels+96(FP), R3
 	MOVD $0, R5
-	ADD $-15, R2, R6
-	B l4
+	ADD $-15, R3, R6
+	B l3
+l4:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+4(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+4(SB), F3
+	VDUP V3.S[0], V3.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l5
+l6:
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	FMOVS (R11), F4
+	FMOVS (R11), F5
+	FMOVS (R11), F6
+	FMOVS (R11), F7
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F8
+	WORD $0x4f841100 // fmla by element v0 v8 v4
+	FMOVQ 16(R10), F4
+	WORD $0x4f851081 // fmla by element v1 v4 v5
+	FMOVQ 32(R10), F4
+	WORD $0x4f861082 // fmla by element v2 v4 v6
+	FMOVQ 48(R10), F4
+	WORD $0x4f871083 // fmla by element v3 v4 v7
+	ADD $16, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l7
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R8), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R8), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+l7:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l8
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l8:
+	ADD R5<<2, R0, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	ADD $16, R5, R5
 l3:
+	CMP R6, R5
+	BLT l4
+	ADD $-3, R3, R6
+	B l9
+l10:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l11
+l12:
+	MOVD w_base+48(FP), R9
+	MOVD 8(R7), R10
+	ADD R10<<2, R9, R11
+	FMOVS (R11), F1
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	ADD $16, R7, R7
+l11:
+	CMP R8, R7
+	BLT l12
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l13
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l13:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l14
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l14:
+	ADD R5<<2, R0, R7
+	FMOVQ F0, (R7)
+	ADD $4, R5, R5
+l9:
+	CMP R6, R5
+	BLT l10
+	ADD $0, R3, R6
+	B l15
+l16:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD taps_base+72(FP), R3
+	MOVD taps_len+80(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R3, R7
+	B l17
+l18:
+	MOVD w_base+48(FP), R8
+	MOVD 8(R3), R9
+	ADD R9<<2, R8, R10
+	FMOVS (R10), F1
+	MOVD 0(R3), R8
+	ADD R8<<2, R1, R9
+	ADD R5<<2, R9, R9
+	FMOVS (R9), F2
+	WORD $0x4f811040 // fmla by element v0 v2 v1
+	ADD $16, R3, R3
+l17:
+	CMP R7, R3
+	BLT l18
+	MOVD bias_len+128(FP), R3
+	CBZ R3, l19
+	MOVD bias_base+120(FP), R3
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l19:
+	MOVD bounds_len+152(FP), R3
+	CBZ R3, l20
+	MOVD bounds_base+144(FP), R3
+	FMOVS (R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R3
+	FMOVS 4(R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l20:
+	ADD R5<<2, R0, R3
+	FMOVS F0, (R3)
+	ADD $1, R5, R5
+l15:
+	CMP R6, R5
+	BLT l16
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	ADD $1, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·slideSummedNEON(SB), NOSPLIT, $0-168
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD $0, R2
+	MOVD pixels+104(FP), R3
+	ADD $0, R3, R4
+	B l1
+l2:
+	MOVD channels+96(FP), R3
+	MOVD $0, R5
+	ADD $-15, R3, R6
+	B l3
+l4:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+4(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+4(SB), F3
+	VDUP V3.S[0], V3.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l5
+l6:
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R10), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R10), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R10), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+	ADD $16, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l7
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R8), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R8), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+l7:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l8
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l8:
+	ADD R5<<2, R0, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	ADD $16, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	ADD $-3, R3, R6
+	B l9
+l10:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l11
+l12:
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+	ADD $16, R7, R7
+l11:
+	CMP R8, R7
+	BLT l12
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l13
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l13:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l14
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l14:
+	ADD R5<<2, R0, R7
+	FMOVQ F0, (R7)
+	ADD $4, R5, R5
+l9:
+	CMP R6, R5
+	BLT l10
+	ADD $0, R3, R6
+	B l15
+l16:
+	FMOVS constants<>+4(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD taps_base+72(FP), R3
+	MOVD taps_len+80(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R3, R7
+	B l17
+l18:
+	MOVD 0(R3), R8
+	ADD R8<<2, R1, R9
+	ADD R5<<2, R9, R9
+	FMOVS (R9), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+	ADD $16, R3, R3
+l17:
+	CMP R7, R3
+	BLT l18
+	MOVD bias_len+128(FP), R3
+	CBZ R3, l19
+	MOVD bias_base+120(FP), R3
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l19:
+	MOVD bounds_len+152(FP), R3
+	CBZ R3, l20
+	MOVD bounds_base+144(FP), R3
+	FMOVS (R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R3
+	FMOVS 4(R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l20:
+	ADD R5<<2, R0, R3
+	FMOVS F0, (R3)
+	ADD $1, R5, R5
+l15:
+	CMP R6, R5
+	BLT l16
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	ADD $1, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·slideGreatestNEON(SB), NOSPLIT, $0-168
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD $0, R2
+	MOVD pixels+104(FP), R3
+	ADD $0, R3, R4
+	B l1
+l2:
+	MOVD channels+96(FP), R3
+	MOVD $0, R5
+	ADD $-15, R3, R6
+	B l3
+l4:
 	FMOVS constants<>+8(SB), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS constants<>+8(SB), F1
@@ -2344,107 +6842,162 @@ l3:
 	VDUP V2.S[0], V2.S4
 	FMOVS constants<>+8(SB), F3
 	VDUP V3.S[0], V3.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l6
-l5:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
-	FMOVQ (R11), F4
-	WORD $0x4e24f400 // fmax v0 v0 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 16(R11), F4
-	WORD $0x4e24f421 // fmax v1 v1 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 32(R11), F4
-	WORD $0x4e24f442 // fmax v2 v2 v4
-	ADD R10<<2, R7, R11
-	FMOVQ 48(R11), F4
-	WORD $0x4e24f463 // fmax v3 v3 v4
-	ADD $16, R8, R8
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l5
 l6:
-	CMP R9, R8
-	BLT l5
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	FMOVQ 16(R10), F4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	FMOVQ 32(R10), F4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	FMOVQ 48(R10), F4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	ADD $16, R7, R7
+l5:
+	CMP R8, R7
+	BLT l6
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l7
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	FMOVQ 32(R8), F4
+	WORD $0x4e24d442 // fadd v2 v2 v4
+	FMOVQ 48(R8), F4
+	WORD $0x4e24d463 // fadd v3 v3 v4
+l7:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l8
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e24f421 // fmax v1 v1 v4
+	WORD $0x4e24f442 // fmax v2 v2 v4
+	WORD $0x4e24f463 // fmax v3 v3 v4
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+l8:
 	ADD R5<<2, R0, R7
 	FMOVQ F0, (R7)
-	ADD R5<<2, R0, R7
 	FMOVQ F1, 16(R7)
-	ADD R5<<2, R0, R7
 	FMOVQ F2, 32(R7)
-	ADD R5<<2, R0, R7
 	FMOVQ F3, 48(R7)
 	ADD $16, R5, R5
-l4:
+l3:
 	CMP R6, R5
-	BLT l3
-	ADD $-3, R2, R6
-	B l8
-l7:
+	BLT l4
+	ADD $-3, R3, R6
+	B l9
+l10:
 	FMOVS constants<>+8(SB), F0
 	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l10
-l9:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
-	FMOVQ (R11), F1
+	MOVD taps_base+72(FP), R7
+	MOVD taps_len+80(FP), R8
+	ADD R8<<0, R8, R8
+	ADD R8<<3, R7, R8
+	B l11
+l12:
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R10
+	ADD R5<<2, R10, R10
+	FMOVQ (R10), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
-	ADD $16, R8, R8
-l10:
-	CMP R9, R8
-	BLT l9
+	ADD $16, R7, R7
+l11:
+	CMP R8, R7
+	BLT l12
+	MOVD bias_len+128(FP), R7
+	CBZ R7, l13
+	MOVD bias_base+120(FP), R7
+	ADD R5<<2, R7, R8
+	FMOVQ (R8), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l13:
+	MOVD bounds_len+152(FP), R7
+	CBZ R7, l14
+	MOVD bounds_base+144(FP), R7
+	FMOVS (R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R7
+	FMOVS 4(R7), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l14:
 	ADD R5<<2, R0, R7
 	FMOVQ F0, (R7)
 	ADD $4, R5, R5
-l8:
+l9:
 	CMP R6, R5
-	BLT l7
-	ADD $0, R2, R6
-	B l12
-l11:
+	BLT l10
+	ADD $0, R3, R6
+	B l15
+l16:
 	FMOVS constants<>+8(SB), F0
 	VDUP V0.S[0], V0.S4
-	ADD R5<<2, R1, R7
-	MOVD w_base+48(FP), R8
-	MOVD taps_base+72(FP), R8
-	MOVD taps_len+80(FP), R9
-	ADD R9<<0, R9, R9
-	ADD R9<<3, R8, R9
-	B l14
-l13:
-	MOVD 0(R8), R10
-	MOVD 8(R8), R11
-	ADD R10<<2, R7, R11
-	FMOVS (R11), F1
+	MOVD taps_base+72(FP), R3
+	MOVD taps_len+80(FP), R7
+	ADD R7<<0, R7, R7
+	ADD R7<<3, R3, R7
+	B l17
+l18:
+	MOVD 0(R3), R8
+	ADD R8<<2, R1, R9
+	ADD R5<<2, R9, R9
+	FMOVS (R9), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
-	ADD $16, R8, R8
-l14:
-	CMP R9, R8
-	BLT l13
-	ADD R5<<2, R0, R7
-	FMOVS F0, (R7)
+	ADD $16, R3, R3
+l17:
+	CMP R7, R3
+	BLT l18
+	MOVD bias_len+128(FP), R3
+	CBZ R3, l19
+	MOVD bias_base+120(FP), R3
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F1
+	WORD $0x4e21d400 // fadd v0 v0 v1
+l19:
+	MOVD bounds_len+152(FP), R3
+	CBZ R3, l20
+	MOVD bounds_base+144(FP), R3
+	FMOVS (R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+144(FP), R3
+	FMOVS 4(R3), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l20:
+	ADD R5<<2, R0, R3
+	FMOVS F0, (R3)
 	ADD $1, R5, R5
-l12:
+l15:
 	CMP R6, R5
-	BLT l11
-	ADD R2<<2, R0, R0
-	MOVD step+112(FP), R5
-	ADD R5<<2, R1, R1
-	ADD $1, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
+	BLT l16
+	MOVD channels+96(FP), R3
+	ADD R3<<2, R0, R0
+	MOVD step+112(FP), R3
+	ADD R3<<2, R1, R1
+	ADD $1, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
 	RET
 
 TEXT ·gatherNEON(SB), NOSPLIT, $0-88
@@ -2455,38 +7008,38 @@ TEXT ·gatherNEON(SB), NOSPLIT, $0-88
 	MOVD rows_base+56(FP), R4
 	MOVD rows_len+64(FP), R5
 	ADD R5<<3, R4, R5
-	B l2
-l1:
+	B l1
+l2:
 	MOVD 0(R4), R6
 	ADD R6<<2, R2, R7
 	MOVD $0, R6
 	ADD $-3, R3, R8
-	B l4
-l3:
+	B l3
+l4:
 	ADD R6<<2, R7, R9
 	FMOVQ (R9), F0
 	ADD R6<<2, R0, R9
 	FMOVQ F0, (R9)
 	ADD $4, R6, R6
-l4:
+l3:
 	CMP R8, R6
-	BLT l3
+	BLT l4
 	ADD $0, R3, R8
-	B l6
-l5:
+	B l5
+l6:
 	ADD R6<<2, R7, R9
 	FMOVS (R9), F0
 	ADD R6<<2, R0, R9
 	FMOVS F0, (R9)
 	ADD $1, R6, R6
-l6:
+l5:
 	CMP R8, R6
-	BLT l5
+	BLT l6
 	ADD R1<<2, R0, R0
 	ADD $8, R4, R4
-l2:
+l1:
 	CMP R5, R4
-	BLT l1
+	BLT l2
 	RET
 
 TEXT ·gatherF16NEON(SB), NOSPLIT, $0-88
@@ -2497,40 +7050,40 @@ TEXT ·gatherF16NEON(SB), NOSPLIT, $0-88
 	MOVD rows_base+56(FP), R4
 	MOVD rows_len+64(FP), R5
 	ADD R5<<3, R4, R5
-	B l2
-l1:
+	B l1
+l2:
 	MOVD 0(R4), R6
 	ADD R6<<1, R2, R7
 	MOVD $0, R6
 	ADD $-3, R3, R8
-	B l4
-l3:
+	B l3
+l4:
 	ADD R6<<1, R7, R9
 	FMOVD (R9), F0
 	WORD $0x0e217801 // fcvtl v1 v0
 	ADD R6<<2, R0, R9
 	FMOVQ F1, (R9)
 	ADD $4, R6, R6
-l4:
+l3:
 	CMP R8, R6
-	BLT l3
+	BLT l4
 	ADD $0, R3, R8
-	B l6
-l5:
+	B l5
+l6:
 	ADD R6<<1, R7, R9
 	VLD1R (R9), [V0.H4]
 	WORD $0x0e217801 // fcvtl v1 v0
 	ADD R6<<2, R0, R9
 	FMOVS F1, (R9)
 	ADD $1, R6, R6
-l6:
+l5:
 	CMP R8, R6
-	BLT l5
+	BLT l6
 	ADD R1<<2, R0, R0
 	ADD $8, R4, R4
-l2:
+l1:
 	CMP R5, R4
-	BLT l1
+	BLT l2
 	RET
 
 TEXT ·gatherBF16NEON(SB), NOSPLIT, $0-88
@@ -2541,40 +7094,40 @@ TEXT ·gatherBF16NEON(SB), NOSPLIT, $0-88
 	MOVD rows_base+56(FP), R4
 	MOVD rows_len+64(FP), R5
 	ADD R5<<3, R4, R5
-	B l2
-l1:
+	B l1
+l2:
 	MOVD 0(R4), R6
 	ADD R6<<1, R2, R7
 	MOVD $0, R6
 	ADD $-3, R3, R8
-	B l4
-l3:
+	B l3
+l4:
 	ADD R6<<1, R7, R9
 	FMOVD (R9), F0
 	WORD $0x2e613801 // shll v1 v0
 	ADD R6<<2, R0, R9
 	FMOVQ F1, (R9)
 	ADD $4, R6, R6
-l4:
+l3:
 	CMP R8, R6
-	BLT l3
+	BLT l4
 	ADD $0, R3, R8
-	B l6
-l5:
+	B l5
+l6:
 	ADD R6<<1, R7, R9
 	VLD1R (R9), [V0.H4]
 	WORD $0x2e613801 // shll v1 v0
 	ADD R6<<2, R0, R9
 	FMOVS F1, (R9)
 	ADD $1, R6, R6
-l6:
+l5:
 	CMP R8, R6
-	BLT l5
+	BLT l6
 	ADD R1<<2, R0, R0
 	ADD $8, R4, R4
-l2:
+l1:
 	CMP R5, R4
-	BLT l1
+	BLT l2
 	RET
 
 TEXT ·transposeNEON(SB), NOSPLIT, $0-88
@@ -2593,8 +7146,8 @@ TEXT ·transposeNEON(SB), NOSPLIT, $0-88
 	ADD R5<<2, R2, R3
 	MOVD $0, R2
 	ADD $-3, R4, R5
-	B l2
-l1:
+	B l1
+l2:
 	ADD R2<<2, R6, R4
 	FMOVQ (R4), F0
 	ADD R2<<2, R7, R4
@@ -2620,9 +7173,9 @@ l1:
 	FMOVQ F4, (R0)
 	ADD R1<<2, R0, R0
 	ADD $4, R2, R2
-l2:
+l1:
 	CMP R5, R2
-	BLT l1
+	BLT l2
 	RET
 
 TEXT ·toF16NEON(SB), NOSPLIT, $0-48
@@ -2631,29 +7184,29 @@ TEXT ·toF16NEON(SB), NOSPLIT, $0-48
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
 	ADD $-3, R1, R4
-	B l2
-l1:
+	B l1
+l2:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	WORD $0x0e216801 // fcvtn v1 v0
 	ADD R3<<1, R0, R5
 	FMOVD F1, (R5)
 	ADD $4, R3, R3
-l2:
+l1:
 	CMP R4, R3
-	BLT l1
+	BLT l2
 	ADD $0, R1, R4
-	B l4
-l3:
+	B l3
+l4:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	WORD $0x0e216801 // fcvtn v1 v0
 	ADD R3<<1, R0, R1
 	VST1 V1.H[0], (R1)
 	ADD $1, R3, R3
-l4:
+l3:
 	CMP R4, R3
-	BLT l3
+	BLT l4
 	RET
 
 TEXT ·toBF16NEON(SB), NOSPLIT, $0-48
@@ -2662,8 +7215,8 @@ TEXT ·toBF16NEON(SB), NOSPLIT, $0-48
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
 	ADD $-3, R1, R4
-	B l2
-l1:
+	B l1
+l2:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	VUSHR $16, V0.S4, V1.S4
@@ -2686,12 +7239,12 @@ l1:
 	ADD R3<<1, R0, R5
 	FMOVD F1, (R5)
 	ADD $4, R3, R3
-l2:
+l1:
 	CMP R4, R3
-	BLT l1
+	BLT l2
 	ADD $0, R1, R4
-	B l4
-l3:
+	B l3
+l4:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	VUSHR $16, V0.S4, V1.S4
@@ -2714,9 +7267,9 @@ l3:
 	ADD R3<<1, R0, R1
 	VST1 V1.H[0], (R1)
 	ADD $1, R3, R3
-l4:
+l3:
 	CMP R4, R3
-	BLT l3
+	BLT l4
 	RET
 
 TEXT ·binaryAddNEON(SB), NOSPLIT, $0-72
@@ -2725,9 +7278,44 @@ TEXT ·binaryAddNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2736,12 +7324,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2750,9 +7338,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binarySubNEON(SB), NOSPLIT, $0-72
@@ -2761,9 +7349,44 @@ TEXT ·binarySubNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4ea4d400 // fsub v0 v0 v4
+	WORD $0x4ea5d421 // fsub v1 v1 v5
+	WORD $0x4ea6d442 // fsub v2 v2 v6
+	WORD $0x4ea7d463 // fsub v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2772,12 +7395,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2786,9 +7409,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binaryMulNEON(SB), NOSPLIT, $0-72
@@ -2797,9 +7420,44 @@ TEXT ·binaryMulNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x6e24dc00 // fmul v0 v0 v4
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	WORD $0x6e26dc42 // fmul v2 v2 v6
+	WORD $0x6e27dc63 // fmul v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2808,12 +7466,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2822,9 +7480,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binaryDivNEON(SB), NOSPLIT, $0-72
@@ -2833,9 +7491,44 @@ TEXT ·binaryDivNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x6e24fc00 // fdiv v0 v0 v4
+	WORD $0x6e25fc21 // fdiv v1 v1 v5
+	WORD $0x6e26fc42 // fdiv v2 v2 v6
+	WORD $0x6e27fc63 // fdiv v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2844,12 +7537,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2858,9 +7551,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binaryMinNEON(SB), NOSPLIT, $0-72
@@ -2869,9 +7562,44 @@ TEXT ·binaryMinNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	WORD $0x4ea5f421 // fmin v1 v1 v5
+	WORD $0x4ea6f442 // fmin v2 v2 v6
+	WORD $0x4ea7f463 // fmin v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2880,12 +7608,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2894,9 +7622,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binaryMaxNEON(SB), NOSPLIT, $0-72
@@ -2905,9 +7633,44 @@ TEXT ·binaryMaxNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	WORD $0x4e25f421 // fmax v1 v1 v5
+	WORD $0x4e26f442 // fmax v2 v2 v6
+	WORD $0x4e27f463 // fmax v3 v3 v7
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2916,12 +7679,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2930,9 +7693,9 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·binaryReluGradNEON(SB), NOSPLIT, $0-72
@@ -2941,9 +7704,52 @@ TEXT ·binaryReluGradNEON(SB), NOSPLIT, $0-72
 	MOVD x_base+24(FP), R2
 	MOVD y_base+48(FP), R3
 	MOVD $0, R4
-	ADD $-3, R1, R5
-	B l2
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	WORD $0x6e24e50c // fcmge v12 v8 v4
+	WORD $0x6e25e524 // fcmge v4 v9 v5
+	WORD $0x6e26e545 // fcmge v5 v10 v6
+	WORD $0x6e27e566 // fcmge v6 v11 v7
+	WORD $0x4e6c1c00 // bic v0 v0 v12
+	WORD $0x4e641c21 // bic v1 v1 v4
+	WORD $0x4e651c42 // bic v2 v2 v5
+	WORD $0x4e661c63 // bic v3 v3 v6
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
 l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F0
 	ADD R4<<2, R3, R6
@@ -2954,12 +7760,12 @@ l1:
 	ADD R4<<2, R0, R6
 	FMOVQ F0, (R6)
 	ADD $4, R4, R4
-l2:
-	CMP R5, R4
-	BLT l1
-	ADD $0, R1, R5
-	B l4
 l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
 	ADD R4<<2, R2, R1
 	FMOVS (R1), F0
 	ADD R4<<2, R3, R1
@@ -2970,9 +7776,220 @@ l3:
 	ADD R4<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R4, R4
-l4:
+l5:
 	CMP R5, R4
-	BLT l3
+	BLT l6
+	RET
+
+TEXT ·binaryLeakyNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-15, R1, R5
+	B l1
+l2:
+	ADD R4<<2, R2, R6
+	ADD R4<<2, R2, R7
+	ADD R4<<2, R2, R8
+	ADD R4<<2, R2, R9
+	FMOVQ (R6), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R9), F3
+	ADD R4<<2, R3, R6
+	ADD R4<<2, R3, R7
+	ADD R4<<2, R3, R8
+	ADD R4<<2, R3, R9
+	FMOVQ (R6), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R9), F7
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	WORD $0x6ea8e40c // fcmgt v12 v0 v8
+	WORD $0x6ea9e428 // fcmgt v8 v1 v9
+	WORD $0x6eaae449 // fcmgt v9 v2 v10
+	WORD $0x6eabe46a // fcmgt v10 v3 v11
+	VAND V12.B16, V0.B16, V11.B16
+	VAND V8.B16, V1.B16, V13.B16
+	VAND V9.B16, V2.B16, V14.B16
+	VAND V10.B16, V3.B16, V15.B16
+	WORD $0x6e24dc10 // fmul v16 v0 v4
+	WORD $0x6e25dc24 // fmul v4 v1 v5
+	WORD $0x6e26dc45 // fmul v5 v2 v6
+	WORD $0x6e27dc66 // fmul v6 v3 v7
+	WORD $0x4e6c1e07 // bic v7 v16 v12
+	WORD $0x4e681c8c // bic v12 v4 v8
+	WORD $0x4e691ca4 // bic v4 v5 v9
+	WORD $0x4e6a1cc5 // bic v5 v6 v10
+	VORR V7.B16, V11.B16, V0.B16
+	VORR V12.B16, V13.B16, V1.B16
+	VORR V4.B16, V14.B16, V2.B16
+	VORR V5.B16, V15.B16, V3.B16
+	ADD R4<<2, R0, R6
+	ADD R4<<2, R0, R7
+	ADD R4<<2, R0, R8
+	ADD R4<<2, R0, R9
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R9)
+	ADD $16, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $-3, R1, R5
+	B l3
+l4:
+	ADD R4<<2, R2, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6ea2e403 // fcmgt v3 v0 v2
+	VAND V3.B16, V0.B16, V2.B16
+	WORD $0x6e21dc04 // fmul v4 v0 v1
+	WORD $0x4e631c81 // bic v1 v4 v3
+	VORR V1.B16, V2.B16, V0.B16
+	ADD R4<<2, R0, R6
+	FMOVQ F0, (R6)
+	ADD $4, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	ADD $0, R1, R5
+	B l5
+l6:
+	ADD R4<<2, R2, R1
+	FMOVS (R1), F0
+	ADD R4<<2, R3, R1
+	FMOVS (R1), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6ea2e403 // fcmgt v3 v0 v2
+	VAND V3.B16, V0.B16, V2.B16
+	WORD $0x6e21dc04 // fmul v4 v0 v1
+	WORD $0x4e631c81 // bic v1 v4 v3
+	VORR V1.B16, V2.B16, V0.B16
+	ADD R4<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R4, R4
+l5:
+	CMP R5, R4
+	BLT l6
+	RET
+
+TEXT ·mulAddNEON(SB), NOSPLIT, $0-96
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R3
+	MOVD z_base+72(FP), R4
+	MOVD $0, R5
+	ADD $-15, R1, R6
+	B l1
+l2:
+	ADD R5<<2, R2, R7
+	ADD R5<<2, R2, R8
+	ADD R5<<2, R2, R9
+	ADD R5<<2, R2, R10
+	FMOVQ (R7), F0
+	FMOVQ 16(R8), F1
+	FMOVQ 32(R9), F2
+	FMOVQ 48(R10), F3
+	ADD R5<<2, R3, R7
+	ADD R5<<2, R3, R8
+	ADD R5<<2, R3, R9
+	ADD R5<<2, R3, R10
+	FMOVQ (R7), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R10), F7
+	ADD R5<<2, R4, R7
+	ADD R5<<2, R4, R8
+	ADD R5<<2, R4, R9
+	ADD R5<<2, R4, R10
+	FMOVQ (R7), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R9), F10
+	FMOVQ 48(R10), F11
+	WORD $0x4e24cc08 // fmla v8 v0 v4
+	WORD $0x4e25cc29 // fmla v9 v1 v5
+	WORD $0x4e26cc4a // fmla v10 v2 v6
+	WORD $0x4e27cc6b // fmla v11 v3 v7
+	ADD R5<<2, R0, R7
+	ADD R5<<2, R0, R8
+	ADD R5<<2, R0, R9
+	ADD R5<<2, R0, R10
+	FMOVQ F8, (R7)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R9)
+	FMOVQ F11, 48(R10)
+	ADD $16, R5, R5
+l1:
+	CMP R6, R5
+	BLT l2
+	ADD $-3, R1, R6
+	B l3
+l4:
+	ADD R5<<2, R2, R7
+	FMOVQ (R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ (R7), F1
+	ADD R5<<2, R4, R7
+	FMOVQ (R7), F2
+	WORD $0x4e21cc02 // fmla v2 v0 v1
+	ADD R5<<2, R0, R7
+	FMOVQ F2, (R7)
+	ADD $4, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	ADD $0, R1, R6
+	B l5
+l6:
+	ADD R5<<2, R2, R1
+	FMOVS (R1), F0
+	ADD R5<<2, R3, R1
+	FMOVS (R1), F1
+	ADD R5<<2, R4, R1
+	FMOVS (R1), F2
+	WORD $0x4e21cc02 // fmla v2 v0 v1
+	ADD R5<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	RET
+
+TEXT ·fillNEON(SB), NOSPLIT, $0-28
+	FMOVS value+24(FP), F0
+	VDUP V0.S[0], V0.S4
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD $0, R2
+	ADD $-3, R1, R3
+	B l1
+l2:
+	ADD R2<<2, R0, R4
+	FMOVQ F0, (R4)
+	ADD $4, R2, R2
+l1:
+	CMP R3, R2
+	BLT l2
+	ADD $0, R1, R3
+	B l3
+l4:
+	ADD R2<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R2, R2
+l3:
+	CMP R3, R2
+	BLT l4
 	RET
 
 TEXT ·rescaleNEON(SB), NOSPLIT, $0-56
@@ -2984,9 +8001,40 @@ TEXT ·rescaleNEON(SB), NOSPLIT, $0-56
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F2
+	FMOVQ 16(R6), F3
+	FMOVQ 32(R7), F4
+	FMOVQ 48(R8), F5
+	WORD $0x4ea0d446 // fsub v6 v2 v0
+	WORD $0x4ea0d462 // fsub v2 v3 v0
+	WORD $0x4ea0d483 // fsub v3 v4 v0
+	WORD $0x4ea0d4a4 // fsub v4 v5 v0
+	WORD $0x6e21dcc5 // fmul v5 v6 v1
+	WORD $0x6e21dc46 // fmul v6 v2 v1
+	WORD $0x6e21dc62 // fmul v2 v3 v1
+	WORD $0x6e21dc83 // fmul v3 v4 v1
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F5, (R5)
+	FMOVQ F6, 16(R6)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
@@ -2994,12 +8042,12 @@ l1:
 	ADD R3<<2, R0, R5
 	FMOVQ F2, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
@@ -3007,9 +8055,9 @@ l3:
 	ADD R3<<2, R0, R1
 	FMOVS F2, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·largestNEON(SB), NOSPLIT, $0-28
@@ -3025,8 +8073,8 @@ TEXT ·largestNEON(SB), NOSPLIT, $0-28
 	VDUP V3.S[0], V3.S4
 	MOVD $0, R2
 	ADD $-15, R0, R3
-	B l2
-l1:
+	B l1
+l2:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F4
 	WORD $0x4e24f400 // fmax v0 v0 v4
@@ -3040,36 +8088,36 @@ l1:
 	FMOVQ 48(R4), F4
 	WORD $0x4e24f463 // fmax v3 v3 v4
 	ADD $16, R2, R2
-l2:
+l1:
 	CMP R3, R2
-	BLT l1
+	BLT l2
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	WORD $0x4e22f400 // fmax v0 v0 v2
 	WORD $0x4e23f400 // fmax v0 v0 v3
 	ADD $-3, R0, R3
-	B l4
-l3:
+	B l3
+l4:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	ADD $4, R2, R2
-l4:
+l3:
 	CMP R3, R2
-	BLT l3
+	BLT l4
 	VREV64 V0.S4, V1.S4
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	VEXT $8, V0.B16, V0.B16, V1.B16
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	ADD $0, R0, R3
-	B l6
-l5:
+	B l5
+l6:
 	ADD R2<<2, R1, R0
 	FMOVS (R0), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	ADD $1, R2, R2
-l6:
+l5:
 	CMP R3, R2
-	BLT l5
+	BLT l6
 	FMOVS F0, ret+24(FP)
 	RET
 
@@ -3088,8 +8136,8 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-36
 	VDUP V4.S[0], V4.S4
 	MOVD $0, R2
 	ADD $-15, R0, R3
-	B l2
-l1:
+	B l1
+l2:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F5
 	WORD $0x4ea0d4a6 // fsub v6 v5 v0
@@ -3107,38 +8155,38 @@ l1:
 	WORD $0x4ea0d4a6 // fsub v6 v5 v0
 	WORD $0x4e26d484 // fadd v4 v4 v6
 	ADD $16, R2, R2
-l2:
+l1:
 	CMP R3, R2
-	BLT l1
+	BLT l2
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	WORD $0x4e23d421 // fadd v1 v1 v3
 	WORD $0x4e24d421 // fadd v1 v1 v4
 	ADD $-3, R0, R3
-	B l4
-l3:
+	B l3
+l4:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
 	WORD $0x4e23d421 // fadd v1 v1 v3
 	ADD $4, R2, R2
-l4:
+l3:
 	CMP R3, R2
-	BLT l3
+	BLT l4
 	VREV64 V1.S4, V2.S4
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	VEXT $8, V1.B16, V1.B16, V2.B16
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	ADD $0, R0, R3
-	B l6
-l5:
+	B l5
+l6:
 	ADD R2<<2, R1, R0
 	FMOVS (R0), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
 	WORD $0x4e23d421 // fadd v1 v1 v3
 	ADD $1, R2, R2
-l6:
+l5:
 	CMP R3, R2
-	BLT l5
+	BLT l6
 	FMOVS F1, ret+32(FP)
 	RET
 
@@ -3157,8 +8205,8 @@ TEXT ·squaresNEON(SB), NOSPLIT, $0-36
 	VDUP V4.S[0], V4.S4
 	MOVD $0, R2
 	ADD $-15, R0, R3
-	B l2
-l1:
+	B l1
+l2:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F5
 	WORD $0x4ea0d4a6 // fsub v6 v5 v0
@@ -3176,38 +8224,38 @@ l1:
 	WORD $0x4ea0d4a6 // fsub v6 v5 v0
 	WORD $0x4e26ccc4 // fmla v4 v6 v6
 	ADD $16, R2, R2
-l2:
+l1:
 	CMP R3, R2
-	BLT l1
+	BLT l2
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	WORD $0x4e23d421 // fadd v1 v1 v3
 	WORD $0x4e24d421 // fadd v1 v1 v4
 	ADD $-3, R0, R3
-	B l4
-l3:
+	B l3
+l4:
 	ADD R2<<2, R1, R4
 	FMOVQ (R4), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
 	WORD $0x4e23cc61 // fmla v1 v3 v3
 	ADD $4, R2, R2
-l4:
+l3:
 	CMP R3, R2
-	BLT l3
+	BLT l4
 	VREV64 V1.S4, V2.S4
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	VEXT $8, V1.B16, V1.B16, V2.B16
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	ADD $0, R0, R3
-	B l6
-l5:
+	B l5
+l6:
 	ADD R2<<2, R1, R0
 	FMOVS (R0), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
 	WORD $0x4e23cc61 // fmla v1 v3 v3
 	ADD $1, R2, R2
-l6:
+l5:
 	CMP R3, R2
-	BLT l5
+	BLT l6
 	FMOVS F1, ret+32(FP)
 	RET
 
@@ -3225,8 +8273,8 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	VDUP V3.S[0], V3.S4
 	MOVD $0, R3
 	ADD $-15, R0, R4
-	B l2
-l1:
+	B l1
+l2:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F4
 	ADD R3<<2, R2, R5
@@ -3248,41 +8296,637 @@ l1:
 	FMOVQ 48(R5), F5
 	WORD $0x4e25cc83 // fmla v3 v4 v5
 	ADD $16, R3, R3
-l2:
+l1:
 	CMP R4, R3
-	BLT l1
+	BLT l2
 	WORD $0x4e21d400 // fadd v0 v0 v1
 	WORD $0x4e22d400 // fadd v0 v0 v2
 	WORD $0x4e23d400 // fadd v0 v0 v3
 	ADD $-3, R0, R4
-	B l4
-l3:
+	B l3
+l4:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F1
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F2
 	WORD $0x4e22cc20 // fmla v0 v1 v2
 	ADD $4, R3, R3
-l4:
+l3:
 	CMP R4, R3
-	BLT l3
+	BLT l4
 	VREV64 V0.S4, V1.S4
 	WORD $0x4e21d400 // fadd v0 v0 v1
 	VEXT $8, V0.B16, V0.B16, V1.B16
 	WORD $0x4e21d400 // fadd v0 v0 v1
 	ADD $0, R0, R4
-	B l6
-l5:
+	B l5
+l6:
 	ADD R3<<2, R1, R0
 	FMOVS (R0), F1
 	ADD R3<<2, R2, R0
 	FMOVS (R0), F2
 	WORD $0x4e22cc20 // fmla v0 v1 v2
 	ADD $1, R3, R3
-l6:
+l5:
 	CMP R4, R3
-	BLT l5
+	BLT l6
 	FMOVS F0, ret+48(FP)
+	RET
+
+TEXT ·fourDotsNEON(SB), NOSPLIT, $0-96
+	MOVD dst_base+0(FP), R0
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R3
+	MOVD 8(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R4
+	MOVD 16(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R5
+	MOVD 24(R5), R6
+	ADD R6<<2, R1, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD $0, R1
+	MOVD x_len+32(FP), R6
+	MOVD x_base+24(FP), R7
+	ADD $-3, R6, R8
+	B l1
+l2:
+	ADD R1<<2, R7, R9
+	FMOVQ (R9), F4
+	ADD R1<<2, R2, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25cc80 // fmla v0 v4 v5
+	ADD R1<<2, R3, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25cc81 // fmla v1 v4 v5
+	ADD R1<<2, R4, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25cc82 // fmla v2 v4 v5
+	ADD R1<<2, R5, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25cc83 // fmla v3 v4 v5
+	ADD $4, R1, R1
+l1:
+	CMP R8, R1
+	BLT l2
+	VREV64 V0.S4, V4.S4
+	VREV64 V1.S4, V5.S4
+	VREV64 V2.S4, V6.S4
+	VREV64 V3.S4, V7.S4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	VEXT $8, V0.B16, V0.B16, V4.B16
+	VEXT $8, V1.B16, V1.B16, V5.B16
+	VEXT $8, V2.B16, V2.B16, V6.B16
+	VEXT $8, V3.B16, V3.B16, V7.B16
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	ADD $0, R6, R8
+	B l3
+l4:
+	ADD R1<<2, R7, R6
+	FMOVS (R6), F4
+	ADD R1<<2, R2, R6
+	FMOVS (R6), F5
+	WORD $0x4e25cc80 // fmla v0 v4 v5
+	ADD R1<<2, R3, R6
+	FMOVS (R6), F5
+	WORD $0x4e25cc81 // fmla v1 v4 v5
+	ADD R1<<2, R4, R6
+	FMOVS (R6), F5
+	WORD $0x4e25cc82 // fmla v2 v4 v5
+	ADD R1<<2, R5, R6
+	FMOVS (R6), F5
+	WORD $0x4e25cc83 // fmla v3 v4 v5
+	ADD $1, R1, R1
+l3:
+	CMP R8, R1
+	BLT l4
+	FMOVS (R0), F4
+	WORD $0x4e24d405 // fadd v5 v0 v4
+	FMOVS F5, (R0)
+	FMOVS 4(R0), F0
+	WORD $0x4e20d424 // fadd v4 v1 v0
+	FMOVS F4, 4(R0)
+	FMOVS 8(R0), F0
+	WORD $0x4e20d441 // fadd v1 v2 v0
+	FMOVS F1, 8(R0)
+	FMOVS 12(R0), F0
+	WORD $0x4e20d461 // fadd v1 v3 v0
+	FMOVS F1, 12(R0)
+	RET
+
+TEXT ·exponentiateNEON(SB), NOSPLIT, $0-112
+	MOVD $0, R0
+	MOVD $0, R1
+	MOVD tops_len+72(FP), R2
+	B l1
+l2:
+	MOVD x_base+24(FP), R3
+	ADD R1<<2, R3, R4
+	FMOVS constants<>+24(SB), F0
+	VDUP V0.S[0], V0.S4
+	MOVD $0, R3
+	MOVD n+56(FP), R5
+	ADD $-15, R5, R6
+	B l3
+l4:
+	ADD R3<<2, R4, R5
+	ADD R3<<2, R4, R7
+	ADD R3<<2, R4, R8
+	ADD R3<<2, R4, R9
+	FMOVQ (R5), F1
+	FMOVQ 16(R7), F2
+	FMOVQ 32(R8), F3
+	FMOVQ 48(R9), F4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	WORD $0x4e23f400 // fmax v0 v0 v3
+	WORD $0x4e24f400 // fmax v0 v0 v4
+	ADD $16, R3, R3
+l3:
+	CMP R6, R3
+	BLT l4
+	MOVD n+56(FP), R5
+	ADD $-3, R5, R6
+	B l5
+l6:
+	ADD R3<<2, R4, R5
+	FMOVQ (R5), F1
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	ADD $4, R3, R3
+l5:
+	CMP R6, R3
+	BLT l6
+	VREV64 V0.S4, V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD n+56(FP), R5
+	ADD $0, R5, R6
+	B l7
+l8:
+	ADD R3<<2, R4, R5
+	FMOVS (R5), F1
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	ADD $1, R3, R3
+l7:
+	CMP R6, R3
+	BLT l8
+	MOVD tops_base+64(FP), R3
+	ADD R0<<2, R3, R4
+	FMOVS F0, (R4)
+	MOVD stride+48(FP), R16
+	ADD R16, R1
+	ADD $1, R0, R0
+l1:
+	CMP R2, R0
+	BLT l2
+	MOVD $0, R0
+	MOVD $0, R1
+	MOVD sums_len+96(FP), R2
+	B l9
+l10:
+	MOVD x_base+24(FP), R3
+	ADD R1<<2, R3, R4
+	MOVD dst_base+0(FP), R3
+	ADD R1<<2, R3, R5
+	MOVD tops_base+64(FP), R3
+	ADD R0<<2, R3, R6
+	FMOVS (R6), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	MOVD $0, R3
+	MOVD n+56(FP), R6
+	ADD $-15, R6, R7
+	B l11
+l12:
+	ADD R3<<2, R4, R6
+	ADD R3<<2, R4, R8
+	ADD R3<<2, R4, R9
+	ADD R3<<2, R4, R10
+	FMOVQ (R6), F2
+	FMOVQ 16(R8), F3
+	FMOVQ 32(R9), F4
+	FMOVQ 48(R10), F5
+	WORD $0x4ea0d446 // fsub v6 v2 v0
+	WORD $0x4ea0d462 // fsub v2 v3 v0
+	WORD $0x4ea0d483 // fsub v3 v4 v0
+	WORD $0x4ea0d4a4 // fsub v4 v5 v0
+	FMOVS constants<>+28(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+28(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x6ea6e4aa // fcmgt v10 v5 v6
+	WORD $0x6ea2e4e5 // fcmgt v5 v7 v2
+	WORD $0x6ea3e507 // fcmgt v7 v8 v3
+	WORD $0x6ea4e528 // fcmgt v8 v9 v4
+	WORD $0x4e6a1cc9 // bic v9 v6 v10
+	WORD $0x4e651c46 // bic v6 v2 v5
+	WORD $0x4e671c62 // bic v2 v3 v7
+	WORD $0x4e681c83 // bic v3 v4 v8
+	FMOVS constants<>+32(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+32(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+32(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+32(SB), F13
+	VDUP V13.S[0], V13.S4
+	WORD $0x4ea4f52e // fmin v14 v9 v4
+	WORD $0x4eabf4c4 // fmin v4 v6 v11
+	WORD $0x4eacf446 // fmin v6 v2 v12
+	WORD $0x4eadf462 // fmin v2 v3 v13
+	FMOVS constants<>+36(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+36(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+36(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+36(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e2ecc6d // fmla v13 v3 v14
+	WORD $0x4e24cd2f // fmla v15 v9 v4
+	WORD $0x4e26cd70 // fmla v16 v11 v6
+	WORD $0x4e22cd91 // fmla v17 v12 v2
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4ea3d5b2 // fsub v18 v13 v3
+	WORD $0x4ea9d5e3 // fsub v3 v15 v9
+	WORD $0x4eabd609 // fsub v9 v16 v11
+	WORD $0x4eacd62b // fsub v11 v17 v12
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e2cce4e // fmla v14 v18 v12
+	WORD $0x4e2dcc64 // fmla v4 v3 v13
+	WORD $0x4e2fcd26 // fmla v6 v9 v15
+	WORD $0x4e30cd62 // fmla v2 v11 v16
+	FMOVS constants<>+48(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+48(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+48(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+48(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e2cce4e // fmla v14 v18 v12
+	WORD $0x4e2dcc64 // fmla v4 v3 v13
+	WORD $0x4e2fcd26 // fmla v6 v9 v15
+	WORD $0x4e30cd62 // fmla v2 v11 v16
+	FMOVS constants<>+52(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+52(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+52(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+52(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e2ecd91 // fmla v17 v12 v14
+	WORD $0x4e24cdb3 // fmla v19 v13 v4
+	WORD $0x4e26cdf4 // fmla v20 v15 v6
+	WORD $0x4e22ce15 // fmla v21 v16 v2
+	FMOVS constants<>+60(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+60(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+60(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+60(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e2ece2c // fmla v12 v17 v14
+	WORD $0x4e24ce6d // fmla v13 v19 v4
+	WORD $0x4e26ce8f // fmla v15 v20 v6
+	WORD $0x4e22ceb0 // fmla v16 v21 v2
+	FMOVS constants<>+64(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+64(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+64(SB), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e2ecd91 // fmla v17 v12 v14
+	WORD $0x4e24cdb3 // fmla v19 v13 v4
+	WORD $0x4e26cdf4 // fmla v20 v15 v6
+	WORD $0x4e22ce15 // fmla v21 v16 v2
+	FMOVS constants<>+68(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+68(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+68(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+68(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e2ece2c // fmla v12 v17 v14
+	WORD $0x4e24ce6d // fmla v13 v19 v4
+	WORD $0x4e26ce8f // fmla v15 v20 v6
+	WORD $0x4e22ceb0 // fmla v16 v21 v2
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e2ecd91 // fmla v17 v12 v14
+	WORD $0x4e24cdb3 // fmla v19 v13 v4
+	WORD $0x4e26cdf4 // fmla v20 v15 v6
+	WORD $0x4e22ce15 // fmla v21 v16 v2
+	WORD $0x6e2eddcc // fmul v12 v14 v14
+	WORD $0x6e24dc8d // fmul v13 v4 v4
+	WORD $0x6e26dccf // fmul v15 v6 v6
+	WORD $0x6e22dc50 // fmul v16 v2 v2
+	WORD $0x4e2cce2e // fmla v14 v17 v12
+	WORD $0x4e2dce64 // fmla v4 v19 v13
+	WORD $0x4e2fce86 // fmla v6 v20 v15
+	WORD $0x4e30cea2 // fmla v2 v21 v16
+	FMOVS constants<>+72(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+72(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e32cd91 // fmla v17 v12 v18
+	WORD $0x4e23cdb3 // fmla v19 v13 v3
+	WORD $0x4e29cdf4 // fmla v20 v15 v9
+	WORD $0x4e2bce15 // fmla v21 v16 v11
+	VSHL $23, V17.S4, V12.S4
+	VSHL $23, V19.S4, V13.S4
+	VSHL $23, V20.S4, V15.S4
+	VSHL $23, V21.S4, V16.S4
+	WORD $0x4e2ecd8c // fmla v12 v12 v14
+	WORD $0x4e24cdad // fmla v13 v13 v4
+	WORD $0x4e26cdef // fmla v15 v15 v6
+	WORD $0x4e22ce10 // fmla v16 v16 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea2d631 // fsub v17 v17 v2
+	WORD $0x4ea4d673 // fsub v19 v19 v4
+	WORD $0x4ea6d694 // fsub v20 v20 v6
+	WORD $0x4eaed6b5 // fsub v21 v21 v14
+	WORD $0x4eb1d652 // fsub v18 v18 v17
+	WORD $0x4eb3d463 // fsub v3 v3 v19
+	WORD $0x4eb4d529 // fsub v9 v9 v20
+	WORD $0x4eb5d56b // fsub v11 v11 v21
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e22d652 // fadd v18 v18 v2
+	WORD $0x4e24d463 // fadd v3 v3 v4
+	WORD $0x4e26d529 // fadd v9 v9 v6
+	WORD $0x4e2ed56b // fadd v11 v11 v14
+	VSHL $23, V18.S4, V2.S4
+	VSHL $23, V3.S4, V4.S4
+	VSHL $23, V9.S4, V3.S4
+	VSHL $23, V11.S4, V6.S4
+	WORD $0x6e22dd89 // fmul v9 v12 v2
+	WORD $0x6e24dda2 // fmul v2 v13 v4
+	WORD $0x6e23dde4 // fmul v4 v15 v3
+	WORD $0x6e26de03 // fmul v3 v16 v6
+	WORD $0x4e6a1d26 // bic v6 v9 v10
+	WORD $0x4e651c49 // bic v9 v2 v5
+	WORD $0x4e671c82 // bic v2 v4 v7
+	WORD $0x4e681c64 // bic v4 v3 v8
+	ADD R3<<2, R5, R6
+	ADD R3<<2, R5, R8
+	ADD R3<<2, R5, R9
+	ADD R3<<2, R5, R10
+	FMOVQ F6, (R6)
+	FMOVQ F9, 16(R8)
+	FMOVQ F2, 32(R9)
+	FMOVQ F4, 48(R10)
+	WORD $0x4e26d421 // fadd v1 v1 v6
+	WORD $0x4e29d421 // fadd v1 v1 v9
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	WORD $0x4e24d421 // fadd v1 v1 v4
+	ADD $16, R3, R3
+l11:
+	CMP R7, R3
+	BLT l12
+	MOVD n+56(FP), R6
+	ADD $-3, R6, R7
+	B l13
+l14:
+	ADD R3<<2, R4, R6
+	FMOVQ (R6), F2
+	WORD $0x4ea0d443 // fsub v3 v2 v0
+	FMOVS constants<>+28(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	WORD $0x4e641c62 // bic v2 v3 v4
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f445 // fmin v5 v2 v3
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d466 // fsub v6 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc62 // fmla v2 v3 v5
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc62 // fmla v2 v3 v5
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	WORD $0x6e25dca2 // fmul v2 v5 v5
+	WORD $0x4e22cc65 // fmla v5 v3 v2
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e25cc42 // fmla v2 v2 v5
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d463 // fsub v3 v3 v5
+	WORD $0x4ea3d4c6 // fsub v6 v6 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4c6 // fadd v6 v6 v3
+	VSHL $23, V6.S4, V3.S4
+	WORD $0x6e23dc45 // fmul v5 v2 v3
+	WORD $0x4e641ca2 // bic v2 v5 v4
+	ADD R3<<2, R5, R6
+	FMOVQ F2, (R6)
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	ADD $4, R3, R3
+l13:
+	CMP R7, R3
+	BLT l14
+	VREV64 V1.S4, V2.S4
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	MOVD n+56(FP), R6
+	ADD $0, R6, R7
+	B l15
+l16:
+	ADD R3<<2, R4, R6
+	FMOVS (R6), F2
+	WORD $0x4ea0d443 // fsub v3 v2 v0
+	FMOVS constants<>+28(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	WORD $0x4e641c62 // bic v2 v3 v4
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f445 // fmin v5 v2 v3
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d466 // fsub v6 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc62 // fmla v2 v3 v5
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc62 // fmla v2 v3 v5
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
+	WORD $0x6e25dca2 // fmul v2 v5 v5
+	WORD $0x4e22cc65 // fmla v5 v3 v2
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e25cc42 // fmla v2 v2 v5
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d463 // fsub v3 v3 v5
+	WORD $0x4ea3d4c6 // fsub v6 v6 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4c6 // fadd v6 v6 v3
+	VSHL $23, V6.S4, V3.S4
+	WORD $0x6e23dc45 // fmul v5 v2 v3
+	WORD $0x4e641ca2 // bic v2 v5 v4
+	ADD R3<<2, R5, R6
+	FMOVS F2, (R6)
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	ADD $1, R3, R3
+l15:
+	CMP R7, R3
+	BLT l16
+	MOVD sums_base+88(FP), R3
+	ADD R0<<2, R3, R4
+	FMOVS F1, (R4)
+	MOVD stride+48(FP), R16
+	ADD R16, R1
+	ADD $1, R0, R0
+l9:
+	CMP R2, R0
+	BLT l10
 	RET
 
 TEXT ·unaryReluNEON(SB), NOSPLIT, $0-48
@@ -3290,9 +8934,44 @@ TEXT ·unaryReluNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	WORD $0x4e24f408 // fmax v8 v0 v4
+	WORD $0x4e25f420 // fmax v0 v1 v5
+	WORD $0x4e26f441 // fmax v1 v2 v6
+	WORD $0x4e27f462 // fmax v2 v3 v7
+	WORD $0x4e24d503 // fadd v3 v8 v4
+	WORD $0x4e25d404 // fadd v4 v0 v5
+	WORD $0x4e26d420 // fadd v0 v1 v6
+	WORD $0x4e27d441 // fadd v1 v2 v7
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F4, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	VEOR V1.B16, V1.B16, V1.B16
@@ -3301,12 +8980,12 @@ l1:
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	VEOR V1.B16, V1.B16, V1.B16
@@ -3315,9 +8994,9 @@ l3:
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryRelu6NEON(SB), NOSPLIT, $0-48
@@ -3325,40 +9004,87 @@ TEXT ·unaryRelu6NEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	WORD $0x4e24f408 // fmax v8 v0 v4
+	WORD $0x4e25f420 // fmax v0 v1 v5
+	WORD $0x4e26f441 // fmax v1 v2 v6
+	WORD $0x4e27f462 // fmax v2 v3 v7
+	WORD $0x4e24d503 // fadd v3 v8 v4
+	WORD $0x4e25d404 // fadd v4 v0 v5
+	WORD $0x4e26d420 // fadd v0 v1 v6
+	WORD $0x4e27d441 // fadd v1 v2 v7
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+76(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+76(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4ea2f468 // fmin v8 v3 v2
+	WORD $0x4ea5f482 // fmin v2 v4 v5
+	WORD $0x4ea6f403 // fmin v3 v0 v6
+	WORD $0x4ea7f420 // fmin v0 v1 v7
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F8, (R5)
+	FMOVQ F2, 16(R6)
+	FMOVQ F3, 32(R7)
+	FMOVQ F0, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+24(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R5
 	FMOVQ F2, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+24(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R1
 	FMOVS F2, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unarySqrtNEON(SB), NOSPLIT, $0-48
@@ -3366,30 +9092,57 @@ TEXT ·unarySqrtNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	WORD $0x6ea1f804 // fsqrt v4 v0
+	WORD $0x6ea1f820 // fsqrt v0 v1
+	WORD $0x6ea1f841 // fsqrt v1 v2
+	WORD $0x6ea1f862 // fsqrt v2 v3
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F4, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	WORD $0x6ea1f801 // fsqrt v1 v0
 	ADD R3<<2, R0, R5
 	FMOVQ F1, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	WORD $0x6ea1f801 // fsqrt v1 v0
 	ADD R3<<2, R0, R1
 	FMOVS F1, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryRsqrtNEON(SB), NOSPLIT, $0-48
@@ -3397,36 +9150,75 @@ TEXT ·unaryRsqrtNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x6ea1f808 // fsqrt v8 v0
+	WORD $0x6ea1f820 // fsqrt v0 v1
+	WORD $0x6ea1f841 // fsqrt v1 v2
+	WORD $0x6ea1f862 // fsqrt v2 v3
+	WORD $0x6e28fc83 // fdiv v3 v4 v8
+	WORD $0x6e20fca4 // fdiv v4 v5 v0
+	WORD $0x6e21fcc0 // fdiv v0 v6 v1
+	WORD $0x6e22fce1 // fdiv v1 v7 v2
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F4, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1f802 // fsqrt v2 v0
 	WORD $0x6e22fc20 // fdiv v0 v1 v2
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1f802 // fsqrt v2 v0
 	WORD $0x6e22fc20 // fdiv v0 v1 v2
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryHardSwishNEON(SB), NOSPLIT, $0-48
@@ -3434,54 +9226,339 @@ TEXT ·unaryHardSwishNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+84(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+84(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+84(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e24d408 // fadd v8 v0 v4
+	WORD $0x4e25d424 // fadd v4 v1 v5
+	WORD $0x4e26d445 // fadd v5 v2 v6
+	WORD $0x4e27d466 // fadd v6 v3 v7
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	WORD $0x4e27f50c // fmax v12 v8 v7
+	WORD $0x4e29f488 // fmax v8 v4 v9
+	WORD $0x4e2af4a4 // fmax v4 v5 v10
+	WORD $0x4e2bf4c5 // fmax v5 v6 v11
+	WORD $0x4e27d586 // fadd v6 v12 v7
+	WORD $0x4e29d507 // fadd v7 v8 v9
+	WORD $0x4e2ad488 // fadd v8 v4 v10
+	WORD $0x4e2bd4a4 // fadd v4 v5 v11
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+76(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+76(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+76(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4ea5f4cc // fmin v12 v6 v5
+	WORD $0x4ea9f4e5 // fmin v5 v7 v9
+	WORD $0x4eaaf506 // fmin v6 v8 v10
+	WORD $0x4eabf487 // fmin v7 v4 v11
+	FMOVS constants<>+68(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+68(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+68(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+68(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x6e24dd8b // fmul v11 v12 v4
+	WORD $0x6e28dca4 // fmul v4 v5 v8
+	WORD $0x6e29dcc5 // fmul v5 v6 v9
+	WORD $0x6e2adce6 // fmul v6 v7 v10
+	WORD $0x6e2bdc07 // fmul v7 v0 v11
+	WORD $0x6e24dc20 // fmul v0 v1 v4
+	WORD $0x6e25dc41 // fmul v1 v2 v5
+	WORD $0x6e26dc62 // fmul v2 v3 v6
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F7, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+32(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f443 // fmax v3 v2 v1
 	WORD $0x4e21d462 // fadd v2 v3 v1
-	FMOVS constants<>+24(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
-	FMOVS constants<>+36(SB), F1
+	FMOVS constants<>+68(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2 v3 v1
 	WORD $0x6e22dc01 // fmul v1 v0 v2
 	ADD R3<<2, R0, R5
 	FMOVQ F1, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+32(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f443 // fmax v3 v2 v1
 	WORD $0x4e21d462 // fadd v2 v3 v1
-	FMOVS constants<>+24(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
-	FMOVS constants<>+36(SB), F1
+	FMOVS constants<>+68(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2 v3 v1
 	WORD $0x6e22dc01 // fmul v1 v0 v2
 	ADD R3<<2, R0, R1
 	FMOVS F1, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
+	RET
+
+TEXT ·unaryNegNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	VEOR V4.B16, V0.B16, V8.B16
+	VEOR V5.B16, V1.B16, V0.B16
+	VEOR V6.B16, V2.B16, V1.B16
+	VEOR V7.B16, V3.B16, V2.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F8, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VEOR V1.B16, V0.B16, V2.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F2, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VEOR V1.B16, V0.B16, V2.B16
+	ADD R3<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryAbsNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e641c08 // bic v8 v0 v4
+	WORD $0x4e651c20 // bic v0 v1 v5
+	WORD $0x4e661c41 // bic v1 v2 v6
+	WORD $0x4e671c62 // bic v2 v3 v7
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F8, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c02 // bic v2 v0 v1
+	ADD R3<<2, R0, R5
+	FMOVQ F2, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c02 // bic v2 v0 v1
+	ADD R3<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryReciprocalNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x6e20fc88 // fdiv v8 v4 v0
+	WORD $0x6e21fca0 // fdiv v0 v5 v1
+	WORD $0x6e22fcc1 // fdiv v1 v6 v2
+	WORD $0x6e23fce2 // fdiv v2 v7 v3
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F8, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e20fc22 // fdiv v2 v1 v0
+	ADD R3<<2, R0, R5
+	FMOVQ F2, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e20fc22 // fdiv v2 v1 v0
+	ADD R3<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
 	RET
 
 TEXT ·unaryExpNEON(SB), NOSPLIT, $0-48
@@ -3489,142 +9566,3211 @@ TEXT ·unaryExpNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+28(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+28(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+28(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x6ea0e488 // fcmgt v8 v4 v0
+	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
+	WORD $0x6ea2e4c5 // fcmgt v5 v6 v2
+	WORD $0x6ea3e4e6 // fcmgt v6 v7 v3
+	WORD $0x4e681c07 // bic v7 v0 v8
+	WORD $0x4e641c20 // bic v0 v1 v4
+	WORD $0x4e651c41 // bic v1 v2 v5
+	WORD $0x4e661c62 // bic v2 v3 v6
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+32(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+32(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+32(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4ea3f4ec // fmin v12 v7 v3
+	WORD $0x4ea9f403 // fmin v3 v0 v9
+	WORD $0x4eaaf420 // fmin v0 v1 v10
+	WORD $0x4eabf441 // fmin v1 v2 v11
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+36(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+36(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+36(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2ccc4b // fmla v11 v2 v12
+	WORD $0x4e23cced // fmla v13 v7 v3
+	WORD $0x4e20cd2e // fmla v14 v9 v0
+	WORD $0x4e21cd4f // fmla v15 v10 v1
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4ea2d570 // fsub v16 v11 v2
+	WORD $0x4ea7d5a2 // fsub v2 v13 v7
+	WORD $0x4ea9d5c7 // fsub v7 v14 v9
+	WORD $0x4eaad5e9 // fsub v9 v15 v10
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bcc43 // fmla v3 v2 v11
+	WORD $0x4e2dcce0 // fmla v0 v7 v13
+	WORD $0x4e2ecd21 // fmla v1 v9 v14
+	FMOVS constants<>+48(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+48(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+48(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bcc43 // fmla v3 v2 v11
+	WORD $0x4e2dcce0 // fmla v0 v7 v13
+	WORD $0x4e2ecd21 // fmla v1 v9 v14
+	FMOVS constants<>+52(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+52(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+52(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e23cd71 // fmla v17 v11 v3
+	WORD $0x4e20cdb2 // fmla v18 v13 v0
+	WORD $0x4e21cdd3 // fmla v19 v14 v1
+	FMOVS constants<>+60(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+60(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+60(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ccdea // fmla v10 v15 v12
+	WORD $0x4e23ce2b // fmla v11 v17 v3
+	WORD $0x4e20ce4d // fmla v13 v18 v0
+	WORD $0x4e21ce6e // fmla v14 v19 v1
+	FMOVS constants<>+64(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+64(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+64(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e23cd71 // fmla v17 v11 v3
+	WORD $0x4e20cdb2 // fmla v18 v13 v0
+	WORD $0x4e21cdd3 // fmla v19 v14 v1
+	FMOVS constants<>+68(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+68(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+68(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ccdea // fmla v10 v15 v12
+	WORD $0x4e23ce2b // fmla v11 v17 v3
+	WORD $0x4e20ce4d // fmla v13 v18 v0
+	WORD $0x4e21ce6e // fmla v14 v19 v1
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e23cd71 // fmla v17 v11 v3
+	WORD $0x4e20cdb2 // fmla v18 v13 v0
+	WORD $0x4e21cdd3 // fmla v19 v14 v1
+	WORD $0x6e2cdd8a // fmul v10 v12 v12
+	WORD $0x6e23dc6b // fmul v11 v3 v3
+	WORD $0x6e20dc0d // fmul v13 v0 v0
+	WORD $0x6e21dc2e // fmul v14 v1 v1
+	WORD $0x4e2acdec // fmla v12 v15 v10
+	WORD $0x4e2bce23 // fmla v3 v17 v11
+	WORD $0x4e2dce40 // fmla v0 v18 v13
+	WORD $0x4e2ece61 // fmla v1 v19 v14
+	FMOVS constants<>+72(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+72(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+72(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+72(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30cd4f // fmla v15 v10 v16
+	WORD $0x4e22cd71 // fmla v17 v11 v2
+	WORD $0x4e27cdb2 // fmla v18 v13 v7
+	WORD $0x4e29cdd3 // fmla v19 v14 v9
+	VSHL $23, V15.S4, V10.S4
+	VSHL $23, V17.S4, V11.S4
+	VSHL $23, V18.S4, V13.S4
+	VSHL $23, V19.S4, V14.S4
+	WORD $0x4e2ccd4a // fmla v10 v10 v12
+	WORD $0x4e23cd6b // fmla v11 v11 v3
+	WORD $0x4e20cdad // fmla v13 v13 v0
+	WORD $0x4e21cdce // fmla v14 v14 v1
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4ea0d5ef // fsub v15 v15 v0
+	WORD $0x4ea1d631 // fsub v17 v17 v1
+	WORD $0x4ea3d652 // fsub v18 v18 v3
+	WORD $0x4eacd673 // fsub v19 v19 v12
+	WORD $0x4eafd610 // fsub v16 v16 v15
+	WORD $0x4eb1d442 // fsub v2 v2 v17
+	WORD $0x4eb2d4e7 // fsub v7 v7 v18
+	WORD $0x4eb3d529 // fsub v9 v9 v19
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4e20d610 // fadd v16 v16 v0
+	WORD $0x4e21d442 // fadd v2 v2 v1
+	WORD $0x4e23d4e7 // fadd v7 v7 v3
+	WORD $0x4e2cd529 // fadd v9 v9 v12
+	VSHL $23, V16.S4, V0.S4
+	VSHL $23, V2.S4, V1.S4
+	VSHL $23, V7.S4, V2.S4
+	VSHL $23, V9.S4, V3.S4
+	WORD $0x6e20dd47 // fmul v7 v10 v0
+	WORD $0x6e21dd60 // fmul v0 v11 v1
+	WORD $0x6e22dda1 // fmul v1 v13 v2
+	WORD $0x6e23ddc2 // fmul v2 v14 v3
+	WORD $0x4e681ce3 // bic v3 v7 v8
+	WORD $0x4e641c07 // bic v7 v0 v4
+	WORD $0x4e651c20 // bic v0 v1 v5
+	WORD $0x4e661c41 // bic v1 v2 v6
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F7, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+44(SB), F0
+	FMOVS constants<>+32(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f423 // fmin v3 v1 v0
-	FMOVS constants<>+48(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
-	FMOVS constants<>+56(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+60(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+64(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+68(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+72(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+76(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d424 // fsub v4 v1 v0
+	FMOVS constants<>+44(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+48(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+68(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e23cc20 // fmla v0 v1 v3
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+80(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d425 // fsub v5 v1 v0
-	WORD $0x4ea5d480 // fsub v0 v4 v5
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24d405 // fadd v5 v0 v4
 	VSHL $23, V1.S4, V0.S4
 	WORD $0x4e23cc00 // fmla v0 v0 v3
-	VSHL $23, V5.S4, V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d421 // fsub v1 v1 v3
+	WORD $0x4ea1d484 // fsub v4 v4 v1
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d484 // fadd v4 v4 v1
+	VSHL $23, V4.S4, V1.S4
 	WORD $0x6e21dc03 // fmul v3 v0 v1
 	WORD $0x4e621c60 // bic v0 v3 v2
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+44(SB), F0
+	FMOVS constants<>+32(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f423 // fmin v3 v1 v0
-	FMOVS constants<>+48(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
-	FMOVS constants<>+56(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+60(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
-	FMOVS constants<>+64(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+68(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+72(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+76(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d424 // fsub v4 v1 v0
+	FMOVS constants<>+44(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+48(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+64(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
+	FMOVS constants<>+68(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e23cc20 // fmla v0 v1 v3
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+80(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F1
+	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d425 // fsub v5 v1 v0
-	WORD $0x4ea5d480 // fsub v0 v4 v5
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24d405 // fadd v5 v0 v4
 	VSHL $23, V1.S4, V0.S4
 	WORD $0x4e23cc00 // fmla v0 v0 v3
-	VSHL $23, V5.S4, V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d421 // fsub v1 v1 v3
+	WORD $0x4ea1d484 // fsub v4 v4 v1
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d484 // fadd v4 v4 v1
+	VSHL $23, V4.S4, V1.S4
 	WORD $0x6e21dc03 // fmul v3 v0 v1
 	WORD $0x4e621c60 // bic v0 v3 v2
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
+	RET
+
+TEXT ·unaryExpm1NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+88(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+88(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+88(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+88(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4ea4f408 // fmin v8 v0 v4
+	WORD $0x4ea5f424 // fmin v4 v1 v5
+	WORD $0x4ea6f445 // fmin v5 v2 v6
+	WORD $0x4ea7f466 // fmin v6 v3 v7
+	FMOVS constants<>+92(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+92(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+92(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+92(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e27f50c // fmax v12 v8 v7
+	WORD $0x4e29f487 // fmax v7 v4 v9
+	WORD $0x4e2af4a4 // fmax v4 v5 v10
+	WORD $0x4e2bf4c5 // fmax v5 v6 v11
+	FMOVS constants<>+36(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+36(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+36(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+36(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2ccccb // fmla v11 v6 v12
+	WORD $0x4e27cd0d // fmla v13 v8 v7
+	WORD $0x4e24cd2e // fmla v14 v9 v4
+	WORD $0x4e25cd4f // fmla v15 v10 v5
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4ea6d570 // fsub v16 v11 v6
+	WORD $0x4ea8d5a6 // fsub v6 v13 v8
+	WORD $0x4ea9d5c8 // fsub v8 v14 v9
+	WORD $0x4eaad5e9 // fsub v9 v15 v10
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bccc7 // fmla v7 v6 v11
+	WORD $0x4e2dcd04 // fmla v4 v8 v13
+	WORD $0x4e2ecd25 // fmla v5 v9 v14
+	FMOVS constants<>+48(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+48(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+48(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bccc7 // fmla v7 v6 v11
+	WORD $0x4e2dcd04 // fmla v4 v8 v13
+	WORD $0x4e2ecd25 // fmla v5 v9 v14
+	FMOVS constants<>+52(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+52(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+52(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e27cd71 // fmla v17 v11 v7
+	WORD $0x4e24cdb2 // fmla v18 v13 v4
+	WORD $0x4e25cdd3 // fmla v19 v14 v5
+	FMOVS constants<>+60(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+60(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+60(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ccdea // fmla v10 v15 v12
+	WORD $0x4e27ce2b // fmla v11 v17 v7
+	WORD $0x4e24ce4d // fmla v13 v18 v4
+	WORD $0x4e25ce6e // fmla v14 v19 v5
+	FMOVS constants<>+64(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+64(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+64(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e27cd71 // fmla v17 v11 v7
+	WORD $0x4e24cdb2 // fmla v18 v13 v4
+	WORD $0x4e25cdd3 // fmla v19 v14 v5
+	FMOVS constants<>+68(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+68(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+68(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ccdea // fmla v10 v15 v12
+	WORD $0x4e27ce2b // fmla v11 v17 v7
+	WORD $0x4e24ce4d // fmla v13 v18 v4
+	WORD $0x4e25ce6e // fmla v14 v19 v5
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd4f // fmla v15 v10 v12
+	WORD $0x4e27cd71 // fmla v17 v11 v7
+	WORD $0x4e24cdb2 // fmla v18 v13 v4
+	WORD $0x4e25cdd3 // fmla v19 v14 v5
+	WORD $0x6e2cdd8a // fmul v10 v12 v12
+	WORD $0x6e27dceb // fmul v11 v7 v7
+	WORD $0x6e24dc8d // fmul v13 v4 v4
+	WORD $0x6e25dcae // fmul v14 v5 v5
+	WORD $0x4e2acdec // fmla v12 v15 v10
+	WORD $0x4e2bce27 // fmla v7 v17 v11
+	WORD $0x4e2dce44 // fmla v4 v18 v13
+	WORD $0x4e2ece65 // fmla v5 v19 v14
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ad60f // fadd v15 v16 v10
+	WORD $0x4e2bd4ca // fadd v10 v6 v11
+	WORD $0x4e2dd506 // fadd v6 v8 v13
+	WORD $0x4e2ed528 // fadd v8 v9 v14
+	VSHL $23, V15.S4, V9.S4
+	VSHL $23, V10.S4, V11.S4
+	VSHL $23, V6.S4, V10.S4
+	VSHL $23, V8.S4, V6.S4
+	FMOVS constants<>+80(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+80(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea8d530 // fsub v16 v9 v8
+	WORD $0x4eadd568 // fsub v8 v11 v13
+	WORD $0x4eaed54d // fsub v13 v10 v14
+	WORD $0x4eafd4ce // fsub v14 v6 v15
+	WORD $0x4e2ccd30 // fmla v16 v9 v12
+	WORD $0x4e27cd68 // fmla v8 v11 v7
+	WORD $0x4e24cd4d // fmla v13 v10 v4
+	WORD $0x4e25ccce // fmla v14 v6 v5
+	FMOVS constants<>+28(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+28(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+28(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x6ea0e489 // fcmgt v9 v4 v0
+	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
+	WORD $0x6ea2e4c5 // fcmgt v5 v6 v2
+	WORD $0x6ea3e4e6 // fcmgt v6 v7 v3
+	WORD $0x4e691c07 // bic v7 v0 v9
+	WORD $0x4e641c2a // bic v10 v1 v4
+	WORD $0x4e651c4b // bic v11 v2 v5
+	WORD $0x4e661c6c // bic v12 v3 v6
+	FMOVS constants<>+32(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+32(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+32(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+32(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4eaff4f4 // fmin v20 v7 v15
+	WORD $0x4eb1f547 // fmin v7 v10 v17
+	WORD $0x4eb2f56a // fmin v10 v11 v18
+	WORD $0x4eb3f58b // fmin v11 v12 v19
+	FMOVS constants<>+36(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+36(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+36(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+36(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cd93 // fmla v19 v12 v20
+	WORD $0x4e27cdf5 // fmla v21 v15 v7
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e2bce57 // fmla v23 v18 v11
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eacd678 // fsub v24 v19 v12
+	WORD $0x4eafd6ac // fsub v12 v21 v15
+	WORD $0x4eb1d6cf // fsub v15 v22 v17
+	WORD $0x4eb2d6f1 // fsub v17 v23 v18
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+44(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+44(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cd87 // fmla v7 v12 v19
+	WORD $0x4e35cdea // fmla v10 v15 v21
+	WORD $0x4e36ce2b // fmla v11 v17 v22
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+48(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+48(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+48(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cd87 // fmla v7 v12 v19
+	WORD $0x4e35cdea // fmla v10 v15 v21
+	WORD $0x4e36ce2b // fmla v11 v17 v22
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+52(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+52(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+52(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+56(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+56(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+56(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e27ce79 // fmla v25 v19 v7
+	WORD $0x4e2aceba // fmla v26 v21 v10
+	WORD $0x4e2bcedb // fmla v27 v22 v11
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+60(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+60(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e34cef2 // fmla v18 v23 v20
+	WORD $0x4e27cf33 // fmla v19 v25 v7
+	WORD $0x4e2acf55 // fmla v21 v26 v10
+	WORD $0x4e2bcf76 // fmla v22 v27 v11
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+64(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+64(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+64(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e27ce79 // fmla v25 v19 v7
+	WORD $0x4e2aceba // fmla v26 v21 v10
+	WORD $0x4e2bcedb // fmla v27 v22 v11
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+68(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+68(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+68(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e34cef2 // fmla v18 v23 v20
+	WORD $0x4e27cf33 // fmla v19 v25 v7
+	WORD $0x4e2acf55 // fmla v21 v26 v10
+	WORD $0x4e2bcf76 // fmla v22 v27 v11
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+72(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+72(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+72(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e27ce79 // fmla v25 v19 v7
+	WORD $0x4e2aceba // fmla v26 v21 v10
+	WORD $0x4e2bcedb // fmla v27 v22 v11
+	WORD $0x6e34de92 // fmul v18 v20 v20
+	WORD $0x6e27dcf3 // fmul v19 v7 v7
+	WORD $0x6e2add55 // fmul v21 v10 v10
+	WORD $0x6e2bdd76 // fmul v22 v11 v11
+	WORD $0x4e32cef4 // fmla v20 v23 v18
+	WORD $0x4e33cf27 // fmla v7 v25 v19
+	WORD $0x4e35cf4a // fmla v10 v26 v21
+	WORD $0x4e36cf6b // fmla v11 v27 v22
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+40(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+40(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+40(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e38ce57 // fmla v23 v18 v24
+	WORD $0x4e2cce79 // fmla v25 v19 v12
+	WORD $0x4e2fceba // fmla v26 v21 v15
+	WORD $0x4e31cedb // fmla v27 v22 v17
+	VSHL $23, V23.S4, V18.S4
+	VSHL $23, V25.S4, V19.S4
+	VSHL $23, V26.S4, V21.S4
+	VSHL $23, V27.S4, V22.S4
+	WORD $0x4e34ce52 // fmla v18 v18 v20
+	WORD $0x4e27ce73 // fmla v19 v19 v7
+	WORD $0x4e2aceb5 // fmla v21 v21 v10
+	WORD $0x4e2bced6 // fmla v22 v22 v11
+	FMOVS constants<>+40(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4ea7d6f7 // fsub v23 v23 v7
+	WORD $0x4eaad739 // fsub v25 v25 v10
+	WORD $0x4eabd75a // fsub v26 v26 v11
+	WORD $0x4eb4d77b // fsub v27 v27 v20
+	WORD $0x4eb7d718 // fsub v24 v24 v23
+	WORD $0x4eb9d58c // fsub v12 v12 v25
+	WORD $0x4ebad5ef // fsub v15 v15 v26
+	WORD $0x4ebbd631 // fsub v17 v17 v27
+	FMOVS constants<>+40(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4e27d718 // fadd v24 v24 v7
+	WORD $0x4e2ad58c // fadd v12 v12 v10
+	WORD $0x4e2bd5ef // fadd v15 v15 v11
+	WORD $0x4e34d631 // fadd v17 v17 v20
+	VSHL $23, V24.S4, V7.S4
+	VSHL $23, V12.S4, V10.S4
+	VSHL $23, V15.S4, V11.S4
+	VSHL $23, V17.S4, V12.S4
+	WORD $0x6e27de4f // fmul v15 v18 v7
+	WORD $0x6e2ade67 // fmul v7 v19 v10
+	WORD $0x6e2bdeaa // fmul v10 v21 v11
+	WORD $0x6e2cdecb // fmul v11 v22 v12
+	WORD $0x4e691dec // bic v12 v15 v9
+	WORD $0x4e641ce9 // bic v9 v7 v4
+	WORD $0x4e651d44 // bic v4 v10 v5
+	WORD $0x4e661d65 // bic v5 v11 v6
+	FMOVS constants<>+88(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+88(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+88(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+88(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6ea6e40f // fcmgt v15 v0 v6
+	WORD $0x6ea7e426 // fcmgt v6 v1 v7
+	WORD $0x6eaae447 // fcmgt v7 v2 v10
+	WORD $0x6eabe46a // fcmgt v10 v3 v11
+	VAND V15.B16, V12.B16, V11.B16
+	VAND V6.B16, V9.B16, V12.B16
+	VAND V7.B16, V4.B16, V9.B16
+	VAND V10.B16, V5.B16, V4.B16
+	WORD $0x4e6f1e05 // bic v5 v16 v15
+	WORD $0x4e661d0f // bic v15 v8 v6
+	WORD $0x4e671da6 // bic v6 v13 v7
+	WORD $0x4e6a1dc7 // bic v7 v14 v10
+	VORR V5.B16, V11.B16, V8.B16
+	VORR V15.B16, V12.B16, V5.B16
+	VORR V6.B16, V9.B16, V10.B16
+	VORR V7.B16, V4.B16, V6.B16
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e641d0c // bic v12 v8 v4
+	WORD $0x4e671ca4 // bic v4 v5 v7
+	WORD $0x4e691d45 // bic v5 v10 v9
+	WORD $0x4e6b1cc7 // bic v7 v6 v11
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	VAND V6.B16, V0.B16, V11.B16
+	VAND V8.B16, V1.B16, V0.B16
+	VAND V9.B16, V2.B16, V1.B16
+	VAND V10.B16, V3.B16, V2.B16
+	VORR V11.B16, V12.B16, V3.B16
+	VORR V0.B16, V4.B16, V6.B16
+	VORR V1.B16, V5.B16, V0.B16
+	VORR V2.B16, V7.B16, V1.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F6, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+88(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f402 // fmin v2 v0 v1
+	FMOVS constants<>+92(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f443 // fmax v3 v2 v1
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d444 // fsub v4 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	WORD $0x6e23dc61 // fmul v1 v3 v3
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d482 // fadd v2 v4 v1
+	VSHL $23, V2.S4, V1.S4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d424 // fsub v4 v1 v2
+	WORD $0x4e23cc24 // fmla v4 v1 v3
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	WORD $0x4e621c01 // bic v1 v0 v2
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f425 // fmin v5 v1 v3
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d466 // fsub v6 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc61 // fmla v1 v3 v5
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc61 // fmla v1 v3 v5
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	WORD $0x6e25dca1 // fmul v1 v5 v5
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc23 // fmla v3 v1 v6
+	VSHL $23, V3.S4, V1.S4
+	WORD $0x4e25cc21 // fmla v1 v1 v5
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d463 // fsub v3 v3 v5
+	WORD $0x4ea3d4c6 // fsub v6 v6 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4c6 // fadd v6 v6 v3
+	VSHL $23, V6.S4, V3.S4
+	WORD $0x6e23dc25 // fmul v5 v1 v3
+	WORD $0x4e621ca1 // bic v1 v5 v2
+	FMOVS constants<>+88(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea2e403 // fcmgt v3 v0 v2
+	VAND V3.B16, V1.B16, V2.B16
+	WORD $0x4e631c81 // bic v1 v4 v3
+	VORR V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c62 // bic v2 v3 v1
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V3.B16
+	VORR V3.B16, V2.B16, V0.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F0, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+88(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f402 // fmin v2 v0 v1
+	FMOVS constants<>+92(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f443 // fmax v3 v2 v1
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d444 // fsub v4 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
+	WORD $0x6e23dc61 // fmul v1 v3 v3
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d482 // fadd v2 v4 v1
+	VSHL $23, V2.S4, V1.S4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d424 // fsub v4 v1 v2
+	WORD $0x4e23cc24 // fmla v4 v1 v3
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	WORD $0x4e621c01 // bic v1 v0 v2
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f425 // fmin v5 v1 v3
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d466 // fsub v6 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc61 // fmla v1 v3 v5
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc61 // fmla v1 v3 v5
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
+	WORD $0x6e25dca1 // fmul v1 v5 v5
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc23 // fmla v3 v1 v6
+	VSHL $23, V3.S4, V1.S4
+	WORD $0x4e25cc21 // fmla v1 v1 v5
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d463 // fsub v3 v3 v5
+	WORD $0x4ea3d4c6 // fsub v6 v6 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4c6 // fadd v6 v6 v3
+	VSHL $23, V6.S4, V3.S4
+	WORD $0x6e23dc25 // fmul v5 v1 v3
+	WORD $0x4e621ca1 // bic v1 v5 v2
+	FMOVS constants<>+88(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea2e403 // fcmgt v3 v0 v2
+	VAND V3.B16, V1.B16, V2.B16
+	WORD $0x4e631c81 // bic v1 v4 v3
+	VORR V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c62 // bic v2 v3 v1
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V3.B16
+	VORR V3.B16, V2.B16, V0.B16
+	ADD R3<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryLogNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+96(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+96(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+96(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+96(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x6ea0e488 // fcmgt v8 v4 v0
+	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
+	WORD $0x6ea2e4c5 // fcmgt v5 v6 v2
+	WORD $0x6ea3e4e6 // fcmgt v6 v7 v3
+	FMOVS constants<>+100(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+100(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+100(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+100(SB), F11
+	VDUP V11.S[0], V11.S4
+	VAND V7.B16, V8.B16, V12.B16
+	VAND V9.B16, V4.B16, V7.B16
+	VAND V10.B16, V5.B16, V4.B16
+	VAND V11.B16, V6.B16, V5.B16
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4e26d58b // fadd v11 v12 v6
+	WORD $0x4e28d4e6 // fadd v6 v7 v8
+	WORD $0x4e29d488 // fadd v8 v4 v9
+	WORD $0x4e2ad4a9 // fadd v9 v5 v10
+	VSHL $23, V11.S4, V10.S4
+	VSHL $23, V6.S4, V11.S4
+	VSHL $23, V8.S4, V6.S4
+	VSHL $23, V9.S4, V8.S4
+	WORD $0x6e2adc09 // fmul v9 v0 v10
+	WORD $0x6e2bdc2a // fmul v10 v1 v11
+	WORD $0x6e26dc4b // fmul v11 v2 v6
+	WORD $0x6e28dc66 // fmul v6 v3 v8
+	FMOVS constants<>+104(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+104(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+104(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+104(SB), F15
+	VDUP V15.S[0], V15.S4
+	VADD V8.S4, V9.S4, V16.S4
+	VADD V13.S4, V10.S4, V8.S4
+	VADD V14.S4, V11.S4, V9.S4
+	VADD V15.S4, V6.S4, V10.S4
+	VUSHR $23, V16.S4, V6.S4
+	VUSHR $23, V8.S4, V11.S4
+	VUSHR $23, V9.S4, V13.S4
+	VUSHR $23, V10.S4, V14.S4
+	FMOVS constants<>+108(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+108(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+108(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+108(SB), F19
+	VDUP V19.S[0], V19.S4
+	VORR V15.B16, V6.B16, V20.B16
+	VORR V17.B16, V11.B16, V6.B16
+	VORR V18.B16, V13.B16, V11.B16
+	VORR V19.B16, V14.B16, V13.B16
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eaed693 // fsub v19 v20 v14
+	WORD $0x4eafd4ce // fsub v14 v6 v15
+	WORD $0x4eb1d566 // fsub v6 v11 v17
+	WORD $0x4eb2d5ab // fsub v11 v13 v18
+	WORD $0x4eacd66d // fsub v13 v19 v12
+	WORD $0x4ea7d5cc // fsub v12 v14 v7
+	WORD $0x4ea4d4c7 // fsub v7 v6 v4
+	WORD $0x4ea5d564 // fsub v4 v11 v5
+	FMOVS constants<>+112(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+112(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+112(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+112(SB), F14
+	VDUP V14.S[0], V14.S4
+	VAND V5.B16, V16.B16, V15.B16
+	VAND V6.B16, V8.B16, V5.B16
+	VAND V11.B16, V9.B16, V6.B16
+	VAND V14.B16, V10.B16, V8.B16
+	FMOVS constants<>+116(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+116(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+116(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+116(SB), F14
+	VDUP V14.S[0], V14.S4
+	VADD V9.S4, V15.S4, V16.S4
+	VADD V10.S4, V5.S4, V9.S4
+	VADD V11.S4, V6.S4, V5.S4
+	VADD V14.S4, V8.S4, V6.S4
+	FMOVS constants<>+80(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+80(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea8d60f // fsub v15 v16 v8
+	WORD $0x4eaad528 // fsub v8 v9 v10
+	WORD $0x4eabd4aa // fsub v10 v5 v11
+	WORD $0x4eaed4cb // fsub v11 v6 v14
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+80(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ed614 // fadd v20 v16 v14
+	WORD $0x4e31d52e // fadd v14 v9 v17
+	WORD $0x4e32d4a9 // fadd v9 v5 v18
+	WORD $0x4e33d4c5 // fadd v5 v6 v19
+	WORD $0x6e34fde6 // fdiv v6 v15 v20
+	WORD $0x6e2efd0f // fdiv v15 v8 v14
+	WORD $0x6e29fd48 // fdiv v8 v10 v9
+	WORD $0x6e25fd69 // fdiv v9 v11 v5
+	WORD $0x6e26dcc5 // fmul v5 v6 v6
+	WORD $0x6e2fddea // fmul v10 v15 v15
+	WORD $0x6e28dd0b // fmul v11 v8 v8
+	WORD $0x6e29dd2e // fmul v14 v9 v9
+	FMOVS constants<>+120(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+120(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+120(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+120(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+124(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+124(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+124(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+124(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e25ce14 // fmla v20 v16 v5
+	WORD $0x4e2ace35 // fmla v21 v17 v10
+	WORD $0x4e2bce56 // fmla v22 v18 v11
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+128(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+128(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+128(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+128(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e25ce90 // fmla v16 v20 v5
+	WORD $0x4e2aceb1 // fmla v17 v21 v10
+	WORD $0x4e2bced2 // fmla v18 v22 v11
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+132(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+132(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+132(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+132(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e25ce14 // fmla v20 v16 v5
+	WORD $0x4e2ace35 // fmla v21 v17 v10
+	WORD $0x4e2bce56 // fmla v22 v18 v11
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+136(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+136(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+136(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+136(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e25ce90 // fmla v16 v20 v5
+	WORD $0x4e2aceb1 // fmla v17 v21 v10
+	WORD $0x4e2bced2 // fmla v18 v22 v11
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	WORD $0x6e30dcc5 // fmul v5 v6 v16
+	WORD $0x6e31dde6 // fmul v6 v15 v17
+	WORD $0x6e32dd0a // fmul v10 v8 v18
+	WORD $0x6e33dd28 // fmul v8 v9 v19
+	FMOVS constants<>+140(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+140(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+140(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+140(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e29cda5 // fmla v5 v13 v9
+	WORD $0x4e2bcd86 // fmla v6 v12 v11
+	WORD $0x4e2eccea // fmla v10 v7 v14
+	WORD $0x4e2fcc88 // fmla v8 v4 v15
+	FMOVS constants<>+144(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+144(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+144(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+144(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6ea4e40c // fcmgt v12 v0 v4
+	WORD $0x6ea7e424 // fcmgt v4 v1 v7
+	WORD $0x6ea9e447 // fcmgt v7 v2 v9
+	WORD $0x6eabe469 // fcmgt v9 v3 v11
+	VAND V12.B16, V0.B16, V11.B16
+	VAND V4.B16, V1.B16, V13.B16
+	VAND V7.B16, V2.B16, V14.B16
+	VAND V9.B16, V3.B16, V15.B16
+	WORD $0x4e6c1cb0 // bic v16 v5 v12
+	WORD $0x4e641cc5 // bic v5 v6 v4
+	WORD $0x4e671d44 // bic v4 v10 v7
+	WORD $0x4e691d06 // bic v6 v8 v9
+	VORR V16.B16, V11.B16, V7.B16
+	VORR V5.B16, V13.B16, V8.B16
+	VORR V4.B16, V14.B16, V5.B16
+	VORR V6.B16, V15.B16, V4.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	WORD $0x6ea6e40c // fcmgt v12 v0 v6
+	WORD $0x6ea9e426 // fcmgt v6 v1 v9
+	WORD $0x6eaae449 // fcmgt v9 v2 v10
+	WORD $0x6eabe46a // fcmgt v10 v3 v11
+	FMOVS constants<>+8(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+8(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+8(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+8(SB), F15
+	VDUP V15.S[0], V15.S4
+	VAND V12.B16, V7.B16, V16.B16
+	VAND V6.B16, V8.B16, V7.B16
+	VAND V9.B16, V5.B16, V8.B16
+	VAND V10.B16, V4.B16, V5.B16
+	WORD $0x4e6c1d64 // bic v4 v11 v12
+	WORD $0x4e661dab // bic v11 v13 v6
+	WORD $0x4e691dc6 // bic v6 v14 v9
+	WORD $0x4e6a1de9 // bic v9 v15 v10
+	VORR V4.B16, V16.B16, V10.B16
+	VORR V11.B16, V7.B16, V4.B16
+	VORR V6.B16, V8.B16, V7.B16
+	VORR V9.B16, V5.B16, V6.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	WORD $0x6e25e40c // fcmge v12 v0 v5
+	WORD $0x6e28e420 // fcmge v0 v1 v8
+	WORD $0x6e29e441 // fcmge v1 v2 v9
+	WORD $0x6e2be462 // fcmge v2 v3 v11
+	FMOVS constants<>+148(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+148(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+148(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+148(SB), F9
+	VDUP V9.S[0], V9.S4
+	VAND V12.B16, V10.B16, V11.B16
+	VAND V0.B16, V4.B16, V10.B16
+	VAND V1.B16, V7.B16, V4.B16
+	VAND V2.B16, V6.B16, V7.B16
+	WORD $0x4e6c1c66 // bic v6 v3 v12
+	WORD $0x4e601ca3 // bic v3 v5 v0
+	WORD $0x4e611d00 // bic v0 v8 v1
+	WORD $0x4e621d21 // bic v1 v9 v2
+	VORR V6.B16, V11.B16, V2.B16
+	VORR V3.B16, V10.B16, V5.B16
+	VORR V0.B16, V4.B16, V3.B16
+	VORR V1.B16, V7.B16, V0.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F2, (R5)
+	FMOVQ F5, 16(R6)
+	FMOVQ F3, 32(R7)
+	FMOVQ F0, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+96(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	FMOVS constants<>+100(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d462 // fadd v2 v3 v1
+	VSHL $23, V2.S4, V1.S4
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V2.S4, V4.S4
+	VUSHR $23, V4.S4, V1.S4
+	FMOVS constants<>+108(SB), F2
+	VDUP V2.S[0], V2.S4
+	VORR V2.B16, V1.B16, V5.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d4a2 // fsub v2 v5 v1
+	WORD $0x4ea3d441 // fsub v1 v2 v3
+	FMOVS constants<>+112(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V3.B16
+	FMOVS constants<>+116(SB), F2
+	VDUP V2.S[0], V2.S4
+	VADD V2.S4, V3.S4, V4.S4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d483 // fsub v3 v4 v2
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d485 // fadd v5 v4 v2
+	WORD $0x6e25fc62 // fdiv v2 v3 v5
+	WORD $0x6e22dc43 // fmul v3 v2 v2
+	FMOVS constants<>+120(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+124(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	FMOVS constants<>+128(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e23cca4 // fmla v4 v5 v3
+	FMOVS constants<>+132(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	FMOVS constants<>+136(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e23cca4 // fmla v4 v5 v3
+	WORD $0x6e24dc43 // fmul v3 v2 v4
+	FMOVS constants<>+140(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc23 // fmla v3 v1 v2
+	FMOVS constants<>+144(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea1e402 // fcmgt v2 v0 v1
+	VAND V2.B16, V0.B16, V1.B16
+	WORD $0x4e621c64 // bic v4 v3 v2
+	VORR V4.B16, V1.B16, V2.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x6ea1e403 // fcmgt v3 v0 v1
+	FMOVS constants<>+8(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V3.B16, V2.B16, V4.B16
+	WORD $0x4e631c22 // bic v2 v1 v3
+	VORR V2.B16, V4.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e22e403 // fcmge v3 v0 v2
+	FMOVS constants<>+148(SB), F0
+	VDUP V0.S[0], V0.S4
+	VAND V3.B16, V1.B16, V2.B16
+	WORD $0x4e631c01 // bic v1 v0 v3
+	VORR V1.B16, V2.B16, V0.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F0, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+96(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	FMOVS constants<>+100(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d462 // fadd v2 v3 v1
+	VSHL $23, V2.S4, V1.S4
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V2.S4, V4.S4
+	VUSHR $23, V4.S4, V1.S4
+	FMOVS constants<>+108(SB), F2
+	VDUP V2.S[0], V2.S4
+	VORR V2.B16, V1.B16, V5.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d4a2 // fsub v2 v5 v1
+	WORD $0x4ea3d441 // fsub v1 v2 v3
+	FMOVS constants<>+112(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V3.B16
+	FMOVS constants<>+116(SB), F2
+	VDUP V2.S[0], V2.S4
+	VADD V2.S4, V3.S4, V4.S4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d483 // fsub v3 v4 v2
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d485 // fadd v5 v4 v2
+	WORD $0x6e25fc62 // fdiv v2 v3 v5
+	WORD $0x6e22dc43 // fmul v3 v2 v2
+	FMOVS constants<>+120(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+124(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	FMOVS constants<>+128(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e23cca4 // fmla v4 v5 v3
+	FMOVS constants<>+132(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	FMOVS constants<>+136(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e23cca4 // fmla v4 v5 v3
+	WORD $0x6e24dc43 // fmul v3 v2 v4
+	FMOVS constants<>+140(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc23 // fmla v3 v1 v2
+	FMOVS constants<>+144(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea1e402 // fcmgt v2 v0 v1
+	VAND V2.B16, V0.B16, V1.B16
+	WORD $0x4e621c64 // bic v4 v3 v2
+	VORR V4.B16, V1.B16, V2.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x6ea1e403 // fcmgt v3 v0 v1
+	FMOVS constants<>+8(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V3.B16, V2.B16, V4.B16
+	WORD $0x4e631c22 // bic v2 v1 v3
+	VORR V2.B16, V4.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e22e403 // fcmge v3 v0 v2
+	FMOVS constants<>+148(SB), F0
+	VDUP V0.S[0], V0.S4
+	VAND V3.B16, V1.B16, V2.B16
+	WORD $0x4e631c01 // bic v1 v0 v3
+	VORR V1.B16, V2.B16, V0.B16
+	ADD R3<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryLog1pNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e24d408 // fadd v8 v0 v4
+	WORD $0x4e25d424 // fadd v4 v1 v5
+	WORD $0x4e26d445 // fadd v5 v2 v6
+	WORD $0x4e27d466 // fadd v6 v3 v7
+	FMOVS constants<>+96(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+96(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+96(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+96(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
+	WORD $0x6ea4e527 // fcmgt v7 v9 v4
+	WORD $0x6ea5e549 // fcmgt v9 v10 v5
+	WORD $0x6ea6e56a // fcmgt v10 v11 v6
+	FMOVS constants<>+100(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+100(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+100(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+100(SB), F15
+	VDUP V15.S[0], V15.S4
+	VAND V11.B16, V12.B16, V16.B16
+	VAND V13.B16, V7.B16, V11.B16
+	VAND V14.B16, V9.B16, V7.B16
+	VAND V15.B16, V10.B16, V9.B16
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2ad60f // fadd v15 v16 v10
+	WORD $0x4e2cd56a // fadd v10 v11 v12
+	WORD $0x4e2dd4ec // fadd v12 v7 v13
+	WORD $0x4e2ed52d // fadd v13 v9 v14
+	VSHL $23, V15.S4, V14.S4
+	VSHL $23, V10.S4, V15.S4
+	VSHL $23, V12.S4, V10.S4
+	VSHL $23, V13.S4, V12.S4
+	WORD $0x6e2edd0d // fmul v13 v8 v14
+	WORD $0x6e2fdc8e // fmul v14 v4 v15
+	WORD $0x6e2adcaf // fmul v15 v5 v10
+	WORD $0x6e2cdcca // fmul v10 v6 v12
+	FMOVS constants<>+104(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+104(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+104(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+104(SB), F19
+	VDUP V19.S[0], V19.S4
+	VADD V12.S4, V13.S4, V20.S4
+	VADD V17.S4, V14.S4, V12.S4
+	VADD V18.S4, V15.S4, V13.S4
+	VADD V19.S4, V10.S4, V14.S4
+	VUSHR $23, V20.S4, V10.S4
+	VUSHR $23, V12.S4, V15.S4
+	VUSHR $23, V13.S4, V17.S4
+	VUSHR $23, V14.S4, V18.S4
+	FMOVS constants<>+108(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+108(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+108(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+108(SB), F23
+	VDUP V23.S[0], V23.S4
+	VORR V19.B16, V10.B16, V24.B16
+	VORR V21.B16, V15.B16, V10.B16
+	VORR V22.B16, V17.B16, V15.B16
+	VORR V23.B16, V18.B16, V17.B16
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4eb2d717 // fsub v23 v24 v18
+	WORD $0x4eb3d552 // fsub v18 v10 v19
+	WORD $0x4eb5d5ea // fsub v10 v15 v21
+	WORD $0x4eb6d62f // fsub v15 v17 v22
+	WORD $0x4eb0d6f1 // fsub v17 v23 v16
+	WORD $0x4eabd650 // fsub v16 v18 v11
+	WORD $0x4ea7d54b // fsub v11 v10 v7
+	WORD $0x4ea9d5e7 // fsub v7 v15 v9
+	FMOVS constants<>+112(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+112(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+112(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+112(SB), F18
+	VDUP V18.S[0], V18.S4
+	VAND V9.B16, V20.B16, V19.B16
+	VAND V10.B16, V12.B16, V9.B16
+	VAND V15.B16, V13.B16, V10.B16
+	VAND V18.B16, V14.B16, V12.B16
+	FMOVS constants<>+116(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+116(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+116(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+116(SB), F18
+	VDUP V18.S[0], V18.S4
+	VADD V13.S4, V19.S4, V20.S4
+	VADD V14.S4, V9.S4, V13.S4
+	VADD V15.S4, V10.S4, V9.S4
+	VADD V18.S4, V12.S4, V10.S4
+	FMOVS constants<>+80(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eacd693 // fsub v19 v20 v12
+	WORD $0x4eaed5ac // fsub v12 v13 v14
+	WORD $0x4eafd52e // fsub v14 v9 v15
+	WORD $0x4eb2d54f // fsub v15 v10 v18
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+80(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+80(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+80(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e32d698 // fadd v24 v20 v18
+	WORD $0x4e35d5b2 // fadd v18 v13 v21
+	WORD $0x4e36d52d // fadd v13 v9 v22
+	WORD $0x4e37d549 // fadd v9 v10 v23
+	WORD $0x6e38fe6a // fdiv v10 v19 v24
+	WORD $0x6e32fd93 // fdiv v19 v12 v18
+	WORD $0x6e2dfdcc // fdiv v12 v14 v13
+	WORD $0x6e29fded // fdiv v13 v15 v9
+	WORD $0x6e2add49 // fmul v9 v10 v10
+	WORD $0x6e33de6e // fmul v14 v19 v19
+	WORD $0x6e2cdd8f // fmul v15 v12 v12
+	WORD $0x6e2dddb2 // fmul v18 v13 v13
+	FMOVS constants<>+120(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+120(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+120(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+120(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+124(SB), F24
+	VDUP V24.S[0], V24.S4
+	FMOVS constants<>+124(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+124(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+124(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e29ce98 // fmla v24 v20 v9
+	WORD $0x4e2eceb9 // fmla v25 v21 v14
+	WORD $0x4e2fceda // fmla v26 v22 v15
+	WORD $0x4e32cefb // fmla v27 v23 v18
+	FMOVS constants<>+128(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+128(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+128(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+128(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e29cf14 // fmla v20 v24 v9
+	WORD $0x4e2ecf35 // fmla v21 v25 v14
+	WORD $0x4e2fcf56 // fmla v22 v26 v15
+	WORD $0x4e32cf77 // fmla v23 v27 v18
+	FMOVS constants<>+132(SB), F24
+	VDUP V24.S[0], V24.S4
+	FMOVS constants<>+132(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+132(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+132(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e29ce98 // fmla v24 v20 v9
+	WORD $0x4e2eceb9 // fmla v25 v21 v14
+	WORD $0x4e2fceda // fmla v26 v22 v15
+	WORD $0x4e32cefb // fmla v27 v23 v18
+	FMOVS constants<>+136(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+136(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+136(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+136(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e29cf14 // fmla v20 v24 v9
+	WORD $0x4e2ecf35 // fmla v21 v25 v14
+	WORD $0x4e2fcf56 // fmla v22 v26 v15
+	WORD $0x4e32cf77 // fmla v23 v27 v18
+	WORD $0x6e34dd49 // fmul v9 v10 v20
+	WORD $0x6e35de6a // fmul v10 v19 v21
+	WORD $0x6e36dd8e // fmul v14 v12 v22
+	WORD $0x6e37ddac // fmul v12 v13 v23
+	FMOVS constants<>+140(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+140(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+140(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+140(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2dce29 // fmla v9 v17 v13
+	WORD $0x4e2fce0a // fmla v10 v16 v15
+	WORD $0x4e32cd6e // fmla v14 v11 v18
+	WORD $0x4e33ccec // fmla v12 v7 v19
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+80(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+80(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea7d510 // fsub v16 v8 v7
+	WORD $0x4eabd487 // fsub v7 v4 v11
+	WORD $0x4eadd4ab // fsub v11 v5 v13
+	WORD $0x4eafd4cd // fsub v13 v6 v15
+	WORD $0x4eb0d40f // fsub v15 v0 v16
+	WORD $0x4ea7d430 // fsub v16 v1 v7
+	WORD $0x4eabd447 // fsub v7 v2 v11
+	WORD $0x4eadd46b // fsub v11 v3 v13
+	WORD $0x6e28fded // fdiv v13 v15 v8
+	WORD $0x6e24fe0f // fdiv v15 v16 v4
+	WORD $0x6e25fcf0 // fdiv v16 v7 v5
+	WORD $0x6e26fd67 // fdiv v7 v11 v6
+	WORD $0x4e2dd52b // fadd v11 v9 v13
+	WORD $0x4e2fd549 // fadd v9 v10 v15
+	WORD $0x4e30d5ca // fadd v10 v14 v16
+	WORD $0x4e27d58d // fadd v13 v12 v7
+	FMOVS constants<>+144(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+144(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+144(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+144(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x6ea7e510 // fcmgt v16 v8 v7
+	WORD $0x6eace487 // fcmgt v7 v4 v12
+	WORD $0x6eaee4ac // fcmgt v12 v5 v14
+	WORD $0x6eafe4ce // fcmgt v14 v6 v15
+	VAND V16.B16, V8.B16, V15.B16
+	VAND V7.B16, V4.B16, V17.B16
+	VAND V12.B16, V5.B16, V18.B16
+	VAND V14.B16, V6.B16, V19.B16
+	WORD $0x4e701d74 // bic v20 v11 v16
+	WORD $0x4e671d2b // bic v11 v9 v7
+	WORD $0x4e6c1d47 // bic v7 v10 v12
+	WORD $0x4e6e1da9 // bic v9 v13 v14
+	VORR V20.B16, V15.B16, V10.B16
+	VORR V11.B16, V17.B16, V12.B16
+	VORR V7.B16, V18.B16, V11.B16
+	VORR V9.B16, V19.B16, V7.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	WORD $0x6ea9e510 // fcmgt v16 v8 v9
+	WORD $0x6eade489 // fcmgt v9 v4 v13
+	WORD $0x6eaee4ad // fcmgt v13 v5 v14
+	WORD $0x6eafe4ce // fcmgt v14 v6 v15
+	FMOVS constants<>+8(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+8(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+8(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+8(SB), F19
+	VDUP V19.S[0], V19.S4
+	VAND V16.B16, V10.B16, V20.B16
+	VAND V9.B16, V12.B16, V10.B16
+	VAND V13.B16, V11.B16, V12.B16
+	VAND V14.B16, V7.B16, V11.B16
+	WORD $0x4e701de7 // bic v7 v15 v16
+	WORD $0x4e691e2f // bic v15 v17 v9
+	WORD $0x4e6d1e49 // bic v9 v18 v13
+	WORD $0x4e6e1e6d // bic v13 v19 v14
+	VORR V7.B16, V20.B16, V14.B16
+	VORR V15.B16, V10.B16, V7.B16
+	VORR V9.B16, V12.B16, V10.B16
+	VORR V13.B16, V11.B16, V9.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	WORD $0x6e2be510 // fcmge v16 v8 v11
+	WORD $0x6e2ce488 // fcmge v8 v4 v12
+	WORD $0x6e2de4a4 // fcmge v4 v5 v13
+	WORD $0x6e2fe4c5 // fcmge v5 v6 v15
+	FMOVS constants<>+148(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+148(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+148(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+148(SB), F13
+	VDUP V13.S[0], V13.S4
+	VAND V16.B16, V14.B16, V15.B16
+	VAND V8.B16, V7.B16, V14.B16
+	VAND V4.B16, V10.B16, V7.B16
+	VAND V5.B16, V9.B16, V10.B16
+	WORD $0x4e701cc9 // bic v9 v6 v16
+	WORD $0x4e681d66 // bic v6 v11 v8
+	WORD $0x4e641d88 // bic v8 v12 v4
+	WORD $0x4e651da4 // bic v4 v13 v5
+	VORR V9.B16, V15.B16, V5.B16
+	VORR V6.B16, V14.B16, V9.B16
+	VORR V8.B16, V7.B16, V6.B16
+	VORR V4.B16, V10.B16, V7.B16
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e641cac // bic v12 v5 v4
+	WORD $0x4e681d24 // bic v4 v9 v8
+	WORD $0x4e6a1cc5 // bic v5 v6 v10
+	WORD $0x4e6b1ce6 // bic v6 v7 v11
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	VAND V7.B16, V0.B16, V11.B16
+	VAND V8.B16, V1.B16, V0.B16
+	VAND V9.B16, V2.B16, V1.B16
+	VAND V10.B16, V3.B16, V2.B16
+	VORR V11.B16, V12.B16, V3.B16
+	VORR V0.B16, V4.B16, V7.B16
+	VORR V1.B16, V5.B16, V0.B16
+	VORR V2.B16, V6.B16, V1.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F7, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	FMOVS constants<>+96(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+100(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V3.B16, V4.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d483 // fadd v3 v4 v1
+	VSHL $23, V3.S4, V1.S4
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V3.S4, V5.S4
+	VUSHR $23, V5.S4, V1.S4
+	FMOVS constants<>+108(SB), F3
+	VDUP V3.S[0], V3.S4
+	VORR V3.B16, V1.B16, V6.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d4c3 // fsub v3 v6 v1
+	WORD $0x4ea4d461 // fsub v1 v3 v4
+	FMOVS constants<>+112(SB), F3
+	VDUP V3.S[0], V3.S4
+	VAND V3.B16, V5.B16, V4.B16
+	FMOVS constants<>+116(SB), F3
+	VDUP V3.S[0], V3.S4
+	VADD V3.S4, V4.S4, V5.S4
+	FMOVS constants<>+80(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d4a4 // fsub v4 v5 v3
+	FMOVS constants<>+80(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a6 // fadd v6 v5 v3
+	WORD $0x6e26fc83 // fdiv v3 v4 v6
+	WORD $0x6e23dc64 // fmul v4 v3 v3
+	FMOVS constants<>+120(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+124(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	FMOVS constants<>+128(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24ccc5 // fmla v5 v6 v4
+	FMOVS constants<>+132(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	FMOVS constants<>+136(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24ccc5 // fmla v5 v6 v4
+	WORD $0x6e25dc64 // fmul v4 v3 v5
+	FMOVS constants<>+140(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cc24 // fmla v4 v1 v3
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d443 // fsub v3 v2 v1
+	WORD $0x4ea3d401 // fsub v1 v0 v3
+	WORD $0x6e22fc23 // fdiv v3 v1 v2
+	WORD $0x4e23d481 // fadd v1 v4 v3
+	FMOVS constants<>+144(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	VAND V4.B16, V2.B16, V3.B16
+	WORD $0x4e641c25 // bic v5 v1 v4
+	VORR V5.B16, V3.B16, V1.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+8(SB), F3
+	VDUP V3.S[0], V3.S4
+	VAND V4.B16, V1.B16, V5.B16
+	WORD $0x4e641c61 // bic v1 v3 v4
+	VORR V1.B16, V5.B16, V3.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x6e21e444 // fcmge v4 v2 v1
+	FMOVS constants<>+148(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V4.B16, V3.B16, V2.B16
+	WORD $0x4e641c23 // bic v3 v1 v4
+	VORR V3.B16, V2.B16, V1.B16
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c23 // bic v3 v1 v2
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V2.B16
+	VORR V2.B16, V3.B16, V0.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F0, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	FMOVS constants<>+96(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+100(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V3.B16, V4.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d483 // fadd v3 v4 v1
+	VSHL $23, V3.S4, V1.S4
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
+	VADD V1.S4, V3.S4, V5.S4
+	VUSHR $23, V5.S4, V1.S4
+	FMOVS constants<>+108(SB), F3
+	VDUP V3.S[0], V3.S4
+	VORR V3.B16, V1.B16, V6.B16
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d4c3 // fsub v3 v6 v1
+	WORD $0x4ea4d461 // fsub v1 v3 v4
+	FMOVS constants<>+112(SB), F3
+	VDUP V3.S[0], V3.S4
+	VAND V3.B16, V5.B16, V4.B16
+	FMOVS constants<>+116(SB), F3
+	VDUP V3.S[0], V3.S4
+	VADD V3.S4, V4.S4, V5.S4
+	FMOVS constants<>+80(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d4a4 // fsub v4 v5 v3
+	FMOVS constants<>+80(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a6 // fadd v6 v5 v3
+	WORD $0x6e26fc83 // fdiv v3 v4 v6
+	WORD $0x6e23dc64 // fmul v4 v3 v3
+	FMOVS constants<>+120(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+124(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	FMOVS constants<>+128(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24ccc5 // fmla v5 v6 v4
+	FMOVS constants<>+132(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	FMOVS constants<>+136(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24ccc5 // fmla v5 v6 v4
+	WORD $0x6e25dc64 // fmul v4 v3 v5
+	FMOVS constants<>+140(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cc24 // fmla v4 v1 v3
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d443 // fsub v3 v2 v1
+	WORD $0x4ea3d401 // fsub v1 v0 v3
+	WORD $0x6e22fc23 // fdiv v3 v1 v2
+	WORD $0x4e23d481 // fadd v1 v4 v3
+	FMOVS constants<>+144(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	VAND V4.B16, V2.B16, V3.B16
+	WORD $0x4e641c25 // bic v5 v1 v4
+	VORR V5.B16, V3.B16, V1.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+8(SB), F3
+	VDUP V3.S[0], V3.S4
+	VAND V4.B16, V1.B16, V5.B16
+	WORD $0x4e641c61 // bic v1 v3 v4
+	VORR V1.B16, V5.B16, V3.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	WORD $0x6e21e444 // fcmge v4 v2 v1
+	FMOVS constants<>+148(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V4.B16, V3.B16, V2.B16
+	WORD $0x4e641c23 // bic v3 v1 v4
+	VORR V3.B16, V2.B16, V1.B16
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c23 // bic v3 v1 v2
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V2.B16
+	VORR V2.B16, V3.B16, V0.B16
+	ADD R3<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unarySoftplusNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	VORR V4.B16, V0.B16, V8.B16
+	VORR V5.B16, V1.B16, V4.B16
+	VORR V6.B16, V2.B16, V5.B16
+	VORR V7.B16, V3.B16, V6.B16
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+28(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+28(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
+	WORD $0x6ea4e527 // fcmgt v7 v9 v4
+	WORD $0x6ea5e549 // fcmgt v9 v10 v5
+	WORD $0x6ea6e56a // fcmgt v10 v11 v6
+	WORD $0x4e6c1d0b // bic v11 v8 v12
+	WORD $0x4e671c88 // bic v8 v4 v7
+	WORD $0x4e691ca4 // bic v4 v5 v9
+	WORD $0x4e6a1cc5 // bic v5 v6 v10
+	FMOVS constants<>+32(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+32(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+32(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+32(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea6f570 // fmin v16 v11 v6
+	WORD $0x4eadf506 // fmin v6 v8 v13
+	WORD $0x4eaef488 // fmin v8 v4 v14
+	WORD $0x4eaff4a4 // fmin v4 v5 v15
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+36(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+36(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+36(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd71 // fmla v17 v11 v6
+	WORD $0x4e28cdb2 // fmla v18 v13 v8
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eabd625 // fsub v5 v17 v11
+	WORD $0x4eadd64b // fsub v11 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+48(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+48(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+52(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+52(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+60(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e28ced1 // fmla v17 v22 v8
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+64(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+64(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+68(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+68(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e28ced1 // fmla v17 v22 v8
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	WORD $0x6e30de0e // fmul v14 v16 v16
+	WORD $0x6e26dccf // fmul v15 v6 v6
+	WORD $0x6e28dd11 // fmul v17 v8 v8
+	WORD $0x6e24dc92 // fmul v18 v4 v4
+	WORD $0x4e2ece70 // fmla v16 v19 v14
+	WORD $0x4e2fcea6 // fmla v6 v21 v15
+	WORD $0x4e31cec8 // fmla v8 v22 v17
+	WORD $0x4e32cee4 // fmla v4 v23 v18
+	FMOVS constants<>+72(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cdd3 // fmla v19 v14 v20
+	WORD $0x4e25cdf5 // fmla v21 v15 v5
+	WORD $0x4e2bce36 // fmla v22 v17 v11
+	WORD $0x4e2dce57 // fmla v23 v18 v13
+	VSHL $23, V19.S4, V14.S4
+	VSHL $23, V21.S4, V15.S4
+	VSHL $23, V22.S4, V17.S4
+	VSHL $23, V23.S4, V18.S4
+	WORD $0x4e30cdce // fmla v14 v14 v16
+	WORD $0x4e26cdef // fmla v15 v15 v6
+	WORD $0x4e28ce31 // fmla v17 v17 v8
+	WORD $0x4e24ce52 // fmla v18 v18 v4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4ea4d673 // fsub v19 v19 v4
+	WORD $0x4ea6d6b5 // fsub v21 v21 v6
+	WORD $0x4ea8d6d6 // fsub v22 v22 v8
+	WORD $0x4eb0d6f7 // fsub v23 v23 v16
+	WORD $0x4eb3d694 // fsub v20 v20 v19
+	WORD $0x4eb5d4a5 // fsub v5 v5 v21
+	WORD $0x4eb6d56b // fsub v11 v11 v22
+	WORD $0x4eb7d5ad // fsub v13 v13 v23
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e24d694 // fadd v20 v20 v4
+	WORD $0x4e26d4a5 // fadd v5 v5 v6
+	WORD $0x4e28d56b // fadd v11 v11 v8
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	VSHL $23, V20.S4, V4.S4
+	VSHL $23, V5.S4, V6.S4
+	VSHL $23, V11.S4, V5.S4
+	VSHL $23, V13.S4, V8.S4
+	WORD $0x6e24ddcb // fmul v11 v14 v4
+	WORD $0x6e26dde4 // fmul v4 v15 v6
+	WORD $0x6e25de26 // fmul v6 v17 v5
+	WORD $0x6e28de45 // fmul v5 v18 v8
+	WORD $0x4e6c1d68 // bic v8 v11 v12
+	WORD $0x4e671c8b // bic v11 v4 v7
+	WORD $0x4e691cc4 // bic v4 v6 v9
+	WORD $0x4e6a1ca6 // bic v6 v5 v10
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4e25d50c // fadd v12 v8 v5
+	WORD $0x4e27d565 // fadd v5 v11 v7
+	WORD $0x4e29d487 // fadd v7 v4 v9
+	WORD $0x4e2ad4c9 // fadd v9 v6 v10
+	FMOVS constants<>+96(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+96(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+96(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+96(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x6eace550 // fcmgt v16 v10 v12
+	WORD $0x6ea5e5aa // fcmgt v10 v13 v5
+	WORD $0x6ea7e5cd // fcmgt v13 v14 v7
+	WORD $0x6ea9e5ee // fcmgt v14 v15 v9
+	FMOVS constants<>+100(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+100(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+100(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+100(SB), F19
+	VDUP V19.S[0], V19.S4
+	VAND V15.B16, V16.B16, V20.B16
+	VAND V17.B16, V10.B16, V15.B16
+	VAND V18.B16, V13.B16, V10.B16
+	VAND V19.B16, V14.B16, V13.B16
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ed693 // fadd v19 v20 v14
+	WORD $0x4e30d5ee // fadd v14 v15 v16
+	WORD $0x4e31d550 // fadd v16 v10 v17
+	WORD $0x4e32d5b1 // fadd v17 v13 v18
+	VSHL $23, V19.S4, V18.S4
+	VSHL $23, V14.S4, V19.S4
+	VSHL $23, V16.S4, V14.S4
+	VSHL $23, V17.S4, V16.S4
+	WORD $0x6e32dd91 // fmul v17 v12 v18
+	WORD $0x6e33dcb2 // fmul v18 v5 v19
+	WORD $0x6e2edcf3 // fmul v19 v7 v14
+	WORD $0x6e30dd2e // fmul v14 v9 v16
+	FMOVS constants<>+104(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+104(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+104(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+104(SB), F23
+	VDUP V23.S[0], V23.S4
+	VADD V16.S4, V17.S4, V24.S4
+	VADD V21.S4, V18.S4, V16.S4
+	VADD V22.S4, V19.S4, V17.S4
+	VADD V23.S4, V14.S4, V18.S4
+	VUSHR $23, V24.S4, V14.S4
+	VUSHR $23, V16.S4, V19.S4
+	VUSHR $23, V17.S4, V21.S4
+	VUSHR $23, V18.S4, V22.S4
+	FMOVS constants<>+108(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+108(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+108(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+108(SB), F27
+	VDUP V27.S[0], V27.S4
+	VORR V23.B16, V14.B16, V28.B16
+	VORR V25.B16, V19.B16, V14.B16
+	VORR V26.B16, V21.B16, V19.B16
+	VORR V27.B16, V22.B16, V21.B16
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+40(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+40(SB), F26
+	VDUP V26.S[0], V26.S4
+	WORD $0x4eb6d79b // fsub v27 v28 v22
+	WORD $0x4eb7d5d6 // fsub v22 v14 v23
+	WORD $0x4eb9d66e // fsub v14 v19 v25
+	WORD $0x4ebad6b3 // fsub v19 v21 v26
+	WORD $0x4eb4d775 // fsub v21 v27 v20
+	WORD $0x4eafd6d4 // fsub v20 v22 v15
+	WORD $0x4eaad5cf // fsub v15 v14 v10
+	WORD $0x4eadd66a // fsub v10 v19 v13
+	FMOVS constants<>+112(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+112(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+112(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+112(SB), F22
+	VDUP V22.S[0], V22.S4
+	VAND V13.B16, V24.B16, V23.B16
+	VAND V14.B16, V16.B16, V13.B16
+	VAND V19.B16, V17.B16, V14.B16
+	VAND V22.B16, V18.B16, V16.B16
+	FMOVS constants<>+116(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+116(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+116(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+116(SB), F22
+	VDUP V22.S[0], V22.S4
+	VADD V17.S4, V23.S4, V24.S4
+	VADD V18.S4, V13.S4, V17.S4
+	VADD V19.S4, V14.S4, V13.S4
+	VADD V22.S4, V16.S4, V14.S4
+	FMOVS constants<>+80(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+80(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+80(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4eb0d717 // fsub v23 v24 v16
+	WORD $0x4eb2d630 // fsub v16 v17 v18
+	WORD $0x4eb3d5b2 // fsub v18 v13 v19
+	WORD $0x4eb6d5d3 // fsub v19 v14 v22
+	FMOVS constants<>+80(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+80(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+80(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+80(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e36d71c // fadd v28 v24 v22
+	WORD $0x4e39d636 // fadd v22 v17 v25
+	WORD $0x4e3ad5b1 // fadd v17 v13 v26
+	WORD $0x4e3bd5cd // fadd v13 v14 v27
+	WORD $0x6e3cfeee // fdiv v14 v23 v28
+	WORD $0x6e36fe17 // fdiv v23 v16 v22
+	WORD $0x6e31fe50 // fdiv v16 v18 v17
+	WORD $0x6e2dfe71 // fdiv v17 v19 v13
+	WORD $0x6e2eddcd // fmul v13 v14 v14
+	WORD $0x6e37def2 // fmul v18 v23 v23
+	WORD $0x6e30de13 // fmul v19 v16 v16
+	WORD $0x6e31de36 // fmul v22 v17 v17
+	FMOVS constants<>+120(SB), F24
+	VDUP V24.S[0], V24.S4
+	FMOVS constants<>+120(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+120(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+120(SB), F27
+	VDUP V27.S[0], V27.S4
+	FMOVS constants<>+124(SB), F28
+	VDUP V28.S[0], V28.S4
+	FMOVS constants<>+124(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+124(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+124(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e2dcf1c // fmla v28 v24 v13
+	WORD $0x4e32cf3d // fmla v29 v25 v18
+	WORD $0x4e33cf5e // fmla v30 v26 v19
+	WORD $0x4e36cf7f // fmla v31 v27 v22
+	FMOVS constants<>+128(SB), F24
+	VDUP V24.S[0], V24.S4
+	FMOVS constants<>+128(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+128(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+128(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e2dcf98 // fmla v24 v28 v13
+	WORD $0x4e32cfb9 // fmla v25 v29 v18
+	WORD $0x4e33cfda // fmla v26 v30 v19
+	WORD $0x4e36cffb // fmla v27 v31 v22
+	FMOVS constants<>+132(SB), F28
+	VDUP V28.S[0], V28.S4
+	FMOVS constants<>+132(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+132(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+132(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e2dcf1c // fmla v28 v24 v13
+	WORD $0x4e32cf3d // fmla v29 v25 v18
+	WORD $0x4e33cf5e // fmla v30 v26 v19
+	WORD $0x4e36cf7f // fmla v31 v27 v22
+	FMOVS constants<>+136(SB), F24
+	VDUP V24.S[0], V24.S4
+	FMOVS constants<>+136(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+136(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+136(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e2dcf98 // fmla v24 v28 v13
+	WORD $0x4e32cfb9 // fmla v25 v29 v18
+	WORD $0x4e33cfda // fmla v26 v30 v19
+	WORD $0x4e36cffb // fmla v27 v31 v22
+	WORD $0x6e38ddcd // fmul v13 v14 v24
+	WORD $0x6e39deee // fmul v14 v23 v25
+	WORD $0x6e3ade12 // fmul v18 v16 v26
+	WORD $0x6e3bde30 // fmul v16 v17 v27
+	FMOVS constants<>+140(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+140(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+140(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+140(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e31cead // fmla v13 v21 v17
+	WORD $0x4e33ce8e // fmla v14 v20 v19
+	WORD $0x4e36cdf2 // fmla v18 v15 v22
+	WORD $0x4e37cd50 // fmla v16 v10 v23
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+80(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+80(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4eaad594 // fsub v20 v12 v10
+	WORD $0x4eafd4aa // fsub v10 v5 v15
+	WORD $0x4eb1d4ef // fsub v15 v7 v17
+	WORD $0x4eb3d531 // fsub v17 v9 v19
+	WORD $0x4eb4d513 // fsub v19 v8 v20
+	WORD $0x4eaad574 // fsub v20 v11 v10
+	WORD $0x4eafd48a // fsub v10 v4 v15
+	WORD $0x4eb1d4cf // fsub v15 v6 v17
+	WORD $0x6e2cfe71 // fdiv v17 v19 v12
+	WORD $0x6e25fe93 // fdiv v19 v20 v5
+	WORD $0x6e27fd54 // fdiv v20 v10 v7
+	WORD $0x6e29fdea // fdiv v10 v15 v9
+	WORD $0x4e31d5af // fadd v15 v13 v17
+	WORD $0x4e33d5cd // fadd v13 v14 v19
+	WORD $0x4e34d64e // fadd v14 v18 v20
+	WORD $0x4e2ad611 // fadd v17 v16 v10
+	FMOVS constants<>+144(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+144(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+144(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+144(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x6eaae594 // fcmgt v20 v12 v10
+	WORD $0x6eb0e4aa // fcmgt v10 v5 v16
+	WORD $0x6eb2e4f0 // fcmgt v16 v7 v18
+	WORD $0x6eb3e532 // fcmgt v18 v9 v19
+	VAND V20.B16, V12.B16, V19.B16
+	VAND V10.B16, V5.B16, V21.B16
+	VAND V16.B16, V7.B16, V22.B16
+	VAND V18.B16, V9.B16, V23.B16
+	WORD $0x4e741df8 // bic v24 v15 v20
+	WORD $0x4e6a1daf // bic v15 v13 v10
+	WORD $0x4e701dca // bic v10 v14 v16
+	WORD $0x4e721e2d // bic v13 v17 v18
+	VORR V24.B16, V19.B16, V14.B16
+	VORR V15.B16, V21.B16, V16.B16
+	VORR V10.B16, V22.B16, V15.B16
+	VORR V13.B16, V23.B16, V10.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	WORD $0x6eade594 // fcmgt v20 v12 v13
+	WORD $0x6eb1e4ad // fcmgt v13 v5 v17
+	WORD $0x6eb2e4f1 // fcmgt v17 v7 v18
+	WORD $0x6eb3e532 // fcmgt v18 v9 v19
+	FMOVS constants<>+8(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+8(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+8(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+8(SB), F23
+	VDUP V23.S[0], V23.S4
+	VAND V20.B16, V14.B16, V24.B16
+	VAND V13.B16, V16.B16, V14.B16
+	VAND V17.B16, V15.B16, V16.B16
+	VAND V18.B16, V10.B16, V15.B16
+	WORD $0x4e741e6a // bic v10 v19 v20
+	WORD $0x4e6d1eb3 // bic v19 v21 v13
+	WORD $0x4e711ecd // bic v13 v22 v17
+	WORD $0x4e721ef1 // bic v17 v23 v18
+	VORR V10.B16, V24.B16, V18.B16
+	VORR V19.B16, V14.B16, V10.B16
+	VORR V13.B16, V16.B16, V14.B16
+	VORR V17.B16, V15.B16, V13.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	WORD $0x6e2fe594 // fcmge v20 v12 v15
+	WORD $0x6e30e4ac // fcmge v12 v5 v16
+	WORD $0x6e31e4e5 // fcmge v5 v7 v17
+	WORD $0x6e33e527 // fcmge v7 v9 v19
+	FMOVS constants<>+148(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+148(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+148(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+148(SB), F17
+	VDUP V17.S[0], V17.S4
+	VAND V20.B16, V18.B16, V19.B16
+	VAND V12.B16, V10.B16, V18.B16
+	VAND V5.B16, V14.B16, V10.B16
+	VAND V7.B16, V13.B16, V14.B16
+	WORD $0x4e741d2d // bic v13 v9 v20
+	WORD $0x4e6c1de9 // bic v9 v15 v12
+	WORD $0x4e651e0c // bic v12 v16 v5
+	WORD $0x4e671e25 // bic v5 v17 v7
+	VORR V13.B16, V19.B16, V7.B16
+	VORR V9.B16, V18.B16, V13.B16
+	VORR V12.B16, V10.B16, V9.B16
+	VORR V5.B16, V14.B16, V10.B16
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+0(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+0(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e651cf0 // bic v16 v7 v5
+	WORD $0x4e6c1da5 // bic v5 v13 v12
+	WORD $0x4e6e1d27 // bic v7 v9 v14
+	WORD $0x4e6f1d49 // bic v9 v10 v15
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+0(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+0(SB), F14
+	VDUP V14.S[0], V14.S4
+	VAND V10.B16, V8.B16, V15.B16
+	VAND V12.B16, V11.B16, V8.B16
+	VAND V13.B16, V4.B16, V10.B16
+	VAND V14.B16, V6.B16, V4.B16
+	VORR V15.B16, V16.B16, V6.B16
+	VORR V8.B16, V5.B16, V11.B16
+	VORR V10.B16, V7.B16, V5.B16
+	VORR V4.B16, V9.B16, V7.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	WORD $0x4e24f40c // fmax v12 v0 v4
+	WORD $0x4e28f420 // fmax v0 v1 v8
+	WORD $0x4e29f441 // fmax v1 v2 v9
+	WORD $0x4e2af462 // fmax v2 v3 v10
+	WORD $0x4e24d583 // fadd v3 v12 v4
+	WORD $0x4e28d404 // fadd v4 v0 v8
+	WORD $0x4e29d420 // fadd v0 v1 v9
+	WORD $0x4e2ad441 // fadd v1 v2 v10
+	WORD $0x4e26d462 // fadd v2 v3 v6
+	WORD $0x4e2bd483 // fadd v3 v4 v11
+	WORD $0x4e25d404 // fadd v4 v0 v5
+	WORD $0x4e27d420 // fadd v0 v1 v7
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F2, (R5)
+	FMOVQ F3, 16(R6)
+	FMOVQ F4, 32(R7)
+	FMOVQ F0, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VORR V1.B16, V0.B16, V2.B16
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	WORD $0x4e631c41 // bic v1 v2 v3
+	FMOVS constants<>+32(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f424 // fmin v4 v1 v2
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	WORD $0x6e24dc81 // fmul v1 v4 v4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	VSHL $23, V2.S4, V1.S4
+	WORD $0x4e24cc21 // fmla v1 v1 v4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d442 // fsub v2 v2 v4
+	WORD $0x4ea2d4a5 // fsub v5 v5 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a5 // fadd v5 v5 v2
+	VSHL $23, V5.S4, V2.S4
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	WORD $0x4e631c81 // bic v1 v4 v3
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	FMOVS constants<>+96(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+100(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V5.B16
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a4 // fadd v4 v5 v2
+	VSHL $23, V4.S4, V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	FMOVS constants<>+104(SB), F2
+	VDUP V2.S[0], V2.S4
+	VADD V2.S4, V4.S4, V6.S4
+	VUSHR $23, V6.S4, V2.S4
+	FMOVS constants<>+108(SB), F4
+	VDUP V4.S[0], V4.S4
+	VORR V4.B16, V2.B16, V7.B16
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d4e4 // fsub v4 v7 v2
+	WORD $0x4ea5d482 // fsub v2 v4 v5
+	FMOVS constants<>+112(SB), F4
+	VDUP V4.S[0], V4.S4
+	VAND V4.B16, V6.B16, V5.B16
+	FMOVS constants<>+116(SB), F4
+	VDUP V4.S[0], V4.S4
+	VADD V4.S4, V5.S4, V6.S4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d4c5 // fsub v5 v6 v4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4c7 // fadd v7 v6 v4
+	WORD $0x6e27fca4 // fdiv v4 v5 v7
+	WORD $0x6e24dc85 // fmul v5 v4 v4
+	FMOVS constants<>+120(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+124(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e25ccc7 // fmla v7 v6 v5
+	FMOVS constants<>+128(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cce6 // fmla v6 v7 v5
+	FMOVS constants<>+132(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e25ccc7 // fmla v7 v6 v5
+	FMOVS constants<>+136(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cce6 // fmla v6 v7 v5
+	WORD $0x6e26dc85 // fmul v5 v4 v6
+	FMOVS constants<>+140(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
+	WORD $0x4ea4d422 // fsub v2 v1 v4
+	WORD $0x6e23fc44 // fdiv v4 v2 v3
+	WORD $0x4e24d4a2 // fadd v2 v5 v4
+	FMOVS constants<>+144(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	VAND V5.B16, V3.B16, V4.B16
+	WORD $0x4e651c46 // bic v6 v2 v5
+	VORR V6.B16, V4.B16, V2.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	FMOVS constants<>+8(SB), F4
+	VDUP V4.S[0], V4.S4
+	VAND V5.B16, V2.B16, V6.B16
+	WORD $0x4e651c82 // bic v2 v4 v5
+	VORR V2.B16, V6.B16, V4.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e22e465 // fcmge v5 v3 v2
+	FMOVS constants<>+148(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V5.B16, V4.B16, V3.B16
+	WORD $0x4e651c44 // bic v4 v2 v5
+	VORR V4.B16, V3.B16, V2.B16
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V1.B16, V3.B16
+	VORR V3.B16, V4.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x4e22f403 // fmax v3 v0 v2
+	WORD $0x4e22d460 // fadd v0 v3 v2
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	ADD R3<<2, R0, R5
+	FMOVQ F2, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VORR V1.B16, V0.B16, V2.B16
+	FMOVS constants<>+28(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	WORD $0x4e631c41 // bic v1 v2 v3
+	FMOVS constants<>+32(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f424 // fmin v4 v1 v2
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	WORD $0x6e24dc81 // fmul v1 v4 v4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+72(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	VSHL $23, V2.S4, V1.S4
+	WORD $0x4e24cc21 // fmla v1 v1 v4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d442 // fsub v2 v2 v4
+	WORD $0x4ea2d4a5 // fsub v5 v5 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a5 // fadd v5 v5 v2
+	VSHL $23, V5.S4, V2.S4
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	WORD $0x4e631c81 // bic v1 v4 v3
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	FMOVS constants<>+96(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+100(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V5.B16
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a4 // fadd v4 v5 v2
+	VSHL $23, V4.S4, V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	FMOVS constants<>+104(SB), F2
+	VDUP V2.S[0], V2.S4
+	VADD V2.S4, V4.S4, V6.S4
+	VUSHR $23, V6.S4, V2.S4
+	FMOVS constants<>+108(SB), F4
+	VDUP V4.S[0], V4.S4
+	VORR V4.B16, V2.B16, V7.B16
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d4e4 // fsub v4 v7 v2
+	WORD $0x4ea5d482 // fsub v2 v4 v5
+	FMOVS constants<>+112(SB), F4
+	VDUP V4.S[0], V4.S4
+	VAND V4.B16, V6.B16, V5.B16
+	FMOVS constants<>+116(SB), F4
+	VDUP V4.S[0], V4.S4
+	VADD V4.S4, V5.S4, V6.S4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d4c5 // fsub v5 v6 v4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4c7 // fadd v7 v6 v4
+	WORD $0x6e27fca4 // fdiv v4 v5 v7
+	WORD $0x6e24dc85 // fmul v5 v4 v4
+	FMOVS constants<>+120(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+124(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e25ccc7 // fmla v7 v6 v5
+	FMOVS constants<>+128(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cce6 // fmla v6 v7 v5
+	FMOVS constants<>+132(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e25ccc7 // fmla v7 v6 v5
+	FMOVS constants<>+136(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e25cce6 // fmla v6 v7 v5
+	WORD $0x6e26dc85 // fmul v5 v4 v6
+	FMOVS constants<>+140(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
+	WORD $0x4ea4d422 // fsub v2 v1 v4
+	WORD $0x6e23fc44 // fdiv v4 v2 v3
+	WORD $0x4e24d4a2 // fadd v2 v5 v4
+	FMOVS constants<>+144(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	VAND V5.B16, V3.B16, V4.B16
+	WORD $0x4e651c46 // bic v6 v2 v5
+	VORR V6.B16, V4.B16, V2.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	FMOVS constants<>+8(SB), F4
+	VDUP V4.S[0], V4.S4
+	VAND V5.B16, V2.B16, V6.B16
+	WORD $0x4e651c82 // bic v2 v4 v5
+	VORR V2.B16, V6.B16, V4.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e22e465 // fcmge v5 v3 v2
+	FMOVS constants<>+148(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V5.B16, V4.B16, V3.B16
+	WORD $0x4e651c44 // bic v4 v2 v5
+	VORR V4.B16, V3.B16, V2.B16
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V1.B16, V3.B16
+	VORR V3.B16, V4.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x4e22f403 // fmax v3 v0 v2
+	WORD $0x4e22d460 // fadd v0 v3 v2
+	WORD $0x4e21d402 // fadd v2 v0 v1
+	ADD R3<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
 	RET
 
 TEXT ·unarySigmoidNEON(SB), NOSPLIT, $0-48
@@ -3632,160 +12778,447 @@ TEXT ·unarySigmoidNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	VEOR V8.B16, V0.B16, V12.B16
+	VEOR V9.B16, V1.B16, V0.B16
+	VEOR V10.B16, V2.B16, V1.B16
+	VEOR V11.B16, V3.B16, V2.B16
+	FMOVS constants<>+28(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+28(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+28(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x6eace46b // fcmgt v11 v3 v12
+	WORD $0x6ea0e503 // fcmgt v3 v8 v0
+	WORD $0x6ea1e528 // fcmgt v8 v9 v1
+	WORD $0x6ea2e549 // fcmgt v9 v10 v2
+	WORD $0x4e6b1d8a // bic v10 v12 v11
+	WORD $0x4e631c0c // bic v12 v0 v3
+	WORD $0x4e681c20 // bic v0 v1 v8
+	WORD $0x4e691c41 // bic v1 v2 v9
+	FMOVS constants<>+32(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+32(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+32(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+32(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea2f550 // fmin v16 v10 v2
+	WORD $0x4eadf582 // fmin v2 v12 v13
+	WORD $0x4eaef40a // fmin v10 v0 v14
+	WORD $0x4eaff420 // fmin v0 v1 v15
+	FMOVS constants<>+36(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+36(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+36(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+36(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30cc2f // fmla v15 v1 v16
+	WORD $0x4e22cd91 // fmla v17 v12 v2
+	WORD $0x4e2acdb2 // fmla v18 v13 v10
+	WORD $0x4e20cdd3 // fmla v19 v14 v0
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea1d5f4 // fsub v20 v15 v1
+	WORD $0x4eacd621 // fsub v1 v17 v12
+	WORD $0x4eadd64c // fsub v12 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcc22 // fmla v2 v1 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda0 // fmla v0 v13 v18
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+48(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+48(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcc22 // fmla v2 v1 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda0 // fmla v0 v13 v18
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+52(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+52(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e22cdf5 // fmla v21 v15 v2
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e20ce57 // fmla v23 v18 v0
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+60(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e22ceaf // fmla v15 v21 v2
+	WORD $0x4e2aced1 // fmla v17 v22 v10
+	WORD $0x4e20cef2 // fmla v18 v23 v0
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+64(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+64(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e22cdf5 // fmla v21 v15 v2
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e20ce57 // fmla v23 v18 v0
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+68(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+68(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e22ceaf // fmla v15 v21 v2
+	WORD $0x4e2aced1 // fmla v17 v22 v10
+	WORD $0x4e20cef2 // fmla v18 v23 v0
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e22cdf5 // fmla v21 v15 v2
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e20ce57 // fmla v23 v18 v0
+	WORD $0x6e30de0e // fmul v14 v16 v16
+	WORD $0x6e22dc4f // fmul v15 v2 v2
+	WORD $0x6e2add51 // fmul v17 v10 v10
+	WORD $0x6e20dc12 // fmul v18 v0 v0
+	WORD $0x4e2ece70 // fmla v16 v19 v14
+	WORD $0x4e2fcea2 // fmla v2 v21 v15
+	WORD $0x4e31ceca // fmla v10 v22 v17
+	WORD $0x4e32cee0 // fmla v0 v23 v18
+	FMOVS constants<>+72(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cdd3 // fmla v19 v14 v20
+	WORD $0x4e21cdf5 // fmla v21 v15 v1
+	WORD $0x4e2cce36 // fmla v22 v17 v12
+	WORD $0x4e2dce57 // fmla v23 v18 v13
+	VSHL $23, V19.S4, V14.S4
+	VSHL $23, V21.S4, V15.S4
+	VSHL $23, V22.S4, V17.S4
+	VSHL $23, V23.S4, V18.S4
+	WORD $0x4e30cdce // fmla v14 v14 v16
+	WORD $0x4e22cdef // fmla v15 v15 v2
+	WORD $0x4e2ace31 // fmla v17 v17 v10
+	WORD $0x4e20ce52 // fmla v18 v18 v0
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4ea0d673 // fsub v19 v19 v0
+	WORD $0x4ea2d6b5 // fsub v21 v21 v2
+	WORD $0x4eaad6d6 // fsub v22 v22 v10
+	WORD $0x4eb0d6f7 // fsub v23 v23 v16
+	WORD $0x4eb3d694 // fsub v20 v20 v19
+	WORD $0x4eb5d421 // fsub v1 v1 v21
+	WORD $0x4eb6d58c // fsub v12 v12 v22
+	WORD $0x4eb7d5ad // fsub v13 v13 v23
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e20d694 // fadd v20 v20 v0
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	WORD $0x4e2ad58c // fadd v12 v12 v10
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	VSHL $23, V20.S4, V0.S4
+	VSHL $23, V1.S4, V2.S4
+	VSHL $23, V12.S4, V1.S4
+	VSHL $23, V13.S4, V10.S4
+	WORD $0x6e20ddcc // fmul v12 v14 v0
+	WORD $0x6e22dde0 // fmul v0 v15 v2
+	WORD $0x6e21de22 // fmul v2 v17 v1
+	WORD $0x6e2ade41 // fmul v1 v18 v10
+	WORD $0x4e6b1d8a // bic v10 v12 v11
+	WORD $0x4e631c0b // bic v11 v0 v3
+	WORD $0x4e681c40 // bic v0 v2 v8
+	WORD $0x4e691c22 // bic v2 v1 v9
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+80(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+80(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e21d54c // fadd v12 v10 v1
+	WORD $0x4e23d561 // fadd v1 v11 v3
+	WORD $0x4e28d403 // fadd v3 v0 v8
+	WORD $0x4e29d440 // fadd v0 v2 v9
+	WORD $0x6e2cfc82 // fdiv v2 v4 v12
+	WORD $0x6e21fca4 // fdiv v4 v5 v1
+	WORD $0x6e23fcc1 // fdiv v1 v6 v3
+	WORD $0x6e20fce3 // fdiv v3 v7 v0
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F2, (R5)
+	FMOVQ F4, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F3, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+28(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+44(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+48(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
-	FMOVS constants<>+56(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+60(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+64(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+72(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d465 // fsub v5 v3 v0
+	FMOVS constants<>+44(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+48(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+68(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e24cc60 // fmla v0 v3 v4
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+80(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F3
+	FMOVS constants<>+40(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d466 // fsub v6 v3 v0
-	WORD $0x4ea6d4a0 // fsub v0 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d406 // fadd v6 v0 v5
 	VSHL $23, V3.S4, V0.S4
 	WORD $0x4e24cc00 // fmla v0 v0 v4
-	VSHL $23, V6.S4, V3.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d463 // fsub v3 v3 v4
+	WORD $0x4ea3d4a5 // fsub v5 v5 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a5 // fadd v5 v5 v3
+	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+28(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+44(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+48(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
-	FMOVS constants<>+56(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+60(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
-	FMOVS constants<>+64(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+72(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+40(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d465 // fsub v5 v3 v0
+	FMOVS constants<>+44(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+48(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+52(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+60(SB), F0
+	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
+	FMOVS constants<>+68(SB), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4e24cc60 // fmla v0 v3 v4
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+80(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+52(SB), F3
+	FMOVS constants<>+40(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
-	FMOVS constants<>+52(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d466 // fsub v6 v3 v0
-	WORD $0x4ea6d4a0 // fsub v0 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d406 // fadd v6 v0 v5
 	VSHL $23, V3.S4, V0.S4
 	WORD $0x4e24cc00 // fmla v0 v0 v4
-	VSHL $23, V6.S4, V3.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d463 // fsub v3 v3 v4
+	WORD $0x4ea3d4a5 // fsub v5 v5 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a5 // fadd v5 v5 v3
+	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unarySiluNEON(SB), NOSPLIT, $0-48
@@ -3793,156 +13226,435 @@ TEXT ·unarySiluNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	VEOR V4.B16, V0.B16, V8.B16
+	VEOR V5.B16, V1.B16, V4.B16
+	VEOR V6.B16, V2.B16, V5.B16
+	VEOR V7.B16, V3.B16, V6.B16
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+28(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+28(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
+	WORD $0x6ea4e527 // fcmgt v7 v9 v4
+	WORD $0x6ea5e549 // fcmgt v9 v10 v5
+	WORD $0x6ea6e56a // fcmgt v10 v11 v6
+	WORD $0x4e6c1d0b // bic v11 v8 v12
+	WORD $0x4e671c88 // bic v8 v4 v7
+	WORD $0x4e691ca4 // bic v4 v5 v9
+	WORD $0x4e6a1cc5 // bic v5 v6 v10
+	FMOVS constants<>+32(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+32(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+32(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+32(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea6f570 // fmin v16 v11 v6
+	WORD $0x4eadf506 // fmin v6 v8 v13
+	WORD $0x4eaef488 // fmin v8 v4 v14
+	WORD $0x4eaff4a4 // fmin v4 v5 v15
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+36(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+36(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+36(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd71 // fmla v17 v11 v6
+	WORD $0x4e28cdb2 // fmla v18 v13 v8
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eabd625 // fsub v5 v17 v11
+	WORD $0x4eadd64b // fsub v11 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+48(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+48(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+52(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+52(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+60(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e28ced1 // fmla v17 v22 v8
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+64(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+64(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+68(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+68(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e28ced1 // fmla v17 v22 v8
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e28ce36 // fmla v22 v17 v8
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	WORD $0x6e30de0e // fmul v14 v16 v16
+	WORD $0x6e26dccf // fmul v15 v6 v6
+	WORD $0x6e28dd11 // fmul v17 v8 v8
+	WORD $0x6e24dc92 // fmul v18 v4 v4
+	WORD $0x4e2ece70 // fmla v16 v19 v14
+	WORD $0x4e2fcea6 // fmla v6 v21 v15
+	WORD $0x4e31cec8 // fmla v8 v22 v17
+	WORD $0x4e32cee4 // fmla v4 v23 v18
+	FMOVS constants<>+72(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cdd3 // fmla v19 v14 v20
+	WORD $0x4e25cdf5 // fmla v21 v15 v5
+	WORD $0x4e2bce36 // fmla v22 v17 v11
+	WORD $0x4e2dce57 // fmla v23 v18 v13
+	VSHL $23, V19.S4, V14.S4
+	VSHL $23, V21.S4, V15.S4
+	VSHL $23, V22.S4, V17.S4
+	VSHL $23, V23.S4, V18.S4
+	WORD $0x4e30cdce // fmla v14 v14 v16
+	WORD $0x4e26cdef // fmla v15 v15 v6
+	WORD $0x4e28ce31 // fmla v17 v17 v8
+	WORD $0x4e24ce52 // fmla v18 v18 v4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4ea4d673 // fsub v19 v19 v4
+	WORD $0x4ea6d6b5 // fsub v21 v21 v6
+	WORD $0x4ea8d6d6 // fsub v22 v22 v8
+	WORD $0x4eb0d6f7 // fsub v23 v23 v16
+	WORD $0x4eb3d694 // fsub v20 v20 v19
+	WORD $0x4eb5d4a5 // fsub v5 v5 v21
+	WORD $0x4eb6d56b // fsub v11 v11 v22
+	WORD $0x4eb7d5ad // fsub v13 v13 v23
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e24d694 // fadd v20 v20 v4
+	WORD $0x4e26d4a5 // fadd v5 v5 v6
+	WORD $0x4e28d56b // fadd v11 v11 v8
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	VSHL $23, V20.S4, V4.S4
+	VSHL $23, V5.S4, V6.S4
+	VSHL $23, V11.S4, V5.S4
+	VSHL $23, V13.S4, V8.S4
+	WORD $0x6e24ddcb // fmul v11 v14 v4
+	WORD $0x6e26dde4 // fmul v4 v15 v6
+	WORD $0x6e25de26 // fmul v6 v17 v5
+	WORD $0x6e28de45 // fmul v5 v18 v8
+	WORD $0x4e6c1d68 // bic v8 v11 v12
+	WORD $0x4e671c8b // bic v11 v4 v7
+	WORD $0x4e691cc4 // bic v4 v6 v9
+	WORD $0x4e6a1ca6 // bic v6 v5 v10
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4e25d50c // fadd v12 v8 v5
+	WORD $0x4e27d565 // fadd v5 v11 v7
+	WORD $0x4e29d487 // fadd v7 v4 v9
+	WORD $0x4e2ad4c4 // fadd v4 v6 v10
+	WORD $0x6e2cfc06 // fdiv v6 v0 v12
+	WORD $0x6e25fc20 // fdiv v0 v1 v5
+	WORD $0x6e27fc41 // fdiv v1 v2 v7
+	WORD $0x6e24fc62 // fdiv v2 v3 v4
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F6, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+44(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+76(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	VSHL $23, V6.S4, V2.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d442 // fsub v2 v2 v4
+	WORD $0x4ea2d4a5 // fsub v5 v5 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a5 // fadd v5 v5 v2
+	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
 	ADD R3<<2, R0, R5
 	FMOVQ F1, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+44(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+76(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc41 // fmla v1 v2 v4
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	VSHL $23, V6.S4, V2.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d442 // fsub v2 v2 v4
+	WORD $0x4ea2d4a5 // fsub v5 v5 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4a5 // fadd v5 v5 v2
+	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
 	ADD R3<<2, R0, R1
 	FMOVS F1, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryTanhNEON(SB), NOSPLIT, $0-48
@@ -3950,60 +13662,319 @@ TEXT ·unaryTanhNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e641c08 // bic v8 v0 v4
+	WORD $0x4e651c24 // bic v4 v1 v5
+	WORD $0x4e661c45 // bic v5 v2 v6
+	WORD $0x4e671c66 // bic v6 v3 v7
+	FMOVS constants<>+152(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+152(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+152(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+152(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4ea7f50c // fmin v12 v8 v7
+	WORD $0x4ea9f487 // fmin v7 v4 v9
+	WORD $0x4eaaf4a4 // fmin v4 v5 v10
+	WORD $0x4eabf4c5 // fmin v5 v6 v11
+	WORD $0x4e2cd586 // fadd v6 v12 v12
+	WORD $0x4e27d4e8 // fadd v8 v7 v7
+	WORD $0x4e24d487 // fadd v7 v4 v4
+	WORD $0x4e25d4a4 // fadd v4 v5 v5
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+36(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+36(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+36(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e26ccac // fmla v12 v5 v6
+	WORD $0x4e28cd2d // fmla v13 v9 v8
+	WORD $0x4e27cd4e // fmla v14 v10 v7
+	WORD $0x4e24cd6f // fmla v15 v11 v4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4ea5d590 // fsub v16 v12 v5
+	WORD $0x4ea9d5a5 // fsub v5 v13 v9
+	WORD $0x4eaad5c9 // fsub v9 v14 v10
+	WORD $0x4eabd5ea // fsub v10 v15 v11
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2bce06 // fmla v6 v16 v11
+	WORD $0x4e2ccca8 // fmla v8 v5 v12
+	WORD $0x4e2dcd27 // fmla v7 v9 v13
+	WORD $0x4e2ecd44 // fmla v4 v10 v14
+	FMOVS constants<>+48(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+48(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+48(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2bce06 // fmla v6 v16 v11
+	WORD $0x4e2ccca8 // fmla v8 v5 v12
+	WORD $0x4e2dcd27 // fmla v7 v9 v13
+	WORD $0x4e2ecd44 // fmla v4 v10 v14
+	FMOVS constants<>+52(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+52(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+52(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e26cd6f // fmla v15 v11 v6
+	WORD $0x4e28cd91 // fmla v17 v12 v8
+	WORD $0x4e27cdb2 // fmla v18 v13 v7
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+60(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+60(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+60(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e26cdeb // fmla v11 v15 v6
+	WORD $0x4e28ce2c // fmla v12 v17 v8
+	WORD $0x4e27ce4d // fmla v13 v18 v7
+	WORD $0x4e24ce6e // fmla v14 v19 v4
+	FMOVS constants<>+64(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+64(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+64(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e26cd6f // fmla v15 v11 v6
+	WORD $0x4e28cd91 // fmla v17 v12 v8
+	WORD $0x4e27cdb2 // fmla v18 v13 v7
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+68(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+68(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+68(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e26cdeb // fmla v11 v15 v6
+	WORD $0x4e28ce2c // fmla v12 v17 v8
+	WORD $0x4e27ce4d // fmla v13 v18 v7
+	WORD $0x4e24ce6e // fmla v14 v19 v4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e26cd6f // fmla v15 v11 v6
+	WORD $0x4e28cd91 // fmla v17 v12 v8
+	WORD $0x4e27cdb2 // fmla v18 v13 v7
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	WORD $0x6e26dccb // fmul v11 v6 v6
+	WORD $0x6e28dd0c // fmul v12 v8 v8
+	WORD $0x6e27dced // fmul v13 v7 v7
+	WORD $0x6e24dc8e // fmul v14 v4 v4
+	WORD $0x4e2bcde6 // fmla v6 v15 v11
+	WORD $0x4e2cce28 // fmla v8 v17 v12
+	WORD $0x4e2dce47 // fmla v7 v18 v13
+	WORD $0x4e2ece64 // fmla v4 v19 v14
+	FMOVS constants<>+40(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e2bd60f // fadd v15 v16 v11
+	WORD $0x4e2cd4ab // fadd v11 v5 v12
+	WORD $0x4e2dd525 // fadd v5 v9 v13
+	WORD $0x4e2ed549 // fadd v9 v10 v14
+	VSHL $23, V15.S4, V10.S4
+	VSHL $23, V11.S4, V12.S4
+	VSHL $23, V5.S4, V11.S4
+	VSHL $23, V9.S4, V5.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+80(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea9d550 // fsub v16 v10 v9
+	WORD $0x4eadd589 // fsub v9 v12 v13
+	WORD $0x4eaed56d // fsub v13 v11 v14
+	WORD $0x4eafd4ae // fsub v14 v5 v15
+	WORD $0x4e26cd50 // fmla v16 v10 v6
+	WORD $0x4e28cd89 // fmla v9 v12 v8
+	WORD $0x4e27cd6d // fmla v13 v11 v7
+	WORD $0x4e24ccae // fmla v14 v5 v4
+	FMOVS constants<>+136(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+136(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+136(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+136(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e24d608 // fadd v8 v16 v4
+	WORD $0x4e25d524 // fadd v4 v9 v5
+	WORD $0x4e26d5a5 // fadd v5 v13 v6
+	WORD $0x4e27d5c6 // fadd v6 v14 v7
+	WORD $0x6e28fe07 // fdiv v7 v16 v8
+	WORD $0x6e24fd28 // fdiv v8 v9 v4
+	WORD $0x6e25fda4 // fdiv v4 v13 v5
+	WORD $0x6e26fdc5 // fdiv v5 v14 v6
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e661cec // bic v12 v7 v6
+	WORD $0x4e691d06 // bic v6 v8 v9
+	WORD $0x4e6a1c87 // bic v7 v4 v10
+	WORD $0x4e6b1ca4 // bic v4 v5 v11
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	VAND V5.B16, V0.B16, V11.B16
+	VAND V8.B16, V1.B16, V0.B16
+	VAND V9.B16, V2.B16, V1.B16
+	VAND V10.B16, V3.B16, V2.B16
+	VORR V11.B16, V12.B16, V3.B16
+	VORR V0.B16, V6.B16, V5.B16
+	VORR V1.B16, V7.B16, V0.B16
+	VORR V2.B16, V4.B16, V1.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F5, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+84(SB), F1
+	FMOVS constants<>+152(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+48(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
-	FMOVS constants<>+56(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+60(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+64(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+72(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2 v3 v1
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+88(SB), F1
+	FMOVS constants<>+136(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -4017,63 +13988,63 @@ l1:
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+84(SB), F1
+	FMOVS constants<>+152(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+48(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
-	FMOVS constants<>+56(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+60(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+64(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+72(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d464 // fsub v4 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2 v3 v1
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+80(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+88(SB), F1
+	FMOVS constants<>+136(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -4087,9 +14058,9 @@ l3:
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryErfNEON(SB), NOSPLIT, $0-48
@@ -4097,328 +14068,969 @@ TEXT ·unaryErfNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
-l1:
+	ADD $-15, R1, R4
+	B l1
+l2:
 	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
 	FMOVQ (R5), F0
-	FMOVS constants<>+0(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e611c02 // bic v2 v0 v1
-	WORD $0x6e22dc41 // fmul v1 v2 v2
-	FMOVS constants<>+92(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+96(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+100(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+104(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+108(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+112(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+116(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+120(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+124(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+128(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+132(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	WORD $0x6e23dc41 // fmul v1 v2 v3
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+28(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+136(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e22cca6 // fmla v6 v5 v2
-	WORD $0x6e26fc85 // fdiv v5 v4 v6
-	FMOVS constants<>+140(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+144(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+148(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+152(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+156(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+160(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+164(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+168(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+172(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	WORD $0x6e25dc86 // fmul v6 v4 v5
-	FMOVS constants<>+0(SB), F4
-	VDUP V4.S[0], V4.S4
-	VEOR V4.B16, V2.B16, V5.B16
-	WORD $0x6e25dc44 // fmul v4 v2 v5
-	FMOVS constants<>+40(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x6ea4e4a7 // fcmgt v7 v5 v4
-	WORD $0x4e671c85 // bic v5 v4 v7
-	FMOVS constants<>+44(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4f4a8 // fmin v8 v5 v4
-	FMOVS constants<>+48(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4a9 // fsub v9 v5 v4
-	FMOVS constants<>+56(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+60(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+64(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+68(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+72(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
-	FMOVS constants<>+76(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+36(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
-	FMOVS constants<>+80(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	WORD $0x6e28dd04 // fmul v4 v8 v8
-	WORD $0x4e24cca8 // fmla v8 v5 v4
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
 	FMOVS constants<>+80(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+52(SB), F5
+	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
-	WORD $0x4e29cc85 // fmla v5 v4 v9
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4aa // fsub v10 v5 v4
-	WORD $0x4eaad524 // fsub v4 v9 v10
-	FMOVS constants<>+52(SB), F9
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
 	VDUP V9.S[0], V9.S4
-	WORD $0x4e29d48a // fadd v10 v4 v9
-	VSHL $23, V5.S4, V4.S4
-	WORD $0x4e28cc84 // fmla v4 v4 v8
-	VSHL $23, V10.S4, V5.S4
-	WORD $0x6e25dc88 // fmul v8 v4 v5
-	WORD $0x4e671d04 // bic v4 v8 v7
-	WORD $0x6e24dcc5 // fmul v5 v6 v4
-	WORD $0x4ea5d464 // fsub v4 v3 v5
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e681c0c // bic v12 v0 v8
+	WORD $0x4e691c28 // bic v8 v1 v9
+	WORD $0x4e6a1c49 // bic v9 v2 v10
+	WORD $0x4e6b1c6a // bic v10 v3 v11
+	FMOVS constants<>+80(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+80(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+128(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+128(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+128(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+128(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+80(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+80(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+80(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+80(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2cce14 // fmla v20 v16 v12
+	WORD $0x4e28ce35 // fmla v21 v17 v8
+	WORD $0x4e29ce56 // fmla v22 v18 v9
+	WORD $0x4e2ace77 // fmla v23 v19 v10
+	WORD $0x6e34fd70 // fdiv v16 v11 v20
+	WORD $0x6e35fdab // fdiv v11 v13 v21
+	WORD $0x6e36fdcd // fdiv v13 v14 v22
+	WORD $0x6e37fdee // fdiv v14 v15 v23
+	FMOVS constants<>+156(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+156(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+156(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+156(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+160(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+160(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+160(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+160(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdf4 // fmla v20 v15 v16
+	WORD $0x4e2bce35 // fmla v21 v17 v11
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+164(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+164(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+164(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+164(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ce8f // fmla v15 v20 v16
+	WORD $0x4e2bceb1 // fmla v17 v21 v11
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+168(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+168(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+168(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+168(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdf4 // fmla v20 v15 v16
+	WORD $0x4e2bce35 // fmla v21 v17 v11
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+172(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+172(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+172(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+172(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ce8f // fmla v15 v20 v16
+	WORD $0x4e2bceb1 // fmla v17 v21 v11
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+176(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+176(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+176(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+176(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdf4 // fmla v20 v15 v16
+	WORD $0x4e2bce35 // fmla v21 v17 v11
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+180(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+180(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+180(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+180(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ce8f // fmla v15 v20 v16
+	WORD $0x4e2bceb1 // fmla v17 v21 v11
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+184(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+184(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+184(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+184(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdf4 // fmla v20 v15 v16
+	WORD $0x4e2bce35 // fmla v21 v17 v11
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+188(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+188(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+188(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+188(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ce8f // fmla v15 v20 v16
+	WORD $0x4e2bceb1 // fmla v17 v21 v11
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	WORD $0x6e30ddf4 // fmul v20 v15 v16
+	WORD $0x6e2bde2f // fmul v15 v17 v11
+	WORD $0x6e2dde4b // fmul v11 v18 v13
+	WORD $0x6e2ede6d // fmul v13 v19 v14
+	FMOVS constants<>+0(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+0(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+0(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+0(SB), F18
+	VDUP V18.S[0], V18.S4
+	VEOR V14.B16, V12.B16, V19.B16
+	VEOR V16.B16, V8.B16, V14.B16
+	VEOR V17.B16, V9.B16, V16.B16
+	VEOR V18.B16, V10.B16, V17.B16
+	WORD $0x6e33dd92 // fmul v18 v12 v19
+	WORD $0x6e2edd0c // fmul v12 v8 v14
+	WORD $0x6e30dd28 // fmul v8 v9 v16
+	WORD $0x6e31dd49 // fmul v9 v10 v17
+	FMOVS constants<>+28(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+28(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+28(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+28(SB), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x6eb2e553 // fcmgt v19 v10 v18
+	WORD $0x6eace5ca // fcmgt v10 v14 v12
+	WORD $0x6ea8e60e // fcmgt v14 v16 v8
+	WORD $0x6ea9e630 // fcmgt v16 v17 v9
+	WORD $0x4e731e51 // bic v17 v18 v19
+	WORD $0x4e6a1d92 // bic v18 v12 v10
+	WORD $0x4e6e1d0c // bic v12 v8 v14
+	WORD $0x4e701d28 // bic v8 v9 v16
+	FMOVS constants<>+32(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+32(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+32(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+32(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4ea9f638 // fmin v24 v17 v9
+	WORD $0x4eb5f649 // fmin v9 v18 v21
+	WORD $0x4eb6f591 // fmin v17 v12 v22
+	WORD $0x4eb7f50c // fmin v12 v8 v23
+	FMOVS constants<>+36(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+36(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+36(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+36(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+40(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+40(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+40(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e38cd17 // fmla v23 v8 v24
+	WORD $0x4e29ce59 // fmla v25 v18 v9
+	WORD $0x4e31ceba // fmla v26 v21 v17
+	WORD $0x4e2ccedb // fmla v27 v22 v12
+	FMOVS constants<>+40(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4ea8d6fc // fsub v28 v23 v8
+	WORD $0x4eb2d728 // fsub v8 v25 v18
+	WORD $0x4eb5d752 // fsub v18 v26 v21
+	WORD $0x4eb6d775 // fsub v21 v27 v22
+	FMOVS constants<>+44(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+44(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+44(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+44(SB), F26
+	VDUP V26.S[0], V26.S4
+	WORD $0x4e36cf98 // fmla v24 v28 v22
+	WORD $0x4e37cd09 // fmla v9 v8 v23
+	WORD $0x4e39ce51 // fmla v17 v18 v25
+	WORD $0x4e3aceac // fmla v12 v21 v26
+	FMOVS constants<>+48(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+48(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+48(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+48(SB), F26
+	VDUP V26.S[0], V26.S4
+	WORD $0x4e36cf98 // fmla v24 v28 v22
+	WORD $0x4e37cd09 // fmla v9 v8 v23
+	WORD $0x4e39ce51 // fmla v17 v18 v25
+	WORD $0x4e3aceac // fmla v12 v21 v26
+	FMOVS constants<>+52(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+52(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+52(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+52(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+56(SB), F27
+	VDUP V27.S[0], V27.S4
+	FMOVS constants<>+56(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+56(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+56(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e38cedb // fmla v27 v22 v24
+	WORD $0x4e29cefd // fmla v29 v23 v9
+	WORD $0x4e31cf3e // fmla v30 v25 v17
+	WORD $0x4e2ccf5f // fmla v31 v26 v12
+	FMOVS constants<>+60(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+60(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+60(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+60(SB), F26
+	VDUP V26.S[0], V26.S4
+	WORD $0x4e38cf76 // fmla v22 v27 v24
+	WORD $0x4e29cfb7 // fmla v23 v29 v9
+	WORD $0x4e31cfd9 // fmla v25 v30 v17
+	WORD $0x4e2ccffa // fmla v26 v31 v12
+	FMOVS constants<>+64(SB), F27
+	VDUP V27.S[0], V27.S4
+	FMOVS constants<>+64(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+64(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+64(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e38cedb // fmla v27 v22 v24
+	WORD $0x4e29cefd // fmla v29 v23 v9
+	WORD $0x4e31cf3e // fmla v30 v25 v17
+	WORD $0x4e2ccf5f // fmla v31 v26 v12
+	FMOVS constants<>+68(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+68(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+68(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+68(SB), F26
+	VDUP V26.S[0], V26.S4
+	WORD $0x4e38cf76 // fmla v22 v27 v24
+	WORD $0x4e29cfb7 // fmla v23 v29 v9
+	WORD $0x4e31cfd9 // fmla v25 v30 v17
+	WORD $0x4e2ccffa // fmla v26 v31 v12
+	FMOVS constants<>+72(SB), F27
+	VDUP V27.S[0], V27.S4
+	FMOVS constants<>+72(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+72(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+72(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e38cedb // fmla v27 v22 v24
+	WORD $0x4e29cefd // fmla v29 v23 v9
+	WORD $0x4e31cf3e // fmla v30 v25 v17
+	WORD $0x4e2ccf5f // fmla v31 v26 v12
+	WORD $0x6e38df16 // fmul v22 v24 v24
+	WORD $0x6e29dd37 // fmul v23 v9 v9
+	WORD $0x6e31de39 // fmul v25 v17 v17
+	WORD $0x6e2cdd9a // fmul v26 v12 v12
+	WORD $0x4e36cf78 // fmla v24 v27 v22
+	WORD $0x4e37cfa9 // fmla v9 v29 v23
+	WORD $0x4e39cfd1 // fmla v17 v30 v25
+	WORD $0x4e3acfec // fmla v12 v31 v26
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+72(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+72(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+40(SB), F27
+	VDUP V27.S[0], V27.S4
+	FMOVS constants<>+40(SB), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS constants<>+40(SB), F30
+	VDUP V30.S[0], V30.S4
+	FMOVS constants<>+40(SB), F31
+	VDUP V31.S[0], V31.S4
+	WORD $0x4e3ccedb // fmla v27 v22 v28
+	WORD $0x4e28cefd // fmla v29 v23 v8
+	WORD $0x4e32cf3e // fmla v30 v25 v18
+	WORD $0x4e35cf5f // fmla v31 v26 v21
+	VSHL $23, V27.S4, V22.S4
+	VSHL $23, V29.S4, V23.S4
+	VSHL $23, V30.S4, V25.S4
+	VSHL $23, V31.S4, V26.S4
+	WORD $0x4e38ced6 // fmla v22 v22 v24
+	WORD $0x4e29cef7 // fmla v23 v23 v9
+	WORD $0x4e31cf39 // fmla v25 v25 v17
+	WORD $0x4e2ccf5a // fmla v26 v26 v12
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4ea9d77b // fsub v27 v27 v9
+	WORD $0x4eacd7bd // fsub v29 v29 v12
+	WORD $0x4eb1d7de // fsub v30 v30 v17
+	WORD $0x4eb8d7ff // fsub v31 v31 v24
+	WORD $0x4ebbd79c // fsub v28 v28 v27
+	WORD $0x4ebdd508 // fsub v8 v8 v29
+	WORD $0x4ebed652 // fsub v18 v18 v30
+	WORD $0x4ebfd6b5 // fsub v21 v21 v31
+	FMOVS constants<>+40(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4e29d79c // fadd v28 v28 v9
+	WORD $0x4e2cd508 // fadd v8 v8 v12
+	WORD $0x4e31d652 // fadd v18 v18 v17
+	WORD $0x4e38d6b5 // fadd v21 v21 v24
+	VSHL $23, V28.S4, V9.S4
+	VSHL $23, V8.S4, V12.S4
+	VSHL $23, V18.S4, V8.S4
+	VSHL $23, V21.S4, V17.S4
+	WORD $0x6e29ded2 // fmul v18 v22 v9
+	WORD $0x6e2cdee9 // fmul v9 v23 v12
+	WORD $0x6e28df2c // fmul v12 v25 v8
+	WORD $0x6e31df48 // fmul v8 v26 v17
+	WORD $0x4e731e51 // bic v17 v18 v19
+	WORD $0x4e6a1d32 // bic v18 v9 v10
+	WORD $0x4e6e1d89 // bic v9 v12 v14
+	WORD $0x4e701d0a // bic v10 v8 v16
+	WORD $0x6e31de88 // fmul v8 v20 v17
+	WORD $0x6e32ddec // fmul v12 v15 v18
+	WORD $0x6e29dd6e // fmul v14 v11 v9
+	WORD $0x6e2adda9 // fmul v9 v13 v10
+	WORD $0x4ea8d48a // fsub v10 v4 v8
+	WORD $0x4eacd4a4 // fsub v4 v5 v12
+	WORD $0x4eaed4c5 // fsub v5 v6 v14
+	WORD $0x4ea9d4e6 // fsub v6 v7 v9
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e671c0c // bic v12 v0 v7
+	WORD $0x4e681c27 // bic v7 v1 v8
+	WORD $0x4e691c48 // bic v8 v2 v9
+	WORD $0x4e6b1c69 // bic v9 v3 v11
+	WORD $0x6e2cdd8b // fmul v11 v12 v12
+	WORD $0x6e27dced // fmul v13 v7 v7
+	WORD $0x6e28dd0e // fmul v14 v8 v8
+	WORD $0x6e29dd2f // fmul v15 v9 v9
+	FMOVS constants<>+192(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+192(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+192(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+192(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+196(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+196(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+196(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+196(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+200(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+200(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+200(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+200(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	FMOVS constants<>+204(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+204(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+204(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+204(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+208(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+208(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+208(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+208(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	FMOVS constants<>+212(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+212(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+212(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+212(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+216(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+216(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+216(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+216(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	FMOVS constants<>+220(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+220(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+220(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+220(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+224(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+224(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+224(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+224(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	FMOVS constants<>+228(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+228(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+228(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+228(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+232(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+232(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+232(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+232(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	WORD $0x6e30dd8b // fmul v11 v12 v16
+	WORD $0x6e31dced // fmul v13 v7 v17
+	WORD $0x6e32dd0e // fmul v14 v8 v18
+	WORD $0x6e33dd2f // fmul v15 v9 v19
+	FMOVS constants<>+80(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+80(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+80(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x6eace614 // fcmgt v20 v16 v12
+	WORD $0x6ea7e62c // fcmgt v12 v17 v7
+	WORD $0x6ea8e647 // fcmgt v7 v18 v8
+	WORD $0x6ea9e668 // fcmgt v8 v19 v9
+	VAND V20.B16, V11.B16, V9.B16
+	VAND V12.B16, V13.B16, V11.B16
+	VAND V7.B16, V14.B16, V13.B16
+	VAND V8.B16, V15.B16, V14.B16
+	WORD $0x4e741d4f // bic v15 v10 v20
+	WORD $0x4e6c1c8a // bic v10 v4 v12
+	WORD $0x4e671ca4 // bic v4 v5 v7
+	WORD $0x4e681cc5 // bic v5 v6 v8
+	VORR V15.B16, V9.B16, V6.B16
+	VORR V10.B16, V11.B16, V7.B16
+	VORR V4.B16, V13.B16, V8.B16
+	VORR V5.B16, V14.B16, V4.B16
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e651ccc // bic v12 v6 v5
+	WORD $0x4e691ce5 // bic v5 v7 v9
+	WORD $0x4e6a1d06 // bic v6 v8 v10
+	WORD $0x4e6b1c87 // bic v7 v4 v11
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	VAND V4.B16, V0.B16, V11.B16
+	VAND V8.B16, V1.B16, V0.B16
+	VAND V9.B16, V2.B16, V1.B16
+	VAND V10.B16, V3.B16, V2.B16
+	VORR V11.B16, V12.B16, V3.B16
+	VORR V0.B16, V5.B16, V4.B16
+	VORR V1.B16, V6.B16, V0.B16
+	VORR V2.B16, V7.B16, V1.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F4, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+80(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c03 // bic v3 v0 v2
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+128(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	WORD $0x6e25fc44 // fdiv v4 v2 v5
+	FMOVS constants<>+156(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+160(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+164(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+168(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+172(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+176(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+180(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+184(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+188(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	WORD $0x6e24dc45 // fmul v5 v2 v4
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VEOR V2.B16, V3.B16, V4.B16
+	WORD $0x6e24dc62 // fmul v2 v3 v4
 	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x6ea2e465 // fcmgt v5 v3 v2
-	VAND V5.B16, V1.B16, V2.B16
-	WORD $0x4e651c81 // bic v1 v4 v5
-	VORR V1.B16, V2.B16, V3.B16
+	WORD $0x6ea2e464 // fcmgt v4 v3 v2
+	WORD $0x4e641c43 // bic v3 v2 v4
+	FMOVS constants<>+32(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f466 // fmin v6 v3 v2
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc66 // fmla v6 v3 v2
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e27cc43 // fmla v3 v2 v7
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d463 // fsub v3 v3 v6
+	WORD $0x4ea3d4e7 // fsub v7 v7 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4e7 // fadd v7 v7 v3
+	VSHL $23, V7.S4, V3.S4
+	WORD $0x6e23dc46 // fmul v6 v2 v3
+	WORD $0x4e641cc2 // bic v2 v6 v4
+	WORD $0x6e22dca3 // fmul v3 v5 v2
+	WORD $0x4ea3d422 // fsub v2 v1 v3
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e611c62 // bic v2 v3 v1
+	WORD $0x4e611c03 // bic v3 v0 v1
+	WORD $0x6e23dc61 // fmul v1 v3 v3
+	FMOVS constants<>+192(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+196(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+200(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+204(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+208(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+212(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+216(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+220(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+224(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+228(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+232(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x6e24dc61 // fmul v1 v3 v4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea3e485 // fcmgt v5 v4 v3
+	VAND V5.B16, V1.B16, V3.B16
+	WORD $0x4e651c41 // bic v1 v2 v5
+	VORR V1.B16, V3.B16, V2.B16
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
-	VAND V1.B16, V0.B16, V3.B16
-	VORR V3.B16, V2.B16, V0.B16
+	WORD $0x4e611c43 // bic v3 v2 v1
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V2.B16
+	VORR V2.B16, V3.B16, V0.B16
 	ADD R3<<2, R0, R5
 	FMOVQ F0, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+0(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e611c02 // bic v2 v0 v1
-	WORD $0x6e22dc41 // fmul v1 v2 v2
-	FMOVS constants<>+92(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+96(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+100(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+104(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+108(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+112(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+116(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	FMOVS constants<>+120(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+124(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c03 // bic v3 v0 v2
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
 	FMOVS constants<>+128(SB), F4
 	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+132(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
-	WORD $0x6e23dc41 // fmul v1 v2 v3
-	FMOVS constants<>+28(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+28(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+136(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e22cca6 // fmla v6 v5 v2
-	WORD $0x6e26fc85 // fdiv v5 v4 v6
-	FMOVS constants<>+140(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+144(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+148(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+152(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+156(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+160(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+164(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	FMOVS constants<>+168(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e25cc86 // fmla v6 v4 v5
-	FMOVS constants<>+172(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e25ccc4 // fmla v4 v6 v5
-	WORD $0x6e25dc86 // fmul v6 v4 v5
-	FMOVS constants<>+0(SB), F4
-	VDUP V4.S[0], V4.S4
-	VEOR V4.B16, V2.B16, V5.B16
-	WORD $0x6e25dc44 // fmul v4 v2 v5
-	FMOVS constants<>+40(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x6ea4e4a7 // fcmgt v7 v5 v4
-	WORD $0x4e671c85 // bic v5 v4 v7
-	FMOVS constants<>+44(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4f4a8 // fmin v8 v5 v4
-	FMOVS constants<>+48(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4a9 // fsub v9 v5 v4
-	FMOVS constants<>+56(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+60(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e24cd28 // fmla v8 v9 v4
-	FMOVS constants<>+64(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+68(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+72(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
-	FMOVS constants<>+76(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	FMOVS constants<>+36(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e28cca4 // fmla v4 v5 v8
 	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
-	WORD $0x4e28cc85 // fmla v5 v4 v8
-	WORD $0x6e28dd04 // fmul v4 v8 v8
-	WORD $0x4e24cca8 // fmla v8 v5 v4
-	FMOVS constants<>+80(SB), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+52(SB), F5
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	WORD $0x6e25fc44 // fdiv v4 v2 v5
+	FMOVS constants<>+156(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+160(SB), F5
 	VDUP V5.S[0], V5.S4
-	WORD $0x4e29cc85 // fmla v5 v4 v9
-	FMOVS constants<>+52(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4d4aa // fsub v10 v5 v4
-	WORD $0x4eaad524 // fsub v4 v9 v10
-	FMOVS constants<>+52(SB), F9
-	VDUP V9.S[0], V9.S4
-	WORD $0x4e29d48a // fadd v10 v4 v9
-	VSHL $23, V5.S4, V4.S4
-	WORD $0x4e28cc84 // fmla v4 v4 v8
-	VSHL $23, V10.S4, V5.S4
-	WORD $0x6e25dc88 // fmul v8 v4 v5
-	WORD $0x4e671d04 // bic v4 v8 v7
-	WORD $0x6e24dcc5 // fmul v5 v6 v4
-	WORD $0x4ea5d464 // fsub v4 v3 v5
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+164(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+168(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+172(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+176(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+180(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+184(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+188(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	WORD $0x6e24dc45 // fmul v5 v2 v4
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VEOR V2.B16, V3.B16, V4.B16
+	WORD $0x6e24dc62 // fmul v2 v3 v4
 	FMOVS constants<>+28(SB), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x6ea2e465 // fcmgt v5 v3 v2
-	VAND V5.B16, V1.B16, V2.B16
-	WORD $0x4e651c81 // bic v1 v4 v5
-	VORR V1.B16, V2.B16, V3.B16
+	WORD $0x6ea2e464 // fcmgt v4 v3 v2
+	WORD $0x4e641c43 // bic v3 v2 v4
+	FMOVS constants<>+32(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f466 // fmin v6 v3 v2
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+60(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+68(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc66 // fmla v6 v3 v2
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e27cc43 // fmla v3 v2 v7
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d463 // fsub v3 v3 v6
+	WORD $0x4ea3d4e7 // fsub v7 v7 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4e7 // fadd v7 v7 v3
+	VSHL $23, V7.S4, V3.S4
+	WORD $0x6e23dc46 // fmul v6 v2 v3
+	WORD $0x4e641cc2 // bic v2 v6 v4
+	WORD $0x6e22dca3 // fmul v3 v5 v2
+	WORD $0x4ea3d422 // fsub v2 v1 v3
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e611c62 // bic v2 v3 v1
+	WORD $0x4e611c03 // bic v3 v0 v1
+	WORD $0x6e23dc61 // fmul v1 v3 v3
+	FMOVS constants<>+192(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+196(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+200(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+204(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+208(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+212(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+216(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+220(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+224(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+228(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+232(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x6e24dc61 // fmul v1 v3 v4
+	FMOVS constants<>+80(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea3e485 // fcmgt v5 v4 v3
+	VAND V5.B16, V1.B16, V3.B16
+	WORD $0x4e651c41 // bic v1 v2 v5
+	VORR V1.B16, V3.B16, V2.B16
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
-	VAND V1.B16, V0.B16, V3.B16
-	VORR V3.B16, V2.B16, V0.B16
+	WORD $0x4e611c43 // bic v3 v2 v1
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	VAND V1.B16, V0.B16, V2.B16
+	VORR V2.B16, V3.B16, V0.B16
 	ADD R3<<2, R0, R1
 	FMOVS F0, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryGeluNEON(SB), NOSPLIT, $0-48
@@ -4426,39 +15038,510 @@ TEXT ·unaryGeluNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e641c08 // bic v8 v0 v4
+	WORD $0x4e651c24 // bic v4 v1 v5
+	WORD $0x4e661c45 // bic v5 v2 v6
+	WORD $0x4e671c66 // bic v6 v3 v7
+	FMOVS constants<>+116(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+116(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+116(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+116(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6e27dd0c // fmul v12 v8 v7
+	WORD $0x6e29dc87 // fmul v7 v4 v9
+	WORD $0x6e2adca4 // fmul v4 v5 v10
+	WORD $0x6e2bdcc5 // fmul v5 v6 v11
+	FMOVS constants<>+80(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+80(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+128(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+128(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+128(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+128(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+80(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+80(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+80(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+80(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ccd70 // fmla v16 v11 v12
+	WORD $0x4e27cdb1 // fmla v17 v13 v7
+	WORD $0x4e24cdd2 // fmla v18 v14 v4
+	WORD $0x4e25cdf3 // fmla v19 v15 v5
+	WORD $0x6e30fccb // fdiv v11 v6 v16
+	WORD $0x6e31fd06 // fdiv v6 v8 v17
+	WORD $0x6e32fd28 // fdiv v8 v9 v18
+	WORD $0x6e33fd49 // fdiv v9 v10 v19
+	FMOVS constants<>+156(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+156(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+156(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+156(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+160(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+160(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+160(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+160(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bcd50 // fmla v16 v10 v11
+	WORD $0x4e26cdb1 // fmla v17 v13 v6
+	WORD $0x4e28cdd2 // fmla v18 v14 v8
+	WORD $0x4e29cdf3 // fmla v19 v15 v9
+	FMOVS constants<>+164(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+164(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+164(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+164(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2bce0a // fmla v10 v16 v11
+	WORD $0x4e26ce2d // fmla v13 v17 v6
+	WORD $0x4e28ce4e // fmla v14 v18 v8
+	WORD $0x4e29ce6f // fmla v15 v19 v9
+	FMOVS constants<>+168(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+168(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+168(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+168(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bcd50 // fmla v16 v10 v11
+	WORD $0x4e26cdb1 // fmla v17 v13 v6
+	WORD $0x4e28cdd2 // fmla v18 v14 v8
+	WORD $0x4e29cdf3 // fmla v19 v15 v9
+	FMOVS constants<>+172(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+172(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+172(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+172(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2bce0a // fmla v10 v16 v11
+	WORD $0x4e26ce2d // fmla v13 v17 v6
+	WORD $0x4e28ce4e // fmla v14 v18 v8
+	WORD $0x4e29ce6f // fmla v15 v19 v9
+	FMOVS constants<>+176(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+176(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+176(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+176(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bcd50 // fmla v16 v10 v11
+	WORD $0x4e26cdb1 // fmla v17 v13 v6
+	WORD $0x4e28cdd2 // fmla v18 v14 v8
+	WORD $0x4e29cdf3 // fmla v19 v15 v9
+	FMOVS constants<>+180(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+180(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+180(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+180(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2bce0a // fmla v10 v16 v11
+	WORD $0x4e26ce2d // fmla v13 v17 v6
+	WORD $0x4e28ce4e // fmla v14 v18 v8
+	WORD $0x4e29ce6f // fmla v15 v19 v9
+	FMOVS constants<>+184(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+184(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+184(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+184(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bcd50 // fmla v16 v10 v11
+	WORD $0x4e26cdb1 // fmla v17 v13 v6
+	WORD $0x4e28cdd2 // fmla v18 v14 v8
+	WORD $0x4e29cdf3 // fmla v19 v15 v9
+	FMOVS constants<>+188(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+188(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+188(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+188(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2bce0a // fmla v10 v16 v11
+	WORD $0x4e26ce2d // fmla v13 v17 v6
+	WORD $0x4e28ce4e // fmla v14 v18 v8
+	WORD $0x4e29ce6f // fmla v15 v19 v9
+	WORD $0x6e2bdd50 // fmul v16 v10 v11
+	WORD $0x6e26ddaa // fmul v10 v13 v6
+	WORD $0x6e28ddc6 // fmul v6 v14 v8
+	WORD $0x6e29dde8 // fmul v8 v15 v9
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+0(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+0(SB), F14
+	VDUP V14.S[0], V14.S4
+	VEOR V9.B16, V12.B16, V15.B16
+	VEOR V11.B16, V7.B16, V9.B16
+	VEOR V13.B16, V4.B16, V11.B16
+	VEOR V14.B16, V5.B16, V13.B16
+	WORD $0x6e2fdd8e // fmul v14 v12 v15
+	WORD $0x6e29dcec // fmul v12 v7 v9
+	WORD $0x6e2bdc87 // fmul v7 v4 v11
+	WORD $0x6e2ddca4 // fmul v4 v5 v13
+	FMOVS constants<>+28(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+28(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+28(SB), F13
+	VDUP V13.S[0], V13.S4
+	WORD $0x6eaee4af // fcmgt v15 v5 v14
+	WORD $0x6eace525 // fcmgt v5 v9 v12
+	WORD $0x6ea7e569 // fcmgt v9 v11 v7
+	WORD $0x6ea4e5ab // fcmgt v11 v13 v4
+	WORD $0x4e6f1dcd // bic v13 v14 v15
+	WORD $0x4e651d8e // bic v14 v12 v5
+	WORD $0x4e691cec // bic v12 v7 v9
+	WORD $0x4e6b1c87 // bic v7 v4 v11
+	FMOVS constants<>+32(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+32(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+32(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+32(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4ea4f5b4 // fmin v20 v13 v4
+	WORD $0x4eb1f5c4 // fmin v4 v14 v17
+	WORD $0x4eb2f58d // fmin v13 v12 v18
+	WORD $0x4eb3f4ec // fmin v12 v7 v19
+	FMOVS constants<>+36(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+36(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+36(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+36(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34ccf3 // fmla v19 v7 v20
+	WORD $0x4e24cdd5 // fmla v21 v14 v4
+	WORD $0x4e2dce36 // fmla v22 v17 v13
+	WORD $0x4e2cce57 // fmla v23 v18 v12
+	FMOVS constants<>+40(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4ea7d678 // fsub v24 v19 v7
+	WORD $0x4eaed6a7 // fsub v7 v21 v14
+	WORD $0x4eb1d6ce // fsub v14 v22 v17
+	WORD $0x4eb2d6f1 // fsub v17 v23 v18
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+44(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+44(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cce4 // fmla v4 v7 v19
+	WORD $0x4e35cdcd // fmla v13 v14 v21
+	WORD $0x4e36ce2c // fmla v12 v17 v22
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+48(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+48(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+48(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cce4 // fmla v4 v7 v19
+	WORD $0x4e35cdcd // fmla v13 v14 v21
+	WORD $0x4e36ce2c // fmla v12 v17 v22
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+52(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+52(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+52(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+56(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+56(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+56(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e24ce79 // fmla v25 v19 v4
+	WORD $0x4e2dceba // fmla v26 v21 v13
+	WORD $0x4e2ccedb // fmla v27 v22 v12
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+60(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+60(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e34cef2 // fmla v18 v23 v20
+	WORD $0x4e24cf33 // fmla v19 v25 v4
+	WORD $0x4e2dcf55 // fmla v21 v26 v13
+	WORD $0x4e2ccf76 // fmla v22 v27 v12
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+64(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+64(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+64(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e24ce79 // fmla v25 v19 v4
+	WORD $0x4e2dceba // fmla v26 v21 v13
+	WORD $0x4e2ccedb // fmla v27 v22 v12
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+68(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+68(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+68(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4e34cef2 // fmla v18 v23 v20
+	WORD $0x4e24cf33 // fmla v19 v25 v4
+	WORD $0x4e2dcf55 // fmla v21 v26 v13
+	WORD $0x4e2ccf76 // fmla v22 v27 v12
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+72(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+72(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+72(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e34ce57 // fmla v23 v18 v20
+	WORD $0x4e24ce79 // fmla v25 v19 v4
+	WORD $0x4e2dceba // fmla v26 v21 v13
+	WORD $0x4e2ccedb // fmla v27 v22 v12
+	WORD $0x6e34de92 // fmul v18 v20 v20
+	WORD $0x6e24dc93 // fmul v19 v4 v4
+	WORD $0x6e2dddb5 // fmul v21 v13 v13
+	WORD $0x6e2cdd96 // fmul v22 v12 v12
+	WORD $0x4e32cef4 // fmla v20 v23 v18
+	WORD $0x4e33cf24 // fmla v4 v25 v19
+	WORD $0x4e35cf4d // fmla v13 v26 v21
+	WORD $0x4e36cf6c // fmla v12 v27 v22
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+40(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+40(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+40(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e38ce57 // fmla v23 v18 v24
+	WORD $0x4e27ce79 // fmla v25 v19 v7
+	WORD $0x4e2eceba // fmla v26 v21 v14
+	WORD $0x4e31cedb // fmla v27 v22 v17
+	VSHL $23, V23.S4, V18.S4
+	VSHL $23, V25.S4, V19.S4
+	VSHL $23, V26.S4, V21.S4
+	VSHL $23, V27.S4, V22.S4
+	WORD $0x4e34ce52 // fmla v18 v18 v20
+	WORD $0x4e24ce73 // fmla v19 v19 v4
+	WORD $0x4e2dceb5 // fmla v21 v21 v13
+	WORD $0x4e2cced6 // fmla v22 v22 v12
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4ea4d6f7 // fsub v23 v23 v4
+	WORD $0x4eacd739 // fsub v25 v25 v12
+	WORD $0x4eadd75a // fsub v26 v26 v13
+	WORD $0x4eb4d77b // fsub v27 v27 v20
+	WORD $0x4eb7d718 // fsub v24 v24 v23
+	WORD $0x4eb9d4e7 // fsub v7 v7 v25
+	WORD $0x4ebad5ce // fsub v14 v14 v26
+	WORD $0x4ebbd631 // fsub v17 v17 v27
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4e24d718 // fadd v24 v24 v4
+	WORD $0x4e2cd4e7 // fadd v7 v7 v12
+	WORD $0x4e2dd5ce // fadd v14 v14 v13
+	WORD $0x4e34d631 // fadd v17 v17 v20
+	VSHL $23, V24.S4, V4.S4
+	VSHL $23, V7.S4, V12.S4
+	VSHL $23, V14.S4, V7.S4
+	VSHL $23, V17.S4, V13.S4
+	WORD $0x6e24de4e // fmul v14 v18 v4
+	WORD $0x6e2cde64 // fmul v4 v19 v12
+	WORD $0x6e27deac // fmul v12 v21 v7
+	WORD $0x6e2ddec7 // fmul v7 v22 v13
+	WORD $0x4e6f1dcd // bic v13 v14 v15
+	WORD $0x4e651c8e // bic v14 v4 v5
+	WORD $0x4e691d84 // bic v4 v12 v9
+	WORD $0x4e6b1ce5 // bic v5 v7 v11
+	WORD $0x6e2dde07 // fmul v7 v16 v13
+	WORD $0x6e2edd49 // fmul v9 v10 v14
+	WORD $0x6e24dcca // fmul v10 v6 v4
+	WORD $0x6e25dd04 // fmul v4 v8 v5
+	FMOVS constants<>+72(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+72(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+72(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+72(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6e25dcec // fmul v12 v7 v5
+	WORD $0x6e26dd25 // fmul v5 v9 v6
+	WORD $0x6e28dd46 // fmul v6 v10 v8
+	WORD $0x6e2bdc87 // fmul v7 v4 v11
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	WORD $0x6ea4e40b // fcmgt v11 v0 v4
+	WORD $0x6ea8e424 // fcmgt v4 v1 v8
+	WORD $0x6ea9e448 // fcmgt v8 v2 v9
+	WORD $0x6eaae469 // fcmgt v9 v3 v10
+	FMOVS constants<>+80(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+80(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+80(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+80(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4eacd550 // fsub v16 v10 v12
+	WORD $0x4ea5d5aa // fsub v10 v13 v5
+	WORD $0x4ea6d5cd // fsub v13 v14 v6
+	WORD $0x4ea7d5ee // fsub v14 v15 v7
+	VAND V11.B16, V16.B16, V15.B16
+	VAND V4.B16, V10.B16, V16.B16
+	VAND V8.B16, V13.B16, V10.B16
+	VAND V9.B16, V14.B16, V13.B16
+	WORD $0x4e6b1d8e // bic v14 v12 v11
+	WORD $0x4e641cab // bic v11 v5 v4
+	WORD $0x4e681cc4 // bic v4 v6 v8
+	WORD $0x4e691ce5 // bic v5 v7 v9
+	VORR V14.B16, V15.B16, V6.B16
+	VORR V11.B16, V16.B16, V7.B16
+	VORR V4.B16, V10.B16, V8.B16
+	VORR V5.B16, V13.B16, V4.B16
+	WORD $0x6e26dc05 // fmul v5 v0 v6
+	WORD $0x6e27dc20 // fmul v0 v1 v7
+	WORD $0x6e28dc41 // fmul v1 v2 v8
+	WORD $0x6e24dc62 // fmul v2 v3 v4
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F5, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+176(SB), F1
+	FMOVS constants<>+116(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+136(SB), F2
+	FMOVS constants<>+128(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+80(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+140(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+144(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+148(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+152(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
 	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+160(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
@@ -4471,75 +15554,87 @@ l1:
 	FMOVS constants<>+172(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+176(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+180(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+184(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+188(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+44(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f445 // fmin v5 v2 v1
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+76(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d446 // fsub v6 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc41 // fmla v1 v2 v5
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d447 // fsub v7 v2 v1
-	WORD $0x4ea7d4c1 // fsub v1 v6 v7
-	FMOVS constants<>+52(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e26d427 // fadd v7 v1 v6
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	VSHL $23, V7.S4, V2.S4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d442 // fsub v2 v2 v5
+	WORD $0x4ea2d4c6 // fsub v6 v6 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4c6 // fadd v6 v6 v2
+	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -4549,42 +15644,30 @@ l1:
 	ADD R3<<2, R0, R5
 	FMOVQ F1, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+176(SB), F1
+	FMOVS constants<>+116(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+136(SB), F2
+	FMOVS constants<>+128(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+80(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+140(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+144(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+148(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+152(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
 	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+160(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
@@ -4597,75 +15680,87 @@ l3:
 	FMOVS constants<>+172(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+176(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+180(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+184(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+188(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+28(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+44(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f445 // fmin v5 v2 v1
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+76(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d446 // fsub v6 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e25cc41 // fmla v1 v2 v5
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F2
+	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d447 // fsub v7 v2 v1
-	WORD $0x4ea7d4c1 // fsub v1 v6 v7
-	FMOVS constants<>+52(SB), F6
-	VDUP V6.S[0], V6.S4
-	WORD $0x4e26d427 // fadd v7 v1 v6
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	VSHL $23, V7.S4, V2.S4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d442 // fsub v2 v2 v5
+	WORD $0x4ea2d4c6 // fsub v6 v6 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22d4c6 // fadd v6 v6 v2
+	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -4675,9 +15770,9 @@ l3:
 	ADD R3<<2, R0, R1
 	FMOVS F1, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 TEXT ·unaryGeluTanhNEON(SB), NOSPLIT, $0-48
@@ -4685,170 +15780,477 @@ TEXT ·unaryGeluTanhNEON(SB), NOSPLIT, $0-48
 	MOVD x_len+32(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD $0, R3
-	ADD $-3, R1, R4
-	B l2
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	WORD $0x6e20dc04 // fmul v4 v0 v0
+	WORD $0x6e21dc25 // fmul v5 v1 v1
+	WORD $0x6e22dc46 // fmul v6 v2 v2
+	WORD $0x6e23dc67 // fmul v7 v3 v3
+	FMOVS constants<>+236(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+236(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+236(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+236(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+240(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+240(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+240(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+240(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e24cd0c // fmla v12 v8 v4
+	WORD $0x4e25cd2d // fmla v13 v9 v5
+	WORD $0x4e26cd4e // fmla v14 v10 v6
+	WORD $0x4e27cd6f // fmla v15 v11 v7
+	WORD $0x6e2cdc04 // fmul v4 v0 v12
+	WORD $0x6e2ddc25 // fmul v5 v1 v13
+	WORD $0x6e2edc46 // fmul v6 v2 v14
+	WORD $0x6e2fdc67 // fmul v7 v3 v15
+	FMOVS constants<>+0(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	VEOR V8.B16, V4.B16, V12.B16
+	VEOR V9.B16, V5.B16, V4.B16
+	VEOR V10.B16, V6.B16, V5.B16
+	VEOR V11.B16, V7.B16, V6.B16
+	FMOVS constants<>+28(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+28(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+28(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+28(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x6eace4eb // fcmgt v11 v7 v12
+	WORD $0x6ea4e507 // fcmgt v7 v8 v4
+	WORD $0x6ea5e528 // fcmgt v8 v9 v5
+	WORD $0x6ea6e549 // fcmgt v9 v10 v6
+	WORD $0x4e6b1d8a // bic v10 v12 v11
+	WORD $0x4e671c8c // bic v12 v4 v7
+	WORD $0x4e681ca4 // bic v4 v5 v8
+	WORD $0x4e691cc5 // bic v5 v6 v9
+	FMOVS constants<>+32(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+32(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+32(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+32(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4ea6f550 // fmin v16 v10 v6
+	WORD $0x4eadf586 // fmin v6 v12 v13
+	WORD $0x4eaef48a // fmin v10 v4 v14
+	WORD $0x4eaff4a4 // fmin v4 v5 v15
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+36(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+36(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+36(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+40(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+40(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+40(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd91 // fmla v17 v12 v6
+	WORD $0x4e2acdb2 // fmla v18 v13 v10
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+40(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+40(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+40(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+40(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eacd625 // fsub v5 v17 v12
+	WORD $0x4eadd64c // fsub v12 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+48(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+48(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+48(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+48(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+52(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+52(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+52(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+52(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+60(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+60(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+60(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e2aced1 // fmla v17 v22 v10
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+64(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+64(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+64(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	FMOVS constants<>+68(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+68(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+68(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+68(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e30ce6e // fmla v14 v19 v16
+	WORD $0x4e26ceaf // fmla v15 v21 v6
+	WORD $0x4e2aced1 // fmla v17 v22 v10
+	WORD $0x4e24cef2 // fmla v18 v23 v4
+	FMOVS constants<>+72(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+72(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+72(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+72(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdd3 // fmla v19 v14 v16
+	WORD $0x4e26cdf5 // fmla v21 v15 v6
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e24ce57 // fmla v23 v18 v4
+	WORD $0x6e30de0e // fmul v14 v16 v16
+	WORD $0x6e26dccf // fmul v15 v6 v6
+	WORD $0x6e2add51 // fmul v17 v10 v10
+	WORD $0x6e24dc92 // fmul v18 v4 v4
+	WORD $0x4e2ece70 // fmla v16 v19 v14
+	WORD $0x4e2fcea6 // fmla v6 v21 v15
+	WORD $0x4e31ceca // fmla v10 v22 v17
+	WORD $0x4e32cee4 // fmla v4 v23 v18
+	FMOVS constants<>+72(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+72(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+72(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+72(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+40(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+40(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+40(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+40(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cdd3 // fmla v19 v14 v20
+	WORD $0x4e25cdf5 // fmla v21 v15 v5
+	WORD $0x4e2cce36 // fmla v22 v17 v12
+	WORD $0x4e2dce57 // fmla v23 v18 v13
+	VSHL $23, V19.S4, V14.S4
+	VSHL $23, V21.S4, V15.S4
+	VSHL $23, V22.S4, V17.S4
+	VSHL $23, V23.S4, V18.S4
+	WORD $0x4e30cdce // fmla v14 v14 v16
+	WORD $0x4e26cdef // fmla v15 v15 v6
+	WORD $0x4e2ace31 // fmla v17 v17 v10
+	WORD $0x4e24ce52 // fmla v18 v18 v4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4ea4d673 // fsub v19 v19 v4
+	WORD $0x4ea6d6b5 // fsub v21 v21 v6
+	WORD $0x4eaad6d6 // fsub v22 v22 v10
+	WORD $0x4eb0d6f7 // fsub v23 v23 v16
+	WORD $0x4eb3d694 // fsub v20 v20 v19
+	WORD $0x4eb5d4a5 // fsub v5 v5 v21
+	WORD $0x4eb6d58c // fsub v12 v12 v22
+	WORD $0x4eb7d5ad // fsub v13 v13 v23
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+40(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+40(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+40(SB), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4e24d694 // fadd v20 v20 v4
+	WORD $0x4e26d4a5 // fadd v5 v5 v6
+	WORD $0x4e2ad58c // fadd v12 v12 v10
+	WORD $0x4e30d5ad // fadd v13 v13 v16
+	VSHL $23, V20.S4, V4.S4
+	VSHL $23, V5.S4, V6.S4
+	VSHL $23, V12.S4, V5.S4
+	VSHL $23, V13.S4, V10.S4
+	WORD $0x6e24ddcc // fmul v12 v14 v4
+	WORD $0x6e26dde4 // fmul v4 v15 v6
+	WORD $0x6e25de26 // fmul v6 v17 v5
+	WORD $0x6e2ade45 // fmul v5 v18 v10
+	WORD $0x4e6b1d8a // bic v10 v12 v11
+	WORD $0x4e671c8b // bic v11 v4 v7
+	WORD $0x4e681cc4 // bic v4 v6 v8
+	WORD $0x4e691ca6 // bic v6 v5 v9
+	FMOVS constants<>+80(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+80(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+80(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+80(SB), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e25d54c // fadd v12 v10 v5
+	WORD $0x4e27d565 // fadd v5 v11 v7
+	WORD $0x4e28d487 // fadd v7 v4 v8
+	WORD $0x4e29d4c4 // fadd v4 v6 v9
+	WORD $0x6e2cfc06 // fdiv v6 v0 v12
+	WORD $0x6e25fc20 // fdiv v0 v1 v5
+	WORD $0x6e27fc41 // fdiv v1 v2 v7
+	WORD $0x6e24fc62 // fdiv v2 v3 v4
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F6, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
 l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+180(SB), F2
+	FMOVS constants<>+236(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+184(SB), F3
+	FMOVS constants<>+240(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+44(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d465 // fsub v5 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc61 // fmla v1 v3 v4
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F3
+	FMOVS constants<>+40(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d466 // fsub v6 v3 v1
-	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	VSHL $23, V6.S4, V3.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d463 // fsub v3 v3 v4
+	WORD $0x4ea3d4a5 // fsub v5 v5 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a5 // fadd v5 v5 v3
+	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
 	ADD R3<<2, R0, R5
 	FMOVQ F1, (R5)
 	ADD $4, R3, R3
-l2:
-	CMP R4, R3
-	BLT l1
-	ADD $0, R1, R4
-	B l4
 l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+180(SB), F2
+	FMOVS constants<>+236(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+184(SB), F3
+	FMOVS constants<>+240(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+28(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+44(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+48(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
-	FMOVS constants<>+56(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+60(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+64(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+68(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+72(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+76(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+40(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d465 // fsub v5 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+48(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+52(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+60(SB), F1
+	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
+	FMOVS constants<>+68(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e24cc61 // fmla v1 v3 v4
+	FMOVS constants<>+72(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+52(SB), F3
+	FMOVS constants<>+40(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+52(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d466 // fsub v6 v3 v1
-	WORD $0x4ea6d4a1 // fsub v1 v5 v6
-	FMOVS constants<>+52(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e25d426 // fadd v6 v1 v5
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	VSHL $23, V6.S4, V3.S4
+	FMOVS constants<>+40(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d463 // fsub v3 v3 v4
+	WORD $0x4ea3d4a5 // fsub v5 v5 v3
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4a5 // fadd v5 v5 v3
+	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
 	ADD R3<<2, R0, R1
 	FMOVS F1, (R1)
 	ADD $1, R3, R3
-l4:
+l5:
 	CMP R4, R3
-	BLT l3
+	BLT l6
 	RET
 
 DATA constants<>+0(SB)/4, $0x80000000
@@ -4857,45 +16259,59 @@ DATA constants<>+8(SB)/4, $0xff800000
 DATA constants<>+12(SB)/4, $0x00000001
 DATA constants<>+16(SB)/4, $0x00007fff
 DATA constants<>+20(SB)/4, $0x00400000
-DATA constants<>+24(SB)/4, $0x40c00000
-DATA constants<>+28(SB)/4, $0x3f800000
-DATA constants<>+32(SB)/4, $0x40400000
-DATA constants<>+36(SB)/4, $0x3e2aaaab
-DATA constants<>+40(SB)/4, $0xc2d00000
-DATA constants<>+44(SB)/4, $0x42b20000
-DATA constants<>+48(SB)/4, $0x3fb8aa3b
-DATA constants<>+52(SB)/4, $0x4b40007f
-DATA constants<>+56(SB)/4, $0xbf318000
-DATA constants<>+60(SB)/4, $0x395e8083
-DATA constants<>+64(SB)/4, $0x39500d01
-DATA constants<>+68(SB)/4, $0x3ab60b61
-DATA constants<>+72(SB)/4, $0x3c088889
-DATA constants<>+76(SB)/4, $0x3d2aaaab
-DATA constants<>+80(SB)/4, $0x3f000000
-DATA constants<>+84(SB)/4, $0x41200000
-DATA constants<>+88(SB)/4, $0x40000000
-DATA constants<>+92(SB)/4, $0x327e62b9
-DATA constants<>+96(SB)/4, $0xb42fba17
-DATA constants<>+100(SB)/4, $0x35dcf365
-DATA constants<>+104(SB)/4, $0xb77a692e
-DATA constants<>+108(SB)/4, $0x38fcd193
-DATA constants<>+112(SB)/4, $0xba6016da
-DATA constants<>+116(SB)/4, $0x3bab2de7
-DATA constants<>+120(SB)/4, $0xbcdc1672
-DATA constants<>+124(SB)/4, $0x3de71791
-DATA constants<>+128(SB)/4, $0xbec093a3
-DATA constants<>+132(SB)/4, $0x3f906ebb
-DATA constants<>+136(SB)/4, $0x3ecccccd
-DATA constants<>+140(SB)/4, $0x3d2bcb2b
-DATA constants<>+144(SB)/4, $0xbe130907
-DATA constants<>+148(SB)/4, $0x3db9773b
-DATA constants<>+152(SB)/4, $0x3da53d6e
-DATA constants<>+156(SB)/4, $0x3dad442e
-DATA constants<>+160(SB)/4, $0x3e440254
-DATA constants<>+164(SB)/4, $0x3e4f39fd
-DATA constants<>+168(SB)/4, $0x3e67cfee
-DATA constants<>+172(SB)/4, $0x3e670d96
-DATA constants<>+176(SB)/4, $0x3f3504f3
-DATA constants<>+180(SB)/4, $0x3d922279
-DATA constants<>+184(SB)/4, $0x3fcc422a
-GLOBL constants<>(SB), RODATA|NOPTR, $188
+DATA constants<>+24(SB)/4, $0xff7fffff
+DATA constants<>+28(SB)/4, $0xc2d00000
+DATA constants<>+32(SB)/4, $0x42b20000
+DATA constants<>+36(SB)/4, $0x3fb8aa3b
+DATA constants<>+40(SB)/4, $0x4b40007f
+DATA constants<>+44(SB)/4, $0xbf318000
+DATA constants<>+48(SB)/4, $0x395e8083
+DATA constants<>+52(SB)/4, $0x39500d01
+DATA constants<>+56(SB)/4, $0x3ab60b61
+DATA constants<>+60(SB)/4, $0x3c088889
+DATA constants<>+64(SB)/4, $0x3d2aaaab
+DATA constants<>+68(SB)/4, $0x3e2aaaab
+DATA constants<>+72(SB)/4, $0x3f000000
+DATA constants<>+76(SB)/4, $0x40c00000
+DATA constants<>+80(SB)/4, $0x3f800000
+DATA constants<>+84(SB)/4, $0x40400000
+DATA constants<>+88(SB)/4, $0x41a00000
+DATA constants<>+92(SB)/4, $0xc1a00000
+DATA constants<>+96(SB)/4, $0x00800000
+DATA constants<>+100(SB)/4, $0x41c00000
+DATA constants<>+104(SB)/4, $0x004afb0d
+DATA constants<>+108(SB)/4, $0x4b400000
+DATA constants<>+112(SB)/4, $0x007fffff
+DATA constants<>+116(SB)/4, $0x3f3504f3
+DATA constants<>+120(SB)/4, $0x3e638e39
+DATA constants<>+124(SB)/4, $0x3e924925
+DATA constants<>+128(SB)/4, $0x3ecccccd
+DATA constants<>+132(SB)/4, $0x3f2aaaab
+DATA constants<>+136(SB)/4, $0x40000000
+DATA constants<>+140(SB)/4, $0x3f317218
+DATA constants<>+144(SB)/4, $0x7f7fffff
+DATA constants<>+148(SB)/4, $0x7fc00000
+DATA constants<>+152(SB)/4, $0x41200000
+DATA constants<>+156(SB)/4, $0x3d2bcb2b
+DATA constants<>+160(SB)/4, $0xbe130907
+DATA constants<>+164(SB)/4, $0x3db9773b
+DATA constants<>+168(SB)/4, $0x3da53d6e
+DATA constants<>+172(SB)/4, $0x3dad442e
+DATA constants<>+176(SB)/4, $0x3e440254
+DATA constants<>+180(SB)/4, $0x3e4f39fd
+DATA constants<>+184(SB)/4, $0x3e67cfee
+DATA constants<>+188(SB)/4, $0x3e670d96
+DATA constants<>+192(SB)/4, $0x327e62b9
+DATA constants<>+196(SB)/4, $0xb42fba17
+DATA constants<>+200(SB)/4, $0x35dcf365
+DATA constants<>+204(SB)/4, $0xb77a692e
+DATA constants<>+208(SB)/4, $0x38fcd193
+DATA constants<>+212(SB)/4, $0xba6016da
+DATA constants<>+216(SB)/4, $0x3bab2de7
+DATA constants<>+220(SB)/4, $0xbcdc1672
+DATA constants<>+224(SB)/4, $0x3de71791
+DATA constants<>+228(SB)/4, $0xbec093a3
+DATA constants<>+232(SB)/4, $0x3f906ebb
+DATA constants<>+236(SB)/4, $0x3d922279
+DATA constants<>+240(SB)/4, $0x3fcc422a
+GLOBL constants<>(SB), RODATA|NOPTR, $244

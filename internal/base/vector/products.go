@@ -1,9 +1,6 @@
 package vector
 
-import (
-	"math"
-	"unsafe"
-)
+import "unsafe"
 
 // Float is a type that products take.
 type Float interface{ float32 | float64 }
@@ -11,11 +8,22 @@ type Float interface{ float32 | float64 }
 // TileRows is the number of rows of a product that are computed together.
 const TileRows = 6
 
-// tiles has a kernel for 1, 2, 4 and 6 rows, and for half a panel and a whole one.
-type tiles[T Float] [TileRows + 1][2]func(c []T, cStride int, a []T, rows, inner []int, b []T, bStride, panelStep, columns, adds int)
+// tileKernel computes a Product's columns from first on. The number of rows is a multiple of the kernel's height, and
+// that of columns a multiple of its width. For each four of inner it fetches one row of a panel at ahead, which then
+// grows by aheadStep.
+type tileKernel[T Float] func(c []T, cStride int, a []T, rows []Row, inner []int, fours int, b []T, bStride, panelStep,
+	first, columns int, addends []Matrix[T], bounds []T, ahead uintptr, aheadStep int)
+
+// tiles has kernels for some heights, by their width in vectors: each power of two up to a panel, and maybe four panels.
+type tiles[T Float] [TileRows + 1][17]tileKernel[T]
+
+func sizeOf[T Float]() int { return int(unsafe.Sizeof(T(0))) }
+
+// Lanes returns the number of elements in a vector.
+func Lanes[T Float]() int { return active().vectorBytes / sizeOf[T]() }
 
 // PanelWidth returns the number of columns in a panel.
-func PanelWidth[T Float]() int { return active().panelBytes / int(unsafe.Sizeof(T(0))) }
+func PanelWidth[T Float]() int { return active().panelBytes / sizeOf[T]() }
 
 // Panels is a matrix cut into strips of PanelWidth columns. Stride is the distance between the rows of a panel, and Step
 // that between panels.
@@ -24,36 +32,99 @@ type Panels[T Float] struct {
 	Stride, Step int
 }
 
-// Multiply sets c, or with adds increases it, by the product of two matrices. Element (i, l) of the first is
-// a[rows[i]+inner[l]], so it can be any view of a tensor, a convolution's patches too. inner must not be empty.
-// The rows of b and c must have room for columns rounded up to half a panel.
-func Multiply[T Float](c []T, stride int, a []T, rows, inner []int, b Panels[T], columns int, adds bool) {
-	k, width := active(), PanelWidth[T]()
+// Matrix is row-major. With a Stride of 0, its rows are all the same.
+type Matrix[T Float] struct {
+	Data   []T
+	Stride int
+}
+
+// Row says at which offset a row of a product's first operand starts, and which row of the result it gives.
+type Row struct{ From, To int }
+
+// Product sets some rows of C to A × B plus the Addends, one of which may be C.
+type Product[T Float] struct {
+	// Element l of a row is A[From+Inner[l]], so A can be any view of a tensor, a convolution's patches too.
+	A     []T
+	Rows  []Row
+	Inner []int
+	// InFours promises that each four offsets of Inner, from its start, are adjacent.
+	InFours bool
+	B       Panels[T]
+	// Columns is rounded up to whole vectors, for which the rows of B, C and the Addends must have room.
+	Columns int
+	C       Matrix[T]
+	Addends []Matrix[T]
+	// Bounds is empty, or holds the least result and the greatest.
+	Bounds []T
+	// Ahead is what will be needed next. It is brought into the cache meanwhile.
+	Ahead []T
+}
+
+// Run computes the product, which must have a row and a column.
+func (p *Product[T]) Run() {
+	k := active()
 	kernels, ok := any(&k.tiles32).(*tiles[T])
 	if !ok {
 		kernels = any(&k.tiles64).(*tiles[T])
 	}
-	halves := (columns + width/2 - 1) / (width / 2)
-	whole, flag := halves/2*width, 0
-	if adds {
-		flag = 1
+	lanes, panel := Lanes[T](), PanelWidth[T]()
+	columns, fours := (p.Columns+lanes-1)&-lanes, 0
+	p.checkLengths(columns)
+	if p.InFours && p.B.Stride == panel {
+		fours = len(p.Inner) &^ 3
 	}
-	_ = c[(len(rows)-1)*stride+halves*width/2-1]
-	_ = b.Data[(halves-1)/2*b.Step+(len(inner)-1)*b.Stride+(halves-1)%2*width/2+width/2-1]
-	for i := 0; i < len(rows); {
-		height := min(len(rows)-i, TileRows)
-		if height > 1 {
-			height &^= 1
-		}
-		c, rows := c[i*stride:], rows[i:i+height]
-		if whole > 0 {
-			kernels[height][1](c, stride, a, rows, inner, b.Data, b.Stride, b.Step, whole, flag)
-		}
-		if halves%2 != 0 {
-			kernels[height][0](c[whole:], stride, a, rows, inner, b.Data[halves/2*b.Step:], b.Stride, b.Step, width/2, flag)
-		}
-		i += height
+	ahead, aheadStep := uintptr(unsafe.Pointer(unsafe.SliceData(p.B.Data))), 0
+	if turns := max(len(p.Rows)/TileRows, 1) * max(columns/panel, 1) * fours / 4; turns > 0 && len(p.Ahead) > 0 {
+		ahead, aheadStep = uintptr(unsafe.Pointer(&p.Ahead[0])), min(len(p.Ahead)*sizeOf[T]()/turns+1, k.panelBytes)
 	}
+	for first, width := 0, 4*panel; first < columns; width /= 2 {
+		if width > panel && (len(p.Rows) > 1 || kernels[1][width/lanes] == nil) {
+			continue
+		}
+		end := first + (columns-first)&-width
+		for rows := p.Rows; end > first && len(rows) > 0; {
+			height, n := kernels.choose(len(rows))
+			kernels[height][width/lanes](p.C.Data, p.C.Stride, p.A, rows[:n], p.Inner, fours, p.B.from(first, len(p.Inner)), p.B.Stride, p.B.Step,
+				first, end, p.Addends, p.Bounds, ahead, aheadStep)
+			ahead += uintptr(n / height * (end - first) / width * fours / 4 * aheadStep)
+			rows = rows[n:]
+		}
+		first = end
+	}
+}
+
+// from returns the elements from a column's first on.
+func (b *Panels[T]) from(column, rows int) []T {
+	if panel := PanelWidth[T](); rows > 0 {
+		return b.Data[column/panel*b.Step+column%panel:]
+	}
+	return nil
+}
+
+func (p *Product[T]) checkLengths(columns int) {
+	last := p.Rows[len(p.Rows)-1].To
+	_ = p.C.Data[last*p.C.Stride+columns-1]
+	for _, m := range p.Addends {
+		_ = m.Data[last*m.Stride+columns-1]
+	}
+	if n := len(p.Inner); n > 0 {
+		_ = p.B.from(columns-1, n)[(n-1)*p.B.Stride]
+	}
+}
+
+// choose returns the height of a kernel, and how many of some rows it should take. Fewer than three leave it waiting for B.
+func (t *tiles[T]) choose(rows int) (height, n int) {
+	const least = 3
+	if rest := rows % TileRows; rows > TileRows && rest > 0 && rest < least && t[least][1] != nil {
+		if rows > 2*TileRows {
+			return TileRows, rows - rest - TileRows
+		}
+		return rows / 2, rows / 2
+	}
+	for height = min(rows, TileRows); t[height][1] == nil; {
+		height--
+	}
+	return height, rows - rows%height
 }
 
 // Ending is what follows a product: sums*Scale + RowBias + ColumnBias + Residual, clamped between Low and High.
@@ -78,65 +149,39 @@ func (e Ending[T]) Apply(dst []T, dstStride int, sums []T, stride, rows, columns
 	finish(dst, dstStride, sums, stride, rows, columns, e.RowBias, e.ColumnBias, e.Residual, e.Scale, e.Low, e.High)
 }
 
-// Tap is where one position of a window finds its pixel, and its weights.
-type Tap struct{ X, W int }
-
-// Fold is a way to combine the pixels under a window, channel by channel.
-type Fold int
-
-// The folds.
-const (
-	Weighted Fold = iota // Each tap has a weight for each channel.
-	Scaled               // Each tap has one weight.
-	Summed
-	Greatest
-	folds
-)
-
-// Slide fills dst with pixels of some adjacent channels. From each to the next, the window moves step elements along x.
-func (f Fold) Slide(dst, x, w []float32, taps []Tap, channels, step int) {
-	pixels := len(dst) / channels
-	if len(taps) > 0 && pixels > 0 {
-		_ = x[(pixels-1)*step+taps[len(taps)-1].X+channels-1]
-	}
-	active().slides[f](dst, x, w, taps, channels, pixels, step)
-}
-
 const plainPanelBytes = 64
 
 func usePlainProducts(k *kernels) {
-	k.panelBytes = plainPanelBytes
-	for rows := range k.tiles32 {
-		for i := range 2 {
-			k.tiles32[rows][i], k.tiles64[rows][i] = plainTile, plainTile
+	k.vectorBytes, k.panelBytes = plainPanelBytes/2, plainPanelBytes
+	for height := range k.tiles32 {
+		for width := 1; width <= 2; width++ {
+			k.tiles32[height][width], k.tiles64[height][width] = plainTile, plainTile
 		}
 	}
 	k.finish = plainFinish
-	k.slides[Weighted] = plainSlide(0, func(totals, x, w []float32, at int) {
-		set(totals, func(i int) float32 { return totals[i] + x[i]*w[at+i] })
-	})
-	k.slides[Scaled] = plainSlide(0, func(totals, x, w []float32, at int) {
-		set(totals, func(i int) float32 { return totals[i] + x[i]*w[at] })
-	})
-	k.slides[Summed] = plainSlide(0, func(totals, x, _ []float32, _ int) { k.binary[Add](totals, totals, x) })
-	k.slides[Greatest] = plainSlide(math.Inf(-1), func(totals, x, _ []float32, _ int) { k.binary[Max](totals, totals, x) })
 }
 
-func plainTile[T Float](c []T, cStride int, a []T, rows, inner []int, b []T, bStride, panelStep, columns, adds int) {
-	width := plainPanelBytes / int(unsafe.Sizeof(T(0)))
-	for j := 0; j < columns; j += 4 {
-		strip := b[j/width*panelStep+j%width:]
-		for i, row := range rows {
+func plainTile[T Float](c []T, cStride int, a []T, rows []Row, inner []int, _ int, b []T, bStride, panelStep,
+	first, columns int, addends []Matrix[T], bounds []T, _ uintptr, _ int,
+) {
+	width := plainPanelBytes / sizeOf[T]()
+	for j := first; j < columns; j += 4 {
+		strip := (j-first)/width*panelStep + (j-first)%width
+		for _, row := range rows {
 			var s0, s1, s2, s3 T
 			for l, offset := range inner {
-				factor, v := a[row+offset], (*[4]T)(strip[l*bStride:])
+				factor, v := a[row.From+offset], (*[4]T)(b[strip+l*bStride:])
 				s0, s1, s2, s3 = s0+factor*v[0], s1+factor*v[1], s2+factor*v[2], s3+factor*v[3]
 			}
-			out := (*[4]T)(c[i*cStride+j:])
-			if adds != 0 {
-				s0, s1, s2, s3 = s0+out[0], s1+out[1], s2+out[2], s3+out[3]
+			for i, sum := range [4]T{s0, s1, s2, s3} {
+				for _, m := range addends {
+					sum += m.Data[row.To*m.Stride+j+i]
+				}
+				if len(bounds) > 0 {
+					sum = min(max(sum, bounds[0]), bounds[1])
+				}
+				c[row.To*cStride+j+i] = sum
 			}
-			*out = [4]T{s0, s1, s2, s3}
 		}
 	}
 }
@@ -155,17 +200,6 @@ func plainFinish[T Float](dst []T, dstStride int, src []T, srcStride, rows, colu
 				v += residual[i*dstStride+j]
 			}
 			dst[i*dstStride+j] = min(max(v, low), high)
-		}
-	}
-}
-
-func plainSlide(initial float64, fold func(totals, x, w []float32, at int)) func(dst, x, w []float32, taps []Tap, channels, pixels, step int) {
-	return func(dst, x, w []float32, taps []Tap, channels, pixels, step int) {
-		set(dst, func(int) float32 { return float32(initial) })
-		for p := range pixels {
-			for _, tap := range taps {
-				fold(dst[p*channels:][:channels], x[p*step+tap.X:][:channels], w, tap.W)
-			}
 		}
 	}
 }

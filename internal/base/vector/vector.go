@@ -14,8 +14,8 @@ import (
 // kernels is the inner loops of one instruction set.
 type kernels struct {
 	name string
-	// panelBytes is the width of a product's panel.
-	panelBytes int
+	// vectorBytes is the size of a vector, and panelBytes the width of a product's panel.
+	vectorBytes, panelBytes int
 
 	tiles32               tiles[float32]
 	tiles64               tiles[float64]
@@ -25,11 +25,15 @@ type kernels struct {
 	toF16, toBF16         func(dst []uint16, x []float32)
 	finish                func(dst []float32, dstStride int, src []float32, srcStride, rows, columns int,
 		rowBias, columnBias, residual []float32, scale, low, high float32)
-	slides [folds]func(dst, x, w []float32, taps []Tap, channels, pixels, step int)
+	slides [folds]slideKernel
 
 	unary        [functions]func(dst, x []float32)
 	binary       [operators]func(dst, x, y []float32)
 	rescale      func(dst, x []float32, centre, scale float32)
+	mulAdd       func(dst, x, y, z []float32)
+	fill         func(dst []float32, value float32)
+	fourDots     func(dst, x, y []float32, starts []int)
+	exponentiate func(dst, x []float32, stride, n int, tops, sums []float32)
 	largest      func(x []float32) float32
 	sum, squares func(x []float32, centre float32) float32
 	dot          func(x, y []float32) float32
@@ -37,7 +41,7 @@ type kernels struct {
 
 var (
 	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts)}, processorSets()...)
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides)}, processorSets()...)
 	forced atomic.Pointer[kernels]
 )
 

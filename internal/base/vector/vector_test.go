@@ -121,36 +121,92 @@ func TestReductions(t *testing.T) {
 	}
 }
 
+func TestExponentiate(t *testing.T) {
+	for name := range EachSet {
+		for _, n := range lengths {
+			x, dst, tops, sums := guarded[float32](t, 4*n+3), guarded[float32](t, 4*n+3), guarded[float32](t, 4), guarded[float32](t, 4)
+			x[n/2] = nan
+			Fill(x[n+1:][:n], -inf)
+			Exponentiate(dst, x, n+1, n, tops, sums)
+			require.True(t, math.IsNaN(float64(sums[0])), name)
+			require.Equal(t, []float32{-math.MaxFloat32, 0}, []float32{tops[1], sums[1]}, name)
+			for i := 2; i < 4; i++ {
+				row, sum := x[i*(n+1):][:n], 0.0
+				require.Equal(t, slices.Max(row), tops[i], name)
+				for j, v := range row {
+					power := math.Exp(float64(v - tops[i]))
+					require.InEpsilon(t, power, dst[i*(n+1)+j], 1e-6, name)
+					sum += power
+				}
+				require.InEpsilon(t, sum, sums[i], 1e-6, name)
+			}
+		}
+	}
+}
+
 func TestMultiply(t *testing.T) {
 	t.Run("float32", testMultiply[float32])
 	t.Run("float64", testMultiply[float64])
 }
 
 func testMultiply[T Float](t *testing.T) {
-	inner := []int{0, 7, 2, 9, 11}
+	inner := []int{2, 3, 4, 5, 0, 1, 2, 3, 11}
 	for name := range EachSet {
-		width := PanelWidth[T]()
-		for m := 1; m <= 13; m++ {
-			for n := width / 2; n <= 3*width; n += width / 2 {
-				rows := make([]int, m)
-				for i := range rows {
-					rows[i] = 3 * i
+		lanes, width := Lanes[T](), PanelWidth[T]()
+		for m := 1; m <= 14; m++ {
+			for n := lanes; n <= max(3, 6/m)*width; n += lanes {
+				panels := (n + width - 1) / width
+				p := Product[T]{
+					A: guarded[T](t, 3*m+9), Inner: inner, InFours: true, Columns: n - 1,
+					B: Panels[T]{guarded[T](t, panels*width*len(inner)-(panels*width-n)), width, width * len(inner)},
+					C: Matrix[T]{guarded[T](t, 2*(m-1)*n+n), n}, Ahead: guarded[T](t, 1),
 				}
-				a, b, c := guarded[T](t, 3*m+9), guarded[T](t, len(inner)*n), guarded[T](t, m*(n+1)-1)
-				want, adds := slices.Clone(c), n%3 == 0
-				for e := range m * n {
-					i, j := e/n, e%n
-					if !adds {
-						want[i*(n+1)+j] = 0
-					}
-					for l, offset := range inner {
-						want[i*(n+1)+j] += a[rows[i]+offset] * b[l*n+j]
-					}
+				for i := range m {
+					p.Rows = append(p.Rows, Row{3 * i, 2 * i})
 				}
-				Multiply(c, n+1, a, rows, inner, Panels[T]{b, n, width}, n-1, adds)
-				require.Equal(t, want, c, "%s: %d×%d", name, m, n)
+				switch (m + n/lanes) % 3 {
+				case 1:
+					p.B, p.Addends = Panels[T]{guarded[T](t, len(inner)*n), n, width}, []Matrix[T]{p.C}
+				case 2:
+					p.Addends, p.Bounds = []Matrix[T]{{guarded[T](t, n), 0}, p.C}, []T{-20, 30}
+				}
+				want := definition(p, n, width)
+				p.Run()
+				require.Equal(t, want, p.C.Data, "%s: %d×%d", name, m, n)
 			}
 		}
+	}
+}
+
+func definition[T Float](p Product[T], columns, width int) []T {
+	want := slices.Clone(p.C.Data)
+	for _, row := range p.Rows {
+		for j := range columns {
+			var sum T
+			for l, offset := range p.Inner {
+				sum += p.A[row.From+offset] * p.B.Data[j/width*p.B.Step+l*p.B.Stride+j%width]
+			}
+			for _, m := range p.Addends {
+				sum += m.Data[row.To*m.Stride+j]
+			}
+			if p.Bounds != nil {
+				sum = min(max(sum, p.Bounds[0]), p.Bounds[1])
+			}
+			want[row.To*p.C.Stride+j] = sum
+		}
+	}
+	return want
+}
+
+func TestFillMulAddAndDots(t *testing.T) {
+	for _, n := range lengths {
+		requireSetsAgree(t, func() []float32 {
+			x, y, z, dots := guarded[float32](t, n), guarded[float32](t, n+9), guarded[float32](t, n), guarded[float32](t, 9)
+			Fill(z, 3)
+			MulAdd(z, x, y[9:], z)
+			AddDots(dots, z, y, []int{0, 5, 2, 9, 1, 3, 4, 9, 9})
+			return slices.Concat(z, dots)
+		})
 	}
 }
 
@@ -225,9 +281,12 @@ func TestSlide(t *testing.T) {
 		for _, n := range lengths {
 			for _, taps := range [][]Tap{nil, {{0, n}, {n / 2, 1}, {n, 0}}} {
 				requireSetsAgree(t, func() []float32 {
-					dst, x := guarded[float32](t, 3*n), guarded[float32](t, 6*n)
-					x[0] = nan
-					f.Slide(dst, x, guarded[float32](t, 2*n), taps, n, 2*n)
+					dst := guarded[float32](t, 5*n)
+					s := Slide{Fold: f, X: guarded[float32](t, 10*n), W: guarded[float32](t, 2*n), Taps: taps, Channels: n, Step: 2 * n}
+					if s.X[0] = nan; n%2 == 1 {
+						s.Bias, s.Bounds = guarded[float32](t, n), []float32{-5, 9}
+					}
+					s.Into(dst)
 					return dst
 				})
 			}

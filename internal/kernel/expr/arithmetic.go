@@ -191,3 +191,18 @@ func relu6[T number](r, x []T) {
 }
 
 func duplicate[T any](r, x []T) { copy(r, x) }
+
+// powSingles multiplies out the squares and cubes that models spell as powers. In float64 that loses nothing.
+func powSingles(r, x, y []float32) {
+	x, y = x[:len(r)], y[:len(r)]
+	for i := range r {
+		switch base := float64(x[i]); y[i] {
+		case 2:
+			r[i] = x[i] * x[i]
+		case 3:
+			r[i] = float32(base * base * base)
+		default:
+			r[i] = float32(math.Pow(base, float64(y[i])))
+		}
+	}
+}

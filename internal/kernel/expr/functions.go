@@ -40,8 +40,6 @@ func isInf(x float64) bool { return math.IsInf(x, 0) }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
-
 func siluGrad(dy, x float64) float64 {
 	s := sigmoid(x)
 	return dy * (s * (1 + x*(1-s)))

@@ -82,6 +82,11 @@ func (l loops) swapped() loops {
 	return l
 }
 
+func (l loops) withSingles(f loop) loops {
+	l[float32Lane] = f
+	return l
+}
+
 func vectorised(f vector.Function) loops { return loops{loop1(f.Apply), each1[float64, float64](f.Of)} }
 
 // float1, scalar2, float3 and predicate take functions of one element.

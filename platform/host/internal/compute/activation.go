@@ -19,26 +19,25 @@ func activate(a dnndriver.Activation, values []float32) {
 	}
 }
 
-// activationGradient turns the gradient at an activation's output y into that at its input, in place.
-func activationGradient(a dnndriver.Activation, dy, y []float32) {
-	dy = dy[:len(y)]
+// activationGradient sets dx, which may be dy, to the gradient at the input of an activation whose output is y.
+func activationGradient(a dnndriver.Activation, dx, dy, y []float32) {
+	dx, dy = dx[:len(y)], dy[:len(y)]
 	switch a {
 	case dnndriver.Identity:
+		copy(dx, dy)
 	case dnndriver.Relu:
-		for i, v := range y {
-			dy[i] = zeroIf(v <= 0, dy[i])
-		}
+		vector.ReluGrad.Apply(dx, dy, y)
 	case dnndriver.Relu6:
 		for i, v := range y {
-			dy[i] = zeroIf(v <= 0, zeroIf(v >= 6, dy[i]))
+			dx[i] = zeroIf(v <= 0, zeroIf(v >= 6, dy[i]))
 		}
 	case dnndriver.Sigmoid:
 		for i, v := range y {
-			dy[i] = dy[i] * v * (1 - v)
+			dx[i] = dy[i] * v * (1 - v)
 		}
 	case dnndriver.Tanh:
 		for i, v := range y {
-			dy[i] *= 1 - v*v
+			dx[i] = dy[i] * (1 - v*v)
 		}
 	}
 }

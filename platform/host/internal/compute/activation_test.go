@@ -18,7 +18,8 @@ func TestActivationsAndGradientsAtTheEdges(t *testing.T) {
 			y, dy := given(-inf, 0, inf, nan), given(2, 2, 2, 2)
 			p := argsOf(y, dy).Operands
 			activate(a, hostmem.Slice[float32](p[0], 4))
-			activationGradient(a, hostmem.Slice[float32](p[1], 4), hostmem.Slice[float32](p[0], 4))
+			g := hostmem.Slice[float32](p[1], 4)
+			activationGradient(a, g, g, hostmem.Slice[float32](p[0], 4))
 			requireClose(t, want.y, y)
 			requireClose(t, want.dx, dy)
 		})

@@ -85,11 +85,12 @@ func (a *array[T]) round(values []T, b *buffer) {
 type buffer struct{ words []uint64 }
 
 // room returns n elements of undefined value, which last until b is next used.
-func room[T float | uint16 | int | vector.Tap](b *buffer, n int) []T {
+func room[T float | uint16 | int | vector.Tap | vector.Row](b *buffer, n int) []T {
 	var element T
 	if words := ceilDiv(n*int(unsafe.Sizeof(element)), 8); words > len(b.words) {
 		// Whole cache lines are allocated aligned, so that no vector straddles two.
 		b.words = make([]uint64, ceilDiv(words, 8)*8)
+		hostmem.PreferHugePages(hostmem.Bytes(b.words))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.words))), n)
 }
@@ -100,6 +101,9 @@ type scratch struct {
 	// These hold a product's blocks, and last only while it computes a tile.
 	a, b             buffer
 	aTables, bTables tables
+	classes          rowClasses
+	// whole holds all of a product's packed operand.
+	whole buffer
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

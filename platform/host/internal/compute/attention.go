@@ -119,27 +119,33 @@ func multiply(m, n, k int, left, right view[float32], b *buffer, s *scratch) mat
 	return sums
 }
 
-// scores returns those of some queries for the keys that any of them sees, in s.y. It uses s.spare.
-func (a *attender) scores(batch, head int, queries span, s *scratch) matrix[float32] {
+// dotProducts returns those of some queries with the keys that any of them sees, in s.y.
+func (a *attender) dotProducts(batch, head int, queries span, s *scratch) matrix[float32] {
 	q, k := a.q.from(batch, head, queries.start), a.k.from(batch, head/a.group(), 0)
-	m, strides := multiply(queries.len(), a.seen(queries.end).end, a.KeySize, q, k.transposed(), &s.y, s), a.MaskStrides()
-	for i := range m.rows {
-		row, query := m.row(i), queries.start+i
+	return multiply(queries.len(), a.seen(queries.end).end, a.KeySize, q, k.transposed(), &s.y, s)
+}
+
+// score scales and masks the dot products of the queries from first on.
+func (a *attender) score(m matrix[float32], batch, head, first int, b *buffer) {
+	strides, together := a.MaskStrides(), m.rows
+	if a.Mask != 0 && (strides[2] != 0 || a.MaskDims[3] == 1) {
+		together = 1
+	}
+	for i := 0; i < m.rows; i += together {
 		ending := vector.Ending[float32]{Scale: float32(a.Scale), Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
 		if a.Mask != 0 {
-			mask := a.mask.view(span{0, min(a.MaskDims[3], len(row))}.shift(batch*strides[0]+head*strides[1]+query*strides[2]), &s.spare)
+			mask := a.mask.view(span{0, min(a.MaskDims[3], m.columns)}.shift(batch*strides[0]+head*strides[1]+(first+i)*strides[2]), b)
 			if len(mask) == 1 {
 				ending.RowBias = mask
 			} else {
 				ending.ColumnBias = mask
 			}
 		}
-		ending.Apply(row, 0, row, 0, 1, len(row))
-		if a.Causal {
-			fill(row[min(max(query+a.Diagonal+1, 0), len(row)):], float32(math.Inf(-1)))
-		}
+		ending.Apply(m.data[i*m.stride:], m.stride, m.data[i*m.stride:], m.stride, together, m.columns)
 	}
-	return m
+	for i := 0; i < m.rows && a.Causal; i++ {
+		vector.Fill(m.row(i)[min(max(first+i+a.Diagonal+1, 0), m.columns):], float32(math.Inf(-1)))
+	}
 }
 
 // exponentiate replaces scores by exp(score - origin). An origin of -∞, that of a row that is all hidden, counts as 0.
@@ -151,6 +157,7 @@ func exponentiate(scores []float32, origin float32) {
 	vector.Exp.Apply(scores, scores)
 }
 
+// forward divides by the sum of the weights last, when the rows are shorter.
 func (a *attender) forward(job int, _, s *scratch) {
 	tiles := ceilDiv(a.Queries, tileQueries)
 	batch, head, queries := job/tiles/a.Heads, job/tiles%a.Heads, piece(job%tiles, evenly(a.Queries, tileQueries, vector.TileRows), a.Queries)
@@ -163,22 +170,26 @@ func (a *attender) forward(job int, _, s *scratch) {
 		}
 		return
 	}
-	weights := a.scores(batch, head, queries, s)
-	for i := range weights.rows {
-		row := weights.row(i)
-		top := vector.Largest(row)
-		exponentiate(row, top)
-		sum := vector.Sum(row, 0)
+	weights, statistics := a.dotProducts(batch, head, queries, s), dense[float32](&s.extra, 2, queries.len())
+	tops, sums := statistics.row(0), statistics.row(1)
+	for rows := range (span{0, weights.rows}).pieces(ceilDiv(2*pieceSize, weights.columns)) {
+		m := matrix[float32]{weights.data[rows.start*weights.stride:], rows.len(), weights.columns, weights.stride}
+		a.score(m, batch, head, queries.start+rows.start, &s.spare)
+		vector.Exponentiate(m.data, m.data, m.stride, m.columns, tops[rows.start:rows.end], sums[rows.start:])
+	}
+	y := multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), a.v.from(batch, head/a.group(), 0), &s.x, s)
+	for i, sum := range sums {
 		if sum == 0 {
-			top, sum = 0, 1
+			tops[i], sum = 0, 1
 		}
-		vector.Rescale(row, row, 0, float32(1/sum))
+		at := span{0, a.ValueSize}.shift(a.y.start(batch, head) + (queries.start+i)*a.y.Position)
+		row := a.y.target(at, &s.spare)
+		vector.Rescale(row, y.row(i), 0, 1/sum)
+		a.y.store(at.start, row)
 		if a.Statistics {
-			a.logSumExp[job/tiles*a.Queries+queries.start+i] = top + float32(math.Log(sum))
+			a.logSumExp[job/tiles*a.Queries+queries.start+i] = tops[i] + float32(math.Log(float64(sum)))
 		}
 	}
-	v := a.v.from(batch, head/a.group(), 0)
-	a.y.write(batch, head, queries.start, multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), v, &s.x, s))
 }
 
 // backward takes all that uses one head of keys, so that no sum depends on the number of processors.
@@ -191,7 +202,8 @@ func (a *attender) backward(job int, long, short *scratch) {
 	for head := keyHead * a.group(); head < (keyHead+1)*a.group(); head++ {
 		for queries := range (span{0, a.Queries}).pieces(tileQueries) {
 			q, y, dy := a.q.from(batch, head, queries.start), a.y.from(batch, head, queries.start), a.dy.from(batch, head, queries.start)
-			weights := a.scores(batch, head, queries, short)
+			weights := a.dotProducts(batch, head, queries, short)
+			a.score(weights, batch, head, queries.start, &short.spare)
 			rows, keys := weights.rows, weights.columns
 			ds := multiply(rows, keys, a.ValueSize, dy, v.transposed(), &short.extra, short)
 			block := func(v view[float32], b *buffer) matrix[float32] {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // batchNorm is one call of batch normalisation.
@@ -48,56 +49,46 @@ func (b *batchNorm) inverseDeviation(variance float32) float64 {
 	return 1 / math.Sqrt(float64(variance)+b.Epsilon)
 }
 
-// affine is (x - mean) * factor + offset. Folding the mean into the offset would lose the digits that matter.
-type affine struct{ mean, factor, offset float32 }
+// normaliser is (x - mean) * factor + offset. Folding the mean into the offset would lose the digits that matter.
+type normaliser struct{ mean, factor, offset perChannel }
 
-func (a affine) apply(x float32) float32 { return (x-a.mean)*a.factor + a.offset }
-
-// normalisers returns each channel's map. offset may be absent.
-func (b *batchNorm) normalisers(scale, offset, mean, variance []float32) []affine {
-	maps := make([]affine, b.Count)
-	for c := range maps {
-		maps[c] = affine{mean: mean[c], factor: float32(float64(scale[c]) * b.inverseDeviation(variance[c]))}
-		if offset != nil {
-			maps[c].offset = offset[c]
-		}
+// newNormaliser takes an offset that may be absent.
+func (b *batchNorm) newNormaliser(scale, offset, mean, variance []float32) normaliser {
+	if offset == nil {
+		offset = make([]float32, b.Count)
 	}
-	return maps
+	return normaliser{
+		mean:   b.perChannel(func(c int) float32 { return mean[c] }),
+		factor: b.perChannel(func(c int) float32 { return float32(float64(scale[c]) * b.inverseDeviation(variance[c])) }),
+		offset: b.perChannel(func(c int) float32 { return offset[c] }),
+	}
 }
 
-// transform applies each channel's map to a piece.
-func (c channels) transform(p span, dst, src []float32, maps []affine) {
+// combine sets a piece, which may be x, to an operator's result for x and each channel's value. It uses s.a.
+func (c channels) combine(p span, dst, x []float32, o vector.Operator, v perChannel, s *scratch) {
 	for run, channel := range c.runs(p) {
-		if dst, src := dst[run.start:run.end], src[run.start:run.end]; c.interleaved() {
-			applyEach(dst, src, maps[channel:])
-		} else {
-			applyOne(dst, src, maps[channel])
-		}
+		o.Apply(dst[run.start:run.end], x[run.start:], v.of(run, channel, &s.a))
 	}
 }
 
-func applyEach(dst, src []float32, maps []affine) {
-	dst, maps = dst[:len(src)], maps[:len(src)]
-	for i, v := range src {
-		dst[i] = maps[i].apply(v)
-	}
-}
-
-func applyOne(dst, src []float32, a affine) {
-	dst = dst[:len(src)]
-	for i, v := range src {
-		dst[i] = a.apply(v)
+// stretch sets a piece, which may be x, to x * factor + offset. It uses s.a and s.b.
+func (c channels) stretch(p span, dst, x []float32, factor, offset perChannel, s *scratch) {
+	for run, channel := range c.runs(p) {
+		vector.MulAdd(dst[run.start:run.end], x[run.start:], factor.of(run, channel, &s.a), offset.of(run, channel, &s.b))
 	}
 }
 
 func (b *batchNorm) inference() {
-	x, y, maps := b.tensor(0), b.tensor(5), b.normalisers(b.vector(1), b.vector(2), b.vector(3), b.vector(4))
+	x, y, n := b.tensor(0), b.tensor(5), b.newNormaliser(b.vector(1), b.vector(2), b.vector(3), b.vector(4))
 	residual, mask := b.tensor(6), b.mask(9)
 	b.each(func(p span, s *scratch) {
-		out := y.target(p, &s.y)
-		b.transform(p, out, x.view(p, &s.x), maps)
+		out, distances := y.target(p, &s.y), room[float32](&s.w, p.len())
+		b.combine(p, distances, x.view(p, &s.x), vector.Sub, n.mean, s)
 		if b.Residual {
-			accumulate(out, residual.view(p, &s.x))
+			b.stretch(p, distances, distances, n.factor, n.offset, s)
+			vector.Add.Apply(out, distances, residual.view(p, &s.x))
+		} else {
+			b.stretch(p, out, distances, n.factor, n.offset, s)
 		}
 		activate(b.Activation, out)
 		y.store(p.start, out)
@@ -105,12 +96,6 @@ func (b *batchNorm) inference() {
 			mask.record(p.start, y.view(p, &s.y))
 		}
 	})
-}
-
-func accumulate(sums, addends []float32) {
-	for i, v := range addends[:len(sums)] {
-		sums[i] += v
-	}
 }
 
 // statistics sums distances from each channel's first value, so that a large mean does not swamp the variance
@@ -123,11 +108,11 @@ func (b *batchNorm) statistics() {
 			origins[c] = 0
 		}
 	}
-	sums := b.sum(func(p span, s *scratch, sums []moments) {
-		values := x.view(p, &s.x)
-		for run, c := range b.runs(p) {
-			addDistances(sums[c:], values[run.start:run.end], origins[c:], b.interleaved())
-		}
+	each := b.perChannel(func(c int) float32 { return origins[c] })
+	sums := b.sum(func(p span, s *scratch) (g, d []float32) {
+		d = room[float32](&s.w, p.len())
+		b.combine(p, d, x.view(p, &s.x), vector.Sub, each, s)
+		return d, d
 	})
 	n := float64(b.Outer * b.Inner)
 	for c, m := range sums {
@@ -138,24 +123,6 @@ func (b *batchNorm) statistics() {
 		blend(b.vector(7), mean, b.args.Scalars[0])
 		blend(b.vector(8), variance, b.args.Scalars[0])
 	}
-}
-
-func addDistances(sums []moments, x, origins []float32, interleaved bool) {
-	if interleaved {
-		sums, origins = sums[:len(x)], origins[:len(x)]
-		for i, v := range x {
-			d := float64(v) - float64(origins[i])
-			sums[i].add(d, d*d)
-		}
-		return
-	}
-	var first, second float64
-	origin := float64(origins[0])
-	for _, v := range x {
-		d := float64(v) - origin
-		first, second = first+d, second+d*d
-	}
-	sums[0].add(first, second)
 }
 
 func blend(running, batch []float32, momentum float64) {

@@ -2,9 +2,11 @@ package compute
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // channels walks a tensor in memory order, whatever its layout.
@@ -15,13 +17,20 @@ func (c channels) elements() int { return c.Outer * c.Count * c.Inner }
 // interleaved reports whether neighbouring elements belong to consecutive channels, rather than to the same one.
 func (c channels) interleaved() bool { return c.Inner == 1 }
 
-// runs cuts a piece into runs of one channel, or if interleaved of consecutive channels.
-// It yields each run's place in the piece and its first channel.
+// period is the number of interleaved elements in a run. If the channels are few it repeats them, to fill vectors.
+func (c channels) period() int {
+	const least = 512
+	return c.Count * ceilDiv(least, c.Count)
+}
+
+// runs cuts a piece into runs of one channel, or if interleaved of consecutive channels. It yields each run's place in
+// the piece, and its channel or its place in the period.
 func (c channels) runs(p span) iter.Seq2[span, int] {
 	return func(yield func(span, int) bool) {
 		channel, length, done := p.start/c.Inner%c.Count, c.Inner, p.start%c.Inner
 		if c.interleaved() {
-			length, done = c.Count, channel
+			length = c.period()
+			channel, done = p.start%length, p.start%length
 		}
 		for start := 0; start < p.len(); start, done = start+length-done, 0 {
 			if !yield(span{start, min(start+length-done, p.len())}, channel) {
@@ -32,6 +41,33 @@ func (c channels) runs(p span) iter.Seq2[span, int] {
 			}
 		}
 	}
+}
+
+// perChannel holds a value for each channel, or if they are interleaved, for each element of a period.
+type perChannel struct {
+	values      []float32
+	interleaved bool
+}
+
+func (c channels) perChannel(value func(channel int) float32) perChannel {
+	values := make([]float32, c.Count)
+	for i := range values {
+		values[i] = value(i)
+	}
+	if c.interleaved() {
+		values = slices.Repeat(values, c.period()/c.Count)
+	}
+	return perChannel{values, c.interleaved()}
+}
+
+// of returns the value for each element of a run, in b if it must.
+func (v perChannel) of(run span, channel int, b *buffer) []float32 {
+	if v.interleaved {
+		return v.values[channel:][:run.len()]
+	}
+	values := room[float32](b, run.len())
+	vector.Fill(values, v.values[channel])
+	return values
 }
 
 // each visits the tensor a piece at a time, concurrently.
@@ -48,20 +84,30 @@ func (c channels) each(visit func(span, *scratch)) {
 // moments are two sums over a channel.
 type moments struct{ first, second float64 }
 
-// sum is each for a visit that adds to every channel's moments. The order of addition depends only on the shape.
-func (c channels) sum(visit func(span, *scratch, []moments)) []moments {
+// sum returns for each channel Σg and Σgd, where terms gives those for a piece. Without d, the second sum is 0.
+// The order of addition depends only on the shape.
+func (c channels) sum(terms func(span, *scratch) (g, d []float32)) []moments {
 	const mostParts, leastRows = 256, 32
-	size := max(elementGrain, leastRows*c.Count, ceilDiv(c.elements(), mostParts))
+	// Sums along the elements of a period are in float32, but take only so many terms.
+	const mostTerms = 64
+	size := roundUp(max(elementGrain, leastRows*c.Count, ceilDiv(c.elements(), mostParts)), pieceSize)
 	parts := make([][]moments, ceilDiv(c.elements(), size))
-	parallel.For(len(parts), 1, func(start, end int) {
-		s := borrowScratch()
-		defer s.release()
-		for i := start; i < end; i++ {
-			parts[i] = make([]moments, c.Count)
-			for p := range piece(i, size, c.elements()).pieces(pieceSize) {
-				visit(p, s, parts[i])
+	withScratch(len(parts), 1, func(i int, s *scratch) {
+		sums, short := make([]moments, c.Count), dense[float32](&s.whole, 2, c.period())
+		for stretch := range piece(i, size, c.elements()).pieces(roundUp(mostTerms*c.period(), pieceSize)) {
+			clear(short.data)
+			for p := range stretch.pieces(pieceSize) {
+				g, d := terms(p, s)
+				c.add(sums, short, p, g, d)
+			}
+			for j := 0; j < short.columns && c.interleaved(); j += c.Count {
+				first, second := short.row(0)[j:], short.row(1)[j:]
+				for channel := range sums {
+					sums[channel].add(float64(first[channel]), float64(second[channel]))
+				}
 			}
 		}
+		parts[i] = sums
 	})
 	total := parts[0]
 	for _, part := range parts[1:] {
@@ -70,6 +116,23 @@ func (c channels) sum(visit func(span, *scratch, []moments)) []moments {
 		}
 	}
 	return total
+}
+
+// add adds the terms of a piece to sums, or if they are interleaved to the two rows of short.
+func (c channels) add(sums []moments, short matrix[float32], p span, g, d []float32) {
+	for run, channel := range c.runs(p) {
+		g := g[run.start:run.end]
+		if !c.interleaved() {
+			if sums[channel].first += vector.Sum(g, 0); d != nil {
+				sums[channel].second += vector.Dot(g, d[run.start:])
+			}
+			continue
+		}
+		first, second := short.row(0)[channel:][:len(g)], short.row(1)[channel:][:len(g)]
+		if vector.Add.Apply(first, first, g); d != nil {
+			vector.MulAdd(second, g, d[run.start:], second)
+		}
+	}
 }
 
 func (m *moments) add(first, second float64) {

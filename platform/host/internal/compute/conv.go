@@ -62,17 +62,36 @@ func (c *conv) forward() {
 
 // channelsLast multiplies, for each group, [pixels of all images, patch] by the transpose of [filters, patch].
 func (c *conv) channelsLast(images span, e *epilogue[float32], b *buffer) {
-	patches, groupStep := c.patches(images, b)
-	p := product[float32]{images.len() * c.outputs, c.filters, c.patch, patches, c.w.strided(0, c.patch).transposed(), c.frozenW}
+	edges := c.edges()
+	patches, groupStep := c.patches(images, edges == nil, b)
+	p := product[float32]{
+		m: images.len() * c.outputs, n: c.filters, k: c.patch,
+		a: patches, b: c.w.strided(0, c.patch).transposed(), frozenB: c.frozenW, edges: edges,
+	}
 	p.runBatch(c.Groups, func(group int) origin {
 		filter := group * c.filters
 		return origin{a: patches.start + group*groupStep, b: filter * c.patch, bias: filter, out: images.start*c.outputs*c.OutChannels + filter}
 	}, e, c.OutChannels)
 }
 
+// edges returns nil unless the product should leave out the padding. A line of taps must be long enough for a block,
+// and the weights frozen, since they have to be checked.
+func (c *conv) edges() *edges {
+	const leastDepth = 96
+	if !c.readsPadding() || c.frozenW.packs == nil || c.x.isHalf() || c.width.size*c.channels < leastDepth || c.inputs == 0 {
+		return nil
+	}
+	return remember(c.frozenW, "edges", func() *edges {
+		if !finite(c.w.native) {
+			return nil
+		}
+		return newEdges(c.window, c.channels)
+	})
+}
+
 // channelsFirst multiplies, for each group of each image, [filters, patch] by [patch, pixels].
 func (c *conv) channelsFirst(images span, e *epilogue[float32], b *buffer) {
-	patches, groupStep := c.patches(images, b)
+	patches, groupStep := c.patches(images, true, b)
 	p := product[float32]{m: c.filters, n: c.outputs, k: c.patch, a: c.w.strided(0, c.patch), b: patches.transposed()}
 	p.runBatch(images.len()*c.Groups, func(i int) origin {
 		filter, plane := i%c.Groups*c.filters, images.start*c.OutChannels+i*c.filters

@@ -95,6 +95,23 @@ func TestConvMatchesItsDefinition(t *testing.T) {
 	})
 }
 
+func TestConvWithFrozenWeightsLeavesOutThePadding(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		groups := rapid.IntRange(1, 2).Draw(t, "groups")
+		checkConv(t, dnndriver.Conv{
+			DType: executor.F32, Layout: dnndriver.NHWC, FrozenW: true, Batch: 3 - groups, Groups: groups, Window: drawWindow(t),
+			InChannels:  groups * rapid.SampledFrom([]int{48, 97}).Draw(t, "channels"),
+			OutChannels: groups * rapid.SampledFrom([]int{1, 16}).Draw(t, "filters"),
+		})
+	})
+
+	p := dnndriver.Conv{DType: executor.F32, Layout: dnndriver.NHWC, FrozenW: true, Batch: 1, InChannels: 32, OutChannels: 1, Groups: 1}
+	p.Window = square(1, 3, 1)
+	y := given(7)
+	Conv(p, argsOf(random(p.DType, 32, 1), given(append([]float64{inf}, make([]float64, 9*32-1)...)...), nil, nil, y))
+	requireClose(t, []float64{nan}, y)
+}
+
 func TestConvAcrossTiles(t *testing.T) {
 	for name, p := range map[string]dnndriver.Conv{
 		"long patches": {InChannels: 150, OutChannels: 6, Groups: 2, Window: square(15, 3, 1)},

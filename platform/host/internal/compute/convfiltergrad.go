@@ -13,7 +13,7 @@ func ConvFilterGrad(p dnndriver.Conv, args Args) {
 	c.w = floats(p.DType, args.Operands[2], p.OutChannels*c.patch)
 	s := borrowScratch()
 	defer s.release()
-	patches, groupStep := c.patches(span{0, c.Batch}, &s.x)
+	patches, groupStep := c.patches(span{0, c.Batch}, true, &s.x)
 	dy := c.y.strided(0, c.OutChannels).transposed()
 	if p.Layout == dnndriver.NCHW {
 		dy.rows, dy.columns = every(c.outputs), walk{{c.outputs, 1}, {c.Batch, c.OutChannels * c.outputs}}.simplified()
@@ -54,17 +54,7 @@ func (c *conv) depthwiseFilterGrad(patches view[float32]) {
 func BiasGrad(p dnndriver.BiasGrad, args Args) {
 	c := channels(p.Channels)
 	dy := floats(p.DType, args.Operands[0], c.elements())
-	totals := c.sum(func(at span, s *scratch, sums []moments) {
-		values, step := dy.view(at, &s.x), 0
-		if c.interleaved() {
-			step = 1
-		}
-		for run, channel := range c.runs(at) {
-			for i, v := range values[run.start:run.end] {
-				sums[channel+i*step].first += float64(v)
-			}
-		}
-	})
+	totals := c.sum(func(at span, s *scratch) (g, _ []float32) { return dy.view(at, &s.x), nil })
 	sums := make([]float32, c.Count)
 	for i, m := range totals {
 		sums[i] = float32(m.first)

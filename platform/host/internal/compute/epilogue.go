@@ -19,18 +19,59 @@ type epilogue[T float] struct {
 	activates bool
 }
 
-// mayOverwrite reports whether the output can hold the sums until they are finished.
-func (e *epilogue[T]) mayOverwrite() bool {
-	return !e.out.isHalf() && e.beta == 0 && (e.residual == nil || &e.residual.native[0] != &e.out.native[0])
+// ending is an epilogue as the product's kernels do it: a bias and a residual, either of which may be absent, and bounds.
+type ending[T float] struct {
+	out     vector.Matrix[T]
+	addends [2]vector.Matrix[T]
+	bounds  []T
+}
+
+// fitsKernel reports whether the product's kernels can store rows of some length themselves.
+func (e *epilogue[T]) fitsKernel(columns int) bool {
+	return !e.out.isHalf() && e.alpha == 1 && e.beta == 0 && (e.bias == nil || !e.biasByRow) && columns%vector.Lanes[T]() == 0
+}
+
+// inKernel takes what store does. The results must then be given to activate.
+func (e *epilogue[T]) inKernel(offset, stride, firstBias int) (end ending[T]) {
+	end.out = vector.Matrix[T]{Data: e.out.native[offset:], Stride: stride}
+	if e.bias != nil {
+		end.addends[0].Data = e.bias[firstBias:]
+	}
+	if e.residual != nil {
+		end.addends[1] = vector.Matrix[T]{Data: e.residual.native[offset:], Stride: stride}
+	}
+	end.bounds = e.bounds()
+	return end
+}
+
+// bounds returns those of an activation that clamps, or else nil.
+func (e *epilogue[T]) bounds() []T {
+	if e.clamps() {
+		return []T{0, e.ceiling()}
+	}
+	return nil
+}
+
+// clamps reports whether the activation only keeps results between 0 and its ceiling.
+func (e *epilogue[T]) clamps() bool {
+	return e.activates && (e.function == vector.Relu || e.function == vector.Relu6)
+}
+
+func (e *epilogue[T]) ceiling() T { return T(e.function.Of(math.Inf(1))) }
+
+// activate applies an activation that does not clamp.
+func (e *epilogue[T]) activate(results matrix[T]) {
+	for i := 0; i < results.rows && e.activates && !e.clamps(); i++ {
+		apply(e.function, results.row(i))
+	}
 }
 
 // store finishes sums, which it may change. The results' rows lie stride apart from offset on, and their biases start
 // at firstBias.
 func (e *epilogue[T]) store(sums matrix[T], offset, stride, firstBias int, b *buffer) {
 	ending := vector.Ending[T]{Scale: e.alpha, Low: T(math.Inf(-1)), High: T(math.Inf(1))}
-	clamps := e.activates && (e.function == vector.Relu || e.function == vector.Relu6)
-	if clamps {
-		ending.Low, ending.High = 0, T(e.function.Of(math.Inf(1)))
+	if e.clamps() {
+		ending.Low, ending.High = 0, e.ceiling()
 	}
 	switch {
 	case e.bias == nil:
@@ -58,9 +99,7 @@ func (e *epilogue[T]) store(sums matrix[T], offset, stride, firstBias int, b *bu
 			results = e.out.native[at.start:at.end]
 		}
 		ending.Apply(results, stride, sums.data[i*sums.stride:], sums.stride, rows, sums.columns)
-		for r := 0; r < rows && e.activates && !clamps; r++ {
-			apply(e.function, results[r*stride:][:sums.columns])
-		}
+		e.activate(matrix[T]{results, rows, sums.columns, stride})
 		e.out.store(at.start, results)
 		if ending.RowBias != nil {
 			ending.RowBias = ending.RowBias[rows:]

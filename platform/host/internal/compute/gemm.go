@@ -38,10 +38,11 @@ func gemm[T float](p blasdriver.GEMM, args Args, open func(executor.DType, drive
 	if p.Residual {
 		e.residual = open(p.DType, args.Operands[4], spanC)
 	}
+	frozenB := args.frozenIf(p.FrozenB, 1)
 	if e.alpha == 0 {
 		p.K = 0
 	}
-	product[T]{p.M, p.N, p.K, a, b, args.frozenIf(p.FrozenB, 1)}.runBatch(p.Products(), func(i int) (at origin) {
+	product[T]{m: p.M, n: p.N, k: p.K, a: a, b: b, frozenB: frozenB}.runBatch(p.Products(), func(i int) (at origin) {
 		at.a, at.b, at.out = p.Offsets(i)
 		return at
 	}, &e, p.LeadingC)

@@ -2,6 +2,7 @@ package compute
 
 import (
 	"math"
+	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -44,13 +45,10 @@ func GroupNorm(p dnndriver.GroupNorm, args Args) {
 
 // parameters widens an operand, or stands in for one that is absent.
 func (n rowNorm) parameters(p driver.Ptr, absent float32) []float32 {
-	values := make([]float32, n.groups*n.width)
-	if p == 0 {
-		fill(values, absent)
-	} else {
-		floats(n.Parameters, p, len(values)).load(values, 0)
+	if p != 0 {
+		return floats(n.Parameters, p, n.groups*n.width).view(span{0, n.groups * n.width}, new(buffer))
 	}
-	return values
+	return slices.Repeat([]float32{absent}, n.groups*n.width)
 }
 
 // channels yields each element of a row with the index of its parameters.
@@ -83,8 +81,7 @@ func (n rowNorm) transform(row int, values, scale, offset []float32) {
 	first := row % n.groups * n.width
 	for i := 0; n.repeat == 1 && i < len(values); i += n.width {
 		part := values[i : i+n.width]
-		vector.Mul.Apply(part, part, scale[first:])
-		vector.Add.Apply(part, part, offset[first:])
+		vector.MulAdd(part, part, scale[first:], offset[first:])
 	}
 	for c := 0; n.repeat > 1 && c < n.width; c++ {
 		part := values[c*n.repeat:][:n.repeat]
@@ -98,9 +95,11 @@ func (n rowNorm) forward(operands []driver.Ptr, residual, sum *array[float32]) {
 	x, y := n.array(n.DType, operands[0]), n.array(n.DType, operands[3])
 	scale, offset := n.parameters(operands[1], 1), n.parameters(operands[2], 0)
 	n.each(func(row int, s *scratch) {
-		values := n.read(x, row, &s.x)
+		values := n.view(x, row, &s.x)
 		if residual != nil {
-			vector.Add.Apply(values, values, n.read(residual, row, &s.y))
+			total := room[float32](&s.x, n.count)
+			vector.Add.Apply(total, values, n.view(residual, row, &s.y))
+			values = total
 		}
 		if sum != nil {
 			sum.round(values, &s.y)
@@ -112,9 +111,10 @@ func (n rowNorm) forward(operands []driver.Ptr, residual, sum *array[float32]) {
 				hostmem.Slice[float32](p, n.rows)[row] = v
 			}
 		}
-		vector.Rescale(values, values, mean, inverse)
-		n.transform(row, values, scale, offset)
-		n.write(y, row, values)
+		results := n.target(y, row, &s.y)
+		vector.Rescale(results, values, mean, inverse)
+		n.transform(row, results, scale, offset)
+		n.write(y, row, results)
 	})
 }
 

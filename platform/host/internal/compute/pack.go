@@ -7,23 +7,73 @@ import (
 	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
-// pack copies a block of the view into b, in the order in which a product reads it.
-func (v *view[T]) pack(rows, columns span, b *buffer, t *tables) vector.Panels[T] {
+// pack copies a block of the view to dst, one panel after another.
+func (v *view[T]) pack(dst []T, rows, columns span, t *tables) {
 	width := vector.PanelWidth[T]()
-	size := rows.len() * width
-	p := vector.Panels[T]{Data: room[T](b, ceilDiv(columns.len(), width)*size), Stride: width, Step: size}
 	rowOffsets, columnOffsets := v.rows.offsets(rows, &t.rows), v.columns.offsets(columns, &t.columns)
 	for part := range (span{0, columns.len()}).pieces(width) {
-		panel := p.Data[part.start/width*size:][:size]
+		panel := dst[part.start*rows.len():][:width*rows.len()]
 		if part.len() < width {
 			clear(panel) // What was there may be subnormal, and so slow to multiply.
 		}
 		v.gather(panel, width, rowOffsets, columnOffsets[part.start:part.end])
 	}
-	return p
 }
 
-// Packs keeps, for as long as a plan lives, the packed form of weights that never change.
+// packedBlock returns the panels of a block, which lie side by side, or nil if B is not packed whole.
+func (p *product[T]) packedBlock(inner, columns span) []T {
+	if p.packed == nil {
+		return nil
+	}
+	width := vector.PanelWidth[T]()
+	return p.packed[inner.start*roundUp(p.n, width)+columns.start*inner.len():][:roundUp(columns.len(), width)*inner.len()]
+}
+
+// packAhead returns each B of a batch packed whole, by its start, if that is better than packing a block at a time.
+func (p *product[T]) packAhead(batch int, originOf func(int) origin, b *buffer) map[int][]T {
+	const mostElements = 1 << 23
+	size := p.k * roundUp(p.n, vector.PanelWidth[T]())
+	switch {
+	case p.k == 0 || p.dots() || p.streams():
+	case p.frozenB.packs != nil:
+		return remember(p.frozenB, packing{p.edges != nil, vector.PanelWidth[T]()}, func() map[int][]T {
+			return p.packAll(batch, originOf, size, new(buffer))
+		})
+	case p.m > 2*tileRows && batch*size <= mostElements:
+		return p.packAll(batch, originOf, size, b)
+	}
+	return nil
+}
+
+// packing is what, apart from the plan, decides the order of packed weights.
+type packing struct {
+	byLines bool
+	width   int
+}
+
+func (p *product[T]) packAll(batch int, originOf func(int) origin, size int, b *buffer) map[int][]T {
+	packs, starts := map[int][]T{}, []int{}
+	for i := range batch {
+		if _, seen := packs[originOf(i).b]; !seen {
+			packs[originOf(i).b], starts = nil, append(starts, originOf(i).b)
+		}
+	}
+	all := room[T](b, len(starts)*size)
+	for i, start := range starts {
+		packs[start] = all[i*size:][:size]
+	}
+	cuts, width := p.blocking(), p.widest()
+	across, whole := ceilDiv(p.n, width), *p
+	withScratch(len(starts)*cuts.count*across, ceilDiv(elementGrain, cuts.depth*min(width, p.n)), func(i int, s *scratch) {
+		one, start := whole, starts[i/across/cuts.count]
+		one.b.start, one.packed = start, packs[start]
+		inner, columns := cuts.block(i/across%cuts.count), piece(i%across, width, one.n)
+		one.b.pack(one.packedBlock(inner, columns), inner, columns, &s.bTables)
+	})
+	return packs
+}
+
+// Packs keeps, for as long as a plan lives, what it derives from weights that never change.
 type Packs struct{ entries sync.Map }
 
 // frozen is an operand whose values never change. The zero value stands for one whose values may.
@@ -32,24 +82,24 @@ type frozen struct {
 	address driver.Ptr
 }
 
-type packKey struct {
-	address      driver.Ptr
-	start, width int
-}
-
-type packEntry[T float] struct {
-	once   sync.Once
-	panels vector.Panels[T]
-}
-
-// packOnce returns all of a view of a frozen operand. One plan views an operand in one way, apart from the start.
-func packOnce[T float](f frozen, v *view[T], rows, columns int) vector.Panels[T] {
-	key := packKey{f.address, v.start, vector.PanelWidth[T]()}
-	found, ok := f.packs.entries.Load(key)
-	if !ok {
-		found, _ = f.packs.entries.LoadOrStore(key, new(packEntry[T]))
+// remember returns what derive does, which for a frozen operand it calls only once for each key.
+func remember[K comparable, V any](f frozen, key K, derive func() V) V {
+	type entryKey struct {
+		address driver.Ptr
+		key     K
 	}
-	e := found.(*packEntry[T])
-	e.once.Do(func() { e.panels = v.pack(span{0, rows}, span{0, columns}, new(buffer), new(tables)) })
-	return e.panels
+	type entry struct {
+		once  sync.Once
+		value V
+	}
+	if f.packs == nil {
+		return derive()
+	}
+	found, ok := f.packs.entries.Load(entryKey{f.address, key})
+	if !ok {
+		found, _ = f.packs.entries.LoadOrStore(entryKey{f.address, key}, new(entry))
+	}
+	e := found.(*entry)
+	e.once.Do(func() { e.value = derive() })
+	return e.value
 }

@@ -18,6 +18,10 @@ func (a *axis) reach() int { return (a.out-1)*a.stride + (a.size-1)*a.dilation +
 
 func (a *axis) readsPadding() bool { return a.padBefore > 0 || a.reach()-a.padBefore > a.in }
 
+func (w *window) readsPadding() bool {
+	return w.depth.readsPadding() || w.height.readsPadding() || w.width.readsPadding()
+}
+
 // spread pads the axis. If that is longer, or if unfolds is set, it lists what each tap reads instead.
 func (a *axis) spread(unfolds bool) spread {
 	if unfolds || a.reach() > a.out*a.size {
@@ -35,13 +39,14 @@ func (a *axis) spread(unfolds bool) spread {
 }
 
 // patches views some images as a matrix with a row for each output pixel, and a column for each weight of a filter of
-// the first group. It also returns the distance between groups. It pads a copy in b if it must.
-func (c *conv) patches(images span, b *buffer) (v view[float32], groupStep int) {
+// the first group. It also returns the distance between groups. If pads is set, it pads a copy in b where it must;
+// otherwise the offsets of the padding lie outside the input.
+func (c *conv) patches(images span, pads bool, b *buffer) (v view[float32], groupStep int) {
 	axes := [3]axis{c.depth, c.height, c.width}
 	_, lanes := planesOf(c.Layout, 1, c.InChannels)
 	// Under NCHW, a product copies runs of pixels, which is quick only if they are adjacent.
 	unfolds := c.Layout == dnndriver.NCHW && c.width.stride > 1
-	if unfolds || c.depth.readsPadding() || c.height.readsPadding() || c.width.readsPadding() {
+	if unfolds || pads && c.readsPadding() {
 		spreads := [3]spread{c.depth.spread(false), c.height.spread(false), c.width.spread(unfolds)}
 		v.data = &array[float32]{native: c.pad(images, spreads, b)}
 		for i, s := range spreads {

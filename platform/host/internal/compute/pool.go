@@ -25,6 +25,9 @@ func Pool(p dnndriver.Pool, args Args) {
 		}
 		y.store(at.offset, sums)
 	}
+	if p.Mode == dnndriver.MaxPool && !y.isHalf() {
+		s.finish, s.y = nil, y.native
+	}
 	s.run()
 }
 

@@ -23,11 +23,11 @@ func (m reluMask) record(start int, y []float32) {
 	}
 }
 
-// gate clears the gradients of a piece that Relu does not pass.
-func (m reluMask) gate(start int, dy []float32) {
+// gate sets g, which may be dy, to those gradients of a piece that Relu passes.
+func (m reluMask) gate(start int, g, dy []float32) {
 	shift := bits.TrailingZeros(uint(m.width))
 	for i, v := range dy {
 		at := start + i
-		dy[i] = zeroIf(m.bytes[at>>shift]>>(at&(m.width-1))&1 == 0, v)
+		g[i] = zeroIf(m.bytes[at>>shift]>>(at&(m.width-1))&1 == 0, v)
 	}
 }

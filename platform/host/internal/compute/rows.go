@@ -44,6 +44,22 @@ func (r rowSet) read(a *array[float32], row int, b *buffer) []float32 {
 	return values
 }
 
+// view is read for a caller that changes nothing, and so may need no copy.
+func (r rowSet) view(a *array[float32], row int, b *buffer) []float32 {
+	if r.run < r.count {
+		return r.read(a, row, b)
+	}
+	return a.view(span{0, r.count}.shift(r.start(row)), b)
+}
+
+// target returns room in which to compute a row that is then written.
+func (r rowSet) target(a *array[float32], row int, b *buffer) []float32 {
+	if r.run < r.count {
+		return room[float32](b, r.count)
+	}
+	return a.target(span{0, r.count}.shift(r.start(row)), b)
+}
+
 func (r rowSet) write(a *array[float32], row int, values []float32) {
 	for i, start := 0, r.start(row); i < r.count; i += r.run {
 		a.store(start+i*r.inner, values[i:i+r.run])

@@ -40,13 +40,14 @@ func Softmax(p dnndriver.Softmax, args Args) {
 
 // softmax writes to y, which may be x.
 func softmax(y, x []float32, logarithm bool, b *buffer) {
-	vector.Rescale(y, x, vector.Largest(x), 1)
+	temporary := room[float32](b, 2+len(y))
+	top, sum, powers := temporary[:1], temporary[1:2], temporary[2:]
 	if !logarithm {
-		vector.Exp.Apply(y, y)
-		vector.Rescale(y, y, 0, float32(1/vector.Sum(y, 0)))
+		vector.Exponentiate(y, x, 0, len(y), top, sum)
+		vector.Rescale(y, y, 0, 1/sum[0])
 		return
 	}
-	powers := room[float32](b, len(y))
-	vector.Exp.Apply(powers, y)
-	vector.Rescale(y, y, float32(math.Log(vector.Sum(powers, 0))), 1)
+	vector.Exponentiate(powers, x, 0, len(y), top, sum)
+	vector.Rescale(y, x, top[0], 1)
+	vector.Rescale(y, y, float32(math.Log(float64(sum[0]))), 1)
 }

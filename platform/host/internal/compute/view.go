@@ -78,7 +78,7 @@ func (v *view[T]) block(rows, columns span, b *buffer, t *tables) matrix[T] {
 }
 
 // tables has room for the offsets of a block.
-type tables struct{ rows, columns buffer }
+type tables struct{ rows, columns, numbered buffer }
 
 // gather copies to dst, as a row-major matrix, the elements at some rows' and columns' offsets.
 func (v *view[T]) gather(dst []T, stride int, rows, columns []int) {

@@ -59,8 +59,10 @@ type slider struct {
 	fold          vector.Fold
 	// weights is [taps, lanes], or if there is one lane, [channels, taps].
 	weights []float32
-	// finish consumes a finished part of a line.
-	finish func(at segment, sums []float32, b *buffer)
+	// finish consumes a finished part of a line. Without it, the results go straight to y, with a bias for each lane and
+	// between bounds, if those are given.
+	finish          func(at segment, sums []float32, b *buffer)
+	y, bias, bounds []float32
 }
 
 // segment is some pixels of one output line.
@@ -84,7 +86,10 @@ func planesOf(layout dnndriver.Layout, batch, channels int) (planes, lanes int) 
 }
 
 func (s *slider) run() {
-	size := min(ceilDiv(pieceSize, s.lanes), s.width.out)
+	if s.width.out == 0 || s.lanes == 0 {
+		return
+	}
+	size := evenly(s.width.out, ceilDiv(4*pieceSize, s.lanes), 1)
 	across := ceilDiv(s.width.out, size)
 	taps := min(s.depth.size, s.depth.in) * min(s.height.size, s.height.in) * min(s.width.size, s.width.in)
 	lines := s.planes * s.depth.out * s.height.out
@@ -109,6 +114,9 @@ func (s *slider) reduce(at segment, scratch *scratch) {
 		weights = weights[at.plane*taps%len(weights):]
 	}
 	sums := room[float32](&scratch.y, at.pixels.len()*s.lanes)
+	if s.finish == nil {
+		sums = s.y[at.offset:][:len(sums)]
+	}
 	inner := w.readers(w.readers(at.pixels, 0), w.size-1)
 	for pixels := (span{at.pixels.start, at.pixels.start}); pixels.end < at.pixels.end; {
 		// Away from the edges, all pixels have the same taps.
@@ -124,7 +132,9 @@ func (s *slider) reduce(at segment, scratch *scratch) {
 		}
 		s.slide(sums[(pixels.start-at.pixels.start)*s.lanes:][:pixels.len()*s.lanes], x, weights, taps, &scratch.extra)
 	}
-	s.finish(at, sums, &scratch.extra)
+	if s.finish != nil {
+		s.finish(at, sums, &scratch.extra)
+	}
 }
 
 // lines returns the input lines that a segment reads: where in x each would start, and the number of its first tap.
@@ -153,15 +163,19 @@ func (s *slider) lines(at segment, scratch *scratch) (x []float32, lines []vecto
 // slide computes consecutive pixels that have the same taps.
 func (s *slider) slide(sums, x, weights []float32, taps []vector.Tap, b *buffer) {
 	const longStride = 8
+	slide := vector.Slide{Fold: s.fold, X: x, W: weights, Taps: taps, Bias: s.bias, Bounds: s.bounds}
 	switch stride := s.width.stride; {
 	case s.lanes > 1 || stride >= longStride:
-		s.fold.Slide(sums, x, weights, taps, s.lanes, stride*s.lanes)
+		slide.Channels, slide.Step = s.lanes, stride*s.lanes
+		slide.Into(sums)
 	case stride == 1:
-		s.fold.Slide(sums, x, weights, taps, len(sums), 0)
+		slide.Channels = len(sums)
+		slide.Into(sums)
 	default:
 		// Adjacent windows fill a vector, so it pays to compute even those that the stride skips.
 		all := room[float32](b, (len(sums)-1)*stride+1)
-		s.fold.Slide(all, x, weights, taps, len(all), 0)
+		slide.Channels = len(all)
+		slide.Into(all)
 		for i := range sums {
 			sums[i] = all[i*stride]
 		}
