@@ -114,7 +114,9 @@ func (t *trial) runWhole(dev *executor.Device, build func(*wholeModel) graph.Val
 	p, err := program.Compile(t.ctx, dev, m.Graph, opts)
 	p = ownOrSkip(t, p, err)
 	s := t.newStream(dev)
-	tensor := func(port program.Port) *executor.Tensor { return must(t.alloc(s, port.Shape.Size()).Tensor(port.Shape)) }
+	tensor := func(port program.Port) *executor.Tensor {
+		return must(t.alloc(s, port.Shape.Size()).Tensor(port.Shape))
+	}
 	x, y := tensor(p.Inputs()[0]), tensor(p.Outputs()[0])
 	results := make([][][]float64, runs)
 	for run := range results {

@@ -88,6 +88,10 @@ func (t *trial) newGuarded(name string, shape executor.Shape, word uint16, shift
 
 func (g guarded) resetGuards(t *trial) {
 	for _, guard := range g.guards {
+		if g.tensor.Shape().Size()%2 != 0 { // The second guard is not aligned for Memset16.
+			check(t.stream.Write(guard, repeatWord(g.word, guard.Size())))
+			continue
+		}
 		check(t.stream.Memset16(guard, g.word))
 	}
 }

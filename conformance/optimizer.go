@@ -18,6 +18,8 @@ type descent struct {
 	// taken counts the steps before these. extra adds that many small parameters.
 	taken, extra int
 	mode         mode
+	// skips puts a step that is called off before each of the others.
+	skips bool
 }
 
 var descents = []descent{
@@ -27,6 +29,7 @@ var descents = []descent{
 	{name: "first-steps", adam: true, extra: 40, mode: captured},
 	{name: "late-half-copy", adam: true, taken: 700, scaled: true, half: executor.F16, mode: misaligned},
 	{name: "half-copy", adam: true, taken: 5, half: executor.BF16},
+	{name: "skips", adam: true, taken: 2, skips: true, mode: captured},
 }
 
 const (
@@ -100,8 +103,17 @@ func (d descent) run(r *rig, dtype executor.DType) {
 	if d.scaled {
 		args.GradientScale = r.vector("GradientScale", reference.Scalar(gradientScale))
 	}
+	var yes *executor.Tensor
+	if d.skips {
+		args.Skip = r.verbatim("Skip", executor.Bool.Shape(), []byte{0}, []byte{0})
+		yes = r.verbatim("Skip of the other steps", executor.Bool.Shape(), []byte{1}, []byte{1})
+	}
 	steps := func(o *dnn.Optimizer, s *executor.Stream, args dnn.OptimizerArgs) (err error) {
 		for range descentSteps {
+			if skipped := args; d.skips {
+				skipped.Skip = yes
+				err = errors.Join(err, o.Step(s, skipped))
+			}
 			err = errors.Join(err, o.Step(s, args))
 		}
 		return err
@@ -112,6 +124,6 @@ func (d descent) run(r *rig, dtype executor.DType) {
 		return
 	}
 	args.Steps = r.verbatim("Steps", executor.I64.Shape(), integerBytes(executor.I64, d.taken), integerBytes(executor.I64, d.taken+descentSteps))
-	config := dnn.AdamWConfig{Parameters: parameters, WeightDecay: weightDecay, ScaleGradients: d.scaled}
+	config := dnn.AdamWConfig{Parameters: parameters, WeightDecay: weightDecay, ScaleGradients: d.scaled, Skippable: d.skips}
 	everyCandidate(r, dnn.NewAdamW, &config, &config.Tuning, steps, args)
 }

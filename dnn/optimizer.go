@@ -33,6 +33,8 @@ type SGDConfig struct {
 	// ScaleGradients says whether GradientScale is given.
 	ScaleGradients bool
 	Tuning         tuning.Options
+	// Skippable says whether Skip is given.
+	Skippable bool
 }
 
 // AdamWConfig describes Adam with decoupled weight decay, as PyTorch defines it:
@@ -50,6 +52,8 @@ type AdamWConfig struct {
 	// ScaleGradients says whether GradientScale is given.
 	ScaleGradients bool
 	Tuning         tuning.Options
+	// Skippable says whether Skip is given.
+	Skippable bool
 }
 
 // OptimizerArgs holds the numbers that change from step to step. They are tensors of one element, so that a replayed
@@ -61,6 +65,8 @@ type OptimizerArgs struct {
 	GradientScale *executor.Tensor
 	// Steps, which only AdamW takes, is I64. It counts the steps taken so far, from 0.
 	Steps *executor.Tensor
+	// Skip is a Bool. While it is true a step changes nothing, not even Steps.
+	Skip *executor.Tensor
 }
 
 // Optimizer updates all of a model's parameters in one launch. Unlike other plans, it is made for particular tensors,
@@ -69,6 +75,7 @@ type Optimizer struct {
 	planned
 	pieces, counter *executor.Tensor
 	held            []*executor.Buffer
+	skippable       bool
 }
 
 // NewSGD plans SGD.
@@ -80,7 +87,7 @@ func NewSGD(ctx context.Context, dev *executor.Device, c SGDConfig) (*Optimizer,
 		return nil, errs.Invalid("%s: Nesterov is set, but there is no momentum", sgdName)
 	}
 	problem := dnndriver.Optimizer{Beta1: c.Momentum, Nesterov: c.Nesterov, ScaleGradients: c.ScaleGradients}
-	return newOptimizer(ctx, dev, sgdName, problem, c.Parameters, c.WeightDecay, c.Tuning)
+	return newOptimizer(ctx, dev, sgdName, problem, c.Parameters, c.WeightDecay, c.Skippable, c.Tuning)
 }
 
 // NewAdamW plans AdamW.
@@ -91,7 +98,7 @@ func NewAdamW(ctx context.Context, dev *executor.Device, c AdamWConfig) (*Optimi
 	problem := dnndriver.Optimizer{
 		AdamW: true, Beta1: cmp.Or(c.Beta1, 0.9), Beta2: cmp.Or(c.Beta2, 0.999), Epsilon: cmp.Or(c.Epsilon, 1e-8), ScaleGradients: c.ScaleGradients,
 	}
-	return newOptimizer(ctx, dev, adamWName, problem, c.Parameters, c.WeightDecay, c.Tuning)
+	return newOptimizer(ctx, dev, adamWName, problem, c.Parameters, c.WeightDecay, c.Skippable, c.Tuning)
 }
 
 func checkDecayRate(name string, v float64) error {
@@ -109,7 +116,7 @@ func checkMagnitude(name string, v float64) error {
 }
 
 func newOptimizer(ctx context.Context, dev *executor.Device, name string, problem dnndriver.Optimizer,
-	parameters []Parameter, decay float64, opts tuning.Options,
+	parameters []Parameter, decay float64, skippable bool, opts tuning.Options,
 ) (*Optimizer, error) {
 	set := parameterSet{dev: dev, problem: problem}
 	if err := cmp.Or(checkMagnitude("weight decay", decay), set.addAll(parameters, float32(decay))); err != nil {
@@ -120,18 +127,24 @@ func newOptimizer(ctx context.Context, dev *executor.Device, name string, proble
 		return nil, errs.In(name, err)
 	}
 	problem, opts.Autotune = set.problem, tuning.Off
-	p, err := plan.New(ctx, dev, plan.Problem{
+	posed := plan.Problem{
 		Name: name, Key: problem, Candidates: plan.Offers(dev, problem, dnndriver.OptimizerProvider.Optimizer, gpu.Optimizer),
 		Operands: []plan.Operand{
 			plan.In("Pieces", executor.U8.Shape(len(table))), plan.In("LearningRate", executor.F32.Shape()),
 			plan.In("GradientScale", executor.F32.Shape()).If(problem.ScaleGradients),
 			plan.Out("Steps", executor.I64.Shape()).If(problem.AdamW), plan.Out("Counter", executor.U32.Shape(1)),
 		},
-	}, opts)
+	}
+	if skippable {
+		key := dnndriver.SkippableOptimizer{Optimizer: problem}
+		posed.Key, posed.Operands = key, append(posed.Operands, plan.In("Skip", executor.Bool.Shape()))
+		posed.Candidates = plan.Offers(dev, key, dnndriver.SkippableOptimizerProvider.SkippableOptimizer, gpu.SkippableOptimizer)
+	}
+	p, err := plan.New(ctx, dev, posed, opts)
 	if err != nil {
 		return nil, err
 	}
-	o := &Optimizer{planned: planned{p}, held: set.buffers()}
+	o := &Optimizer{planned: planned{p}, held: set.buffers(), skippable: skippable}
 	if err := o.upload(ctx, dev, table); err != nil {
 		return nil, errs.In(name, errors.Join(err, o.Close()))
 	}
@@ -153,6 +166,12 @@ func (o *Optimizer) upload(ctx context.Context, dev *executor.Device, table []by
 func (o *Optimizer) Step(s *executor.Stream, a OptimizerArgs) error {
 	o = plan.OrZero(o)
 	operands := []*executor.Tensor{o.pieces, asScalar(a.LearningRate), asScalar(a.GradientScale), asScalar(a.Steps), o.counter}
+	switch {
+	case o.skippable:
+		operands = append(operands, asScalar(a.Skip))
+	case a.Skip != nil:
+		return errs.Invalid("dnn: optimiser: Skip was given, but the plan was not configured as Skippable")
+	}
 	return o.plan.RunHolding(s, operands, o.held)
 }
 

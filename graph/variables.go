@@ -46,13 +46,15 @@ type SGDOptions struct {
 	Nesterov              bool
 	// GradientScale, if it is set, is an F32 scalar that multiplies every gradient first, to undo a loss scale or to clip.
 	GradientScale Value
+	// Skip, if it is set, is a Bool scalar. A run in which it is true leaves the parameters and their moments as they were.
+	Skip Value
 }
 
 // SGD makes each run end with a step of stochastic gradient descent, at a rate that is an F32 scalar.
 // With Momentum, it declares the variable NAME/moment for each parameter, which should start as zeros.
 func (g *Graph) SGD(rate Value, parameters []Parameter, opts SGDOptions) {
 	config := &dnn.SGDConfig{Momentum: opts.Momentum, WeightDecay: opts.WeightDecay, Nesterov: opts.Nesterov}
-	g.optimize(ir.Optimizer{SGD: config}, rate, opts.GradientScale, parameters)
+	g.optimize(ir.Optimizer{SGD: config}, rate, opts.GradientScale, opts.Skip, parameters)
 }
 
 // AdamWOptions are the settings of [dnn.AdamWConfig], which has the formula.
@@ -60,20 +62,21 @@ type AdamWOptions struct {
 	// Where they are 0, these are 0.9, 0.999 and 1e-8.
 	Beta1, Beta2, Epsilon float64
 	WeightDecay           float64
-	// GradientScale is as in [SGDOptions].
-	GradientScale Value
+	// GradientScale and Skip are as in [SGDOptions]. A step that is skipped is not counted.
+	GradientScale, Skip Value
 }
 
 // AdamW is [Graph.SGD] for Adam with decoupled weight decay. It declares NAME/moment and NAME/second_moment for each
 // parameter, and the I64 count NAME/steps for the first with each pair of types for Gradient and Half.
-// All should start as zeros.
+// All should start as zeros. A count that the caller holds under the name of another of those parameters serves as
+// well, so their order does not matter.
 func (g *Graph) AdamW(rate Value, parameters []Parameter, opts AdamWOptions) {
 	config := &dnn.AdamWConfig{Beta1: opts.Beta1, Beta2: opts.Beta2, Epsilon: opts.Epsilon, WeightDecay: opts.WeightDecay}
-	g.optimize(ir.Optimizer{AdamW: config}, rate, opts.GradientScale, parameters)
+	g.optimize(ir.Optimizer{AdamW: config}, rate, opts.GradientScale, opts.Skip, parameters)
 }
 
 // optimize adds a launch for each pair of types, since one launch takes one type of gradient and one of half copy.
-func (g *Graph) optimize(common ir.Optimizer, rate, scale Value, parameters []Parameter) {
+func (g *Graph) optimize(common ir.Optimizer, rate, scale, skip Value, parameters []Parameter) {
 	g.require(len(parameters) > 0, "an optimiser needs parameters")
 	var launches []ir.Optimizer
 	var types [][2]executor.DType
@@ -81,14 +84,17 @@ func (g *Graph) optimize(common ir.Optimizer, rate, scale Value, parameters []Pa
 		named := g.parameter(common, p)
 		pair := [2]executor.DType{p.Gradient.Shape().DType, p.Half.Shape().DType}
 		if len(launches) == 0 {
-			common.LearningRate = g.stageScalar("the learning rate", named.Value, rate)
+			common.LearningRate = g.stageScalar("the learning rate", named.Value, executor.F32, rate)
 			if scale != (Value{}) {
-				common.GradientScale = g.stageScalar("the gradient scale", named.Value, scale)
+				common.GradientScale = g.stageScalar("the gradient scale", named.Value, executor.F32, scale)
+			}
+			if skip != (Value{}) {
+				common.Skip = g.stageScalar("the flag Skip", named.Value, executor.Bool, skip)
 			}
 		}
 		if !slices.Contains(types, pair) {
 			if common.AdamW != nil {
-				common.Steps = g.slot(named.Value+"/steps", executor.I64.Shape())
+				common.Steps = g.slot(named.Value+ir.StepsSuffix, executor.I64.Shape())
 			}
 			types, launches = append(types, pair), append(launches, common)
 		}
@@ -117,10 +123,10 @@ func (g *Graph) parameter(o ir.Optimizer, p Parameter) ir.Parameter {
 	}
 	declared := p.Variable.v.Node.Op.(ir.Input).Shape // with any named dimensions
 	if o.AdamW != nil || o.SGD.Momentum != 0 {
-		named.Moment = g.slot(name+"/moment", declared)
+		named.Moment = g.slot(name+ir.MomentSuffix, declared)
 	}
 	if o.AdamW != nil {
-		named.SecondMoment = g.slot(name+"/second_moment", declared)
+		named.SecondMoment = g.slot(name+ir.SecondMomentSuffix, declared)
 	}
 	return named
 }
@@ -130,9 +136,9 @@ func (g *Graph) slot(name string, shape executor.Shape) string {
 	return g.ir().ClaimUpdate(g.Variable(name, shape).v)
 }
 
-func (g *Graph) stageScalar(role, parameter string, v Value) string {
+func (g *Graph) stageScalar(role, parameter string, t executor.DType, v Value) string {
 	name, shape := g.ir().Stage(role, parameter, v.v), v.Shape()
-	g.require(shape.DType == executor.F32 && shape.Len() == 1, "%s is %v, but must be one f32", role, shape)
+	g.require(shape.DType == t && shape.Len() == 1, "%s is %v, but must be one %v", role, shape, t)
 	return name
 }
 

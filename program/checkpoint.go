@@ -10,9 +10,11 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/format/pieces"
 	"github.com/streamexec/streamexec/internal/format/safetensors"
 )
@@ -62,6 +64,9 @@ func (v Variables) Restore(ctx context.Context, s *executor.Stream, path string)
 		if err := v.checkForCopy(ctx); err != nil {
 			return err
 		}
+		if err := v.findCounts(file); err != nil {
+			return err
+		}
 		for _, name := range slices.Sorted(maps.Keys(v)) {
 			switch stored, ok := file.Tensors[name]; {
 			case !ok:
@@ -73,6 +78,36 @@ func (v Variables) Restore(ctx context.Context, s *executor.Stream, path string)
 		return v.fill(ctx, s, file)
 	})
 	return errs.In("program: restore variables", err)
+}
+
+// findCounts gives the file each of AdamW's counts of steps that it has under another parameter's name, because the
+// parameters had another order when it was saved.
+func (v Variables) findCounts(file *safetensors.File) error {
+	isCount := func(name string) bool {
+		parameter, ok := strings.CutSuffix(name, ir.StepsSuffix)
+		return ok && v[parameter+ir.SecondMomentSuffix] != nil
+	}
+	var spare []string
+	values := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(file.Tensors)) {
+		if stored := file.Tensors[name]; v[name] == nil && isCount(name) && stored.Shape.Equal(executor.I64.Shape()) {
+			data, err := io.ReadAll(stored.Reader())
+			if err != nil {
+				return fmt.Errorf("tensor %q: %w", name, err)
+			}
+			spare, values[string(data)] = append(spare, name), true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		if _, stored := file.Tensors[name]; stored || !isCount(name) || len(spare) == 0 {
+			continue
+		}
+		if len(values) > 1 {
+			return errs.Invalid("there is no tensor %q, and the counts %q differ: use LoadVariables, which leaves the choice to the graph", name, spare)
+		}
+		file.Tensors[name] = file.Tensors[spare[0]]
+	}
+	return nil
 }
 
 // LoadVariables uploads every tensor of a safetensors file, or of the shards of a .json index, a piece at a time and

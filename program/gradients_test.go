@@ -149,6 +149,13 @@ func TestTensorGradients(t *testing.T) {
 		},
 		"tied maximum": func(f *function) graph.Value { return f.ReduceMax(f.at([]float64{2, 1, 2}, 3), graph.ReduceOptions{}) },
 	}
+	for _, by := range []graph.Interpolation{graph.Nearest, graph.Linear, graph.Previous} {
+		for _, align := range []graph.Alignment{graph.AlignCenters, graph.AlignCorners, graph.AlignStarts} {
+			all[fmt.Sprint("resize ", by, align)] = func(f *function) graph.Value {
+				return f.Resize(f.x(3, 2, 5), graph.ResizeOptions{Axes: []int{-1, 0}, Sizes: []int{3, 7}, Alignment: align, Interpolation: by})
+			}
+		}
+	}
 	for _, mode := range []graph.PadMode{graph.PadEdge, graph.PadReflect, graph.PadWrap} {
 		all[fmt.Sprint("pad ", mode)] = func(f *function) graph.Value {
 			return f.Pad(f.x(3, 4), graph.PadOptions{Before: []int{2, -1}, After: []int{1, 3}, Mode: mode})
@@ -198,6 +205,14 @@ func TestLayerGradients(t *testing.T) {
 		},
 		"attention": func(f *function) graph.Value {
 			return f.Attention(f.x(1, 2, 3, 4), f.x(1, 2, 3, 4), f.x(1, 2, 3, 2), graph.AttentionOptions{Causal: true})
+		},
+		"attention bias": func(f *function) graph.Value {
+			opts := graph.AttentionOptions{SequenceFirst: true, Causal: true, Diagonal: -1, Mask: f.x(4, 3, 2)}
+			return f.Attention(f.x(2, 3, 4, 2), f.x(2, 2, 2, 2), f.x(2, 2, 2, 3), opts)
+		},
+		"attention bias that hides a row": func(f *function) graph.Value {
+			mask := f.Add(f.x(3), graph.Constant(f.Graph, []float32{0, float32(math.Inf(-1))}, 2, 1))
+			return f.Attention(f.x(1, 2, 2, 4), f.x(1, 2, 3, 4), f.x(1, 2, 3, 2), graph.AttentionOptions{Scale: 1.5, Mask: mask})
 		},
 		"masked attention": func(f *function) graph.Value {
 			mask := graph.Constant(f.Graph, []float32{0.5, float32(math.Inf(-1)), 0})
@@ -317,10 +332,6 @@ func TestGradientErrors(t *testing.T) {
 	}{
 		{errors.ErrUnsupported, `CumMax "peak": it has no gradient`, func(g *graph.Graph, x graph.Value) {
 			g.Gradients(sum(g, g.CumMax(x, 0, graph.ScanOptions{}).Named("peak")), x)
-		}},
-		{errors.ErrUnsupported, "its mask has no gradient", func(g *graph.Graph, x graph.Value) {
-			q := g.Reshape(x, 1, 1, 2, 1)
-			g.Gradients(sum(g, g.Attention(q, q, q, graph.AttentionOptions{Mask: x})), x)
 		}},
 		{executor.ErrInvalid, "the loss is f32[2], but must be one", func(g *graph.Graph, x graph.Value) { g.Gradients(x, x) }},
 		{executor.ErrInvalid, "the loss is the zero Value", func(g *graph.Graph, x graph.Value) { g.Gradients(graph.Value{}, x) }},

@@ -23,9 +23,10 @@ func (v Variables) Allocate(s *executor.Stream, g *graph.Graph) error {
 	if v == nil {
 		return errs.Invalid("%s: the map is nil", name)
 	}
+	held := (*ir.Graph)(g).State().Resolve(v)
 	for _, n := range (*ir.Graph)(g).Inputs() {
 		input := n.Op.(ir.Input)
-		if !input.Variable || v[input.Name] != nil {
+		if !input.Variable || held[input.Name] != nil {
 			continue
 		}
 		t, err := executor.NewTensor(s, n.Shapes[0])

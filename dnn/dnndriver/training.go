@@ -62,6 +62,14 @@ type Piece struct {
 	WeightDecay                                 float32
 }
 
+// SkippableOptimizer is an [Optimizer] with a sixth operand, the Bool scalar Skip. If that is true it changes nothing.
+type SkippableOptimizer struct{ Optimizer }
+
+// SkippableOptimizerProvider offers optimisers whose steps can be skipped.
+type SkippableOptimizerProvider interface {
+	SkippableOptimizer(SkippableOptimizer) []driver.Candidate
+}
+
 // OptimizerProvider offers the optimisers.
 type OptimizerProvider interface {
 	Optimizer(Optimizer) []driver.Candidate

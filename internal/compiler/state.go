@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
@@ -33,14 +32,12 @@ type state struct {
 
 // bindState makes ports of the inputs and outputs that the caller gives, binds the others, and plans the updates.
 func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) error {
+	opts.Variables = g.State().Resolve(opts.Variables)
 	if g.State().Draws > 0 && opts.Variables[ir.RunsVariable] == nil {
 		runs, err := p.newCounter(ctx)
 		if err != nil {
 			return errs.In(ir.RunsVariable, err)
 		}
-		given := opts.Variables
-		opts.Variables = variables{}
-		maps.Copy(opts.Variables, given)
 		opts.Variables[ir.RunsVariable] = runs
 	}
 	if err := p.bindVariables(g, opts.Variables); err != nil {
@@ -68,7 +65,9 @@ func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) erro
 		if err != nil {
 			return err
 		}
-		args := dnn.OptimizerArgs{LearningRate: staged[o.LearningRate], GradientScale: staged[o.GradientScale], Steps: named(opts.Variables, o.Steps)}
+		args := dnn.OptimizerArgs{
+			LearningRate: staged[o.LearningRate], GradientScale: staged[o.GradientScale], Skip: staged[o.Skip], Steps: named(opts.Variables, o.Steps),
+		}
 		st.optimizers = append(st.optimizers, planned)
 		st.updates = append(st.updates, func(s *executor.Stream) error { return planned.Step(s, args) })
 	}
@@ -168,11 +167,11 @@ func planOptimizer(ctx context.Context, dev *executor.Device, o ir.Optimizer, v 
 	}
 	if o.SGD != nil {
 		c := *o.SGD
-		c.Parameters, c.ScaleGradients, c.Tuning = parameters, o.GradientScale != "", opts
+		c.Parameters, c.ScaleGradients, c.Skippable, c.Tuning = parameters, o.GradientScale != "", o.Skip != "", opts
 		return dnn.NewSGD(ctx, dev, c)
 	}
 	c := *o.AdamW
-	c.Parameters, c.ScaleGradients, c.Tuning = parameters, o.GradientScale != "", opts
+	c.Parameters, c.ScaleGradients, c.Skippable, c.Tuning = parameters, o.GradientScale != "", o.Skip != "", opts
 	return dnn.NewAdamW(ctx, dev, c)
 }
 

@@ -14,6 +14,7 @@ var _ interface {
 	dnndriver.DropoutProvider
 	dnndriver.EmbeddingProvider
 	dnndriver.OptimizerProvider
+	dnndriver.SkippableOptimizerProvider
 } = device{}
 
 func (device) LayerNorm(p dnndriver.LayerNorm) []driver.Candidate {
@@ -42,4 +43,8 @@ func (device) Embedding(p dnndriver.Embedding) []driver.Candidate {
 
 func (device) Optimizer(p dnndriver.Optimizer) []driver.Candidate {
 	return offer("optimizer", p, compute.Optimizer)
+}
+
+func (device) SkippableOptimizer(p dnndriver.SkippableOptimizer) []driver.Candidate {
+	return offer("optimizer", p, compute.SkippableOptimizer)
 }

@@ -2,11 +2,13 @@ package ir
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // Attention under PackedQKV, which only fusion makes, has the shapes of Q, K and V in its config already.
@@ -67,12 +69,42 @@ func (op Attention) backward(b *backprop) []Value {
 		b.g.Fail(b.node, errs.Unsupported("it has no gradient with lengths: hide the keys with a mask"))
 		return nil
 	}
-	if b.wants(3) {
-		b.g.Fail(b.node, errs.Unsupported("its mask has no gradient: to learn one, use MatMul and Softmax"))
-	}
 	op.Statistics = true
 	b.keepStatistics(op)
-	return b.addAll(AttentionGrad{op}, slices.Concat([]Value{b.dy, b.y, b.node.Result(1)}, b.node.Args)...)
+	gradients := b.addAll(AttentionGrad{op}, slices.Concat([]Value{b.dy, b.y, b.node.Result(1)}, b.node.Args)...)
+	if b.wants(3) && b.g.err == nil {
+		gradients = append(gradients, op.maskGradient(b))
+	}
+	return gradients
+}
+
+// maskGradient is the gradient at the scores, which it computes again and in full, in F32.
+func (op Attention) maskGradient(b *backprop) Value {
+	headsFirst := func(v Value) Value {
+		if op.Layout == dnn.SequenceFirst {
+			v = b.add(Transpose{Perm: []int{0, 2, 1, 3}}, v)
+		}
+		return b.widen(v)
+	}
+	args, mask := b.node.Args, b.node.Args[3]
+	q, k, v, y, dy := headsFirst(args[0]), headsFirst(args[1]), headsFirst(args[2]), headsFirst(b.y), headsFirst(b.dy)
+	batch, heads, queries, keyHeads, keys := q.Shape().Dims[0], q.Shape().Dims[1], q.Shape().Dims[2], k.Shape().Dims[1], k.Shape().Dims[2]
+	// The heads that share keys are the rows of one matrix.
+	dots := func(x, with Value, scale float64) Value {
+		rows := b.reshape(x, batch, keyHeads, heads/keyHeads*queries, x.Shape().Dims[3])
+		return b.reshape(b.add(MatMul{TransposeB: true, Scale: scale}, rows, with), batch, heads, queries, keys)
+	}
+	scores := b.apply(expr.Add, dots(q, k, cmp.Or(op.Scale, 1/math.Sqrt(float64(q.Shape().Dims[3])))), b.widen(mask))
+	visible := b.with(expr.NotEqual, scores, math.Inf(-1))
+	if op.Causal {
+		grid := executor.I64.Shape(queries, keys)
+		ahead := b.apply(expr.Sub, b.add(Iota{Shape: grid, Axis: 1}), b.add(Iota{Shape: grid}))
+		visible = b.apply(expr.And, visible, b.with(expr.LessEqual, ahead, float64(min(op.Diagonal, keys))))
+	}
+	weights := b.apply(expr.Exp, b.apply(expr.Sub, scores, b.reshape(b.node.Result(1), batch, heads, queries, 1)))
+	mean := b.add(Reduce{Op: expr.ReduceSum, Axes: []int{3}, KeepDims: true}, b.mul(dy, y))
+	all := b.where(visible, b.mul(weights, b.apply(expr.Sub, dots(dy, v, 0), mean)))
+	return b.cast(b.sumTo(all, mask.Shape().Dims...), mask.Shape().DType)
 }
 
 func (op Attention) Lower(n *Node, _ Target) []Call {

@@ -128,6 +128,31 @@ func (op Resize) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	return e.Cast(x.DType, p.blend(lows, highs, weights))
 }
 
+// backward undoes one axis at a time. Resizing the positions along it tells which inputs each output has read.
+func (op Resize) backward(b *backprop) []Value {
+	x, dx := b.x.Shape(), b.widen(b.dy)
+	for i, axis := range op.Axes {
+		axis = fromStart(axis, x.Rank())
+		size := b.y.Shape().Dims[axis]
+		line := func(by Interpolation) Op {
+			along := Resize{Axes: []int{0}, Sizes: []int{size}, Alignment: op.Alignment, Interpolation: by}
+			if op.Scales != nil {
+				along.Scales = op.Scales[i : i+1]
+			}
+			return along
+		}
+		if op.Interpolation != Linear {
+			dx = b.unpick(dx, axis, line(op.Interpolation))
+			continue
+		}
+		at := b.add(line(Linear), b.add(Iota{Shape: executor.F64.Shape(x.Dims[axis])}))
+		weight := b.cast(b.apply(expr.Sub, at, b.apply(expr.Floor, at)), b.shape(dx).DType)
+		upper := b.mul(dx, b.reshape(weight, append([]int{size}, slices.Repeat([]int{1}, x.Rank()-1-axis)...)...))
+		dx = b.apply(expr.Add, b.unpick(b.apply(expr.Sub, dx, upper), axis, line(Previous)), b.unpick(upper, axis, line(Next)))
+	}
+	return []Value{b.cast(dx, x.DType)}
+}
+
 func (op Resize) channelsLast(r *Relayout) Op {
 	op.Axes = r.axes(op.Axes)
 	return op

@@ -1,9 +1,11 @@
 package ir
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
@@ -28,15 +30,37 @@ type Optimizer struct {
 	// One of these is set, without its Parameters.
 	SGD   *dnn.SGDConfig
 	AdamW *dnn.AdamWConfig
-	// LearningRate and GradientScale name outputs, and Steps a variable.
-	LearningRate, GradientScale, Steps string
-	Parameters                         []Parameter
+	// LearningRate, GradientScale and Skip name outputs, and Steps a variable.
+	LearningRate, GradientScale, Skip, Steps string
+	Parameters                               []Parameter
 }
 
 // Parameter names the tensors of a dnn.Parameter. Gradient is an output, and the others are variables.
 type Parameter struct {
 	Value, Gradient, Moment, SecondMoment, Half string
 	NoDecay                                     bool
+}
+
+// These follow a parameter's name in those of the variables that an optimiser declares.
+const (
+	MomentSuffix       = "/moment"
+	SecondMomentSuffix = "/second_moment"
+	StepsSuffix        = "/steps"
+)
+
+// Resolve returns a copy of a caller's variables in which each count of steps has the name that this graph gives it.
+// A count belongs to all the parameters of its launch, so the caller may hold it under the name of any of them.
+func (s *State) Resolve(given map[string]*executor.Tensor) map[string]*executor.Tensor {
+	resolved := map[string]*executor.Tensor{}
+	maps.Copy(resolved, given)
+	for _, o := range s.Optimizers {
+		for _, p := range o.Parameters {
+			if o.Steps != "" && resolved[o.Steps] == nil {
+				resolved[o.Steps] = given[p.Value+StepsSuffix]
+			}
+		}
+	}
+	return resolved
 }
 
 // State returns the graph's updates, which only its builder may change.

@@ -60,8 +60,9 @@ template <int N, int BATCH> DEVICE void sweep(const Piece& p, const Rule& rule) 
 
 template <class T> DEVICE u64 misalignment(const T* p) { return reinterpret_cast<u64>(p) % (4 * sizeof(T)); }
 
-KERNEL(THREADS) optimize(const Piece* __restrict__ pieces, const f32* rate, const f32* gradient_scale, i64* steps, u32* finished) {
-  if (block_index() >= PIECES) return;
+KERNEL(THREADS) optimize(const Piece* __restrict__ pieces, const f32* rate, const f32* gradient_scale, i64* steps, u32* finished,
+                         const bool* skip) {
+  if (block_index() >= PIECES || (SKIPPABLE && *skip)) return;
   Piece p = pieces[block_index()];
   Rule rule{*rate, p.decay, SCALED ? *gradient_scale : 1, 1, 1};
   [[maybe_unused]] i64 step = 0;

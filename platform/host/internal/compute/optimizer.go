@@ -40,6 +40,13 @@ func Optimizer(p dnndriver.Optimizer, args Args) {
 	})
 }
 
+// SkippableOptimizer takes a step unless it is told to skip.
+func SkippableOptimizer(p dnndriver.SkippableOptimizer, args Args) {
+	if hostmem.Slice[byte](args.Operands[5], 1)[0] == 0 {
+		Optimizer(p.Optimizer, args)
+	}
+}
+
 func (st step) sgd(p dnndriver.Piece, values, gradients []float32) {
 	var moments []float32
 	if st.HasMoment() {
