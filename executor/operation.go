@@ -62,7 +62,11 @@ func (s *Stream) Submit(op *Operation, operands []*Buffer, scalars ...float64) e
 		return fmt.Errorf("%s: workspace: %w", op.name, err)
 	}
 	s.lend()
-	return errs.In(op.name, s.traced(op.name, func() error { return op.drv.Run(call) }))
+	err = s.traced(op.name, func() error { return op.drv.Run(call) })
+	if s.shared.Load() {
+		s.drv.Handle() // Other code may enqueue next, without asking for the stream again.
+	}
+	return errs.In(op.name, err)
 }
 
 func (s *Stream) useWorkspace(size int) (driver.Ptr, error) {

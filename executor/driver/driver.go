@@ -81,7 +81,8 @@ type Device interface {
 
 // Stream is an ordered queue of work. Methods enqueue and return unless they say otherwise.
 type Stream interface {
-	// Handle returns the vendor's stream, or 0 where there is none.
+	// Handle returns the vendor's stream, or 0 where there is none. It is called before other code enqueues there, and
+	// may itself enqueue what keeps that code from overtaking earlier work.
 	Handle() uintptr
 	// Copy moves bytes between device or pinned memory of any devices of the platform.
 	Copy(dst, src Ptr, size int) error

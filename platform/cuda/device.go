@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/captures"
@@ -19,6 +20,10 @@ type device struct {
 	blas *cublas.Library
 
 	gate *captures.Gate
+
+	loadingBarrier sync.Mutex
+	barrier        atomic.Pointer[function]
+	barrierModule  driver.Module
 }
 
 // gates holds the *captures.Gate of each ordinal. All the devices that are open on a GPU share its context.
@@ -82,5 +87,8 @@ func (d *device) NewEvent(timing bool) (driver.Event, error) {
 func (d *device) Close() error {
 	peers.Leave(d)
 	err := d.Do(func() error { return d.pools().Close(d.gate) })
+	if d.barrier.Swap(nil) != nil {
+		err = errors.Join(err, d.barrierModule.Close())
+	}
 	return errors.Join(err, cu.DevicePrimaryCtxRelease(d.id))
 }

@@ -28,6 +28,8 @@ type launchState struct {
 	params     []unsafe.Pointer
 	config     cu.LaunchConfig
 	attributes [2]cu.LaunchAttribute
+	// released is set while the last kernel may be one that lets the next start early.
+	released bool
 }
 
 func (s *stream) Launch(fn driver.Function, dims driver.LaunchDims, args []uint64) error {
@@ -39,15 +41,28 @@ func (s *stream) Launch(fn driver.Function, dims driver.LaunchDims, args []uint6
 	// This is start's usual outcome, with no frame in between. A launch that fails enqueues nothing.
 	if !l.needsContext.Load() && f.allows(dims.SharedMemory) &&
 		cu.BindLaunchKernelEx(&l.call, &l.config, f.handle, gpuhost.First(l.params), nil) && l.call.Succeeds() {
+		l.released = false
 		return nil
 	}
-	return s.start(f, dims, l.params)
+	err := s.start(f, dims, l.params)
+	l.released = l.released && err != nil
+	return err
 }
 
 func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts launcher.Options, params []unsafe.Pointer) error {
+	if opts.Releases = opts.Releases && s.dev.major >= 9; opts.Releases {
+		if err := s.dev.loadBarrier(); err != nil {
+			return &driver.LaunchError{Kernel: fn.Name(), Dims: dims, Err: err}
+		}
+	}
+	s.launch.mu.Lock()
+	defer s.launch.mu.Unlock()
+	return s.launchWith(fn.(*function), dims, opts, params)
+}
+
+// launchWith needs launch.mu.
+func (s *stream) launchWith(f *function, dims driver.LaunchDims, opts launcher.Options, params []unsafe.Pointer) error {
 	l := &s.launch
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	attributes := l.attributes[:0]
 	if opts.Cluster != (driver.Dim3{}) {
 		a := cu.LaunchAttribute{ID: cu.ClusterDimension}
@@ -57,11 +72,11 @@ func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts launc
 	if opts.Programmatic && s.dev.overlaps {
 		attributes = append(attributes, cu.LaunchAttribute{ID: cu.ProgrammaticStreamSerialization, X: 1})
 	}
-	f := fn.(*function)
 	l.configure(s.handle, &dims, attributes)
 	if err := s.start(f, dims, params); err != nil {
 		return &driver.LaunchError{Kernel: f.name, Dims: dims, Err: err}
 	}
+	l.released = opts.Releases
 	return nil
 }
 

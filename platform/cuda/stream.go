@@ -52,8 +52,6 @@ func (d *device) WrapStream(handle uintptr) (driver.Stream, error) {
 	return s, nil
 }
 
-func (s *stream) Handle() uintptr { return uintptr(s.handle) }
-
 func (s *stream) Do(fn func() error) error { return s.dev.Do(fn) }
 
 func (s *stream) Copy(dst, src driver.Ptr, size int) error {
@@ -119,6 +117,9 @@ func (s *stream) Record(e driver.Event) error {
 }
 
 func (s *stream) Wait(e driver.Event) error {
+	if s.launch.needsContext.Load() { // In a capture, the next kernel follows the other stream's as if it were on this one.
+		s.setReleased(true)
+	}
 	return s.Do(func() error { return cu.StreamWaitEvent(s.handle, e.(*event).Handle, 0) })
 }
 
@@ -139,6 +140,7 @@ func (s *stream) Synchronize(ctx context.Context) error {
 
 func (s *stream) Capture(record func() error) (driver.CommandBuffer, error) {
 	defer s.launch.needsContext.Store(s.launch.needsContext.Swap(true))
+	defer s.setReleased(s.setReleased(false))
 	if err := s.dev.gate.Enter(context.Background()); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
@@ -46,6 +47,8 @@ type Options struct {
 	// griddepcontrol.wait before it touches memory that earlier work uses. It does nothing where the GPU or the driver
 	// is too old for it.
 	Programmatic bool
+	// Releases says that the kernel lets the next one start early. Build sets it from the source.
+	Releases bool
 }
 
 // Extended is implemented by a driver.Stream that takes Options.
@@ -104,8 +107,9 @@ func (k Kernel) Build(ctx context.Context, load driver.Loader) (driver.Operation
 	if err != nil {
 		return driver.Operation{}, err
 	}
-	launches, functions := k.Launches, make([]driver.Function, len(k.Launches))
+	launches, functions := slices.Clone(k.Launches), make([]driver.Function, len(k.Launches))
 	for i, l := range launches {
+		launches[i].Options.Releases = strings.Contains(k.Source.Code, "let_next_kernel_start();")
 		if functions[i], err = module.Function(l.Function); err != nil {
 			return driver.Operation{}, err
 		}

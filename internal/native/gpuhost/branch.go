@@ -11,6 +11,7 @@ type branch struct {
 	trunk, side    driver.Stream
 	forked, joined driver.Event
 	pools          Pools
+	handle         uintptr // side's, which is not to be asked once it has joined
 }
 
 // NewBranch implements driver.Brancher for trunk, a stream of a device whose libraries have the pools.
@@ -19,7 +20,7 @@ func NewBranch(dev driver.Device, current Current, trunk driver.Stream, pools Po
 	if err != nil {
 		return nil, err
 	}
-	b := &branch{trunk: trunk, side: side, pools: pools}
+	b := &branch{trunk: trunk, side: side, pools: pools, handle: side.Handle()}
 	if err := b.prepare(dev, current); err != nil {
 		return nil, errors.Join(err, b.Close(), side.Close())
 	}
@@ -36,7 +37,7 @@ func (b *branch) prepare(dev driver.Device, current Current) error {
 	}
 	return current.Do(func() (err error) {
 		for _, pool := range b.pools {
-			err = errors.Join(err, pool.BeginCapture(b.side.Handle()))
+			err = errors.Join(err, pool.BeginCapture(b.handle))
 		}
 		return err
 	})
@@ -57,7 +58,7 @@ func follow(later, earlier driver.Stream, e driver.Event) error {
 
 func (b *branch) Close() (err error) {
 	for _, pool := range b.pools {
-		pool.EndCapture(b.side.Handle())
+		pool.EndCapture(b.handle)
 	}
 	for _, e := range []driver.Event{b.forked, b.joined} {
 		if e != nil {

@@ -23,6 +23,7 @@ typedef struct Object {
   struct Object* origin;    // the stream that began the capture which this one is in
   struct Object* recorder;  // the capturing stream that last recorded this event
   int nodes, shared, forked, branches;
+  int early;  // for a module, that its kernels let the next start before they end; for a stream, that its last does
 } Object;
 
 static _Thread_local intptr_t current;
@@ -125,6 +126,7 @@ int cuStreamSynchronize(Object* stream) { return stream ? cuStreamQuery(stream) 
 int cuStreamWaitEvent(Object* stream, Object* event, unsigned flags UNUSED) {
   OWNED(stream);
   if (!event->recorder) return OK;
+  stream->early |= event->recorder->early;
   Object* origin = stream->origin = event->recorder->origin;
   Object* branch = stream == origin ? event->recorder : stream;
   origin->branches -= branch->forked;
@@ -173,7 +175,11 @@ int cuGraphDestroy(Object* graph) { return destroy(graph); }
 int cuGraphExecDestroy(Object* exec) { return destroy(exec); }
 
 int cuModuleLoadDataEx(Object** module, const char* image, unsigned count UNUSED, int* options UNUSED, char** values) {
-  if (strcmp(image, "bad") != 0) return create(module);
+  if (strcmp(image, "bad") != 0) {
+    int status = create(module);
+    if (status == OK) (*module)->early = strcmp(image, "early") == 0;
+    return status;
+  }
   strcpy(values[0], "line 1: syntax error");
   return INVALID_PTX;
 }
@@ -195,6 +201,7 @@ typedef struct { unsigned extents[6], shared; Object* stream; Attribute* attribu
 static _Atomic long launches;
 
 long mockLaunches(void) { return launches; }
+long mockEarly(Object* stream) { return stream->early; }
 
 int cuLaunchKernelEx(const Config* c, Object* function, void** params, void** extra UNUSED) {
   OWNED(c->stream);
@@ -204,7 +211,8 @@ int cuLaunchKernelEx(const Config* c, Object* function, void** params, void** ex
     if (c->attributes[i].id == PROGRAMMATIC && c->stream && c->stream->origin && driverVersion() < 12030) return CAPTURE_UNSUPPORTED;
   }
   launches++;
-  if (!runs(c->stream)) return OK;
+  if (c->stream) c->stream->early = function->early;
+  if (!runs(c->stream) || !params) return OK;
   long* out = *(long**)params[0];
   if (!out) return OK;
   out[0] = *(long*)params[1];
