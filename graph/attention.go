@@ -31,6 +31,6 @@ func (g *Graph) Attention(q, k, v Value, opts AttentionOptions) Value {
 	if opts.SequenceFirst {
 		c.Layout = dnn.SequenceFirst
 	}
-	c.Lengths = opts.Lengths.Shape().DType
+	c.Lengths = opts.Lengths.shape().DType
 	return g.add(ir.Attention{AttentionConfig: c}, withOptional(opts.Mask, withOptional(opts.Lengths, q, k, v)...)...)
 }

@@ -101,7 +101,7 @@ func unwrap(values []Value) (inner []ir.Value) {
 
 func shapesOf(values []Value) (shapes []executor.Shape) {
 	for _, v := range values {
-		shapes = append(shapes, v.Shape())
+		shapes = append(shapes, v.shape())
 	}
 	return shapes
 }

@@ -28,7 +28,7 @@ func (g *Graph) GatherND(x, indices Value) Value {
 }
 
 func (g *Graph) tuples(x, indices Value) (offsets Value, a ir.Addressing) {
-	if dims := indices.Shape().Dims; len(dims) > 0 {
+	if dims := indices.shape().Dims; len(dims) > 0 {
 		a.Span = dims[len(dims)-1]
 	}
 	return g.add(ir.TupleOffsets{}, x, indices), a
@@ -54,7 +54,7 @@ func (g *Graph) Scatter(x, indices, updates Value, axis int, c Combiner) Value {
 
 // ScatterElements is [Graph.Scatter] for the elements that [Graph.GatherElements] would pick.
 func (g *Graph) ScatterElements(x, indices, updates Value, axis int, c Combiner) Value {
-	return g.scatter(ir.Addressing{Span: x.Shape().Rank()}, c, x, g.add(ir.ElementOffsets{Axis: axis}, x, indices), updates)
+	return g.scatter(ir.Addressing{Span: x.shape().Rank()}, c, x, g.add(ir.ElementOffsets{Axis: axis}, x, indices), updates)
 }
 
 // ScatterND is [Graph.Scatter] for the slices that [Graph.GatherND] would pick.

@@ -36,7 +36,17 @@ type Value struct{ v ir.Value }
 
 // Shape returns the value's type and dimensions, with each named dimension at its declared size.
 // It is the zero Shape if the graph had failed by the time the value was made.
+//
+// These numbers do not follow named dimensions, as [Graph.DimOf] does. If one is given to a later node as a size,
+// compiling with other sizes fails. No such check can see a number that was computed from one, such as half of it.
 func (v Value) Shape() executor.Shape {
+	if v.v.Node != nil {
+		v.v.Node.NoteReading()
+	}
+	return v.shape()
+}
+
+func (v Value) shape() executor.Shape {
 	if v.v.Node == nil || v.v.Node.Shapes == nil {
 		return executor.Shape{}
 	}
@@ -59,12 +69,6 @@ func (v Value) On(device string) Value {
 	}
 	return v
 }
-
-// Dim declares a named dimension. The graph is checked with the given size, which program.Options.Dims can replace.
-//
-// The result is not a size, and arithmetic on it is an error. It stands for the dimension in the shapes given to
-// [Graph.Input], [Graph.Fill], [Graph.Iota], [Graph.Reshape], [Graph.Broadcast] and [Graph.Resize].
-func (g *Graph) Dim(name string, size int) int { return g.ir().Dim(name, size) }
 
 // Input declares a tensor that each run is given. Its name is unique among the inputs.
 func (g *Graph) Input(name string, shape executor.Shape) Value {
@@ -111,7 +115,9 @@ func (g *Graph) add(op ir.Op, args ...Value) Value {
 	for i, arg := range args {
 		values[i] = arg.v
 	}
-	return Value{g.ir().Add(ir.Node{Op: op, Args: values}).Result(0)}
+	n := g.ir().Add(ir.Node{Op: op, Args: values})
+	g.ir().Watch(n)
+	return Value{n.Result(0)}
 }
 
 // sibling returns another result of the same node.

@@ -3,7 +3,6 @@ package graph
 import (
 	"slices"
 
-	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -32,9 +31,6 @@ type Range struct {
 func (g *Graph) Slice(x Value, ranges ...Range) Value {
 	var op ir.Slice
 	for _, r := range ranges {
-		if slices.ContainsFunc([]int{r.Start, r.End, r.Step}, g.ir().FromDim) {
-			g.ir().Fail(nil, errs.Invalid("Slice: the range of axis %d holds a named dimension: count from the end, or use math.MaxInt", r.Axis))
-		}
 		op.Ranges = append(op.Ranges, ir.Range(r))
 	}
 	return g.add(op, x)

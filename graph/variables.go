@@ -25,7 +25,7 @@ func (g *Graph) Variable(name string, shape executor.Shape) Value {
 func (g *Graph) Assign(variable, value Value) {
 	name := g.ir().ClaimUpdate(variable.v)
 	output := g.ir().Stage("the new value", name, value.v)
-	g.require(value.Shape().Equal(variable.Shape()), "variable %q is %v, but is assigned %v", name, variable.Shape(), value.Shape())
+	g.require(value.Shape().Equal(variable.shape()), "variable %q is %v, but is assigned %v", name, variable.shape(), value.shape())
 	state := g.ir().State()
 	state.Assignments = append(state.Assignments, ir.Assignment{Variable: name, Output: output})
 }
@@ -82,7 +82,7 @@ func (g *Graph) optimize(common ir.Optimizer, rate, scale, skip Value, parameter
 	var types [][2]executor.DType
 	for _, p := range parameters {
 		named := g.parameter(common, p)
-		pair := [2]executor.DType{p.Gradient.Shape().DType, p.Half.Shape().DType}
+		pair := [2]executor.DType{p.Gradient.shape().DType, p.Half.shape().DType}
 		if len(launches) == 0 {
 			common.LearningRate = g.stageScalar("the learning rate", named.Value, executor.F32, rate)
 			if scale != (Value{}) {
@@ -94,7 +94,7 @@ func (g *Graph) optimize(common ir.Optimizer, rate, scale, skip Value, parameter
 		}
 		if !slices.Contains(types, pair) {
 			if common.AdamW != nil {
-				common.Steps = g.slot(named.Value+ir.StepsSuffix, executor.I64.Shape())
+				common.Steps = g.slot(named.Value+ir.StepsSuffix, executor.I64.shape())
 			}
 			types, launches = append(types, pair), append(launches, common)
 		}
@@ -107,7 +107,7 @@ func (g *Graph) optimize(common ir.Optimizer, rate, scale, skip Value, parameter
 
 // parameter checks a parameter and declares its moments.
 func (g *Graph) parameter(o ir.Optimizer, p Parameter) ir.Parameter {
-	name, shape, gradient := g.ir().ClaimUpdate(p.Variable.v), p.Variable.Shape(), p.Gradient.Shape()
+	name, shape, gradient := g.ir().ClaimUpdate(p.Variable.v), p.Variable.shape(), p.Gradient.shape()
 	named := ir.Parameter{Value: name, Gradient: g.ir().Stage("the gradient", name, p.Gradient.v), NoDecay: p.NoDecay}
 	fits := func(s executor.Shape) bool {
 		return (s.DType == executor.F16 || s.DType == executor.BF16) && slices.Equal(s.Dims, shape.Dims)
@@ -116,7 +116,7 @@ func (g *Graph) parameter(o ir.Optimizer, p Parameter) ir.Parameter {
 	g.require(gradient.Equal(shape) || fits(gradient), "the gradient of %q is %v, but must be %v, or that in f16 or bf16", name, gradient, shape)
 	if p.Half != (Value{}) {
 		named.Half = g.ir().ClaimUpdate(p.Half.v)
-		g.require(fits(p.Half.Shape()), "the half copy of %q is %v, but must be f16 or bf16, and %v", name, p.Half.Shape(), shape.Dims)
+		g.require(fits(p.Half.shape()), "the half copy of %q is %v, but must be f16 or bf16, and %v", name, p.Half.shape(), shape.Dims)
 	}
 	if g.Err() != nil {
 		return named
@@ -137,7 +137,7 @@ func (g *Graph) slot(name string, shape executor.Shape) string {
 }
 
 func (g *Graph) stageScalar(role, parameter string, t executor.DType, v Value) string {
-	name, shape := g.ir().Stage(role, parameter, v.v), v.Shape()
+	name, shape := g.ir().Stage(role, parameter, v.v), v.shape()
 	g.require(shape.DType == t && shape.Len() == 1, "%s is %v, but must be one %v", role, shape, t)
 	return name
 }

@@ -37,6 +37,9 @@ type Options struct {
 	ChannelsLast tuning.Switch
 	// Dims gives sizes to the graph's named dimensions. One that is left out keeps the size it was declared with.
 	Dims map[string]int
+	// Ranges lets named dimensions change from run to run. Each must be an axis of an input, which gives it its size.
+	// The program then keeps a copy of the graph, and specialises it for each new shape. All shapes share the weights.
+	Ranges map[string]Range
 	// Variables has a contiguous tensor for each of the graph's variables, and may have others. The program uses those
 	// very tensors until it is closed. They may not overlap each other, or a run's outputs.
 	Variables Variables
@@ -48,6 +51,25 @@ type Options struct {
 	Devices map[string]*executor.Device
 }
 
+// Range holds the sizes from Low to High, or with a High of 0, all from Low on. Its zero value holds every size.
+type Range struct{ Low, High int }
+
+func (o Options) internal() compiler.Options {
+	ranges := compiler.Ranges{}
+	for name, r := range o.Ranges {
+		ranges[name] = compiler.Range(r)
+	}
+	return compiler.Options{
+		Fusion: fuse.Options(o.Fusion), Tuning: o.Tuning, AllowTF32: o.AllowTF32, Precision: o.Precision,
+		KeepFloat32: o.KeepFloat32, ChannelsLast: o.ChannelsLast, Dims: o.Dims, Ranges: ranges, Variables: o.Variables,
+		Streams: o.Streams, Devices: o.Devices,
+	}
+}
+
+func init() {
+	compiler.OptionsOf = func(o any) compiler.Options { return o.(Options).internal() }
+}
+
 // Port is an input or an output of a program.
 type Port struct {
 	Name  string
@@ -57,9 +79,16 @@ type Port struct {
 // Program is a graph compiled for one device. Any number of goroutines may run it at once, on any of the device's streams,
 // unless it updates variables: then each run must be ordered after the last, as it is on one stream.
 type Program struct {
-	compiled        *compiler.Program
+	compiled        compiled
+	dev             *executor.Device
 	inputs, outputs []compiler.Port
 	report          Report
+}
+
+// compiled finds the schedule for some inputs.
+type compiled interface {
+	For(ctx context.Context, inputs []*executor.Tensor, use func(*compiler.Program) error) error
+	Close() error
 }
 
 // Compile makes a program. It does not change g or keep it, so a graph can be compiled many times.
@@ -67,18 +96,22 @@ func Compile(ctx context.Context, dev *executor.Device, g *graph.Graph, opts Opt
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	p, err := compiler.Compile(ctx, dev, (*ir.Graph)(g), compiler.Options{
-		Fusion: fuse.Options(opts.Fusion), Tuning: opts.Tuning, AllowTF32: opts.AllowTF32, Precision: opts.Precision,
-		KeepFloat32: opts.KeepFloat32, ChannelsLast: opts.ChannelsLast, Dims: opts.Dims, Variables: opts.Variables,
-		Streams: opts.Streams, Devices: opts.Devices,
-	})
+	if len(opts.Ranges) > 0 {
+		r, err := compiler.CompileRanged(ctx, dev, (*ir.Graph)(g), opts.internal())
+		if err != nil {
+			return nil, errs.In("program: compile", err)
+		}
+		return &Program{r, dev, r.Inputs, r.Outputs, newReport(r.Report)}, nil
+	}
+	p, err := compiler.Compile(ctx, dev, (*ir.Graph)(g), opts.internal())
 	if err != nil {
 		return nil, errs.In("program: compile", err)
 	}
-	return &Program{p, p.Inputs, p.Outputs, newReport(p.Report)}, nil
+	return &Program{p, dev, p.Inputs, p.Outputs, newReport(p.Report)}, nil
 }
 
-// Inputs lists what a run reads, in the order of declaration.
+// Inputs lists what a run reads, in the order of declaration. With [Options.Ranges], this and all else that describes the
+// program is for its first sizes: those in [Options.Dims], or else the nearest to the declared ones.
 func (p *Program) Inputs() []Port { return clonePorts(p.inputs) }
 
 // Outputs lists what a run writes, in the order of declaration.
@@ -99,14 +132,14 @@ func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
 	if !p.made() {
 		return nil, errNilProgram
 	}
-	outputs, err := p.compiled.NewOutputs(s)
+	outputs, err := compiler.NewTensors(p.dev, s, p.outputs)
 	return outputs, errs.In("program: new outputs", err)
 }
 
 // Run enqueues the program on a stream, which may be capturing, and does not wait for it.
 //
 // inputs and outputs are contiguous tensors of the shapes that [Program.Inputs] and [Program.Outputs] list, in that
-// order. No output may overlap an input or another output. If ctx has ended, Run enqueues nothing.
+// order, or of those at other sizes in [Options.Ranges]. No output may overlap an input or another output. If ctx has ended, Run enqueues nothing.
 //
 // Once a run meets the same memory as an earlier one, it is replayed as one command buffer.
 //
@@ -116,7 +149,23 @@ func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs [
 	if !p.made() {
 		return errNilProgram
 	}
-	return errs.In("program: run", p.compiled.Run(ctx, s, inputs, outputs))
+	if static, ok := p.compiled.(*compiler.Program); ok {
+		return errs.In("program: run", static.Run(ctx, s, inputs, outputs)) // This path allocates no closure.
+	}
+	return errs.In("program: run", p.compiled.For(ctx, inputs, func(c *compiler.Program) error { return c.Run(ctx, s, inputs, outputs) }))
+}
+
+// Call is [Program.Run] with outputs that it allocates in stream order, in the shapes that follow from the inputs'.
+// The caller frees them.
+func (p *Program) Call(ctx context.Context, s *executor.Stream, inputs []*executor.Tensor) (outputs []*executor.Tensor, err error) {
+	if !p.made() {
+		return nil, errNilProgram
+	}
+	err = p.compiled.For(ctx, inputs, func(c *compiler.Program) (err error) {
+		outputs, err = c.Call(ctx, s, inputs)
+		return err
+	})
+	return outputs, errs.In("program: call", err)
 }
 
 // Profile is [Program.Run] with a timer round each step. It waits for the run, and returns the device time of each of
@@ -125,7 +174,11 @@ func (p *Program) Profile(ctx context.Context, s *executor.Stream, inputs, outpu
 	if !p.made() {
 		return nil, errNilProgram
 	}
-	times, err := p.compiled.Profile(ctx, s, inputs, outputs)
+	var times []time.Duration
+	err := p.compiled.For(ctx, inputs, func(c *compiler.Program) (err error) {
+		times, err = c.Profile(ctx, s, inputs, outputs)
+		return err
+	})
 	return times, errs.In("program: profile", err)
 }
 

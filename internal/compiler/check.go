@@ -9,19 +9,19 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
-func (p *Program) checkStream(s *executor.Stream) error {
+func checkStream(dev *executor.Device, s *executor.Stream) error {
 	switch {
 	case s == nil:
 		return errs.Invalid("stream is nil")
-	case s.Device() != p.dev:
-		return errs.Invalid("the stream belongs to another Device (%v) than the program (%v)", s.Device(), p.dev)
+	case s.Device() != dev:
+		return errs.Invalid("the stream belongs to another Device (%v) than the program (%v)", s.Device(), dev)
 	}
 	return nil
 }
 
 // checkRun finds the caller's mistakes before anything is enqueued.
 func (p *Program) checkRun(s *executor.Stream, inputs, outputs tensors) error {
-	err := cmp.Or(p.checkStream(s), p.checkPorts("input", p.Inputs, inputs), p.checkPorts("output", p.Outputs, outputs))
+	err := cmp.Or(checkStream(p.dev, s), p.checkPorts("input", p.Inputs, inputs), p.checkPorts("output", p.Outputs, outputs))
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
@@ -29,6 +27,23 @@ type Options struct {
 	Variables    variables
 	Streams      int
 	Devices      map[string]*executor.Device
+	Ranges       Ranges
+
+	// shared is set for the programs of a [Family], and passes with the options to those nested in them.
+	shared *shared
+}
+
+// OptionsOf converts a program.Options. That package sets it, for the other faces of the compiler.
+var OptionsOf func(programOptions any) Options
+
+func (o Options) check(dev *executor.Device) error {
+	switch {
+	case dev == nil:
+		return errs.Invalid("device is nil")
+	case o.Streams < 0 || o.Streams > maxStreams:
+		return errs.Invalid("Streams is %d: want from 1 to %d, or 0 for the default", o.Streams, maxStreams)
+	}
+	return nil
 }
 
 func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
@@ -47,16 +62,18 @@ func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
 
 // Compile makes a program. It does not change g or keep it.
 func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Options) (*Program, error) {
-	switch {
-	case dev == nil:
-		return nil, errs.Invalid("device is nil")
-	case len(g.Outputs()) == 0:
+	if err := opts.check(dev); err != nil {
+		return nil, err
+	}
+	if len(g.Outputs()) == 0 {
 		return nil, errs.Invalid("the graph has no outputs: declare one with Output")
-	case opts.Streams < 0 || opts.Streams > maxStreams:
-		return nil, errs.Invalid("Streams is %d: want from 1 to %d, or 0 for the default", opts.Streams, maxStreams)
 	}
 	defer trace.Begin("program", "compile")("device", dev)
-	p, planner := &Program{dev: dev}, newPlanner(dev, opts)
+	p := &Program{dev: dev}
+	if opts.shared != nil {
+		p.share = &share{shared: opts.shared, dev: dev}
+	}
+	planner := newPlanner(dev, opts, p.share)
 	err := p.compile(ctx, g, opts, planner)
 	if err = errors.Join(err, planner.closeExcept(p.kernels)); err != nil {
 		return nil, errors.Join(err, p.release())
@@ -105,8 +122,8 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	}
 
 	// Those that depend on no input run now.
-	tasks, constants, err := foldConstants(ctx, p.dev, g, tasks)
-	if p.constants = slices.Collect(maps.Values(constants)); err != nil {
+	tasks, constants, err := p.foldConstants(ctx, g, tasks)
+	if err != nil {
 		return err
 	}
 
@@ -122,6 +139,8 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	if err = p.bindState(ctx, g, opts); err != nil {
 		return err
 	}
-	p.kernels = kernelsOf(tasks)
+	if p.share == nil {
+		p.kernels = kernelsOf(tasks)
+	}
 	return p.describe(ctx, tasks)
 }

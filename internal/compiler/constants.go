@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -12,6 +14,9 @@ import (
 	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/internal/format/pieces"
 )
+
+// buffers holds the memory of constant values.
+type buffers = map[ir.Value]*executor.Buffer
 
 // constantsRead returns the values that runs read but do not compute.
 func constantsRead(g *ir.Graph, eachRun []*task) map[ir.Value]bool {
@@ -32,53 +37,75 @@ func constantsRead(g *ir.Graph, eachRun []*task) map[ir.Value]bool {
 	return read
 }
 
-// foldConstants uploads the graph's constants and runs the tasks that depend on nothing else. It returns the other
-// tasks, and the memory of the values that they read, ready for any stream. The caller frees it, even on failure.
-func foldConstants(ctx context.Context, dev *executor.Device, g *ir.Graph, tasks []*task) ([]*task, map[ir.Value]*executor.Buffer, error) {
+// foldConstants uploads the graph's constants and runs the tasks that depend on nothing else, unless a program that it
+// shares with has done so. It returns the other tasks, and the memory of the values that they read, ready for any stream.
+func (p *Program) foldConstants(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task, buffers, error) {
 	once := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.node.Varies })
 	eachRun := slices.DeleteFunc(tasks, func(t *task) bool { return !t.node.Varies })
-	s, err := dev.NewStream()
-	if err != nil {
-		return nil, nil, err
+	f := folding{nodes: g.LiveNodes(), tasks: once, keep: constantsRead(g, eachRun), made: buffers{}, given: buffers{}}
+	if p.share != nil {
+		err := p.foldShared(ctx, &f)
+		return eachRun, f.given, err
 	}
-	keep, buffers := constantsRead(g, eachRun), map[ir.Value]*executor.Buffer{}
+	err := p.fold(ctx, &f)
+	p.constants = slices.Collect(maps.Values(f.made))
+	return eachRun, f.made, err
+}
+
+// folding is the work of making some constant values.
+type folding struct {
+	nodes []*ir.Node
+	tasks []*task
+	keep  map[ir.Value]bool
+	// given holds the values that exist already.
+	given, made buffers
+}
+
+// fold leaves in f.made only the values to keep. The caller frees those, even on failure.
+func (p *Program) fold(ctx context.Context, f *folding) error {
+	s, err := p.dev.NewStream()
+	if err != nil {
+		return err
+	}
 	var steps *schedule
-	if err = allocateConstants(ctx, s, g, keep, buffers); err == nil {
-		steps, err = newSchedule(ctx, once, buffers, nil, nil, stager{})
+	if err = f.allocate(ctx, s); err == nil {
+		homes := maps.Clone(f.given)
+		maps.Copy(homes, f.made)
+		steps, err = newSchedule(ctx, f.tasks, homes, nil, nil, stager{})
 	}
 	if err == nil {
 		err = withArena(s, steps.arena, nil, nil, steps.under(ctx))
 	}
 	// If ctx ends first, the stream closes all the same, and the work keeps its memory until it has finished.
 	err = errors.Join(err, cmp.Or(s.Synchronize(ctx), s.Close()))
-	for v, b := range buffers {
-		if !keep[v] {
-			err = errors.Join(err, b.Free())
-			delete(buffers, v)
+	for v, b := range f.made {
+		if !f.keep[v] {
+			err = errors.Join(err, p.share.free(b))
+			delete(f.made, v)
 		}
 	}
-	return eachRun, buffers, err
+	return err
 }
 
-// allocateConstants adds a buffer for each value to keep, and a filled one for each Constant node.
-func allocateConstants(ctx context.Context, s *executor.Stream, g *ir.Graph, keep map[ir.Value]bool, buffers map[ir.Value]*executor.Buffer) error {
-	for _, n := range g.LiveNodes() {
+// allocate adds a buffer for each value to keep, and a filled one for each Constant node.
+func (f *folding) allocate(ctx context.Context, s *executor.Stream) error {
+	for _, n := range f.nodes {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		constant, upload := n.Op.(ir.Constant)
 		for i, shape := range n.Shapes {
-			if !upload && !keep[n.Result(i)] {
+			if !upload && !f.keep[n.Result(i)] {
 				continue
 			}
 			b, err := s.Device().Alloc(shape.Size())
 			if err != nil {
 				return errs.In(n.String(), err)
 			}
-			buffers[n.Result(i)] = b
+			f.made[n.Result(i)] = b
 		}
 		if upload {
-			if err := writeConstant(ctx, s, buffers[n.Result(0)], constant.Data); err != nil {
+			if err := writeConstant(ctx, s, f.made[n.Result(0)], constant.Data); err != nil {
 				return errs.In(n.String(), err)
 			}
 		}
@@ -92,4 +119,82 @@ func writeConstant(ctx context.Context, s *executor.Stream, dst *executor.Buffer
 		return pieces.Upload(ctx, s, dst, mapped.Reader(data))
 	}
 	return s.Write(dst, data)
+}
+
+// foldShared makes only what no other program has, and leaves all the values to keep in f.given.
+func (p *Program) foldShared(ctx context.Context, f *folding) error {
+	names, needed := p.share.identify(f.nodes, f.tasks), map[*ir.Node]bool{}
+	wanted := maps.Clone(f.keep)
+	for _, n := range slices.Backward(f.nodes) {
+		for i := range n.Shapes {
+			if v := n.Result(i); !wanted[v] {
+				continue
+			} else if b, ok := p.share.takeBuffer(names.of(v)); ok {
+				f.given[v] = b
+			} else {
+				needed[n] = true
+			}
+		}
+		if needed[n] {
+			for _, arg := range n.Args {
+				wanted[arg.Storage()] = true
+			}
+		}
+	}
+	if len(needed) == 0 {
+		return nil
+	}
+	f.nodes = slices.DeleteFunc(f.nodes, func(n *ir.Node) bool { return !needed[n] })
+	f.tasks = slices.DeleteFunc(f.tasks, func(t *task) bool { return !needed[t.node] })
+	if len(f.given) > 0 {
+		f.keepTables()
+	}
+	err := p.fold(ctx, f)
+	failed := err != nil
+	for v, b := range f.made {
+		var freeing error
+		if failed {
+			freeing = p.share.free(b)
+		} else {
+			f.given[v], freeing = p.share.putBuffer(names.of(v), b)
+		}
+		err = errors.Join(err, freeing)
+	}
+	return err
+}
+
+// keepTables keeps the large values of which this shape takes a part, as the next will: a table of positions is one.
+func (f *folding) keepTables() {
+	for _, n := range f.nodes {
+		for _, arg := range n.Args {
+			if shape := arg.Shape(); shape.Size() > comparedBytes && shape.Len() > n.Shapes[0].Len() {
+				f.keep[arg.Storage()] = true
+			}
+		}
+	}
+}
+
+// own returns memory that the program keeps between runs, and shares by its name. fill, unless it is nil, sets it up.
+func (p *Program) own(name string, shape executor.Shape, fill func(*executor.Buffer) error) (*executor.Tensor, error) {
+	name = fmt.Sprintf("%q %v", name, shape)
+	if p.share != nil {
+		if b, ok := p.share.takeBuffer(name); ok {
+			return b.Tensor(shape)
+		}
+	}
+	b, err := p.dev.Alloc(shape.Size())
+	if err != nil {
+		return nil, err
+	}
+	if fill != nil {
+		if err := fill(b); err != nil {
+			return nil, errors.Join(err, b.Free())
+		}
+	}
+	if p.share == nil {
+		p.constants = append(p.constants, b)
+	} else if b, err = p.share.putBuffer(name, b); err != nil {
+		return nil, err
+	}
+	return b.Tensor(shape)
 }

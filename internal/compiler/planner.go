@@ -28,9 +28,13 @@ type task struct {
 	// is one, that this spares a copy to the variable.
 	overwrites ir.Value
 	assigns    string
+	// key is the call's Key as text.
+	key string
 	// The planner sets one of these.
 	kernel *ir.Kernel
 	err    error
+	// shared says that the planner does not own the kernel.
+	shared bool
 }
 
 // planner gives tasks their kernels, and plans each distinct problem once. It owns the kernels until it is closed.
@@ -40,12 +44,14 @@ type planner struct {
 	tuning tuning.Options
 	// first is, by key, the task that was planned.
 	first map[string]*task
+	// share, if it is set, has the kernels of other shapes, and takes over the new ones.
+	share *share
 }
 
-func newPlanner(dev *executor.Device, opts Options) *planner {
+func newPlanner(dev *executor.Device, opts Options, share *share) *planner {
 	// No GPU would keep a copy of its weights, and there the promise would only change the key of its stored tuning.
 	target := ir.Target{AllowTF32: opts.AllowTF32, FreezeWeights: !dev.Description().Accelerator}
-	return &planner{dev, target, opts.Tuning, map[string]*task{}}
+	return &planner{dev, target, opts.Tuning, map[string]*task{}, share}
 }
 
 // plan lowers nodes and plans their tasks in parallel. A task that cannot be planned holds its own error.
@@ -65,25 +71,42 @@ func (p *planner) plan(ctx context.Context, nodes []*ir.Node) (tasks []*task, er
 func (p *planner) build(ctx context.Context, tasks []*task) error {
 	var workers errgroup.Group
 	workers.SetLimit(min(runtime.GOMAXPROCS(0), maxPlanners))
-	firsts := make([]*task, len(tasks))
+	firsts, fresh := make([]*task, len(tasks)), []*task{}
 	for i := 0; i < len(tasks) && ctx.Err() == nil; i++ {
-		t, key := tasks[i], fmt.Sprintf("%#v", tasks[i].Key)
-		if p.first[key] == nil {
-			p.first[key] = t
-			workers.Go(func() error {
-				t.kernel, t.err = t.Plan(ctx, p.dev, p.tuning)
-				return nil
-			})
+		t := tasks[i]
+		t.key = fmt.Sprintf("%#v", t.Key)
+		if firsts[i] = p.first[t.key]; firsts[i] != nil {
+			continue
 		}
-		firsts[i] = p.first[key]
+		p.first[t.key], firsts[i] = t, t
+		if known, ok := p.share.takeKernel(t.key); ok {
+			t.kernel, t.shared = known.kernel, true
+			continue
+		}
+		fresh = append(fresh, t)
+		workers.Go(func() error {
+			t.kernel, t.err = t.Plan(ctx, p.dev, p.tuning)
+			return nil
+		})
 	}
-	if err := errors.Join(workers.Wait(), ctx.Err()); err != nil {
+	if err := errors.Join(workers.Wait(), p.handOver(fresh), ctx.Err()); err != nil {
 		return err
 	}
 	for i, t := range tasks {
 		t.kernel, t.err = firsts[i].kernel, firsts[i].err
 	}
 	return nil
+}
+
+// handOver offers new kernels to the programs for other shapes.
+func (p *planner) handOver(tasks []*task) (err error) {
+	for _, t := range tasks {
+		if p.share != nil && t.err == nil {
+			known, closing := p.share.putKernel(t.key, &planned{t.kernel, t.node.Op})
+			t.kernel, t.shared, err = known.kernel, true, errors.Join(err, closing)
+		}
+	}
+	return err
 }
 
 // planGraph returns the tasks that the outputs need, in order, each with a kernel.
@@ -107,7 +130,7 @@ func (p *planner) closeExcept(taken []*ir.Kernel) (err error) {
 		skip[k] = true
 	}
 	for _, t := range p.first {
-		if !skip[t.kernel] {
+		if !skip[t.kernel] && !t.shared {
 			err = errors.Join(err, t.kernel.Close())
 		}
 	}

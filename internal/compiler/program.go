@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -32,14 +31,26 @@ type Program struct {
 	kernels   []*ir.Kernel
 	constants []*executor.Buffer
 	state     state
+	// share, if it is set, has the kernels and the constants instead.
+	share *share
+}
+
+// For is [Ranged.For] for a program that has one shape.
+func (p *Program) For(_ context.Context, _ []*executor.Tensor, use func(*Program) error) error {
+	return use(p)
 }
 
 func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
-	if err := p.checkStream(s); err != nil {
+	return NewTensors(p.dev, s, p.Outputs)
+}
+
+// NewTensors allocates a tensor for each port of a program on a device.
+func NewTensors(dev *executor.Device, s *executor.Stream, ports []Port) ([]*executor.Tensor, error) {
+	if err := checkStream(dev, s); err != nil {
 		return nil, err
 	}
-	tensors := make([]*executor.Tensor, 0, len(p.Outputs))
-	for _, port := range p.Outputs {
+	tensors := make([]*executor.Tensor, 0, len(ports))
+	for _, port := range ports {
 		t, err := executor.NewTensor(s, port.Shape)
 		if err != nil {
 			for _, made := range tensors {
@@ -63,10 +74,25 @@ func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs [
 	})
 }
 
+// Call is Run with outputs that it allocates.
+func (p *Program) Call(ctx context.Context, s *executor.Stream, inputs []*executor.Tensor) ([]*executor.Tensor, error) {
+	outputs, err := p.NewOutputs(s)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Run(ctx, s, inputs, outputs); err != nil {
+		for _, t := range outputs {
+			err = errors.Join(err, t.Free())
+		}
+		return nil, err
+	}
+	return outputs, nil
+}
+
 // admit says why a run cannot begin. The caller holds mu.
 func (p *Program) admit(ctx context.Context, s *executor.Stream, inputs, outputs tensors) error {
 	if p.schedule == nil {
-		return errs.Of(executor.ErrClosed, "program is closed")
+		return errClosed
 	}
 	return cmp.Or(p.checkRun(s, inputs, outputs), ctx.Err())
 }
@@ -75,7 +101,7 @@ func (p *Program) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.schedule == nil {
-		return errs.Of(executor.ErrClosed, "program is closed")
+		return errClosed
 	}
 	return p.release()
 }
@@ -87,6 +113,9 @@ func (p *Program) release() error {
 	}
 	for _, b := range p.constants {
 		err = errors.Join(err, b.Free())
+	}
+	if p.share != nil {
+		err = errors.Join(err, p.share.release())
 	}
 	p.schedule, p.replayer, p.kernels, p.constants = nil, nil, nil, nil
 	return err

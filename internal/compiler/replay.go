@@ -34,6 +34,8 @@ type replayer struct {
 	// stagedSize is that of an arena with those places.
 	stagedSize int
 	misses     atomic.Int64
+	// arenas is set in a [Family].
+	arenas *arenas
 }
 
 func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, err error) {
@@ -69,13 +71,17 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 }
 
 func (r *replayer) run(ctx context.Context, stream *executor.Stream, inputs, outputs tensors) error {
+	size, enqueue := r.schedule.arena, r.call
 	if r.routine == nil || stream.Capturing() {
-		return withArena(stream, r.schedule.arena, inputs, outputs, r.schedule.under(ctx))
+		enqueue = r.schedule.under(ctx)
+	} else if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
+		size, enqueue = r.stagedSize, r.callStaged
 	}
-	if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
-		return withArena(stream, r.stagedSize, inputs, outputs, r.callStaged)
+	size, err := r.arenas.fit(stream, size)
+	if err != nil {
+		return err
 	}
-	return withArena(stream, r.schedule.arena, inputs, outputs, r.call)
+	return withArena(stream, size, inputs, outputs, enqueue)
 }
 
 func (r *replayer) call(stream *executor.Stream, m memory) error {

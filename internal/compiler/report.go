@@ -86,5 +86,8 @@ func (p *Program) describe(ctx context.Context, tasks []*task) error {
 	for _, b := range p.constants {
 		r.ConstantBytes += b.Size()
 	}
+	if p.share != nil {
+		r.ConstantBytes += p.share.held
+	}
 	return ctx.Err()
 }

@@ -79,20 +79,13 @@ func (p *Program) bindState(ctx context.Context, g *ir.Graph, opts Options) erro
 
 // newCounter returns a U64 of 0 that the program owns, ready for any stream.
 func (p *Program) newCounter(ctx context.Context) (*executor.Tensor, error) {
-	shape := executor.U64.Shape()
-	b, err := p.dev.Alloc(shape.Size())
-	if err != nil {
-		return nil, err
-	}
-	p.constants = append(p.constants, b)
-	s, err := p.dev.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(s.Memset(b, 0), s.Synchronize(ctx), s.Close()); err != nil {
-		return nil, err
-	}
-	return b.Tensor(shape)
+	return p.own(ir.RunsVariable, executor.U64.Shape(), func(b *executor.Buffer) error {
+		s, err := p.dev.NewStream()
+		if err != nil {
+			return err
+		}
+		return cmp.Or(s.Memset(b, 0), s.Synchronize(ctx), s.Close())
+	})
 }
 
 func (p *Program) bindVariables(g *ir.Graph, given variables) error {
@@ -131,13 +124,9 @@ func (p *Program) stageOutputs(g *ir.Graph) (map[string]*executor.Tensor, error)
 		if p.schedule.assigned[port.Name] {
 			port.Shape = port.Shape.DType.Shape(0)
 		}
-		b, err := p.dev.Alloc(port.Shape.Size())
-		if err != nil {
+		var err error
+		if st.outputs[i], err = p.own(port.Name, port.Shape, nil); err != nil {
 			return nil, errs.In(port.Name, err)
-		}
-		p.constants = append(p.constants, b)
-		if st.outputs[i], err = b.Tensor(port.Shape); err != nil {
-			return nil, err
 		}
 		staged[port.Name] = st.outputs[i]
 	}

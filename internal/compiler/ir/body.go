@@ -43,8 +43,11 @@ func (g *Graph) enclose(parameters []executor.Shape, build func([]Value) []Value
 	}
 	g.rigid = g.rigid || len(g.derivations) > derivations
 	g.nodes, g.derivations = g.nodes[:first], g.derivations[:derivations]
+	for i := range g.dims {
+		g.dims[i].after = min(g.dims[i].after, first)
+	}
 
-	body := Body{Graph: &Graph{dims: slices.Clone(g.dims)}}
+	body := Body{Graph: &Graph{dims: g.dims.detached()}}
 	r := &Rewriter{to: body.Graph, moved: map[Value]Value{}}
 	for _, v := range given {
 		r.Copy(v.Node)
@@ -110,7 +113,7 @@ func (g *Graph) inline(body *Graph, args []Value) (results []Value) {
 		if Is[Input](n) {
 			r.moved[n.Result(0)], args = args[0], args[1:]
 		} else {
-			r.Copy(n)
+			r.copyAs(n, n.asDeclared())
 		}
 	}
 	for _, out := range body.outputs {
@@ -122,10 +125,10 @@ func (g *Graph) inline(body *Graph, args []Value) (results []Value) {
 // fitted returns a body that takes other shapes, and has other sizes for its named dimensions.
 func (g *Graph) fitted(inputs []executor.Shape, dims Dims) (*Graph, error) {
 	fits := func(n *Node, shape executor.Shape) bool { return n.Shapes[0].Equal(shape) }
-	if slices.Equal(g.dims, dims) && slices.EqualFunc(g.Inputs(), inputs, fits) {
+	if g.dims.agree(dims) && slices.EqualFunc(g.Inputs(), inputs, fits) {
 		return g, nil
 	}
-	body := &Graph{dims: slices.Clone(dims)}
+	body := &Graph{dims: dims.detached()}
 	body.addResults(body.inline(g, body.addParameters(inputs)))
 	return body, body.Err()
 }

@@ -59,7 +59,7 @@ func (r *Rewriter) Fuse(group Group) *Node {
 
 // extract copies a group into a graph that starts with an input for each value that it reads from outside.
 func extract(from *Graph, group Group) (body *Graph, free []Value) {
-	r := &Rewriter{to: &Graph{dims: slices.Clone(from.dims)}, moved: map[Value]Value{}}
+	r := &Rewriter{to: &Graph{dims: from.dims.detached()}, moved: map[Value]Value{}}
 	inside := make(map[*Node]bool, len(group.Members))
 	for _, n := range group.Members {
 		inside[n] = true

@@ -84,26 +84,6 @@ func (g *Graph) dependents(sources []Value) map[Value]bool {
 	return varies
 }
 
-// copyDerivingAgain carries all nodes over, but derives the gradients afresh, since the sizes may have changed.
-func (r *Rewriter) copyDerivingAgain(ctx context.Context) {
-	next := 0
-	copyUpTo := func(end int) {
-		for ; next < end && !r.Stopped(ctx); next++ {
-			r.Copy(r.from.nodes[next])
-		}
-	}
-	for _, d := range r.from.derivations {
-		copyUpTo(d.first)
-		for i, v := range r.to.Gradients(ctx, r.moved[d.loss], r.Moved(d.sources...)) {
-			if r.moved[d.results[i]] = v; v.Node != nil {
-				v.Node.Name, v.Node.Device = d.results[i].Node.Name, d.results[i].Node.Device
-			}
-		}
-		next = d.end
-	}
-	copyUpTo(len(r.from.nodes))
-}
-
 // backprop is one walk from a loss back to its sources.
 type backprop struct {
 	g      *Graph

@@ -29,6 +29,10 @@ type Node struct {
 	Varies bool
 	// Fusion is set if the node stands for several others.
 	Fusion *Fusion
+
+	// declared is Op with the handles that it had, if any.
+	declared Op
+	reading  *reading
 }
 
 // Value is one result of a node.
@@ -72,7 +76,7 @@ type Graph struct {
 	ports   map[[2]string]bool
 	state   State
 	finder  func(name string) (Value, bool)
-	// derivations lets [Graph.Bind] take gradients again. A rewritten graph has lost them, and is rigid.
+	// derivations lets [Graph.Bind] take gradients again. A rewritten graph has lost them, or its symbols' values, and is rigid.
 	derivations []derivation
 	rigid       bool
 	err         error
@@ -143,6 +147,9 @@ func (g *Graph) infer(n *Node) error {
 		if err := g.check(arg); err != nil {
 			return fmt.Errorf("operand %d %w", i+1, err)
 		}
+	}
+	if err := g.resolveSizes(n); err != nil {
+		return err
 	}
 	if err := g.fitBodies(n); err != nil {
 		return err

@@ -21,12 +21,8 @@ type Reshape struct{ Dims []int }
 
 func (Reshape) traits() Traits { return Traits{Half: AfterProduct, Arithmetic: true, View: true} }
 
-func (op Reshape) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	asked, err := dims.resolve(op.Dims)
-	if err != nil {
-		return nil, err
-	}
-	x := args[0]
+func (op Reshape) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	x, asked := args[0], op.Dims
 	out, free := x.DType.Shape(asked...), slices.Index(asked, -1)
 	if free >= 0 {
 		out.Dims[free] = 1
@@ -53,11 +49,8 @@ type Broadcast struct{ Dims []int }
 
 func (Broadcast) traits() Traits { return moves }
 
-func (op Broadcast) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	out, err := dims.shape(args[0].DType, op.Dims)
-	if err != nil {
-		return nil, err
-	}
+func (op Broadcast) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	out := args[0].DType.Shape(op.Dims...)
 	if both, ok := broadcast(args[0].Dims, out.Dims); !ok || !slices.Equal(both, out.Dims) {
 		return nil, errs.Invalid("%v does not broadcast to %v", args[0].Dims, out.Dims)
 	}

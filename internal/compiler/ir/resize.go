@@ -1,7 +1,6 @@
 package ir
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -49,7 +48,7 @@ type Resize struct {
 
 func (Resize) traits() Traits { return layer }
 
-func (op Resize) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
+func (op Resize) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	x := args[0]
 	axes, err := axesOf(x, op.Axes)
 	switch {
@@ -65,9 +64,7 @@ func (op Resize) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, erro
 		err = needFloat(x)
 	}
 	out := x.DType.Shape(x.Dims...)
-	sizes, unresolved := dims.resolve(op.Sizes)
-	err = cmp.Or(err, unresolved)
-	for i, size := range sizes {
+	for i, size := range op.Sizes {
 		if size < 0 || size > maxGrowth || size > 0 && x.Dims[axes[i]] == 0 {
 			return nil, errs.Invalid("axis %d of %v cannot be resized to %d", axes[i], x, size)
 		}

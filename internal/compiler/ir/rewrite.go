@@ -14,8 +14,8 @@ type Rewriter struct {
 
 // NewRewriter starts an empty graph with the named dimensions of from.
 func NewRewriter(from *Graph) *Rewriter {
-	to := &Graph{dims: slices.Clone(from.dims), ports: maps.Clone(from.ports), state: from.state.clone()}
-	to.rigid = from.rigid || len(from.derivations) > 0
+	to := &Graph{dims: from.dims.detached(), ports: maps.Clone(from.ports), state: from.state.clone()}
+	to.rigid = from.rigid || len(from.derivations) > 0 || slices.ContainsFunc(from.dims, func(s symbol) bool { return s.of.Node != nil })
 	return &Rewriter{from, to, make(map[Value]Value, len(from.nodes))}
 }
 
@@ -54,8 +54,9 @@ func (r *Rewriter) Add(node Node, replaces ...Value) *Node {
 func (r *Rewriter) Replace(old, with Value) { r.moved[old] = with }
 
 // Copy carries an old node over.
-func (r *Rewriter) Copy(old *Node) *Node {
-	node := *old
+func (r *Rewriter) Copy(old *Node) *Node { return r.copyAs(old, *old) }
+
+func (r *Rewriter) copyAs(old *Node, node Node) *Node {
 	node.Args = r.Moved(old.Args...)
 	if old.Fusion != nil {
 		node.Fusion = &Fusion{old.Fusion.Pattern, old.Fusion.Body, r.Moved(old.Fusion.Args...)}

@@ -52,9 +52,9 @@ type Fill struct {
 	Value float64
 }
 
-func (op Fill) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	shape, err := dims.shape(op.Shape.DType, op.Shape.Dims)
-	if err = cmp.Or(err, shape.Validate()); err != nil {
+func (op Fill) Infer(_ []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	shape := op.Shape
+	if err := shape.Validate(); err != nil {
 		return nil, err
 	}
 	if !holds(shape.DType, op.Value) {
@@ -73,10 +73,10 @@ type Iota struct {
 	Axis  int
 }
 
-func (op Iota) Infer(_ []executor.Shape, dims Dims) ([]executor.Shape, error) {
-	shape, unresolved := dims.shape(op.Shape.DType, op.Shape.Dims)
+func (op Iota) Infer(_ []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	shape := op.Shape
 	_, err := axisOf(shape, op.Axis)
-	return one(shape, cmp.Or(unresolved, shape.Validate(), err, accepts(expr.Add, shape)))
+	return one(shape, cmp.Or(shape.Validate(), err, accepts(expr.Add, shape)))
 }
 
 func (op Iota) Generate(e *expr.Program, _ []executor.Shape) expr.Ref {

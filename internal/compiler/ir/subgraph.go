@@ -10,7 +10,7 @@ import (
 // of each Constant and Fill that they read, and an input for each of the other values, which are returned as args.
 // Its nodes are placed nowhere.
 func (g *Graph) Subgraph(members []*Node, results []Value) (sub *Graph, args []Value, err error) {
-	sub = &Graph{dims: slices.Clone(g.dims)}
+	sub = &Graph{dims: g.dims.detached()}
 	r := &Rewriter{from: g, to: sub, moved: map[Value]Value{}}
 	for _, n := range members {
 		for _, v := range n.Reads() {

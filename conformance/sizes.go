@@ -1,0 +1,104 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/program"
+)
+
+func sizeCases() (cases []Case) {
+	for part, name := range []string{"encoder", "movement", "gradients"} {
+		cases = append(cases, small("program/sizes", name, func(t *trial) { anySize(t, part) }))
+	}
+	return cases
+}
+
+// sizer builds a graph with symbols, or with Go's own numbers, which share nothing with them.
+type sizer struct {
+	*graph.Graph
+	batch, length int
+	plus, times   func(a, b int) int
+}
+
+const sizedWidth = 16
+
+func (s sizer) weights(dims ...int) graph.Value {
+	return graph.Constant(s.Graph, normals(rand.New(rand.NewPCG(1, 0)), executor.F32.Shape(dims...)), dims...)
+}
+
+func normals(random *rand.Rand, shape executor.Shape) []float32 {
+	values := make([]float32, shape.Len())
+	for i := range values {
+		values[i] = float32(random.NormFloat64() / 2)
+	}
+	return values
+}
+
+func (s sizer) build(part int) *graph.Graph {
+	x := s.Input("x", executor.F32.Shape(s.batch, s.length, sizedWidth))
+	mask := s.Input("mask", executor.F32.Shape(s.batch, s.length))
+	for i, v := range []func(x, mask graph.Value) []graph.Value{s.encoder, s.movement, s.gradients}[part](x, mask) {
+		s.Output(fmt.Sprint("y", i), v)
+	}
+	return s.Graph
+}
+
+func (s sizer) encoder(x, mask graph.Value) []graph.Value {
+	x = s.Add(x, s.Slice(s.weights(100, sizedWidth), graph.Range{End: s.length}))
+	heads := s.Reshape(x, s.batch, s.length, 2, sizedWidth/2)
+	mixed := s.Attention(heads, heads, heads, graph.AttentionOptions{SequenceFirst: true, Mask: s.Reshape(mask, s.batch, 1, 1, s.length)})
+	y := s.LayerNorm(s.Add(x, s.Reshape(mixed, s.batch, s.length, sizedWidth)), graph.LayerNormOptions{Scale: s.weights(sizedWidth)})
+	return []graph.Value{y, s.Softmax(mask, -1), s.ReduceSum(y, graph.ReduceOptions{Axes: []int{1}})}
+}
+
+func (s sizer) movement(x, mask graph.Value) []graph.Value {
+	rows := s.times(s.batch, s.length)
+	padded := s.Pad(mask, graph.PadOptions{Before: []int{0, s.batch}, After: []int{0, 1}})
+	positions := s.Iota(executor.F32.Shape(s.plus(s.plus(s.length, s.batch), 1)), 0)
+	return []graph.Value{s.Transpose(s.Reshape(x, rows, sizedWidth), 1, 0), s.Mul(padded, positions), s.Concat(1, mask, padded)}
+}
+
+func (s sizer) gradients(x, mask graph.Value) []graph.Value {
+	w := s.weights(sizedWidth)
+	y := s.Mul(s.Tanh(s.Mul(x, w)), s.Reshape(mask, s.batch, s.length, 1))
+	return s.Gradients(s.ReduceSum(y, graph.ReduceOptions{}), w, mask)
+}
+
+// anySize compares one program at several sizes with programs that are compiled for each.
+func anySize(t *trial, part int) {
+	g := graph.New()
+	symbolic := sizer{g, g.Dim("batch", 2), g.Dim("length", 3), g.DimAdd, g.DimMul}
+	compile := func(g *graph.Graph, ranges map[string]program.Range) *program.Program {
+		p, err := program.Compile(t.ctx, t.dev, g, program.Options{Tuning: plain.tuning(), Ranges: ranges})
+		return ownOrSkip(t, p, err)
+	}
+	ranged := compile(symbolic.build(part), map[string]program.Range{"batch": {}, "length": {Low: 1, High: 100}})
+	for _, size := range [][2]int{{0, 5}, {1, 1}, {1 + t.random.IntN(4), 2 + t.random.IntN(30)}, {2 + t.random.IntN(2), 8 * (5 + t.random.IntN(6))}} {
+		numeric := sizer{graph.New(), size[0], size[1], func(a, b int) int { return a + b }, func(a, b int) int { return a * b }}
+		exact := compile(numeric.build(part), nil)
+		var inputs []*executor.Tensor
+		for _, port := range exact.Inputs() {
+			input := must(executor.Upload(t.stream, normals(t.random, port.Shape), port.Shape.Dims...))
+			t.later(input.Free)
+			inputs = append(inputs, input)
+		}
+		want := must(exact.Call(t.ctx, t.stream, inputs))
+		for i, got := range must(ranged.Call(t.ctx, t.stream, inputs)) {
+			t.expectNear(fmt.Sprintf("output %d at the sizes %v", i, size), got, want[i])
+			check(errors.Join(got.Free(), want[i].Free()))
+		}
+	}
+}
+
+func (t *trial) expectNear(what string, got, want *executor.Tensor) {
+	expect(got.Shape().Equal(want.Shape()), "%s is %v, want %v", what, got.Shape(), want.Shape())
+	values := must(executor.Download[float32](t.ctx, t.stream, got))
+	for i, w := range must(executor.Download[float32](t.ctx, t.stream, want)) {
+		expect(math.Abs(float64(values[i]-w)) <= 1e-4*(1+math.Abs(float64(w))), "%s: element %d is %v, want %v", what, i, values[i], w)
+	}
+}
