@@ -68,7 +68,7 @@ func (g *Graph) ScatterND(x, indices, updates Value, c Combiner) Value {
 // earlier ones. So for a cache of [batch, heads, room, size], positions of [batch, 1, n] place updates of
 // [batch, heads, n, size].
 func (g *Graph) ScatterRows(x, positions, updates Value, c Combiner) Value {
-	return g.scatter(ir.Addressing{Span: positions.Shape().Rank()}, c, x, g.add(ir.RowOffsets{}, x, positions), updates)
+	return g.scatter(ir.Addressing{Span: positions.shape().Rank()}, c, x, g.add(ir.RowOffsets{}, x, positions), updates)
 }
 
 func (g *Graph) scatter(a ir.Addressing, c Combiner, args ...Value) Value {

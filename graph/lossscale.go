@@ -43,7 +43,7 @@ func (g *Graph) ScaledGradients(loss Value, opts LossScaleOptions, values ...Val
 	name, initial, interval := cmp.Or(opts.Name, "loss_scale"), cmp.Or(opts.Initial, 1<<16), cmp.Or(opts.Interval, 2000)
 	g.require(initial >= leastLossScale && initial <= greatestLossScale, "the initial loss scale is %v, but must be from 2^-64 to 2^64", initial)
 	g.require(interval > 0 && interval <= math.MaxInt32, "the interval of the loss scale is %d, but must be from 1 to 2^31-1", interval)
-	g.require(loss.Shape().DType.IsFloat(), "the loss is %v, but must be one floating-point number", loss.Shape())
+	g.require(loss.shape().DType.IsFloat(), "the loss is %v, but must be one floating-point number", loss.shape())
 	number := func(x float64) Value { return g.Fill(executor.F32.Shape(), x) }
 	count := func(n int) Value { return g.Fill(executor.I32.Shape(), float64(n)) }
 

@@ -27,9 +27,9 @@ func (g *Graph) RandomNormal(shape executor.Shape, opts RandomOptions) Value {
 // Dropout sets each element of x to 0 with a probability, anew in each run, and divides the others by 1 - rate.
 // Its gradient drops the same elements. It is for training: leave it out of a graph that evaluates.
 func (g *Graph) Dropout(x Value, rate float64, opts RandomOptions) Value {
-	dtype := x.Shape().DType
+	dtype := x.shape().DType
 	g.require(rate >= 0 && rate < 1, "Dropout: the rate is %v, but must be at least 0 and less than 1", rate)
-	g.require(dtype.IsFloat(), "Dropout: %v is not of a floating-point type", x.Shape())
+	g.require(dtype.IsFloat(), "Dropout: %v is not of a floating-point type", x.shape())
 	if rate == 0 {
 		return x
 	}

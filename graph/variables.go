@@ -25,7 +25,7 @@ func (g *Graph) Variable(name string, shape executor.Shape) Value {
 func (g *Graph) Assign(variable, value Value) {
 	name := g.ir().ClaimUpdate(variable.v)
 	output := g.ir().Stage("the new value", name, value.v)
-	g.require(value.Shape().Equal(variable.shape()), "variable %q is %v, but is assigned %v", name, variable.shape(), value.shape())
+	g.require(value.shape().Equal(variable.shape()), "variable %q is %v, but is assigned %v", name, variable.shape(), value.shape())
 	state := g.ir().State()
 	state.Assignments = append(state.Assignments, ir.Assignment{Variable: name, Output: output})
 }
@@ -94,7 +94,7 @@ func (g *Graph) optimize(common ir.Optimizer, rate, scale, skip Value, parameter
 		}
 		if !slices.Contains(types, pair) {
 			if common.AdamW != nil {
-				common.Steps = g.slot(named.Value+ir.StepsSuffix, executor.I64.shape())
+				common.Steps = g.slot(named.Value+ir.StepsSuffix, executor.I64.Shape())
 			}
 			types, launches = append(types, pair), append(launches, common)
 		}
