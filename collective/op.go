@@ -170,6 +170,8 @@ func reducedAs(t executor.DType, r Reduction) (executor.DType, error) {
 		return executor.F32, nil
 	case t == executor.C128:
 		return executor.F64, nil
+	case t.IsFloat8():
+		return 0, errs.Unsupported("%v cannot be reduced: cast it to a wider type", t)
 	case t == executor.Bool || t.Size() == 2:
 		return 0, errs.Unsupported("%v cannot be reduced: cast it to a type of 8, 32 or 64 bits", t)
 	case r == Mean:

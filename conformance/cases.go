@@ -13,7 +13,7 @@ import (
 func Cases() []Case {
 	return slices.Concat(
 		copyCases(), streamCases(), captureCases(), memoryCases(), misuseCases(), goroutineCases(), kernelCases(),
-		convCases(), activateCases(), batchNormCases(), poolCases(), softmaxCases(), gemmCases(), algebraCases(), fftCases(),
+		convCases(), activateCases(), batchNormCases(), poolCases(), softmaxCases(), gemmCases(), quantizedCases(), algebraCases(), fftCases(),
 		convGradCases(), poolGradCases(), lrnCases(), packCases(), repeatCases(),
 		attentionCases(), rnnCases(),
 		rowNormCases(), lossCases(), curveCases(), embeddingCases(), optimizerCases(), randomCases(), surveyCases(),

@@ -39,21 +39,13 @@ func wrappedBytes(dtype executor.DType, a reference.Array) []byte {
 
 // anyInput is typed for any real type.
 func (m *model) anyInput(name string, dtype executor.DType, a reference.Array) value {
-	if dtype.IsFloat() {
-		return m.typed(name, dtype, a)
-	}
-	data := wrappedBytes(dtype, a)
-	return value{m.feed(name, m.verbatim(name, dtype.Shape(a.Dims...), data, data)), a}
+	return value{m.feed(name, m.rig.anyInput(name, dtype, a)), a}
 }
 
 // anyOutput is yield for any real type. An integer result wraps.
 func (m *model) anyOutput(name string, v graph.Value, want reference.Array) {
 	check(m.g.Err())
-	if dtype := v.Shape().DType; dtype.IsFloat() {
-		m.yield(name, value{v, want})
-	} else {
-		m.fetch(name, v, m.verbatim(name, dtype.Shape(want.Dims...), nil, wrappedBytes(dtype, want)))
-	}
+	m.fetch(name, v, m.rig.anyOutput(name, v.Shape().DType, want))
 }
 
 // between returns random whole numbers from low to high.

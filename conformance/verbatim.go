@@ -8,7 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 )
 
-// verbatim is an operand of integers or bools, which must match byte for byte. Its size is even.
+// verbatim is an operand of integers or bools, which must match byte for byte. An output's size is even.
 type verbatim struct {
 	whole
 	after []byte

@@ -30,6 +30,13 @@ const (
 	F64
 	C64
 	C128
+	// The eight-bit floats are for storage: graphs move them and cast them, and quantised products read them. They have
+	// no [Element], so their data is given as bytes. The first two are NVIDIA's, and those of AMD's newest cards.
+	// The FNUZ pair, which has neither infinities nor -0, is that of AMD's MI300.
+	F8E4M3
+	F8E5M2
+	F8E4M3FNUZ
+	F8E5M2FNUZ
 )
 
 // Element is the Go type of a DType's elements.
@@ -66,13 +73,18 @@ var dtypes = [...]dtypeInfo{
 	F64:  describe[float64]("f64", "float64 fp64"),
 	C64:  describe[complex64]("c64", "complex64"),
 	C128: describe[complex128]("c128", "complex128"),
+
+	F8E4M3:     {name: "f8e4m3", aliases: "float8e4m3fn float8_e4m3fn", size: 1},
+	F8E5M2:     {name: "f8e5m2", aliases: "float8e5m2 float8_e5m2", size: 1},
+	F8E4M3FNUZ: {name: "f8e4m3fnuz", aliases: "float8e4m3fnuz float8_e4m3fnuz", size: 1},
+	F8E5M2FNUZ: {name: "f8e5m2fnuz", aliases: "float8e5m2fnuz float8_e5m2fnuz", size: 1},
 }
 
 // DTypeOf returns the DType whose elements are T.
 func DTypeOf[T Element]() DType { return dtypeOf(reflect.TypeFor[T]()) }
 
 func dtypeOf(goType reflect.Type) DType {
-	for t := Bool; t.valid(); t++ {
+	for t := Bool; t <= C128; t++ {
 		if dtypes[t].goType == goType {
 			return t
 		}
@@ -92,6 +104,9 @@ func (t DType) Size() int {
 
 // IsFloat reports whether t is F16, BF16, F32 or F64.
 func (t DType) IsFloat() bool { return t >= F16 && t <= F64 }
+
+// IsFloat8 reports whether t is one of the eight-bit floats.
+func (t DType) IsFloat8() bool { return t >= F8E4M3 && t <= F8E5M2FNUZ }
 
 // IsSigned reports whether t is a signed integer.
 func (t DType) IsSigned() bool { return t >= I8 && t <= I64 }

@@ -11,7 +11,7 @@ import (
 
 func TestDTypeNames(t *testing.T) {
 	var got executor.DType
-	for dtype := executor.Bool; dtype <= executor.C128; dtype++ {
+	for dtype := executor.Bool; dtype <= executor.F8E5M2FNUZ; dtype++ {
 		require.NoError(t, got.UnmarshalText(must(dtype.MarshalText())))
 		assert.Equal(t, dtype, got)
 	}

@@ -24,6 +24,8 @@ type value struct {
 	constant bool
 	data     []byte
 	placed   ir.Value
+	// narrow is set if the model gives it a narrower type than that of shape.
+	narrow onnxpb.DataType
 }
 
 func constantOf(name string, t Tensor) *value {
@@ -138,7 +140,7 @@ func (b *builder) addInputs(bindings Bindings) error {
 	for _, in := range b.inputsUnder(bindings) {
 		shape := in.DType.Shape(shapes[in.Name].Dims...)
 		if t, ok := bindings.Constants[in.Name]; ok {
-			b.values[in.Name] = constantOf(in.Name, Tensor{shape, t.Data})
+			b.values[in.Name] = constantOf(in.Name, Tensor{shape, t.Data}).as(b.narrow[in.Name])
 			continue
 		}
 		b.addSource(ir.Input{Name: in.Name, Shape: shape})
@@ -154,7 +156,7 @@ func (b *builder) addInputs(bindings Bindings) error {
 func (b *builder) addSource(op ir.Input) {
 	b.graph.Claim("input", op.Name)
 	node := b.graph.Add(ir.Node{Name: op.Name, Op: op})
-	b.values[op.Name] = &value{name: op.Name, shape: op.Shape, placed: node.Result(0)}
+	b.values[op.Name] = &value{name: op.Name, shape: op.Shape, placed: node.Result(0), narrow: b.narrow[op.Name]}
 }
 
 // lookup returns a value that has been made, or an initializer.
@@ -170,7 +172,7 @@ func (b *builder) lookup(name string) (*value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("initializer %q: %w", name, err)
 	}
-	b.values[name] = constantOf(name, t)
+	b.values[name] = constantOf(name, t).as(message.Type.Narrow())
 	return b.values[name], nil
 }
 
@@ -237,7 +239,7 @@ func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*va
 	}
 	results := make([]*value, len(shapes))
 	// What is made from nothing takes no room as a node, so it is folded only where its elements are needed.
-	if len(args) > 0 || static {
+	if len(args) > 0 && !hidesCodes(op) || static {
 		folded, err := b.fold(op, args, argShapes, shapes)
 		for i, data := range folded {
 			results[i] = constantOf(name, Tensor{shapes[i], data})

@@ -28,6 +28,7 @@ var (
 				"q_num_heads", "kv_num_heads", "is_causal", "num_groups", "hidden_size", "layout", "onesided", "inverse", "output_shape",
 				"output_padding", "split", "k", "size", "ignore_index", "equation", "p", "num_heads", "mode", "antialias", "sampling_ratio",
 				"groups", "offset_group", "blocksize", "pooled_shape", "unidirectional", "do_rotary", "qkv_hidden_sizes", "v_num_heads",
+				"block_size", "K", "N", "bits", "gather_axis", "quantize_axis", "channels_last", "output_dtype",
 			}).Draw(t, "name"),
 			Ints: rapid.SliceOfN(anyInt, 0, 4).Draw(t, "ints"),
 			Text: rapid.SampledFrom([]string{"", "VALID", "SAME_UPPER", "cubic", "i...i,...i"}).Draw(t, "text"),
@@ -42,18 +43,22 @@ var (
 		}
 		g := &onnxpb.Graph{Nodes: []*onnxpb.Node{n}, Outputs: []onnxpb.ValueInfo{{Name: n.Outputs[len(n.Outputs)-1]}}}
 		op := operators[n.Op]
-		for i := range op.inputs + rapid.IntRange(0, min(op.optional, 8)).Draw(t, "optional") {
+		quantized := quantizedOperators[n.Op].build != nil || ortQuantizedOperators[n.Op].build != nil
+		for i := range op.inputs + rapid.IntRange(0, min(op.optional, 17)).Draw(t, "optional") {
 			n.Inputs = append(n.Inputs, strconv.Itoa(i))
-			addOperand(t, g, n.Inputs[i], slices.Contains(op.static, i))
+			addOperand(t, g, n.Inputs[i], slices.Contains(op.static, i), quantized)
 		}
 		return &onnxpb.Model{Opset: rapid.IntRange(oldestOpset, 25).Draw(t, "opset"), Graph: g}
 	})
 )
 
-func addOperand(t *rapid.T, g *onnxpb.Graph, name string, static bool) {
-	const f32, i64 = 1, 7
+func addOperand(t *rapid.T, g *onnxpb.Graph, name string, static, quantized bool) {
+	const f32, u8, i64 = 1, 2, 7
 	shape := executor.F32.Shape(rapid.SliceOfN(rapid.IntRange(0, 3), 0, 4).Draw(t, "dims")...)
 	switch {
+	case quantized && rapid.Bool().Draw(t, "codes"):
+		shape.DType = executor.U8
+		g.Initializers = append(g.Initializers, &onnxpb.Tensor{Name: name, Type: u8, Shape: shape, Data: slices.Repeat([]byte{1}, shape.Size())})
 	case static || rapid.IntRange(0, 5).Draw(t, "indices") == 0:
 		ints := rapid.SliceOfN(anyInt, 0, 3).Draw(t, "elements")
 		g.Initializers = append(g.Initializers, &onnxpb.Tensor{Name: name, Type: i64, Shape: executor.I64.Shape(len(ints)), Data: hostmem.Bytes(ints)})

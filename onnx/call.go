@@ -68,6 +68,9 @@ func (c *call) addAll(op ir.Op, args ...*value) (results []*value) {
 	if c.err != nil {
 		return nil
 	}
+	if keepsType(op) {
+		results[0].narrow = args[0].narrow
+	}
 	return results
 }
 

@@ -41,7 +41,7 @@ func (c *call) tensor(a *onnxpb.Attribute) *value {
 	if err != nil {
 		return c.fail(err)
 	}
-	return constantOf(nameOf(c.node), t)
+	return constantOf(nameOf(c.node), t).as(a.Tensor.Type.Narrow())
 }
 
 func constantOfShape(c *call) *value {

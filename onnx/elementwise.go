@@ -6,7 +6,6 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
-	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
 func elementwise(op expr.Op) func(*call) *value {
@@ -112,6 +111,10 @@ func gated(activation func(*call) *value) func(*call) *value {
 
 func bitCast(c *call) *value {
 	x, to := c.inputs[0], c.dtype("to", 0)
+	if x.narrow != 0 {
+		_, err := x.narrow.DType()
+		return c.fail(err)
+	}
 	if c.err != nil || to.Size() != x.shape.DType.Size() {
 		return c.invalid("%v and the type %v differ in width", x.shape, to)
 	}
@@ -121,17 +124,7 @@ func bitCast(c *call) *value {
 	return c.add(ir.Bitcast{To: to}, x)
 }
 
-func castLike(c *call) *value { return c.cast(c.inputs[0], c.inputs[1].shape.DType) }
-
 func identity(c *call) *value { return c.inputs[0] }
-
-func cast(c *call) *value {
-	to, err := onnxpb.DataType(c.int("to", 0)).DType()
-	if err != nil {
-		return c.fail(err)
-	}
-	return c.cast(c.inputs[0], to)
-}
 
 func clip(c *call) *value {
 	x := c.inputs[0]

@@ -33,20 +33,22 @@ func channelsSecond(x *value, layout dnn.Layout) *value {
 	return &value{shape: x.shape.DType.Shape(slices.Concat(dims[:1], dims[last:], dims[1:last])...)}
 }
 
-func (c *call) convolve(layout dnn.Layout, transposed bool) *value {
-	x, filters := c.inputs[0], c.inputs[1]
+// convWindow reads a convolution's attributes.
+func (c *call) convWindow(x, filters *value, layout dnn.Layout) (ir.Conv, window) {
 	if filters.shape.Rank() != x.shape.Rank() || x.shape.Rank() < 3 {
-		return c.invalid("input %v and filters %v must have one rank, of 3 or more", x.shape, filters.shape)
+		c.invalid("input %v and filters %v must have one rank, of 3 or more", x.shape, filters.shape)
+		return ir.Conv{}, window{}
 	}
 	w := c.filterWindow(channelsSecond(x, layout), channelsSecond(filters, layout).shape.Dims[2:])
-	args := []*value{x, filters}
-	if bias := c.input(2); bias != nil {
-		args = append(args, bias)
-	}
-	op := ir.Conv{ConvConfig: dnn.ConvConfig{
-		Layout: layout, Groups: c.int("group", 1), Transposed: transposed, Bias: c.input(2) != nil,
-		Stride: w.stride, Dilation: w.dilation, Padding: w.before, PaddingAfter: w.after,
-	}}
+	return ir.Conv{ConvConfig: dnn.ConvConfig{
+		Layout: layout, Groups: c.int("group", 1), Stride: w.stride, Dilation: w.dilation, Padding: w.before, PaddingAfter: w.after,
+	}}, w
+}
+
+func (c *call) convolve(layout dnn.Layout, transposed bool) *value {
+	x, args := c.inputs[0], present(c.inputs[0], c.inputs[1], c.input(2))
+	op, w := c.convWindow(x, c.inputs[1], layout)
+	op.Transposed, op.Bias = transposed, c.input(2) != nil
 	if !transposed || c.err != nil {
 		return c.add(op, args...)
 	}

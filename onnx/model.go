@@ -32,6 +32,8 @@ type Model struct {
 	nodes []*onnxpb.Node
 	// static holds the values whose elements decide what is built.
 	static map[string]bool
+	// narrow holds the type of each input that is held in a wider one.
+	narrow map[string]onnxpb.DataType
 }
 
 // Port is an input or an output, as the model declares it.
@@ -132,12 +134,14 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 		m.initializers[t.Name] = t
 	}
 	m.static = staticValues(m.nodes)
+	m.narrow = map[string]onnxpb.DataType{}
 	for _, info := range g.Inputs {
+		m.narrow[info.Name] = info.Type.Narrow()
 		if m.initializers[info.Name] != nil {
 			m.optional = append(m.optional, portOf(info, m.static[info.Name]))
 			continue
 		}
-		if _, err := info.Type.DType(); err != nil {
+		if _, err := info.Type.Held(); err != nil {
 			return fmt.Errorf("input %q: %w", info.Name, err)
 		}
 		m.inputs = append(m.inputs, portOf(info, m.static[info.Name]))
@@ -159,7 +163,7 @@ func (m *Model) predates(n *onnxpb.Node) bool {
 
 func portOf(info onnxpb.ValueInfo, static bool) Port {
 	p := Port{Name: info.Name, Static: static}
-	p.DType, _ = info.Type.DType()
+	p.DType, _ = info.Type.Held()
 	if info.Dims != nil {
 		p.Dims = make([]Dim, len(info.Dims))
 	}

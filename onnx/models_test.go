@@ -69,9 +69,9 @@ func TestNodeCases(t *testing.T) {
 
 // knownGaps matches what a case may be skipped for. Any other reason is a regression.
 var knownGaps = regexp.MustCompile(strings.Join([]string{
-	`element type (string|float[48]\w+|u?int[24]) is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
+	`element type string is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
 	`operators: .*(If|Loop|Scan|Sequence|Optional)|only tensors`, `Compress|NonZero|Unique|NonMaxSuppression`,
-	`uantizeLinear|QLinear|Integer`, `one draw of random`,
+	`one draw of random`,
 }, "|"))
 
 // The rest of ONNX's cases each pass, or are skipped for something that this package is known to lack.

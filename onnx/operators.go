@@ -33,7 +33,7 @@ const variadic = math.MaxInt
 
 // These attributes cannot change a result where they go unread.
 var (
-	// They apply to 8-bit floats, which are refused.
+	// They apply only to 8-bit floats.
 	float8Options = []string{"saturate", "round_mode"}
 	// Half types are always widened to float32 for the steps that this governs.
 	stashType = []string{"stash_type"}

@@ -188,6 +188,11 @@ func skipLayerNorm(rms bool) func(*call) *value {
 }
 
 func embedLayerNorm(c *call) *value {
+	return c.embedAndNormalize(func(rows *value, _ int) *value { return rows })
+}
+
+// embedAndNormalize passes the rows that it picks from each table, and that table's place among the inputs, through decode.
+func (c *call) embedAndNormalize(decode func(rows *value, input int) *value) *value {
 	const tokens, segments, wordTable, positionTable, segmentTable, scale, offset, mask, positions = 0, 1, 2, 3, 4, 5, 6, 7, 8
 	if !c.needs(wordTable, positionTable, scale, offset) || c.input(segments) != nil && !c.needs(segmentTable) {
 		return nil
@@ -196,14 +201,15 @@ func embedLayerNorm(c *call) *value {
 	if ids.Rank() != 2 || table.Rank() != 2 || c.input(positions) == nil && ids.Dims[1] > table.Dims[0] {
 		return c.invalid("the tokens %v must be a batch of sequences, with a row of %v for each position", ids, table)
 	}
-	total := c.gather(c.inputs[wordTable], c.inputs[tokens], 0)
+	lookUp := func(table, indices int) *value { return decode(c.gather(c.inputs[table], c.inputs[indices], 0), table) }
+	total := lookUp(wordTable, tokens)
 	if c.input(positions) != nil {
-		total = c.plus(total, c.gather(c.inputs[positionTable], c.inputs[positions], 0))
+		total = c.plus(total, lookUp(positionTable, positions))
 	} else {
-		total = c.plus(total, c.slice(c.inputs[positionTable], 0, 0, ids.Dims[1]))
+		total = c.plus(total, decode(c.slice(c.inputs[positionTable], 0, 0, ids.Dims[1]), positionTable))
 	}
 	if c.input(segments) != nil {
-		total = c.plus(total, c.gather(c.inputs[segmentTable], c.inputs[segments], 0))
+		total = c.plus(total, lookUp(segmentTable, segments))
 	}
 	c.more = []*value{c.full(executor.I32, 0, ids.Dims[0]), total}
 	if c.input(mask) != nil {

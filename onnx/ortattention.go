@@ -30,12 +30,18 @@ func (c *call) cutLast(x *value, sizes ...int) []*value {
 // projectedAttention is ONNX Runtime's Attention, which includes the product that gives the queries, keys and values.
 func projectedAttention(c *call) *value {
 	const input, weights, bias, mask, cache, scoreBias = 0, 1, 2, 3, 4, 5
+	packed := c.plus(c.add(ir.MatMul{}, c.inputs[input], c.inputs[weights]), c.input(bias))
+	return c.attendPacked(packed, c.input(mask), c.input(cache), c.input(scoreBias))
+}
+
+// attendPacked takes queries, keys and values that lie side by side. The other operands may be nil.
+func (c *call) attendPacked(packed, mask, past, scoreBias *value) *value {
 	if c.flag("do_rotary") || c.flag("past_present_share_buffer") {
 		return c.unsupported("do_rotary and past_present_share_buffer are not supported: export the model with GroupQueryAttention")
 	}
-	packed, sizes := c.plus(c.add(ir.MatMul{}, c.inputs[input], c.inputs[weights]), c.input(bias)), c.ints("qkv_hidden_sizes")
+	sizes := c.ints("qkv_hidden_sizes")
 	if packed.shape.Rank() != 3 || sizes != nil && len(sizes) != 3 {
-		return c.invalid("%v must have 3 axes, and qkv_hidden_sizes 3 numbers", c.inputs[input].shape)
+		return c.invalid("%v must have 3 axes, and qkv_hidden_sizes 3 numbers", c.inputs[0].shape)
 	}
 	if sizes == nil {
 		sizes = slices.Repeat([]int{packed.shape.Dims[2] / 3}, 3)
@@ -45,7 +51,7 @@ func projectedAttention(c *call) *value {
 	if a == nil {
 		return nil
 	}
-	if past := c.input(cache); past != nil {
+	if past != nil {
 		if past.shape.Rank() != 5 || past.shape.Dims[0] != 2 {
 			return c.invalid("the past %v must be [2, batch, heads, sequence, size]", past.shape)
 		}
@@ -55,7 +61,7 @@ func projectedAttention(c *call) *value {
 		a.headsFirst()
 		c.more[0] = c.stack(0, a.k, a.v)
 	}
-	return a.attendAsORT(c.input(mask), c.input(scoreBias))
+	return a.attendAsORT(mask, scoreBias)
 }
 
 func multiHeadAttention(c *call) *value {

@@ -3,10 +3,12 @@ package onnx
 import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
-// Tensor is a tensor in the host's memory.
+// Tensor is a tensor in the host's memory. Here and in a graph, ONNX's integers of four and two bits are I8 or U8, one to
+// a byte; its float4e2m1 is F8E4M3; and its float8e8m0 is F32.
 type Tensor struct {
 	Shape executor.Shape
 	// Data holds the elements in row-major order, little-endian.
@@ -24,8 +26,15 @@ func LoadTensor(path string) (Tensor, error) {
 }
 
 func tensorOf(t *onnxpb.Tensor) (Tensor, error) {
-	_, err := t.Type.DType()
-	return Tensor{t.Shape, t.Data}, err
+	if _, err := t.Type.Held(); err != nil {
+		return Tensor{}, err
+	}
+	held := Tensor{Shape: t.Shape}
+	err := mapped.Guard(func() error {
+		held.Data = t.Elements()
+		return nil
+	})
+	return held, err
 }
 
 func (t Tensor) validate() error {

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/onnx"
 )
 
@@ -33,7 +34,7 @@ func compare(got, want onnx.Tensor) error {
 		g, w := got.Data[at:at+width], want.Data[at:at+width]
 		switch {
 		case bytes.Equal(g, w):
-		case !dtype.IsFloat() && !dtype.IsComplex():
+		case !dtype.IsFloat() && !dtype.IsFloat8() && !dtype.IsComplex():
 			return fmt.Errorf("element %d has the bytes %x, want %x", at/dtype.Size(), g, w)
 		case !near(float(dtype, g), float(dtype, w), tolerance):
 			return fmt.Errorf("element %d is %g, want %g", at/dtype.Size(), float(dtype, g), float(dtype, w))
@@ -50,6 +51,9 @@ func near(got, want, tolerance float64) bool {
 }
 
 func float(dtype executor.DType, b []byte) float64 {
+	if dtype.IsFloat8() {
+		return float64(float8.Named(dtype.String()).Value(b[0]))
+	}
 	switch dtype {
 	case executor.F16:
 		return float64(executor.Float16(binary.LittleEndian.Uint16(b)).Float32())

@@ -8,11 +8,16 @@ import (
 )
 
 var _ interface {
+	blasdriver.QuantizedGEMMProvider
 	blasdriver.TRSMProvider
 	blasdriver.SYRKProvider
 	blasdriver.VectorProvider
 	fftdriver.Provider
 } = device{}
+
+func (device) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
+	return offer("quantized", p, compute.QuantizedGEMM)
+}
 
 func (device) TRSM(p blasdriver.TRSM) []driver.Candidate { return offer("trsm", p, compute.TRSM) }
 

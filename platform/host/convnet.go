@@ -12,6 +12,7 @@ var _ interface {
 	dnndriver.IndexedPoolProvider
 	dnndriver.PoolGradProvider
 	dnndriver.LRNProvider
+	dnndriver.QuantizedConvProvider
 } = device{}
 
 func (device) ConvGrad(p dnndriver.ConvGrad) []driver.Candidate {
@@ -31,6 +32,10 @@ func (device) IndexedPool(p dnndriver.IndexedPool) []driver.Candidate {
 
 func (device) PoolGrad(p dnndriver.PoolGrad) []driver.Candidate {
 	return offer("pool-grad", p.Pool, compute.PoolGrad)
+}
+
+func (device) QuantizedConv(p dnndriver.QuantizedConv) []driver.Candidate {
+	return offer("quantized-conv", p, compute.QuantizedConv)
 }
 
 func (device) LRN(p dnndriver.LRN) []driver.Candidate { return offer("lrn", p, compute.LRN) }

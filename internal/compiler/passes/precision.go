@@ -11,7 +11,7 @@ import (
 )
 
 // wideOperands are the parameters and statistics, which stay F32.
-var wideOperands = []string{"Scale", "Offset", "Mean", "Variance", "InvStdDev", "LogSumExp"}
+var wideOperands = []string{"Scale", "Offset", "Mean", "Variance", "InvStdDev", "LogSumExp", "Levels"}
 
 // isData reports whether a node's i'th argument shares the type of its result.
 func isData(n *ir.Node, i int) bool {

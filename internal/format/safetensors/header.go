@@ -30,6 +30,7 @@ var dtypes = map[string]executor.DType{
 	"BOOL": executor.Bool, "U8": executor.U8, "I8": executor.I8, "U16": executor.U16, "I16": executor.I16,
 	"U32": executor.U32, "I32": executor.I32, "U64": executor.U64, "I64": executor.I64,
 	"F16": executor.F16, "BF16": executor.BF16, "F32": executor.F32, "F64": executor.F64, "C64": executor.C64,
+	"F8_E4M3": executor.F8E4M3, "F8_E5M2": executor.F8E5M2,
 }
 
 // entry is a tensor's line in a header. Its offsets count from the header's end.

@@ -67,7 +67,7 @@ func TestParseRefuses(t *testing.T) {
 		`lists "a" twice`:        fileOf("{"+pair+","+pair+"}", "ab"),
 		`"b" overlaps`:           fileOf("{"+pair+`,"b`+pair[2:]+"}", "ab"),
 		"1 bytes follow":         fileOf("{"+pair+"}", "abc"),
-		`"F8_E4M3" is not supp`:  changed("U8", "F8_E4M3"),
+		`"F8_E8M0" is not supp`:  changed("U8", "F8_E8M0"),
 		"needs 4 bytes":          changed("U8", "U16"),
 		"negative":               changed("[2]", "[-2]"),
 		"overflows":              changed("[2]", "[4294967296,4294967296]"),

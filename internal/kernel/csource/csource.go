@@ -12,10 +12,14 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/float8"
 )
 
 //go:embed prelude.h
 var prelude string
+
+//go:embed float8.h
+var float8s string
 
 // Type is the name of a C++ type.
 type Type string
@@ -36,11 +40,14 @@ func Index(lengths ...int) Type {
 // An []int, which must not be empty, is an array of i64 for constant expressions. Any other value fails the compilation.
 type Constants map[string]any
 
-// New returns the prelude, the constants and the bodies as one source.
+// New returns the prelude, the constants and the bodies as one source. It declares the eight-bit floats if a constant is one.
 // The compiler's messages count lines from the start of each body.
 func New(name string, constants Constants, bodies ...string) driver.Source {
 	var code strings.Builder
 	code.WriteString(prelude)
+	if slices.ContainsFunc(slices.Collect(maps.Values(constants)), isFloat8) {
+		code.WriteString(float8s)
+	}
 	for _, key := range slices.Sorted(maps.Keys(constants)) {
 		code.WriteString(declare(key, constants[key]) + "\n")
 	}
@@ -48,6 +55,12 @@ func New(name string, constants Constants, bodies ...string) driver.Source {
 		code.WriteString("\n#line 1\n" + body)
 	}
 	return driver.Source{Name: name, Code: code.String()}
+}
+
+func isFloat8(constant any) bool {
+	t, _ := constant.(executor.DType)
+	name, _ := constant.(Type)
+	return t.IsFloat8() || float8.Named(string(name)) != nil
 }
 
 func declare(name string, value any) string {

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
@@ -22,6 +23,23 @@ var codecs = map[executor.DType]codec{
 	executor.F16:  {loop1(vector.FromF16s), loop1(vector.ToF16s)},
 	executor.BF16: {loop1(vector.FromBF16s), loop1(vector.ToBF16s)},
 	executor.C64:  {loop1(convertComplex[complex128, complex64]), loop1(convertComplex[complex64, complex128])},
+
+	executor.F8E4M3: float8Codec(float8.E4M3), executor.F8E4M3FNUZ: float8Codec(float8.E4M3FNUZ),
+	executor.F8E5M2: float8Codec(float8.E5M2), executor.F8E5M2FNUZ: float8Codec(float8.E5M2FNUZ),
+}
+
+func float8Codec(f *float8.Format) codec {
+	widen := func(r []float32, x []uint8) {
+		for i, code := range x[:len(r)] {
+			r[i] = f.Value(code)
+		}
+	}
+	narrow := func(r []uint8, x []float32) {
+		for i, v := range x[:len(r)] {
+			r[i] = f.Code(v)
+		}
+	}
+	return codec{loop1(widen), loop1(narrow)}
 }
 
 // held returns elements of a type in its lane. The result is data itself if the type is its own lane.
@@ -79,7 +97,7 @@ func castFrom[T number](to executor.DType) loop {
 		return loop1(nonzero[T])
 	case to == executor.F64:
 		return loop1(convert[float64, T])
-	case to.IsFloat():
+	case to.IsFloat(), to.IsFloat8():
 		return loop1(convert[float32, T])
 	case !single && !double:
 		return loop1(convert[uint64, T])

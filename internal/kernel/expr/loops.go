@@ -25,7 +25,7 @@ func laneOf(t executor.DType) lane {
 	switch {
 	case t == executor.F64:
 		return float64Lane
-	case t.IsFloat():
+	case t.IsFloat(), t.IsFloat8():
 		return float32Lane
 	case t.IsSigned():
 		return signedLane

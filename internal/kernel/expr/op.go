@@ -34,7 +34,7 @@ const (
 	ArgMin
 
 	// Cast takes a float to an integer by truncating, saturating, and taking NaN to 0. It takes an integer to another
-	// by wrapping, and anything but 0 to true.
+	// by wrapping, and anything but 0 to true. A number beyond an eight-bit float's range becomes infinity or else NaN.
 	Cast
 
 	Add
@@ -127,10 +127,12 @@ const (
 	integers  typeSet = 1<<(executor.U64+1) - 1<<executor.I8
 	floats    typeSet = 1<<(executor.F64+1) - 1<<executor.F16
 	complexes typeSet = 1<<executor.C64 | 1<<executor.C128
+	float8s   typeSet = 1<<(executor.F8E5M2FNUZ+1) - 1<<executor.F8E4M3
 	positions typeSet = 1<<executor.I32 | 1<<executor.I64
 	numbers           = integers | floats
 	reals             = bools | numbers
-	anything          = reals | complexes
+	castable          = reals | float8s
+	anything          = castable | complexes
 )
 
 func (s typeSet) has(t executor.DType) bool { return s>>t&1 != 0 }
@@ -156,7 +158,7 @@ type row struct {
 var table = [opCount]row{
 	Load:  {name: "Load", accepts: anything},
 	Const: {name: "Const", accepts: anything},
-	Cast:  {name: "Cast", arity: 1, accepts: reals},
+	Cast:  {name: "Cast", arity: 1, accepts: castable},
 	Iota:  {name: "Iota", accepts: positions},
 	Fetch: {name: "Fetch", arity: 1, accepts: integers},
 

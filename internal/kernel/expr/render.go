@@ -41,6 +41,17 @@ func (p *Program) source(name, templateName string, l layout, text any, files ..
 		lengths = append(lengths, v.Shape.Len())
 	}
 	l.constants["Index"], l.constants["THREADS"], l.constants["PACK"] = csource.Index(lengths...), l.threads, l.pack
+	// A constant of an eight-bit float is what has those types declared.
+	for _, n := range p.Nodes {
+		if n.Type.IsFloat8() {
+			l.constants["AnyFloat8"] = n.Type
+		}
+	}
+	for _, v := range p.Inputs {
+		if v.Shape.DType.IsFloat8() {
+			l.constants["AnyFloat8"] = v.Shape.DType
+		}
+	}
 	return csource.New(name, l.constants, append(sourcesOf(files...), body.String())...), nil
 }
 
@@ -189,7 +200,7 @@ func constantText(n Node) string {
 	switch t := heldType(n.Type); {
 	case n.Type.IsComplex():
 		return fmt.Sprintf("%s{%s, 0}", t, floatText(n.Value, n.Type == executor.C64))
-	case n.Type.IsFloat():
+	case n.Type.IsFloat(), n.Type.IsFloat8():
 		return floatText(n.Value, n.Type != executor.F64)
 	default:
 		return fmt.Sprintf("%s(%#xull)", t, constant(n)[0])
@@ -212,7 +223,7 @@ func floatText(v float64, single bool) string {
 // functionText defines an operation for one type from its row of the table.
 func functionText(op Op, t executor.DType) string {
 	held, wrapping := heldType(t), heldType(t)
-	if !t.IsFloat() {
+	if !t.IsFloat() && !t.IsFloat8() {
 		wrapping = csource.TypeOf(pick(t.Size() == 8, executor.U64, executor.U32))
 	}
 	params := make([]string, op.Arity())

@@ -179,7 +179,7 @@ func (p *Program) resultOf(n Node) (executor.DType, error) {
 			return 0, errs.Invalid("input %d must have an indexed axis for a Fetch, and none otherwise", n.Input)
 		}
 		return views[n.Input].Shape.DType, nil
-	case n.Op == Cast && !reals.has(n.Type):
+	case n.Op == Cast && !castable.has(n.Type):
 		return 0, errs.Invalid("it cannot make %v", n.Type)
 	case n.Op == Cast:
 		return n.Type, nil

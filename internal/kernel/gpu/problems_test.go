@@ -159,5 +159,6 @@ func problems() map[string]problem {
 	addAttentionProblems(all)
 	addTrainingProblems(all)
 	addAlgebraProblems(all)
+	addQuantizedProblems(all)
 	return all
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/internal/base/half"
 )
 
@@ -71,6 +72,9 @@ func decode(dtype executor.DType, bits uint64) float64 {
 		return float64(math.Float32frombits(uint32(bits)))
 	case executor.F64, executor.C128:
 		return math.Float64frombits(bits)
+	}
+	if dtype.IsFloat8() {
+		return float64(float8.Named(dtype.String()).Value(uint8(bits)))
 	}
 	if shift := 64 - 8*dtype.Size(); dtype.IsSigned() {
 		return float64(int64(bits<<shift) >> shift)

@@ -14,11 +14,11 @@ var dtypes = map[DataType]executor.DType{
 	1: executor.F32, 2: executor.U8, 3: executor.I8, 4: executor.U16, 5: executor.I16, 6: executor.I32,
 	7: executor.I64, 9: executor.Bool, 10: executor.F16, 11: executor.F64, 12: executor.U32, 13: executor.U64,
 	14: executor.C64, 15: executor.C128, 16: executor.BF16,
+	17: executor.F8E4M3, 18: executor.F8E4M3FNUZ, 19: executor.F8E5M2, 20: executor.F8E5M2FNUZ,
 }
 
 var otherTypes = map[DataType]string{
-	8: "string", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz",
-	21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2",
+	8: "string", 21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2",
 }
 
 // DType returns executor's equivalent.

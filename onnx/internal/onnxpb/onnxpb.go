@@ -72,9 +72,9 @@ type Dim struct {
 type Tensor struct {
 	Name string
 	Type DataType
-	// Shape has no DType, and Data is nil, if executor has no such Type.
+	// Shape has no DType, and Data is nil, if no type of executor's holds Type.
 	Shape executor.Shape
-	// Data is little-endian and row-major. It may share the decoded file's memory.
+	// Data is little-endian and row-major, and packed if Type is narrow. It may share the decoded file's memory.
 	Data []byte
 	// external is where Data lies until it has been read.
 	external *extent

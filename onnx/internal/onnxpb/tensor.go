@@ -43,7 +43,7 @@ func (d *decoder) tensor(f field) (*Tensor, error) {
 		return nil, err
 	}
 	// An unknown type is no error yet, so that a model's unsupported operators can be named first.
-	if t.Shape.DType = dtypes[t.Type]; t.Shape.DType == 0 {
+	if t.Shape.DType, _ = t.Type.Held(); t.Shape.DType == 0 {
 		t.Data = nil
 		return t, nil
 	}
@@ -51,11 +51,11 @@ func (d *decoder) tensor(f field) (*Tensor, error) {
 	case err != nil:
 	case external:
 		d.external = append(d.external, t)
-		t.external, err = parseExtent(f, t.Shape)
+		t.external, err = parseExtent(f, t.stored())
 	case len(t.Data) == 0:
-		t.Data, err = listedData(f, t.Shape)
-	case len(t.Data) != t.Shape.Size():
-		err = errs.Invalid("%v needs %d bytes, but the file holds %d", t.Shape, t.Shape.Size(), len(t.Data))
+		t.Data, err = listedData(f, t.stored())
+	case len(t.Data) != t.stored().Size():
+		err = errs.Invalid("%v needs %d bytes, but the file holds %d", t.Shape, t.stored().Size(), len(t.Data))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("tensor %q: %w", t.Name, err)

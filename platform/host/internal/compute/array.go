@@ -85,7 +85,7 @@ func (a *array[T]) round(values []T, b *buffer) {
 type buffer struct{ words []uint64 }
 
 // room returns n elements of undefined value, which last until b is next used.
-func room[T float | uint16 | int | vector.Tap | vector.Row](b *buffer, n int) []T {
+func room[T float | uint8 | uint16 | int32 | int | vector.Tap | vector.Row](b *buffer, n int) []T {
 	var element T
 	if words := ceilDiv(n*int(unsafe.Sizeof(element)), 8); words > len(b.words) {
 		// Whole cache lines are allocated aligned, so that no vector straddles two.
