@@ -48,6 +48,7 @@ func (s *Stream) fork(brancher driver.Brancher, pieces []func(*Stream) error) (e
 			return fail("fork", err)
 		}
 	}
+	defer s.handBack()
 	streams := []*Stream{s}
 	for _, b := range c.branches[:len(pieces)-1] {
 		if err := s.between(b.drv.Fork); err != nil {

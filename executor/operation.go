@@ -63,10 +63,15 @@ func (s *Stream) Submit(op *Operation, operands []*Buffer, scalars ...float64) e
 	}
 	s.lend()
 	err = s.traced(op.name, func() error { return op.drv.Run(call) })
-	if s.shared.Load() {
-		s.drv.Handle() // Other code may enqueue next, without asking for the stream again.
-	}
+	s.handBack()
 	return errs.In(op.name, err)
+}
+
+// handBack readies a shared stream for other code, which may enqueue next without asking for it again.
+func (s *Stream) handBack() {
+	if s.shared.Load() {
+		s.drv.Handle()
+	}
 }
 
 func (s *Stream) useWorkspace(size int) (driver.Ptr, error) {

@@ -92,3 +92,23 @@ func TestOnlyAStreamThatOthersUsePaysForBarriers(t *testing.T) {
 	submit()
 	assert.False(t, canOvertake(&stream{handle: cu.Stream(handle)}), "its other user need not ask again")
 }
+
+func TestABarrierFollowsAForkOfAStreamThatOthersUse(t *testing.T) {
+	dev, _ := openMock(t, "cuda")
+	ours := releasing(t, dev)
+	piece := func(s *executor.Stream) error { return s.Submit(ours, nil) }
+	must(dev.Capture(func(s *executor.Stream) error {
+		handle := s.Handle()
+		require.NoError(t, s.Fork(piece, piece))
+		assert.False(t, canOvertake(&stream{handle: cu.Stream(handle)}))
+		return nil
+	}))
+}
+
+func TestAClosedStreamGetsNoBarrier(t *testing.T) {
+	dev, s := openMock(t, "cuda")
+	require.NoError(t, s.Submit(releasing(t, dev), nil))
+	require.NoError(t, s.Synchronize(t.Context()))
+	require.NoError(t, s.Close())
+	assert.Empty(t, during("", 0, func() { s.Handle() }))
+}

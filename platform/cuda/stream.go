@@ -159,6 +159,7 @@ func (s *stream) NewBranch() (driver.Branch, error) {
 func (s *stream) Replay(cb driver.CommandBuffer) error { return cu.Graphs.Replay(s.handle, cb) }
 
 func (s *stream) Close() error {
+	s.setReleased(false) // Handle may still be called, and must then launch nothing.
 	if s.wrapped {
 		return nil
 	}
