@@ -90,7 +90,7 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	if g, err = passes.KeepFloat32(ctx, g, opts.KeepFloat32); err != nil {
 		return err
 	}
-	if g, err = settle(ctx, g, p.dev, opts); err != nil {
+	if g, err = resolveControl(ctx, g, p.dev, opts); err != nil {
 		return err
 	}
 	if g, err = place(ctx, g, p.dev, opts); err != nil {

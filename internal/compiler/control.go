@@ -12,12 +12,12 @@ import (
 	"github.com/streamexec/streamexec/tuning"
 )
 
-// settle replaces each branch whose predicate depends on no input with the nodes that it takes, and makes a [control]
-// of each other branch and loop.
-func settle(ctx context.Context, g *ir.Graph, dev *executor.Device, opts Options) (_ *ir.Graph, err error) {
+// resolveControl replaces each branch whose predicate depends on no input with the nodes that it takes, and makes a
+// [control] of each other branch and loop.
+func resolveControl(ctx context.Context, g *ir.Graph, dev *executor.Device, opts Options) (_ *ir.Graph, err error) {
 	// A branch that is taken may hold others.
 	for err == nil && slices.ContainsFunc(g.Nodes(), ir.Is[ir.Control]) {
-		g, err = settleOutermost(ctx, g, dev, opts.nested())
+		g, err = resolveOutermost(ctx, g, dev, opts.nested())
 	}
 	return g, err
 }
@@ -28,7 +28,7 @@ func (o Options) nested() Options {
 	return o
 }
 
-func settleOutermost(ctx context.Context, g *ir.Graph, dev *executor.Device, opts Options) (*ir.Graph, error) {
+func resolveOutermost(ctx context.Context, g *ir.Graph, dev *executor.Device, opts Options) (*ir.Graph, error) {
 	live, read := g.Live(true), map[ir.Value]bool{}
 	for _, out := range g.Outputs() {
 		read[out.Value] = true
