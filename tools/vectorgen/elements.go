@@ -109,9 +109,11 @@ func mergeLanes(k *kernel, merge combiner, total *variable) {
 	}
 }
 
-// fourDots reads four rows at once, which keeps more of them on their way from memory.
+// fourDots reads four rows at once, which keeps more of them on their way from memory. It fetches what lies some
+// elements ahead.
 func fourDots(k *kernel) {
 	dst, x, y, starts := k.base(k.declare("dst", "[]float32")), k.declare("x", "[]float32"), k.declare("y", "[]float32"), k.declare("starts", "[]int")
+	ahead := k.declare("ahead", "int")
 	rows := several(4, func(j int) *variable { return k.element(k.base(y), k.entry(k.base(starts), j)) })
 	totals := several(4, func(int) *variable { return k.vector(zero) })
 	i, n, base := k.integer(literal.with(0)), k.length(x), k.base(x)
@@ -121,7 +123,13 @@ func fourDots(k *kernel) {
 			k.emit(addProduct, total, factor, k.load(address{rows[j], i, 0}))
 		}
 	}
-	k.stride(i, n, k.lanes(), fold)
+	k.stride(i, n, k.lanes(), func() {
+		fold()
+		later := k.integer(plusTimes(1), i, k.value(ahead))
+		for _, row := range rows {
+			k.fetch(fetchNear, address{row, later, 0})
+		}
+	})
 	k.together(len(totals), func(j int) { mergeLanes(k, by(add), totals[j]) })
 	k.singly(i, n, fold)
 	for j, total := range totals {

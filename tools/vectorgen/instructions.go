@@ -39,6 +39,7 @@ var (
 	storeInteger = instruction{avx2: "MOVQ {0}, @", neon: "MOVD {0}, @"}
 	increase     = instruction{avx2: "ADDQ @, {0}", neon: "MOVD @, R16; ADD R16, {0}"}
 	times        = instruction{avx2: "IMULQ {1}, {0}", neon: "MUL {1}, {0}"}
+	keepBits     = instruction{avx2: "ANDQ {1}, {0}", neon: "AND {1}, {0}"}
 	jumpIfAny    = instruction{avx2: "TESTQ {0}, {0}; JNE @", neon: "CBNZ {0}, @"}
 	jump         = instruction{avx2: "JMP @", neon: "B @"}
 	jumpIfLess   = instruction{avx2: "CMPQ {0}, {1}; JLT @", neon: "CMP {1}, {0}; BLT @"}
@@ -58,6 +59,8 @@ var (
 	storeAll  = instruction{avx2: "VMOVUPS {0}, @", neon: "FMOVQ {x0}, @"}
 	storeOne  = instruction{avx2: "VMOVSS {x0}, @", neon: "FMOVS {x0}, @"}
 	broadcast = instruction{avx2: "VBROADCASTSS @, {0}", neon: "FMOVS @, {x0}; VDUP {0}.S[0], {0}.S4"}
+	// storePastCache takes an aligned address. ARM's cores bypass the cache unasked.
+	storePastCache = instruction{avx2: "VMOVNTPS {0}, @", neon: "FMOVQ {x0}, @"}
 	// fetchNear and fetchFar ask for a line in the first-level cache or in the second. Neither can fault.
 	fetchNear = instruction{avx2: "PREFETCHT0 @", neon: "PRFM @, PLDL1KEEP"}
 	fetchFar  = instruction{avx2: "PREFETCHT1 @", neon: "PRFM @, PLDL2KEEP"}

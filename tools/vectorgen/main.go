@@ -67,6 +67,7 @@ func generate() map[string]string {
 		defineMoves(f)
 		defineElements(f)
 		defineFunctions(f)
+		defineNorms(f)
 		f.assembly.WriteString("\n")
 		for i, bits := range f.constants {
 			fmt.Fprintf(&f.assembly, "DATA constants<>+%d(SB)/4, $%#08x\n", 4*i, bits)

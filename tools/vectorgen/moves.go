@@ -5,6 +5,7 @@ func defineMoves(f *file) {
 	f.define("gatherF16", "gatherF16", func(k *kernel) { gatherHalves(k, widenF16) })
 	f.define("gatherBF16", "gatherBF16", func(k *kernel) { gatherHalves(k, widenBF16) })
 	f.define("transpose", "transpose", transpose)
+	f.define("stream", "stream", stream)
 	f.define("toF16", "toF16", func(k *kernel) { narrow(k, func(x *variable) *variable { return k.vector(narrowF16, x) }) })
 	f.define("toBF16", "toBF16", func(k *kernel) { narrow(k, func(x *variable) *variable { return toBF16(k, x) }) })
 }
@@ -39,6 +40,17 @@ func transpose(k *kernel) {
 		for _, row := range v {
 			k.write(storeFour, address{base: dst}, k.size, row)
 			k.advance(dst, stride)
+		}
+	})
+}
+
+// stream takes whole cache lines.
+func stream(k *kernel) {
+	dst, src := k.declare("dst", "[]byte"), k.base(k.declare("src", "[]byte"))
+	to, i := k.base(dst), k.integer(literal.with(0))
+	k.stride(i, k.length(dst), cacheLine, func() {
+		for at := 0; at < cacheLine; at += k.bytes {
+			k.write(storePastCache, address{to, i, at}, 1, k.read(loadAll, address{src, i, at}, 1))
 		}
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-const cacheLine = 64
+const cacheLine, tileRows = 64, 6
 
 // The vector package says what each kernel computes.
 func defineProducts(f *file) {
@@ -15,11 +15,11 @@ func defineProducts(f *file) {
 		f.define(name, field, func(k *kernel) { newTile(k, size, height, width).describe() })
 	}
 	for width := 1; width <= f.panel; width *= 2 {
-		for height := 1; height <= 6; height++ {
+		for height := 1; height <= tileRows; height++ {
 			define(4, height, width)
 		}
 		define(8, 1, width)
-		define(8, 6, width)
+		define(8, tileRows, width)
 	}
 	// One row waits for memory, which gives several panels faster than one.
 	define(4, 1, 4*f.panel)
@@ -32,25 +32,30 @@ type tile struct {
 	height, width int
 	sums          []*variable
 	// The parameters are those of the vector package's tileKernel.
-	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds, ahead, aheadStep parameter
+	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds parameter
+	ahead, aheadSteps                                                                         [2]parameter
 }
 
 func newTile(k *kernel, size, height, width int) *tile {
 	k.size = size
 	floats := fmt.Sprint("[]float", 8*size)
-	return &tile{
+	t := &tile{
 		kernel: k, height: height, width: width,
 		c: k.declare("c", floats), cStride: k.declare("cStride", "int"),
 		a: k.declare("a", floats), rows: k.declare("rows", "[]Row"), inner: k.declare("inner", "[]int"), fours: k.declare("fours", "int"),
 		b: k.declare("b", floats), bStride: k.declare("bStride", "int"), panelStep: k.declare("panelStep", "int"),
 		first: k.declare("first", "int"), columns: k.declare("columns", "int"),
 		addends: k.declare("addends", fmt.Sprintf("[]Matrix[float%d]", 8*size)),
-		bounds:  k.declare("bounds", floats), ahead: k.declare("ahead", "uintptr"), aheadStep: k.declare("aheadStep", "int"),
+		bounds:  k.declare("bounds", floats),
 	}
+	for i := range t.ahead {
+		t.ahead[i], t.aheadSteps[i] = k.declare(fmt.Sprint("ahead", i), "uintptr"), k.declare(fmt.Sprint("step", i), "int")
+	}
+	return t
 }
 
 func (t *tile) describe() {
-	ahead := t.value(t.ahead)
+	ahead := t.value(t.ahead[0])
 	t.loop(func(nextRows string) {
 		aRows := several(t.height, func(i int) *variable { return t.element(t.base(t.a), t.entry(t.base(t.rows), 2*i)) })
 		panel, column := t.base(t.b), t.value(t.first)
@@ -96,7 +101,8 @@ func (t *tile) multiply(aRows []*variable, panel, ahead *variable) {
 				t.step(as, l*t.size, bRows, l*rowBytes)
 				t.prefetch(bRows, l, ahead)
 			}
-			t.emit(increase.with(t.aheadStep.at("", 0)), ahead)
+			t.emit(increase.with(t.aheadSteps[0].at("", 0)), ahead)
+			t.fetchSecond()
 			for _, bRow := range bRows {
 				t.emit(plus.with(4*rowBytes), bRow, bRow)
 			}
@@ -133,8 +139,8 @@ func (t *tile) step(as []address, aBytes int, bRows []*variable, bBytes int) {
 func (t *tile) prefetch(bRows []*variable, l int, ahead *variable) {
 	const distance = 1024
 	rowBytes := t.panel * t.bytes
-	// Narrower vectors take one panel slowly enough for the processor to fetch it unasked.
-	for at := 0; at < min(t.width*t.bytes, rowBytes) && (t.bytes == cacheLine || len(bRows) > 1); at += cacheLine {
+	// One panel is taken slowly enough for the processor to fetch it unasked.
+	for at := 0; at < rowBytes && len(bRows) > 1; at += cacheLine {
 		for _, bRow := range bRows {
 			t.fetch(fetchNear, address{bRow, nil, distance + l*rowBytes + at})
 		}
@@ -142,6 +148,19 @@ func (t *tile) prefetch(bRows []*variable, l int, ahead *variable) {
 	if l*cacheLine < rowBytes && len(bRows) == 1 {
 		t.fetch(fetchFar, address{ahead, nil, l * cacheLine})
 	}
+}
+
+// fetchSecond keeps its place in the parameter, for want of a register.
+func (t *tile) fetchSecond() {
+	if t.height < tileRows {
+		return
+	}
+	ahead := t.value(t.ahead[1])
+	for at := 0; at < t.panel*t.bytes/2; at += cacheLine {
+		t.fetch(fetchFar, address{ahead, nil, at})
+	}
+	t.emit(increase.with(t.aheadSteps[1].at("", 0)), ahead)
+	t.emit(storeInteger.with(t.ahead[1].at("", 0)), ahead)
 }
 
 // end adds the addends to the sums, clamps them and stores them.

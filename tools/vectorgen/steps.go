@@ -53,6 +53,17 @@ func (k *kernel) write(in instruction, at address, size int, v *variable) {
 
 func (k *kernel) store(at address, v *variable) { k.write(k.either(storeAll, storeOne), at, k.size, v) }
 
+// storing runs one of two copies of body: that whose stores bypass the cache if a parameter is not 0.
+func (k *kernel) storing(streams parameter, body func(store func(address, *variable))) {
+	end := k.newLabel()
+	k.unlessZero(k.value(streams), func() {
+		body(func(at address, v *variable) { k.write(k.either(storePastCache, storeOne), at, k.size, v) })
+		k.emit(jump.with(end))
+	})
+	body(k.store)
+	k.place(end)
+}
+
 func (k *kernel) fetch(in instruction, at address) {
 	in, operands := k.locate(in, at, k.size)
 	k.emit(in, append(operands[:1:1], operands...)...)

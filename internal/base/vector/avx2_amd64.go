@@ -30,6 +30,7 @@ func useAVX2(k *kernels) {
 	k.gatherF16 = gatherF16AVX2
 	k.gatherBF16 = gatherBF16AVX2
 	k.transpose = transposeAVX2
+	k.stream = streamAVX2
 	k.toF16 = toF16AVX2
 	k.toBF16 = toBF16AVX2
 	k.binary[Add] = binaryAddAVX2
@@ -68,58 +69,62 @@ func useAVX2(k *kernels) {
 	k.unary[Erf] = unaryErfAVX2
 	k.unary[Gelu] = unaryGeluAVX2
 	k.unary[GeluTanh] = unaryGeluTanhAVX2
+	k.normalise = normaliseAVX2
+	k.moments = momentsAVX2
+	k.gradientMoments = gradientMomentsAVX2
+	k.inputGradient = inputGradientAVX2
 }
 
 //go:noescape
-func tileF32Rows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows3Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows4Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows5Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows3Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows4Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows5Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func finishAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
@@ -147,6 +152,9 @@ func gatherBF16AVX2(dst []float32, stride int, src []uint16, rows []int, n int)
 
 //go:noescape
 func transposeAVX2(dst []float32, stride int, src []float32, columns []int, n int)
+
+//go:noescape
+func streamAVX2(dst []byte, src []byte)
 
 //go:noescape
 func toF16AVX2(dst []uint16, x []float32)
@@ -200,7 +208,7 @@ func squaresAVX2(x []float32, centre float32) float32
 func dotAVX2(x []float32, y []float32) float32
 
 //go:noescape
-func fourDotsAVX2(dst []float32, x []float32, y []float32, starts []int)
+func fourDotsAVX2(dst []float32, x []float32, y []float32, starts []int, ahead int)
 
 //go:noescape
 func exponentiateAVX2(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
@@ -261,3 +269,15 @@ func unaryGeluAVX2(dst []float32, x []float32)
 
 //go:noescape
 func unaryGeluTanhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func normaliseAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, bounds []float32, streams int)
+
+//go:noescape
+func momentsAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, first []float32, second []float32, x []float32)
+
+//go:noescape
+func gradientMomentsAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, first []float32, second []float32, x []float32, dy []float32, gate float32)
+
+//go:noescape
+func inputGradientAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, dy []float32, slope []float32, shift []float32, streams int, gate float32)

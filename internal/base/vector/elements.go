@@ -111,7 +111,7 @@ func Dot(x, y []float32) float64 {
 func AddDots(dst, x, y []float32, starts []int) {
 	k := active()
 	for ; len(starts) >= 4; dst, starts = dst[4:], starts[4:] {
-		k.fourDots(dst[:4], x, y[:starts[3]+len(x)], starts)
+		k.fourDots(dst[:4], x, y[:starts[3]+len(x)], starts, (starts[1]-starts[0])*max(4, 512/max(len(x), 1)))
 	}
 	for j, start := range starts {
 		dst[j] += k.dot(x, y[start:][:len(x)])
@@ -169,7 +169,7 @@ func usePlainElements(k *kernels) {
 	}
 	k.mulAdd = func(dst, x, y, z []float32) { set(dst, func(i int) float32 { return x[i]*y[i] + z[i] }) }
 	k.fill = func(dst []float32, value float32) { set(dst, func(int) float32 { return value }) }
-	k.fourDots = func(dst, x, y []float32, starts []int) {
+	k.fourDots = func(dst, x, y []float32, starts []int, _ int) {
 		set(dst, func(j int) float32 { return dst[j] + k.dot(x, y[starts[j]:]) })
 	}
 	k.rescale = func(dst, x []float32, centre, scale float32) {

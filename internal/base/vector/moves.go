@@ -1,6 +1,29 @@
 package vector
 
-import "github.com/streamexec/streamexec/internal/base/half"
+import (
+	"unsafe"
+
+	"github.com/streamexec/streamexec/internal/base/half"
+)
+
+const cacheLine = 64
+
+// Large is the number of bytes from which a result will have left the cache before anything reads it.
+const Large = 16 << 20
+
+// Stream copies src to dst past the cache, which spares reading what it overwrites. It is for pieces of a Large result.
+// Other goroutines see them after the next atomic operation.
+func Stream(dst, src []byte) {
+	head := copy(dst[:min(toNextLine(dst), len(src))], src)
+	end := head + (len(src)-head)&-cacheLine
+	active().stream(dst[head:end], src[head:end])
+	copy(dst[end:len(src)], src[end:])
+}
+
+// toNextLine returns the number of bytes from the start of a slice to that of a cache line.
+func toNextLine[T any](s []T) int {
+	return int(-uintptr(unsafe.Pointer(unsafe.SliceData(s))) % cacheLine)
+}
 
 // Gather copies n elements from src[rows[i]:] to dst[i*stride:], for each i. There must be a row, and an element.
 func Gather[T Float](dst []T, stride int, src []T, rows []int, n int) {
@@ -58,6 +81,7 @@ func ToBF16s(dst []uint16, src []float32) { active().toBF16(dst[:len(src)], src)
 func usePlainMoves(k *kernels) {
 	k.gather, k.gatherF16, k.gatherBF16 = plainGather, plainWidening(half.FromF16s), plainWidening(half.FromBF16s)
 	k.transpose, k.toF16, k.toBF16 = plainTranspose, half.ToF16s, half.ToBF16s
+	k.stream = func(dst, src []byte) { copy(dst, src) }
 }
 
 func plainGather[T Float](dst []T, stride int, src []T, rows []int, n int) {

@@ -38,6 +38,7 @@ func useNEON(k *kernels) {
 	k.gatherF16 = gatherF16NEON
 	k.gatherBF16 = gatherBF16NEON
 	k.transpose = transposeNEON
+	k.stream = streamNEON
 	k.toF16 = toF16NEON
 	k.toBF16 = toBF16NEON
 	k.binary[Add] = binaryAddNEON
@@ -76,82 +77,86 @@ func useNEON(k *kernels) {
 	k.unary[Erf] = unaryErfNEON
 	k.unary[Gelu] = unaryGeluNEON
 	k.unary[GeluTanh] = unaryGeluTanhNEON
+	k.normalise = normaliseNEON
+	k.moments = momentsNEON
+	k.gradientMoments = gradientMomentsNEON
+	k.inputGradient = inputGradientNEON
 }
 
 //go:noescape
-func tileF32Rows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows3Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows4Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows5Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows3Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows4Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows5Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows3Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows4Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows5Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead uintptr, aheadStep int)
+func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead uintptr, aheadStep int)
+func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func finishNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)
@@ -179,6 +184,9 @@ func gatherBF16NEON(dst []float32, stride int, src []uint16, rows []int, n int)
 
 //go:noescape
 func transposeNEON(dst []float32, stride int, src []float32, columns []int, n int)
+
+//go:noescape
+func streamNEON(dst []byte, src []byte)
 
 //go:noescape
 func toF16NEON(dst []uint16, x []float32)
@@ -232,7 +240,7 @@ func squaresNEON(x []float32, centre float32) float32
 func dotNEON(x []float32, y []float32) float32
 
 //go:noescape
-func fourDotsNEON(dst []float32, x []float32, y []float32, starts []int)
+func fourDotsNEON(dst []float32, x []float32, y []float32, starts []int, ahead int)
 
 //go:noescape
 func exponentiateNEON(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
@@ -293,3 +301,15 @@ func unaryGeluNEON(dst []float32, x []float32)
 
 //go:noescape
 func unaryGeluTanhNEON(dst []float32, x []float32)
+
+//go:noescape
+func normaliseNEON(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, bounds []float32, streams int)
+
+//go:noescape
+func momentsNEON(n int, mask int, centre []float32, factor []float32, offset []float32, first []float32, second []float32, x []float32)
+
+//go:noescape
+func gradientMomentsNEON(n int, mask int, centre []float32, factor []float32, offset []float32, first []float32, second []float32, x []float32, dy []float32, gate float32)
+
+//go:noescape
+func inputGradientNEON(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, dy []float32, slope []float32, shift []float32, streams int, gate float32)

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-TEXT ·tileF32Rows1Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows1Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -34,7 +34,7 @@ l4:
 	FMOVS 12(R8), F1
 	FMOVQ 192(R4), F2
 	WORD $0x4f811040 // fmla by element v0 v2 v1
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -111,8 +111,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows2Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -157,7 +157,7 @@ l4:
 	WORD $0x4f821060 // fmla by element v0 v3 v2
 	FMOVS 12(R10), F2
 	WORD $0x4f821061 // fmla by element v1 v3 v2
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -250,8 +250,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows3Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -310,7 +310,7 @@ l4:
 	WORD $0x4f831081 // fmla by element v1 v4 v3
 	FMOVS 12(R12), F3
 	WORD $0x4f831082 // fmla by element v2 v4 v3
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -419,8 +419,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows4Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -493,7 +493,7 @@ l4:
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	FMOVS 12(R14), F4
 	WORD $0x4f8410a3 // fmla by element v3 v5 v4
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -618,8 +618,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows5Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -706,7 +706,7 @@ l4:
 	WORD $0x4f8510c3 // fmla by element v3 v6 v5
 	FMOVS 12(R19), F5
 	WORD $0x4f8510c4 // fmla by element v4 v6 v5
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -847,8 +847,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows6Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -949,8 +949,13 @@ l4:
 	WORD $0x4f8610e4 // fmla by element v4 v7 v6
 	FMOVS 12(R21), F6
 	WORD $0x4f8610e5 // fmla by element v5 v7 v6
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -1106,8 +1111,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows1Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -1189,8 +1194,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors1NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows6Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -1377,8 +1382,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1418,7 +1423,7 @@ l4:
 	WORD $0x4f821060 // fmla by element v0 v3 v2
 	FMOVQ 208(R4), F3
 	WORD $0x4f821061 // fmla by element v1 v3 v2
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -1502,8 +1507,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows2Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1562,7 +1567,7 @@ l4:
 	FMOVS 12(R10), F4
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	WORD $0x4f8410c3 // fmla by element v3 v6 v4
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -1668,8 +1673,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows3Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1747,7 +1752,7 @@ l4:
 	FMOVS 12(R12), F6
 	WORD $0x4f8610e4 // fmla by element v4 v7 v6
 	WORD $0x4f861105 // fmla by element v5 v8 v6
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -1875,8 +1880,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows4Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1973,7 +1978,7 @@ l4:
 	FMOVS 12(R14), F8
 	WORD $0x4f881126 // fmla by element v6 v9 v8
 	WORD $0x4f881147 // fmla by element v7 v10 v8
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -2123,8 +2128,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows5Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2240,7 +2245,7 @@ l4:
 	FMOVS 12(R19), F10
 	WORD $0x4f8a1168 // fmla by element v8 v11 v10
 	WORD $0x4f8a1189 // fmla by element v9 v12 v10
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -2412,8 +2417,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows6Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2548,8 +2553,13 @@ l4:
 	FMOVS 12(R21), F12
 	WORD $0x4f8c11aa // fmla by element v10 v13 v12
 	WORD $0x4f8c11cb // fmla by element v11 v14 v12
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -2742,8 +2752,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows1Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -2833,8 +2843,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors2NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows6Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -3064,8 +3074,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3123,7 +3133,7 @@ l4:
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	FMOVQ 240(R4), F5
 	WORD $0x4f8410a3 // fmla by element v3 v5 v4
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -3221,8 +3231,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows2Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3309,7 +3319,7 @@ l4:
 	WORD $0x4f881145 // fmla by element v5 v10 v8
 	WORD $0x4f881166 // fmla by element v6 v11 v8
 	WORD $0x4f881187 // fmla by element v7 v12 v8
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -3441,8 +3451,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows3Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3558,7 +3568,7 @@ l4:
 	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
 	WORD $0x4f8c11ea // fmla by element v10 v15 v12
 	WORD $0x4f8c120b // fmla by element v11 v16 v12
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -3724,8 +3734,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows4Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3870,7 +3880,7 @@ l4:
 	WORD $0x4f90124d // fmla by element v13 v18 v16
 	WORD $0x4f90126e // fmla by element v14 v19 v16
 	WORD $0x4f90128f // fmla by element v15 v20 v16
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -4070,8 +4080,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows5Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4245,7 +4255,7 @@ l4:
 	WORD $0x4f9412d1 // fmla by element v17 v22 v20
 	WORD $0x4f9412f2 // fmla by element v18 v23 v20
 	WORD $0x4f941313 // fmla by element v19 v24 v20
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -4479,8 +4489,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows6Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4683,8 +4693,13 @@ l4:
 	WORD $0x4f981355 // fmla by element v21 v26 v24
 	WORD $0x4f981376 // fmla by element v22 v27 v24
 	WORD $0x4f981397 // fmla by element v23 v28 v24
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -4951,8 +4966,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows1Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -5058,8 +5073,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors4NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF64Rows6Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -5375,8 +5390,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-232
-	MOVD ahead+216(FP), R0
+TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -5563,7 +5578,7 @@ l4:
 	PRFM 1216(R7), PLDL1KEEP
 	PRFM 1216(R8), PLDL1KEEP
 	PRFM 1216(R9), PLDL1KEEP
-	MOVD aheadStep+224(FP), R16
+	MOVD step0+224(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $256, R7, R7
@@ -7178,6 +7193,36 @@ l1:
 	BLT l2
 	RET
 
+TEXT ·streamNEON(SB), NOSPLIT, $0-48
+	MOVD src_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+8(FP), R3
+	ADD $-63, R3, R4
+	B l1
+l2:
+	ADD R2<<0, R0, R3
+	FMOVQ (R3), F0
+	ADD R2<<0, R1, R3
+	FMOVQ F0, (R3)
+	ADD R2<<0, R0, R3
+	FMOVQ 16(R3), F0
+	ADD R2<<0, R1, R3
+	FMOVQ F0, 16(R3)
+	ADD R2<<0, R0, R3
+	FMOVQ 32(R3), F0
+	ADD R2<<0, R1, R3
+	FMOVQ F0, 32(R3)
+	ADD R2<<0, R0, R3
+	FMOVQ 48(R3), F0
+	ADD R2<<0, R1, R3
+	FMOVQ F0, 48(R3)
+	ADD $64, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
 TEXT ·toF16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_len+32(FP), R1
@@ -8333,7 +8378,7 @@ l5:
 	FMOVS F0, ret+48(FP)
 	RET
 
-TEXT ·fourDotsNEON(SB), NOSPLIT, $0-96
+TEXT ·fourDotsNEON(SB), NOSPLIT, $0-104
 	MOVD dst_base+0(FP), R0
 	MOVD y_base+48(FP), R1
 	MOVD starts_base+72(FP), R2
@@ -8375,6 +8420,16 @@ l2:
 	ADD R1<<2, R5, R9
 	FMOVQ (R9), F5
 	WORD $0x4e25cc83 // fmla v3 v4 v5
+	MOVD ahead+96(FP), R9
+	ADD R9<<0, R1, R10
+	ADD R10<<2, R2, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<2, R3, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<2, R4, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<2, R5, R9
+	PRFM (R9), PLDL1KEEP
 	ADD $4, R1, R1
 l1:
 	CMP R8, R1
@@ -16251,6 +16306,448 @@ l6:
 l5:
 	CMP R4, R3
 	BLT l6
+	RET
+
+TEXT ·normaliseNEON(SB), NOSPLIT, $0-168
+	MOVD centre_base+16(FP), R0
+	MOVD factor_base+40(FP), R1
+	MOVD offset_base+64(FP), R2
+	MOVD dst_base+88(FP), R3
+	MOVD x_base+112(FP), R4
+	MOVD streams+160(FP), R5
+	CBZ R5, l2
+	MOVD n+0(FP), R5
+	MOVD $0, R6
+	ADD $-3, R5, R7
+	B l3
+l4:
+	MOVD mask+8(FP), R8
+	AND R6, R8
+	ADD R6<<2, R4, R9
+	FMOVQ (R9), F0
+	ADD R8<<2, R0, R9
+	FMOVQ (R9), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R8<<2, R2, R9
+	FMOVQ (R9), F0
+	ADD R8<<2, R1, R9
+	FMOVQ (R9), F1
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	MOVD bounds_len+144(FP), R8
+	CBZ R8, l5
+	MOVD bounds_base+136(FP), R8
+	FMOVS (R8), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+136(FP), R8
+	FMOVS 4(R8), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l5:
+	ADD R6<<2, R3, R8
+	FMOVQ F0, (R8)
+	ADD $4, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	ADD $0, R5, R7
+	B l6
+l7:
+	MOVD mask+8(FP), R5
+	AND R6, R5
+	ADD R6<<2, R4, R8
+	FMOVS (R8), F0
+	ADD R5<<2, R0, R8
+	FMOVS (R8), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R5<<2, R2, R8
+	FMOVS (R8), F0
+	ADD R5<<2, R1, R8
+	FMOVS (R8), F1
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	MOVD bounds_len+144(FP), R5
+	CBZ R5, l8
+	MOVD bounds_base+136(FP), R5
+	FMOVS (R5), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+136(FP), R5
+	FMOVS 4(R5), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l8:
+	ADD R6<<2, R3, R5
+	FMOVS F0, (R5)
+	ADD $1, R6, R6
+l6:
+	CMP R7, R6
+	BLT l7
+	B l1
+l2:
+	MOVD n+0(FP), R5
+	MOVD $0, R6
+	ADD $-3, R5, R7
+	B l9
+l10:
+	MOVD mask+8(FP), R8
+	AND R6, R8
+	ADD R6<<2, R4, R9
+	FMOVQ (R9), F0
+	ADD R8<<2, R0, R9
+	FMOVQ (R9), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R8<<2, R2, R9
+	FMOVQ (R9), F0
+	ADD R8<<2, R1, R9
+	FMOVQ (R9), F1
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	MOVD bounds_len+144(FP), R8
+	CBZ R8, l11
+	MOVD bounds_base+136(FP), R8
+	FMOVS (R8), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+136(FP), R8
+	FMOVS 4(R8), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l11:
+	ADD R6<<2, R3, R8
+	FMOVQ F0, (R8)
+	ADD $4, R6, R6
+l9:
+	CMP R7, R6
+	BLT l10
+	ADD $0, R5, R7
+	B l12
+l13:
+	MOVD mask+8(FP), R5
+	AND R6, R5
+	ADD R6<<2, R4, R8
+	FMOVS (R8), F0
+	ADD R5<<2, R0, R8
+	FMOVS (R8), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R5<<2, R2, R8
+	FMOVS (R8), F0
+	ADD R5<<2, R1, R8
+	FMOVS (R8), F1
+	WORD $0x4e21cc40 // fmla v0 v2 v1
+	MOVD bounds_len+144(FP), R5
+	CBZ R5, l14
+	MOVD bounds_base+136(FP), R5
+	FMOVS (R5), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	MOVD bounds_base+136(FP), R5
+	FMOVS 4(R5), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+l14:
+	ADD R6<<2, R3, R5
+	FMOVS F0, (R5)
+	ADD $1, R6, R6
+l12:
+	CMP R7, R6
+	BLT l13
+l1:
+	RET
+
+TEXT ·momentsNEON(SB), NOSPLIT, $0-160
+	MOVD centre_base+16(FP), R0
+	MOVD factor_base+40(FP), R1
+	MOVD offset_base+64(FP), R1
+	MOVD first_base+88(FP), R1
+	MOVD second_base+112(FP), R2
+	MOVD x_base+136(FP), R3
+	MOVD n+0(FP), R4
+	MOVD $0, R5
+	ADD $-3, R4, R6
+	B l1
+l2:
+	MOVD mask+8(FP), R7
+	AND R5, R7
+	ADD R5<<2, R3, R8
+	FMOVQ (R8), F0
+	ADD R7<<2, R0, R8
+	FMOVQ (R8), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R7<<2, R1, R8
+	FMOVQ (R8), F0
+	WORD $0x4e22d401 // fadd v1 v0 v2
+	ADD R7<<2, R1, R8
+	FMOVQ F1, (R8)
+	ADD R7<<2, R2, R8
+	FMOVQ (R8), F0
+	WORD $0x4e22cc40 // fmla v0 v2 v2
+	ADD R7<<2, R2, R8
+	FMOVQ F0, (R8)
+	ADD $4, R5, R5
+l1:
+	CMP R6, R5
+	BLT l2
+	ADD $0, R4, R6
+	B l3
+l4:
+	MOVD mask+8(FP), R4
+	AND R5, R4
+	ADD R5<<2, R3, R7
+	FMOVS (R7), F0
+	ADD R4<<2, R0, R7
+	FMOVS (R7), F1
+	WORD $0x4ea1d402 // fsub v2 v0 v1
+	ADD R4<<2, R1, R7
+	FMOVS (R7), F0
+	WORD $0x4e22d401 // fadd v1 v0 v2
+	ADD R4<<2, R1, R7
+	FMOVS F1, (R7)
+	ADD R4<<2, R2, R7
+	FMOVS (R7), F0
+	WORD $0x4e22cc40 // fmla v0 v2 v2
+	ADD R4<<2, R2, R7
+	FMOVS F0, (R7)
+	ADD $1, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	RET
+
+TEXT ·gradientMomentsNEON(SB), NOSPLIT, $0-188
+	MOVD centre_base+16(FP), R0
+	MOVD factor_base+40(FP), R1
+	MOVD offset_base+64(FP), R2
+	MOVD first_base+88(FP), R3
+	MOVD second_base+112(FP), R4
+	MOVD x_base+136(FP), R5
+	MOVD dy_base+160(FP), R6
+	FMOVS gate+184(FP), F0
+	VDUP V0.S[0], V0.S4
+	MOVD n+0(FP), R7
+	MOVD $0, R8
+	ADD $-3, R7, R9
+	B l1
+l2:
+	MOVD mask+8(FP), R10
+	AND R8, R10
+	ADD R8<<2, R5, R11
+	FMOVQ (R11), F1
+	ADD R10<<2, R0, R11
+	FMOVQ (R11), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R8<<2, R6, R11
+	FMOVQ (R11), F1
+	ADD R10<<2, R2, R11
+	FMOVQ (R11), F2
+	ADD R10<<2, R1, R11
+	FMOVQ (R11), F4
+	WORD $0x4e24cc62 // fmla v2 v3 v4
+	WORD $0x6e22e404 // fcmge v4 v0 v2
+	WORD $0x4e641c22 // bic v2 v1 v4
+	ADD R10<<2, R3, R11
+	FMOVQ (R11), F1
+	WORD $0x4e22d424 // fadd v4 v1 v2
+	ADD R10<<2, R3, R11
+	FMOVQ F4, (R11)
+	ADD R10<<2, R4, R11
+	FMOVQ (R11), F1
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	ADD R10<<2, R4, R11
+	FMOVQ F1, (R11)
+	ADD $4, R8, R8
+l1:
+	CMP R9, R8
+	BLT l2
+	ADD $0, R7, R9
+	B l3
+l4:
+	MOVD mask+8(FP), R7
+	AND R8, R7
+	ADD R8<<2, R5, R10
+	FMOVS (R10), F1
+	ADD R7<<2, R0, R10
+	FMOVS (R10), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R8<<2, R6, R10
+	FMOVS (R10), F1
+	ADD R7<<2, R2, R10
+	FMOVS (R10), F2
+	ADD R7<<2, R1, R10
+	FMOVS (R10), F4
+	WORD $0x4e24cc62 // fmla v2 v3 v4
+	WORD $0x6e22e404 // fcmge v4 v0 v2
+	WORD $0x4e641c22 // bic v2 v1 v4
+	ADD R7<<2, R3, R10
+	FMOVS (R10), F1
+	WORD $0x4e22d424 // fadd v4 v1 v2
+	ADD R7<<2, R3, R10
+	FMOVS F4, (R10)
+	ADD R7<<2, R4, R10
+	FMOVS (R10), F1
+	WORD $0x4e23cc41 // fmla v1 v2 v3
+	ADD R7<<2, R4, R10
+	FMOVS F1, (R10)
+	ADD $1, R8, R8
+l3:
+	CMP R9, R8
+	BLT l4
+	RET
+
+TEXT ·inputGradientNEON(SB), NOSPLIT, $0-220
+	MOVD centre_base+16(FP), R0
+	MOVD factor_base+40(FP), R1
+	MOVD offset_base+64(FP), R2
+	MOVD dst_base+88(FP), R3
+	MOVD x_base+112(FP), R4
+	MOVD dy_base+136(FP), R5
+	MOVD slope_base+160(FP), R6
+	MOVD shift_base+184(FP), R7
+	FMOVS gate+216(FP), F0
+	VDUP V0.S[0], V0.S4
+	MOVD streams+208(FP), R8
+	CBZ R8, l2
+	MOVD n+0(FP), R8
+	MOVD $0, R9
+	ADD $-3, R8, R10
+	B l3
+l4:
+	MOVD mask+8(FP), R11
+	AND R9, R11
+	ADD R9<<2, R4, R12
+	FMOVQ (R12), F1
+	ADD R11<<2, R0, R12
+	FMOVQ (R12), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R11<<2, R7, R12
+	FMOVQ (R12), F1
+	ADD R11<<2, R6, R12
+	FMOVQ (R12), F2
+	WORD $0x4e22cc61 // fmla v1 v3 v2
+	ADD R9<<2, R5, R12
+	FMOVQ (R12), F2
+	ADD R11<<2, R2, R12
+	FMOVQ (R12), F4
+	ADD R11<<2, R1, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25cc64 // fmla v4 v3 v5
+	WORD $0x6e24e403 // fcmge v3 v0 v4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	WORD $0x4ea1d482 // fsub v2 v4 v1
+	ADD R11<<2, R1, R12
+	FMOVQ (R12), F1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	ADD R9<<2, R3, R11
+	FMOVQ F3, (R11)
+	ADD $4, R9, R9
+l3:
+	CMP R10, R9
+	BLT l4
+	ADD $0, R8, R10
+	B l5
+l6:
+	MOVD mask+8(FP), R8
+	AND R9, R8
+	ADD R9<<2, R4, R11
+	FMOVS (R11), F1
+	ADD R8<<2, R0, R11
+	FMOVS (R11), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R8<<2, R7, R11
+	FMOVS (R11), F1
+	ADD R8<<2, R6, R11
+	FMOVS (R11), F2
+	WORD $0x4e22cc61 // fmla v1 v3 v2
+	ADD R9<<2, R5, R11
+	FMOVS (R11), F2
+	ADD R8<<2, R2, R11
+	FMOVS (R11), F4
+	ADD R8<<2, R1, R11
+	FMOVS (R11), F5
+	WORD $0x4e25cc64 // fmla v4 v3 v5
+	WORD $0x6e24e403 // fcmge v3 v0 v4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	WORD $0x4ea1d482 // fsub v2 v4 v1
+	ADD R8<<2, R1, R11
+	FMOVS (R11), F1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	ADD R9<<2, R3, R8
+	FMOVS F3, (R8)
+	ADD $1, R9, R9
+l5:
+	CMP R10, R9
+	BLT l6
+	B l1
+l2:
+	MOVD n+0(FP), R8
+	MOVD $0, R9
+	ADD $-3, R8, R10
+	B l7
+l8:
+	MOVD mask+8(FP), R11
+	AND R9, R11
+	ADD R9<<2, R4, R12
+	FMOVQ (R12), F1
+	ADD R11<<2, R0, R12
+	FMOVQ (R12), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R11<<2, R7, R12
+	FMOVQ (R12), F1
+	ADD R11<<2, R6, R12
+	FMOVQ (R12), F2
+	WORD $0x4e22cc61 // fmla v1 v3 v2
+	ADD R9<<2, R5, R12
+	FMOVQ (R12), F2
+	ADD R11<<2, R2, R12
+	FMOVQ (R12), F4
+	ADD R11<<2, R1, R12
+	FMOVQ (R12), F5
+	WORD $0x4e25cc64 // fmla v4 v3 v5
+	WORD $0x6e24e403 // fcmge v3 v0 v4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	WORD $0x4ea1d482 // fsub v2 v4 v1
+	ADD R11<<2, R1, R12
+	FMOVQ (R12), F1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	ADD R9<<2, R3, R11
+	FMOVQ F3, (R11)
+	ADD $4, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	ADD $0, R8, R10
+	B l9
+l10:
+	MOVD mask+8(FP), R8
+	AND R9, R8
+	ADD R9<<2, R4, R11
+	FMOVS (R11), F1
+	ADD R8<<2, R0, R11
+	FMOVS (R11), F2
+	WORD $0x4ea2d423 // fsub v3 v1 v2
+	ADD R8<<2, R7, R11
+	FMOVS (R11), F1
+	ADD R8<<2, R6, R11
+	FMOVS (R11), F2
+	WORD $0x4e22cc61 // fmla v1 v3 v2
+	ADD R9<<2, R5, R11
+	FMOVS (R11), F2
+	ADD R8<<2, R2, R11
+	FMOVS (R11), F4
+	ADD R8<<2, R1, R11
+	FMOVS (R11), F5
+	WORD $0x4e25cc64 // fmla v4 v3 v5
+	WORD $0x6e24e403 // fcmge v3 v0 v4
+	WORD $0x4e631c44 // bic v4 v2 v3
+	WORD $0x4ea1d482 // fsub v2 v4 v1
+	ADD R8<<2, R1, R11
+	FMOVS (R11), F1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	ADD R9<<2, R3, R8
+	FMOVS F3, (R8)
+	ADD $1, R9, R9
+l9:
+	CMP R10, R9
+	BLT l10
+l1:
 	RET
 
 DATA constants<>+0(SB)/4, $0x80000000

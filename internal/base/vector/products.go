@@ -9,10 +9,10 @@ type Float interface{ float32 | float64 }
 const TileRows = 6
 
 // tileKernel computes a Product's columns from first on. The number of rows is a multiple of the kernel's height, and
-// that of columns a multiple of its width. For each four of inner it fetches one row of a panel at ahead, which then
-// grows by aheadStep.
+// that of columns a multiple of its width. For each four of inner it fetches one row of a panel at ahead0 and half as
+// much at ahead1, which then grow by their steps.
 type tileKernel[T Float] func(c []T, cStride int, a []T, rows []Row, inner []int, fours int, b []T, bStride, panelStep,
-	first, columns int, addends []Matrix[T], bounds []T, ahead uintptr, aheadStep int)
+	first, columns int, addends []Matrix[T], bounds []T, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 // tiles has kernels for some heights, by their width in vectors: each power of two up to a panel, and maybe four panels.
 type tiles[T Float] [TileRows + 1][17]tileKernel[T]
@@ -56,8 +56,8 @@ type Product[T Float] struct {
 	Addends []Matrix[T]
 	// Bounds is empty, or holds the least result and the greatest.
 	Bounds []T
-	// Ahead is what will be needed next. It is brought into the cache meanwhile.
-	Ahead []T
+	// Ahead is what will be needed next. It is brought into the cache meanwhile, at an even pace.
+	Ahead [2][]T
 }
 
 // Run computes the product, which must have a row and a column.
@@ -73,10 +73,9 @@ func (p *Product[T]) Run() {
 	if p.InFours && p.B.Stride == panel {
 		fours = len(p.Inner) &^ 3
 	}
-	ahead, aheadStep := uintptr(unsafe.Pointer(unsafe.SliceData(p.B.Data))), 0
-	if turns := max(len(p.Rows)/TileRows, 1) * max(columns/panel, 1) * fours / 4; turns > 0 && len(p.Ahead) > 0 {
-		ahead, aheadStep = uintptr(unsafe.Pointer(&p.Ahead[0])), min(len(p.Ahead)*sizeOf[T]()/turns+1, k.panelBytes)
-	}
+	turns := max(len(p.Rows)/TileRows, 1) * max(columns/panel, 1) * fours / 4
+	ahead0, step0 := p.pace(p.Ahead[0], turns)
+	ahead1, step1 := p.pace(p.Ahead[1], turns)
 	for first, width := 0, 4*panel; first < columns; width /= 2 {
 		if width > panel && (len(p.Rows) > 1 || kernels[1][width/lanes] == nil) {
 			continue
@@ -85,12 +84,21 @@ func (p *Product[T]) Run() {
 		for rows := p.Rows; end > first && len(rows) > 0; {
 			height, n := kernels.choose(len(rows))
 			kernels[height][width/lanes](p.C.Data, p.C.Stride, p.A, rows[:n], p.Inner, fours, p.B.from(first, len(p.Inner)), p.B.Stride, p.B.Step,
-				first, end, p.Addends, p.Bounds, ahead, aheadStep)
-			ahead += uintptr(n / height * (end - first) / width * fours / 4 * aheadStep)
+				first, end, p.Addends, p.Bounds, ahead0, step0, ahead1, step1)
+			taken := n / height * (end - first) / width * fours / 4
+			ahead0, ahead1 = ahead0+uintptr(taken*step0), ahead1+uintptr(taken*step1)
 			rows = rows[n:]
 		}
 		first = end
 	}
+}
+
+// pace returns where a kernel starts to fetch some elements, and how many bytes it moves on in each turn.
+func (p *Product[T]) pace(ahead []T, turns int) (start uintptr, step int) {
+	if len(ahead) == 0 || turns == 0 {
+		return uintptr(unsafe.Pointer(unsafe.SliceData(p.B.Data))), 0
+	}
+	return uintptr(unsafe.Pointer(&ahead[0])), len(ahead)*sizeOf[T]()/turns + 1
 }
 
 // from returns the elements from a column's first on.
@@ -162,7 +170,7 @@ func usePlainProducts(k *kernels) {
 }
 
 func plainTile[T Float](c []T, cStride int, a []T, rows []Row, inner []int, _ int, b []T, bStride, panelStep,
-	first, columns int, addends []Matrix[T], bounds []T, _ uintptr, _ int,
+	first, columns int, addends []Matrix[T], bounds []T, _ uintptr, _ int, _ uintptr, _ int,
 ) {
 	width := plainPanelBytes / sizeOf[T]()
 	for j := first; j < columns; j += 4 {

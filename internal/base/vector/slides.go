@@ -65,8 +65,12 @@ func plainSlide(initial float64, fold func(totals, x, w []float32, at int)) slid
 				set(totals, func(i int) float32 { return totals[i] + bias[i] })
 			}
 		}
-		if len(bounds) > 0 {
-			set(dst, func(i int) float32 { return min(max(dst[i], bounds[0]), bounds[1]) })
-		}
+		plainClamp(dst, bounds)
+	}
+}
+
+func plainClamp(values, bounds []float32) {
+	if len(bounds) > 0 {
+		set(values, func(i int) float32 { return min(max(values[i], bounds[0]), bounds[1]) })
 	}
 }

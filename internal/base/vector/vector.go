@@ -23,6 +23,7 @@ type kernels struct {
 	gatherF16, gatherBF16 func(dst []float32, stride int, src []uint16, rows []int, n int)
 	transpose             func(dst []float32, stride int, src []float32, columns []int, n int)
 	toF16, toBF16         func(dst []uint16, x []float32)
+	stream                func(dst, src []byte)
 	finish                func(dst []float32, dstStride int, src []float32, srcStride, rows, columns int,
 		rowBias, columnBias, residual []float32, scale, low, high float32)
 	slides [folds]slideKernel
@@ -32,16 +33,21 @@ type kernels struct {
 	rescale      func(dst, x []float32, centre, scale float32)
 	mulAdd       func(dst, x, y, z []float32)
 	fill         func(dst []float32, value float32)
-	fourDots     func(dst, x, y []float32, starts []int)
+	fourDots     func(dst, x, y []float32, starts []int, ahead int)
 	exponentiate func(dst, x []float32, stride, n int, tops, sums []float32)
 	largest      func(x []float32) float32
 	sum, squares func(x []float32, centre float32) float32
 	dot          func(x, y []float32) float32
+
+	normalise       func(n, mask int, centre, factor, offset, dst, x, bounds []float32, streams int)
+	moments         func(n, mask int, centre, factor, offset, first, second, x []float32)
+	gradientMoments func(n, mask int, centre, factor, offset, first, second, x, dy []float32, gate float32)
+	inputGradient   func(n, mask int, centre, factor, offset, dst, x, dy, slope, shift []float32, streams int, gate float32)
 }
 
 var (
 	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides)}, processorSets()...)
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms)}, processorSets()...)
 	forced atomic.Pointer[kernels]
 )
 

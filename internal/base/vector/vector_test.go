@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 )
 
 var (
@@ -159,7 +161,7 @@ func testMultiply[T Float](t *testing.T) {
 				p := Product[T]{
 					A: guarded[T](t, 3*m+9), Inner: inner, InFours: true, Columns: n - 1,
 					B: Panels[T]{guarded[T](t, panels*width*len(inner)-(panels*width-n)), width, width * len(inner)},
-					C: Matrix[T]{guarded[T](t, 2*(m-1)*n+n), n}, Ahead: guarded[T](t, 1),
+					C: Matrix[T]{guarded[T](t, 2*(m-1)*n+n), n}, Ahead: [2][]T{guarded[T](t, 1), guarded[T](t, 99)},
 				}
 				for i := range m {
 					p.Rows = append(p.Rows, Row{3 * i, 2 * i})
@@ -290,6 +292,41 @@ func TestSlide(t *testing.T) {
 					return dst
 				})
 			}
+		}
+	}
+}
+
+func TestStream(t *testing.T) {
+	for _, n := range append(lengths, 256) {
+		for start := range 3 {
+			requireSetsAgree(t, func() []float32 {
+				dst := guarded[float32](t, n+start)
+				Stream(hostmem.Bytes(dst)[start:], hostmem.Bytes(guarded[float32](t, n)))
+				return dst
+			})
+		}
+	}
+}
+
+func TestNorm(t *testing.T) {
+	for _, n := range append(lengths, 208) {
+		for form, gate := range []float32{0, nan, 0, nan} {
+			requireSetsAgree(t, func() []float32 {
+				uniform, channels := form < 2, n
+				if uniform {
+					channels = Spread
+				}
+				of := func(skipped int) []float32 { return guarded[float32](t, channels+skipped)[skipped:] }
+				m := Norm{Centre: of(1), Factor: of(2), Offset: of(3), Uniform: uniform, Streams: form%3 == 0, Gate: gate}
+				x, dy, y, dx := guarded[float32](t, n), guarded[float32](t, n+4)[4:], guarded[float32](t, n), guarded[float32](t, n)
+				sums := [][]float32{of(5), of(6), of(7), of(8)}
+				x[n/2] = nan
+				m.Apply(y, x, []float32{-5, 9}[:form%2*2])
+				m.AddMoments(sums[0], sums[1], x)
+				m.AddGradientMoments(sums[2], sums[3], x, dy)
+				m.InputGradient(dx, x, dy, of(9), of(10))
+				return slices.Concat(y, dx, slices.Concat(sums...))
+			})
 		}
 	}
 }

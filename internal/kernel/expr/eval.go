@@ -8,6 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // sweep computes one pass of a simplified program, a tile at a time.
@@ -187,7 +188,8 @@ func (e *sweep) newWorker() *worker {
 		sweep: e, corner: make([]int, e.tiling.axis+1),
 		values: make([]unsafe.Pointer, len(e.steps)), keptTiles: make([]keptTile, len(e.steps)),
 	}
-	words := ceilDiv(e.tiling.size*e.width, 8)
+	// Each register starts a cache line.
+	words := roundUp(ceilDiv(e.tiling.size*e.width, 8), 8)
 	block := make([]uint64, (e.registers+1)*words)
 	for r := range e.registers {
 		w.scratch = append(w.scratch, unsafe.Pointer(&block[r*words]))
@@ -222,7 +224,7 @@ func (w *worker) read(n, operand int, spare unsafe.Pointer) unsafe.Pointer {
 
 // target returns where to pack the current tile of an output, before write.
 func (w *worker) target(operand int) unsafe.Pointer {
-	if w.accesses[operand].offsets == nil {
+	if a := &w.accesses[operand]; a.offsets == nil && !a.large {
 		return w.address(operand)
 	}
 	return w.staging
@@ -232,6 +234,8 @@ func (w *worker) write(n, operand int, packed unsafe.Pointer) {
 	switch a, dst := &w.accesses[operand], w.address(operand); {
 	case a.offsets != nil:
 		a.move(n, packed, dst, true)
+	case a.large:
+		vector.Stream(span[byte](dst, n*a.width), span[byte](packed, n*a.width))
 	case dst != packed:
 		copy(span[byte](dst, n*a.width), span[byte](packed, n*a.width))
 	}

@@ -3,6 +3,8 @@ package expr
 import (
 	"slices"
 	"unsafe"
+
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // tileSize is the most points in a tile. The few values that are live at once then stay in the first-level cache.
@@ -55,6 +57,8 @@ type access struct {
 	run int
 	// same is the length of the stretches that repeat one element, if they are long enough to fill whole.
 	same int
+	// large is set if a store should bypass the cache.
+	large bool
 }
 
 func (t *tiling) access(v View) access {
@@ -72,7 +76,7 @@ func (t *tiling) access(v View) access {
 		run *= t.dims[d]
 	}
 	if run >= t.size {
-		a.offsets = nil
+		a.offsets, a.large = nil, t.many*t.size*a.width >= vector.Large
 	} else if run*a.width >= 64 {
 		a.run = run
 	}

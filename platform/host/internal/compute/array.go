@@ -37,6 +37,9 @@ func doubles(_ executor.DType, p driver.Ptr, n int) *array[float64] {
 
 func (a *array[T]) isHalf() bool { return a.gather != nil }
 
+// large reports whether results are best stored past the cache.
+func (a *array[T]) large() bool { return len(hostmem.Bytes(a.native)) >= vector.Large }
+
 // load fills dst with the elements from offset on.
 func (a *array[T]) load(dst []T, offset int) {
 	if a.isHalf() {
@@ -104,6 +107,9 @@ type scratch struct {
 	classes          rowClasses
 	// whole holds all of a product's packed operand.
 	whole buffer
+	// norm is batch norm's current run, and spreads hold values of its channel.
+	norm    vector.Norm
+	spreads [5][vector.Spread]float32
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

@@ -49,48 +49,46 @@ func (b *batchNorm) inverseDeviation(variance float32) float64 {
 	return 1 / math.Sqrt(float64(variance)+b.Epsilon)
 }
 
-// normaliser is (x - mean) * factor + offset. Folding the mean into the offset would lose the digits that matter.
-type normaliser struct{ mean, factor, offset perChannel }
-
 // newNormaliser takes an offset that may be absent.
-func (b *batchNorm) newNormaliser(scale, offset, mean, variance []float32) normaliser {
+func (b *batchNorm) newNormaliser(scale, offset, mean, variance []float32) *normaliser {
 	if offset == nil {
 		offset = make([]float32, b.Count)
 	}
-	return normaliser{
+	return &normaliser{
 		mean:   b.perChannel(func(c int) float32 { return mean[c] }),
 		factor: b.perChannel(func(c int) float32 { return float32(float64(scale[c]) * b.inverseDeviation(variance[c])) }),
 		offset: b.perChannel(func(c int) float32 { return offset[c] }),
+		gate:   float32(math.NaN()),
 	}
 }
 
-// combine sets a piece, which may be x, to an operator's result for x and each channel's value. It uses s.a.
-func (c channels) combine(p span, dst, x []float32, o vector.Operator, v perChannel, s *scratch) {
+func (c channels) normalise(n *normaliser, p span, dst, x, bounds []float32, s *scratch) {
 	for run, channel := range c.runs(p) {
-		o.Apply(dst[run.start:run.end], x[run.start:], v.of(run, channel, &s.a))
-	}
-}
-
-// stretch sets a piece, which may be x, to x * factor + offset. It uses s.a and s.b.
-func (c channels) stretch(p span, dst, x []float32, factor, offset perChannel, s *scratch) {
-	for run, channel := range c.runs(p) {
-		vector.MulAdd(dst[run.start:run.end], x[run.start:], factor.of(run, channel, &s.a), offset.of(run, channel, &s.b))
+		n.of(channel, s).Apply(dst[run.start:run.end], x[run.start:], bounds)
 	}
 }
 
 func (b *batchNorm) inference() {
 	x, y, n := b.tensor(0), b.tensor(5), b.newNormaliser(b.vector(1), b.vector(2), b.vector(3), b.vector(4))
 	residual, mask := b.tensor(6), b.mask(9)
+	var e epilogue[float32]
+	e.function, e.activates = activations[b.Activation]
+	onePass, bounds := !b.Residual && (!e.activates || e.clamps()), e.bounds()
+	n.streams = onePass && !b.Mask && y.large()
 	b.each(func(p span, s *scratch) {
-		out, distances := y.target(p, &s.y), room[float32](&s.w, p.len())
-		b.combine(p, distances, x.view(p, &s.x), vector.Sub, n.mean, s)
-		if b.Residual {
-			b.stretch(p, distances, distances, n.factor, n.offset, s)
-			vector.Add.Apply(out, distances, residual.view(p, &s.x))
-		} else {
-			b.stretch(p, out, distances, n.factor, n.offset, s)
+		out := y.target(p, &s.y)
+		switch {
+		case onePass:
+			b.normalise(n, p, out, x.view(p, &s.x), bounds, s)
+		case b.Residual:
+			normal := room[float32](&s.w, p.len())
+			b.normalise(n, p, normal, x.view(p, &s.x), nil, s)
+			vector.Add.Apply(out, normal, residual.view(p, &s.x))
+			activate(b.Activation, out)
+		default:
+			b.normalise(n, p, out, x.view(p, &s.x), nil, s)
+			activate(b.Activation, out)
 		}
-		activate(b.Activation, out)
 		y.store(p.start, out)
 		if b.Mask {
 			mask.record(p.start, y.view(p, &s.y))
@@ -109,11 +107,7 @@ func (b *batchNorm) statistics() {
 		}
 	}
 	each := b.perChannel(func(c int) float32 { return origins[c] })
-	sums := b.sum(func(p span, s *scratch) (g, d []float32) {
-		d = room[float32](&s.w, p.len())
-		b.combine(p, d, x.view(p, &s.x), vector.Sub, each, s)
-		return d, d
-	})
+	sums := b.sum(centredOn(each), func(p span, s *scratch) (_, _ []float32) { return x.view(p, &s.x), nil })
 	n := float64(b.Outer * b.Inner)
 	for c, m := range sums {
 		shift := m.first / n

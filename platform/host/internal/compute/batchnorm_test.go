@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/vector"
 	"github.com/streamexec/streamexec/internal/tune/sample"
 )
 
@@ -62,6 +64,19 @@ func TestBatchNormTraining(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBatchNormOfLargeTensorMatchesThatOfItsHalves(t *testing.T) {
+	const n = vector.Large / 4
+	p := dnndriver.BatchNorm{Mode: dnndriver.BatchNormInference, DType: executor.F32, Epsilon: 1e-5, Activation: dnndriver.Relu}
+	repeated := bytes.Repeat(random(p.DType, 1<<10, 1).data, n>>10)
+	run := func(elements int) []byte {
+		p.Channels = dnndriver.Channels{Outer: elements / 2, Count: 2, Inner: 1}
+		y := &operand{p.DType, make([]byte, 4*elements)}
+		BatchNorm(p, argsOf(&operand{p.DType, repeated}, given(1, -2), given(0.5, 0), given(1, 2), given(3, 4), y, nil))
+		return y.data
+	}
+	assert.True(t, bytes.Equal(bytes.Repeat(run(n/2), 2), run(n)))
 }
 
 func TestBatchNormOfConstantChannelIsItsOffset(t *testing.T) {

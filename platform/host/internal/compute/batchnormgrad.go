@@ -16,18 +16,13 @@ func (b *batchNorm) backward() {
 	if b.Residual {
 		kept = b.tensor(12)
 	}
-	distances := func(p span, s *scratch) []float32 {
-		d := room[float32](&s.x, p.len())
-		b.combine(p, d, input.view(p, &s.x), vector.Sub, n.mean, s)
-		return d
-	}
-	sums := b.sum(func(p span, s *scratch) (g, d []float32) {
-		d = distances(p, s)
-		if g = gradient(p, d, s); b.Residual {
-			kept.store(p.start, g)
-			g = kept.view(p, &s.w)
+	sums := b.sum(n, func(p span, s *scratch) (x, dy []float32) {
+		x = input.view(p, &s.x)
+		if dy = gradient(p, x, s); b.Residual {
+			kept.store(p.start, dy)
+			dy = kept.view(p, &s.w)
 		}
-		return g, d
+		return x, dy
 	})
 	if b.Residual {
 		gradient = func(p span, _ []float32, s *scratch) []float32 { return kept.view(p, &s.w) }
@@ -39,21 +34,28 @@ func (b *batchNorm) backward() {
 	count := float64(b.Outer * b.Inner)
 	shift := b.perChannel(func(c int) float32 { return float32(sums[c].first / count) })
 	slope := b.perChannel(func(c int) float32 { return float32(sums[c].second / count / (float64(variance[c]) + b.Epsilon)) })
+	last := *n
+	last.streams = dx.large()
 	b.each(func(p span, s *scratch) {
-		d, out := distances(p, s), dx.target(p, &s.y)
-		g := gradient(p, d, s)
-		b.stretch(p, d, d, slope, shift, s)
-		vector.Sub.Apply(d, g, d)
-		b.combine(p, out, d, vector.Mul, n.factor, s)
+		x, out := input.view(p, &s.x), dx.target(p, &s.y)
+		dy := gradient(p, x, s)
+		for run, channel := range b.runs(p) {
+			slope, shift := slope.of(channel, &s.spreads[3]), shift.of(channel, &s.spreads[4])
+			last.of(channel, s).InputGradient(out[run.start:run.end], x[run.start:], dy[run.start:], slope, shift)
+		}
 		dx.store(p.start, out)
 	})
 }
 
-// gradientReader returns a function that reads a piece of the gradient before the activation, given the input's
-// distances from the mean.
-func (b *batchNorm) gradientReader(n normaliser) func(p span, d []float32, s *scratch) []float32 {
+// gradientReader returns a function that reads a piece of the gradient before the activation, given the input.
+// Where it can, it leaves the activation to n's gate instead.
+func (b *batchNorm) gradientReader(n *normaliser) func(p span, x []float32, s *scratch) []float32 {
 	dy, saved, dy2, mask := b.tensor(0), b.tensor(6), b.tensor(10), b.mask(11)
-	return func(p span, d []float32, s *scratch) []float32 {
+	gates := b.Activation == dnndriver.Relu && !b.Mask && !b.SavedOutput && !b.Residual && !dy.isHalf()
+	if gates {
+		n.gate = 0
+	}
+	return func(p span, x []float32, s *scratch) []float32 {
 		given, g := dy.view(p, &s.w), room[float32](&s.w, p.len())
 		if b.DY2 {
 			vector.Add.Apply(g, given, dy2.view(p, &s.extra))
@@ -62,13 +64,13 @@ func (b *batchNorm) gradientReader(n normaliser) func(p span, d []float32, s *sc
 		switch {
 		case b.Mask:
 			mask.gate(p.start, g, given)
-		case b.Activation == dnndriver.Identity:
+		case b.Activation == dnndriver.Identity || gates:
 			return given
 		case b.SavedOutput:
 			activationGradient(b.Activation, g, given, saved.view(p, &s.extra))
 		default:
 			y := room[float32](&s.extra, p.len())
-			b.stretch(p, y, d, n.factor, n.offset, s)
+			b.normalise(n, p, y, x, nil, s)
 			if b.Activation != dnndriver.Relu { // Its gradient asks only whether y is positive.
 				activate(b.Activation, y)
 			}

@@ -19,7 +19,7 @@ func (c channels) interleaved() bool { return c.Inner == 1 }
 
 // period is the number of interleaved elements in a run. If the channels are few it repeats them, to fill vectors.
 func (c channels) period() int {
-	const least = 512
+	const least = 1024
 	return c.Count * ceilDiv(least, c.Count)
 }
 
@@ -60,14 +60,33 @@ func (c channels) perChannel(value func(channel int) float32) perChannel {
 	return perChannel{values, c.interleaved()}
 }
 
-// of returns the value for each element of a run, in b if it must.
-func (v perChannel) of(run span, channel int, b *buffer) []float32 {
+// of returns the values for a run, as vector.Norm takes them. It may put them in spare.
+func (v perChannel) of(channel int, spare *[vector.Spread]float32) []float32 {
 	if v.interleaved {
-		return v.values[channel:][:run.len()]
+		return v.values[channel:]
 	}
-	values := room[float32](b, run.len())
-	vector.Fill(values, v.values[channel])
-	return values
+	vector.Fill(spare[:], v.values[channel])
+	return spare[:]
+}
+
+// normaliser is (x - mean) * factor + offset. Folding the mean into the offset would lose the digits that matter.
+type normaliser struct {
+	mean, factor, offset perChannel
+	streams              bool
+	gate                 float32
+}
+
+// centredOn returns a normaliser that serves only to find distances.
+func centredOn(mean perChannel) *normaliser {
+	return &normaliser{mean: mean, factor: mean, offset: mean}
+}
+
+// of returns the arithmetic of a run, in s.norm. It uses the first three of s.spreads.
+func (n *normaliser) of(channel int, s *scratch) *vector.Norm {
+	m := &s.norm
+	m.Centre, m.Factor, m.Offset = n.mean.of(channel, &s.spreads[0]), n.factor.of(channel, &s.spreads[1]), n.offset.of(channel, &s.spreads[2])
+	m.Uniform, m.Streams, m.Gate = !n.mean.interleaved, n.streams, n.gate
+	return m
 }
 
 // each visits the tensor a piece at a time, concurrently.
@@ -84,12 +103,12 @@ func (c channels) each(visit func(span, *scratch)) {
 // moments are two sums over a channel.
 type moments struct{ first, second float64 }
 
-// sum returns for each channel Σg and Σgd, where terms gives those for a piece. Without d, the second sum is 0.
-// The order of addition depends only on the shape.
-func (c channels) sum(terms func(span, *scratch) (g, d []float32)) []moments {
-	const mostParts, leastRows = 256, 32
+// sum returns for each channel Σg and Σgd, where d is the distance of x from the mean. terms gives x for a piece, and
+// dy, of which g is what passes the gate. Without dy, g is d. The order of addition depends only on the shape.
+func (c channels) sum(n *normaliser, terms func(span, *scratch) (x, dy []float32)) []moments {
+	const mostParts, leastRows = 64, 32
 	// Sums along the elements of a period are in float32, but take only so many terms.
-	const mostTerms = 64
+	const mostTerms = 128
 	size := roundUp(max(elementGrain, leastRows*c.Count, ceilDiv(c.elements(), mostParts)), pieceSize)
 	parts := make([][]moments, ceilDiv(c.elements(), size))
 	withScratch(len(parts), 1, func(i int, s *scratch) {
@@ -97,8 +116,8 @@ func (c channels) sum(terms func(span, *scratch) (g, d []float32)) []moments {
 		for stretch := range piece(i, size, c.elements()).pieces(roundUp(mostTerms*c.period(), pieceSize)) {
 			clear(short.data)
 			for p := range stretch.pieces(pieceSize) {
-				g, d := terms(p, s)
-				c.add(sums, short, p, g, d)
+				x, dy := terms(p, s)
+				c.add(sums, short, n, p, x, dy, s)
 			}
 			for j := 0; j < short.columns && c.interleaved(); j += c.Count {
 				first, second := short.row(0)[j:], short.row(1)[j:]
@@ -119,18 +138,21 @@ func (c channels) sum(terms func(span, *scratch) (g, d []float32)) []moments {
 }
 
 // add adds the terms of a piece to sums, or if they are interleaved to the two rows of short.
-func (c channels) add(sums []moments, short matrix[float32], p span, g, d []float32) {
+func (c channels) add(sums []moments, short matrix[float32], n *normaliser, p span, x, dy []float32, s *scratch) {
 	for run, channel := range c.runs(p) {
-		g := g[run.start:run.end]
-		if !c.interleaved() {
-			if sums[channel].first += vector.Sum(g, 0); d != nil {
-				sums[channel].second += vector.Dot(g, d[run.start:])
-			}
-			continue
+		first, second := short.row(0)[:vector.Spread], short.row(1)[:vector.Spread]
+		if c.interleaved() {
+			first, second = short.row(0)[channel:], short.row(1)[channel:]
 		}
-		first, second := short.row(0)[channel:][:len(g)], short.row(1)[channel:][:len(g)]
-		if vector.Add.Apply(first, first, g); d != nil {
-			vector.MulAdd(second, g, d[run.start:], second)
+		if norm := n.of(channel, s); dy == nil {
+			norm.AddMoments(first, second, x[run.start:run.end])
+		} else {
+			norm.AddGradientMoments(first, second, x[run.start:run.end], dy[run.start:])
+		}
+		if !c.interleaved() {
+			sums[channel].add(vector.Sum(first, 0), vector.Sum(second, 0))
+			clear(first)
+			clear(second)
 		}
 	}
 }

@@ -54,7 +54,8 @@ func (c *conv) depthwiseFilterGrad(patches view[float32]) {
 func BiasGrad(p dnndriver.BiasGrad, args Args) {
 	c := channels(p.Channels)
 	dy := floats(p.DType, args.Operands[0], c.elements())
-	totals := c.sum(func(at span, s *scratch) (g, _ []float32) { return dy.view(at, &s.x), nil })
+	zero := c.perChannel(func(int) float32 { return 0 })
+	totals := c.sum(centredOn(zero), func(at span, s *scratch) (x, _ []float32) { return dy.view(at, &s.x), nil })
 	sums := make([]float32, c.Count)
 	for i, m := range totals {
 		sums[i] = float32(m.first)

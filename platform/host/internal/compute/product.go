@@ -70,8 +70,12 @@ func (p *product[T]) widest() int {
 	if p.m == 1 && p.frozenB.packs != nil {
 		return forOneRow
 	}
-	panel := vector.PanelWidth[T]()
-	return blockSize / p.blocking().depth / panel * panel
+	panel, cuts, size := vector.PanelWidth[T](), p.blocking(), blockSize
+	// Many short rows wait for memory, which serves whole rows best.
+	if cuts.count == 1 && p.m > p.n {
+		size *= 2
+	}
+	return size / max(cuts.depth, 16) / panel * panel
 }
 
 // origin is where one product of a batch finds its operands and its bias, and puts its results.

@@ -40,10 +40,7 @@ func (p *product[T]) compute(t *tile[T], s *scratch) {
 			groups = s.classes.groups(inner.shift(-i / cuts.perLine * cuts.line))
 		}
 		a, offsets, inFours := p.blockOfA(rows, t.rows, inner, s)
-		ahead := p.packedBlock(cuts.block(0), t.next)
-		if !last {
-			ahead = p.packedBlock(cuts.block(i+1), t.columns)
-		}
+		ahead := p.ahead(t, cuts, i)
 		for done := 0; done < t.columns.len(); {
 			b, n := p.blockOfB(inner, span{t.columns.start + done, t.columns.end}, s)
 			var addends [3]vector.Matrix[T]
@@ -54,7 +51,7 @@ func (p *product[T]) compute(t *tile[T], s *scratch) {
 					continue
 				}
 				step.Rows, step.Inner, step.B.Data = g.rows, offsets[g.inner.start:g.inner.end], b.Data[g.inner.start*b.Stride:]
-				step.InFours, step.Ahead = inFours && g.inner.start%4 == 0, nil
+				step.InFours, step.Ahead = inFours && g.inner.start%4 == 0, [2][]T{}
 				if 2*len(g.rows) >= len(rows) {
 					step.Ahead = ahead
 				}
@@ -63,6 +60,30 @@ func (p *product[T]) compute(t *tile[T], s *scratch) {
 			done += n
 		}
 	}
+}
+
+// ahead returns what to fetch while a tile multiplies a block. That is the next block, if there is one. Otherwise B
+// stays in the cache, and it is what the rows a little further on will need, if those lie end to end.
+func (p *product[T]) ahead(t *tile[T], cuts blocking, block int) (ahead [2][]T) {
+	switch {
+	case block < cuts.count-1:
+		ahead[0] = p.packedBlock(cuts.block(block+1), t.columns)
+	case cuts.count > 1 || t.next != t.columns:
+		ahead[0] = p.packedBlock(cuts.block(0), t.next)
+	case t.out.Stride == t.columns.len():
+		further := func(data []T, stride int) []T {
+			rows := span{0, t.rows.len()}.shift(2 * vector.TileRows)
+			part := span{rows.start * stride, rows.end * stride}.within(span{0, len(data)})
+			return data[part.start:part.end]
+		}
+		ahead[0] = further(t.out.Data, t.out.Stride)
+		if residual := t.addends[1]; residual.Data != nil {
+			ahead[1] = further(residual.Data, residual.Stride)
+		} else if a := &p.a; a.rows == every(p.k) && a.columns == every(1) && !a.data.isHalf() && a.start >= 0 {
+			ahead[1] = further(a.data.native[a.start+t.rows.start*p.k:], p.k)
+		}
+	}
+	return ahead
 }
 
 // operands returns where a block's sums go, from some column of the tile on, what is added to them, and their bounds.
