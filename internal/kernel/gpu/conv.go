@@ -66,7 +66,7 @@ func (c conv) implicit(desc driver.Description) []driver.Candidate {
 
 // pixelVec is the length of a pack of pixels under NCHW. Only a pointwise convolution is sure to read adjacent pixels
 // for adjacent outputs.
-func (c conv) pixelVec(p product) int {
+func (c conv) pixelVec(p product) pack {
 	if !pointwise(c.Window) {
 		return 1
 	}

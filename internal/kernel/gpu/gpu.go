@@ -85,6 +85,16 @@ func (p program) candidateTaking(params []launcher.Param) driver.Candidate {
 	return p.candidateOf(launches)
 }
 
+// sized returns a launch with dynamic shared memory, whose kernel takes sizes after the signature's parameters.
+func (p program) sized(l launch, shared int, sizes ...int) launcher.Launch {
+	full := launcher.Launch{Function: l.kernel, Dims: l.dims(), Params: p.signature.params()}
+	full.Dims.SharedMemory = shared
+	for _, size := range sizes {
+		full.Args = append(full.Args, uint64(size))
+	}
+	return full
+}
+
 // candidateOf leaves the source to be put together by Build, which most candidates never reach.
 func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
 	build := func(ctx context.Context, load driver.Loader) (driver.Operation, error) {

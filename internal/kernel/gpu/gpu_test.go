@@ -61,8 +61,8 @@ func TestArguments(t *testing.T) {
 		scalars []float64
 		want    []uint64
 	}{
-		{blasdriver.GEMM{DType: f16, M: 2, N: 2, K: 2}, []float64{0.5}, []uint64{16, 32, 48, 0, 0, half32, 0, 0, 0, 256}},
-		{blasdriver.GEMM{DType: f64, M: 2, N: 2, K: 2}, []float64{0, 0, 0.5}, []uint64{16, 32, 48, 0, 0, 0, 0, half64, 0, 256}},
+		{blasdriver.GEMM{DType: f16, M: 2, N: 2, K: 2}, []float64{0.5}, []uint64{16, 32, 48, 0, 0, half32, 0, 0, 0, 256, 2, 2}},
+		{blasdriver.GEMM{DType: f64, M: 2, N: 2, K: 2}, []float64{0, 0, 0.5}, []uint64{16, 32, 48, 0, 0, 0, 0, half64, 0, 256, 2, 2}},
 		{problems()["norm/inference"], nil, []uint64{16, 32, 48, 0, 0, 0, 0, 0, 0, 0, 0, 256}},
 	} {
 		var got []uint64

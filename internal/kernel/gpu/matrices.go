@@ -25,7 +25,7 @@ func (g gemm) program(files ...string) program {
 			"COUNTS": counts, "STRIDES_A": a, "STRIDES_B": b, "STRIDES_C": c,
 			"TRANSPOSE_A": g.TransposeA, "CONJUGATE_A": g.ConjugateA, "LEADING_A": g.LeadingA,
 			"TRANSPOSE_B": g.TransposeB, "CONJUGATE_B": g.ConjugateB, "LEADING_B": g.LeadingB, "LEADING_C": g.LeadingC,
-			"BIAS": g.Bias, "RESIDUAL": g.Residual, "ACTIVATION": int(g.Activation),
+			"BIAS": g.Bias, "RESIDUAL": g.Residual, "ACTIVATION": int(g.Activation), "UNSCALED": g.Unscaled,
 		},
 	}
 }

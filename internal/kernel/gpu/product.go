@@ -2,10 +2,12 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 // residentTiles is how many blocks of a product fit on a compute unit, unless its program says otherwise.
@@ -42,8 +44,11 @@ func (p product) tiles(desc driver.Description) []tile {
 	return []tile{large, small}
 }
 
-// vec returns the length of the packs in which to move runs of n elements.
-func (p product) vec(n int) int { return min(packLength(p.dtype, n), 4) }
+// pack is a constant that says how many elements an access could move. A main loop may take fewer.
+type pack int
+
+// vec returns the packs in which to move runs of n elements.
+func (p product) vec(n int) pack { return pack(packLength(p.dtype, n)) }
 
 // splits returns how many blocks should share the terms of a tile to fill the device, and leaves none without any.
 func (p product) splits(desc driver.Description, t tile) int {
@@ -59,28 +64,47 @@ func (p product) splits(desc driver.Description, t tile) int {
 	return ceilDiv(steps, ceilDiv(steps, splits))
 }
 
-// candidates completes a program for each tile. They are fallbacks, since a vendor's library uses the matrix units.
-func (p product) candidates(desc driver.Description, kernel string, base program) (candidates []driver.Candidate) {
-	tiles := p.tiles(desc)
-	if splits := p.splits(desc, tiles[0]); splits > 1 {
-		candidates = append(candidates, p.program(kernel, base, tiles[0], splits).candidate())
-	}
-	for _, t := range tiles {
-		candidates = append(candidates, p.program(kernel, base, t, 1).candidate())
+// candidates completes a program, whose last two files are product.h and its kernels, for each main loop and tile.
+// The plain ones are fallbacks, since they leave the matrix units idle.
+func (p product) candidates(desc driver.Description, kernel string, base program) []driver.Candidate {
+	candidates := p.onMatrixUnits(desc, kernel, base)
+	plain := mainLoop{files: []string{"product_plain.h"}, threads: blockSize, widest: 4}
+	base.fallback = true
+	base.constants = merge(csource.Constants{"RESIDENT": residentTiles}, base.constants, csource.Constants{"M": p.m, "N": p.n})
+	for i, t := range p.tiles(desc) {
+		base.name = fmt.Sprintf("tile%dx%d", t.m, t.n)
+		if splits := p.splits(desc, t); i == 0 && splits > 1 {
+			candidates = append(candidates, p.candidate(kernel, base, plain, t, splits))
+		}
+		candidates = append(candidates, p.candidate(kernel, base, plain, t, 1))
 	}
 	return candidates
 }
 
-func (p product) program(kernel string, prog program, t tile, splits int) program {
-	prog.name, prog.fallback, prog.signature.workspace = fmt.Sprintf("tile%dx%d", t.m, t.n), true, true
-	prog.constants = merge(csource.Constants{"RESIDENT": residentTiles}, prog.constants, csource.Constants{
-		"T": p.dtype, "BATCH": p.batch, "M": p.m, "N": p.n, "K": max(p.k, 1), "EMPTY": p.k == 0,
+// mainLoop is a way to multiply tiles, and what a block of it needs.
+type mainLoop struct {
+	files           []string
+	threads, shared int
+	widest          pack
+}
+
+func (p product) candidate(kernel string, prog program, loop mainLoop, t tile, splits int) driver.Candidate {
+	prog.signature.workspace = true
+	prog.files = slices.Insert(slices.Clone(prog.files), len(prog.files)-2, loop.files...)
+	prog.constants = merge(prog.constants, csource.Constants{
+		"T": p.dtype, "BATCH": p.batch, "K": max(p.k, 1), "EMPTY": p.k == 0,
 		"TILE_M": t.m, "TILE_N": t.n, "STEP": t.step, "SPLITS": splits,
 	})
-	prog.launches = []launch{{kernel, p.blocks(t) * splits, blockSize}}
+	for name, value := range prog.constants {
+		if length, ok := value.(pack); ok {
+			prog.constants[name] = int(min(length, loop.widest))
+		}
+	}
+	launches := []launcher.Launch{prog.sized(launch{kernel, p.blocks(t) * splits, loop.threads}, loop.shared, p.m, p.n)}
 	if results := p.batch * p.m * p.n; splits > 1 {
 		prog.name, prog.workspace = prog.name+"-split", splits*results*max(p.dtype.Size(), 4)
-		prog.launches = append(prog.launches, launch{kernel + "_merge", ceilDiv(results/prog.constants["OUT_VEC"].(int), blockSize), blockSize})
+		blocks := ceilDiv(results/prog.constants["OUT_VEC"].(int), loop.threads)
+		launches = append(launches, prog.sized(launch{kernel + "_merge", blocks, loop.threads}, 0, p.m, p.n))
 	}
-	return prog
+	return prog.candidateOf(launches)
 }

@@ -30,6 +30,14 @@ template <int N, class T> DEVICE Pack<T, N> splat(T x) {
   return all;
 }
 
+// Source is N elements in memory, or zeros in place of ones that do not exist.
+template <class E, int N> struct Source {
+  const E* at;
+  bool exists;
+
+  DEVICE Pack<E, N> read() const { return exists ? load<N>(at) : Pack<E, N>{}; }
+};
+
 // A Team is LANES threads, STRIDE apart, that share one job. All three sizes are powers of two.
 template <int THREADS, int LANES, int STRIDE> struct Team {
   static DEVICE u32 lane() { return threadIdx.x / STRIDE % LANES; }

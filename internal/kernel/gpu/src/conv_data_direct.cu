@@ -13,7 +13,7 @@ KERNEL(THREADS) conv_data_direct(PARAMETERS) {
   f32 weights[HELD][VEC];
   if constexpr (CACHED) {
     UNROLL for (int k = 0; k < HELD; k++) {
-      UNROLL for (int j = 0; j < VEC; j++) weights[k][j] = widen(weight<1>(w, group + j, channel, place(phase, 0), k)[0]);
+      UNROLL for (int j = 0; j < VEC; j++) weights[k][j] = widen(weight<1>(w, group + j, channel, place(phase, 0), k).read()[0]);
     }
   }
 
@@ -25,13 +25,13 @@ KERNEL(THREADS) conv_data_direct(PARAMETERS) {
     Pack<f32, VEC> sums{};
     if constexpr (CACHED) {
       Pack<T, VEC> gradients[HELD];
-      UNROLL for (int k = 0; k < HELD; k++) gradients[k] = gradient<VEC>(dy, site.image, group, at, k);
+      UNROLL for (int k = 0; k < HELD; k++) gradients[k] = gradient<VEC>(dy, site.image, group, at, k).read();
       UNROLL for (int k = 0; k < HELD; k++) {
         UNROLL for (int j = 0; j < VEC; j++) sums[j] += widen(gradients[k][j]) * weights[k][j];
       }
     } else {
       _Pragma("unroll 4") for (Index k = 0; k < K; k++) {
-        sums[0] += widen(gradient<1>(dy, site.image, group, at, k)[0]) * widen(weight<1>(w, group, channel, at, k)[0]);
+        sums[0] += widen(gradient<1>(dy, site.image, group, at, k).read()[0]) * widen(weight<1>(w, group, channel, at, k).read()[0]);
       }
     }
     store(dx + element<IN_CHANNELS, IN_PIXELS>(site.image, site.channel, at.pixel()), narrow<T>(sums));

@@ -10,7 +10,7 @@ struct Gradients {
 
   DEVICE Gradients(const T* dy, Index batch, Index line)
       : dy(dy), image(line / CELLS), group(batch / PHASES), at(place(batch % PHASES, line % CELLS)) {}
-  DEVICE Pack<T, VEC> read(Index k) const { return gradient<VEC>(dy, image, group, at, k); }
+  DEVICE Source<T, VEC> find(Index k) const { return gradient<VEC>(dy, image, group, at, k); }
 };
 
 // Weights is the factor whose lines are the input channels of a group.
@@ -23,7 +23,7 @@ struct Weights {
 
   DEVICE Weights(const T* w, Index batch, Index line)
       : w(w), group(batch / PHASES), channel(line), at(place(batch % PHASES, 0)) {}
-  DEVICE Pack<T, VEC> read(Index k) const { return weight<VEC>(w, group, channel, at, k); }
+  DEVICE Source<T, VEC> find(Index k) const { return weight<VEC>(w, group, channel, at, k); }
 };
 
 template <class Pass> DEVICE void solve(Pass pass, PARAMETERS) {

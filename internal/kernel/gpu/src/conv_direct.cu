@@ -24,7 +24,7 @@ KERNEL(THREADS) conv_direct(PARAMETERS) {
     Pack<f32, VEC> sums{};
     if constexpr (CACHED) {
       Pack<T, VEC> inputs[HELD];
-      UNROLL for (int k = 0; k < HELD; k++) inputs[k] = gather<VEC>(x, site.image, first_channel, corner, k);
+      UNROLL for (int k = 0; k < HELD; k++) inputs[k] = gather<VEC>(x, site.image, first_channel, corner, k).read();
       UNROLL for (int k = 0; k < HELD; k++) {
         UNROLL for (int j = 0; j < VEC; j++) {
           sums[j] += widen(inputs[k][j]) * weights[(j * HELD + k) / VEC][(j * HELD + k) % VEC];
@@ -32,7 +32,7 @@ KERNEL(THREADS) conv_direct(PARAMETERS) {
       }
     } else {
       _Pragma("unroll 4") for (Index k = 0; k < K; k++) {
-        sums[0] += widen(gather<1>(x, site.image, first_channel, corner, k)[0]) * widen(filters[k]);
+        sums[0] += widen(gather<1>(x, site.image, first_channel, corner, k).read()[0]) * widen(filters[k]);
       }
     }
     finish(sums, bias, residual, y, site.channel, element<OUT_CHANNELS, OUT_PIXELS>(site.image, site.channel, pixel));

@@ -9,7 +9,7 @@ DEVICE void add_row(f32 (&sums)[WIDTH], Index column, Index row, const T* dy, co
   Pack<f32, VEC> g = widen(load<VEC>(dy + element<OUT_CHANNELS, OUT_PIXELS>(image, filter, pixel)));
   Point corner = Point::corner(pixel);
   Pack<T, VEC> inputs[K];
-  UNROLL for (int k = 0; k < K; k++) inputs[k] = gather<VEC>(x, image, filter / GROUP_OUT * GROUP_IN, corner, k);
+  UNROLL for (int k = 0; k < K; k++) inputs[k] = gather<VEC>(x, image, filter / GROUP_OUT * GROUP_IN, corner, k).read();
   UNROLL for (int k = 0; k < K; k++) {
     UNROLL for (int j = 0; j < VEC; j++) sums[j * K + k] += g[j] * widen(inputs[k][j]);
   }

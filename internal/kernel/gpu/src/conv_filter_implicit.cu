@@ -11,8 +11,8 @@ struct Gradients {
   Index filter;
 
   DEVICE Gradients(const T* dy, Index group, Index line) : dy(dy), filter(group * GROUP_OUT + line) {}
-  DEVICE Pack<T, VEC> read(Index k) const {
-    return load<VEC>(dy + element<OUT_CHANNELS, OUT_PIXELS>(k / OUT_PIXELS, filter, k % OUT_PIXELS));
+  DEVICE Source<T, VEC> find(Index k) const {
+    return {dy + element<OUT_CHANNELS, OUT_PIXELS>(k / OUT_PIXELS, filter, k % OUT_PIXELS), true};
   }
 };
 
@@ -24,14 +24,14 @@ struct Inputs {
   Index first_channel, weight;
 
   DEVICE Inputs(const T* x, Index group, Index line) : x(x), first_channel(group * GROUP_IN), weight(line) {}
-  DEVICE Pack<T, VEC> read(Index k) const {
+  DEVICE Source<T, VEC> find(Index k) const {
     return gather<VEC>(x, k / OUT_PIXELS, first_channel, Point::corner(k % OUT_PIXELS), weight);
   }
 };
 
 template <class Pass> DEVICE void solve(Pass pass, PARAMETERS) {
   pass.template run<Gradients, Inputs>(dy, x, [&](Index group, Index m, Index n, Pack<f32, OUT_VEC> values) {
-    store(dw + ((group * M + m) * N + n), narrow<T>(values));
+    store(dw + ((group * GROUP_OUT + m) * (GROUP_IN * TAPS) + n), narrow<T>(values));
   });
 }
 

@@ -11,7 +11,7 @@ struct Patches {
 
   DEVICE Patches(const T* x, Index group, Index line)
       : x(x), image(line / OUT_PIXELS), first_channel(group * GROUP_IN), corner(Point::corner(line % OUT_PIXELS)) {}
-  DEVICE Pack<T, VEC> read(Index k) const { return gather<VEC>(x, image, first_channel, corner, k); }
+  DEVICE Source<T, VEC> find(Index k) const { return gather<VEC>(x, image, first_channel, corner, k); }
 };
 
 using Filters = Matrix<GROUP_OUT, true, W_VEC, false>;

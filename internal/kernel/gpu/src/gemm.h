@@ -41,7 +41,7 @@ template <class V> DEVICE V activate(V x) {
       case RELU6: return Relu6::apply(x);
       case SIGMOID: return Sigmoid::apply(x);
       case TANH: return Tanh::apply(x);
-      case GELU: return x * (V(0.5) * complement_of_erf(x * V(-0.70710678118654752)));
+      case GELU: return sizeof(T) == 2 ? Gelu::apply(x) : x * (V(0.5) * complement_of_erf(x * V(-0.70710678118654752)));
       case GELU_TANH: return x * Sigmoid::apply(V(1.5957691216057307) * x * (1 + V(0.044715) * x * x));
       case SILU: return x * Sigmoid::apply(x);
     }
@@ -68,9 +68,11 @@ struct Output {
   // operator() takes a product's sums.
   template <int VEC> DEVICE void operator()(Index batch, Index m, Index n, Pack<Number, VEC> v) const {
     Index at = place(batch, m, n);
-    Pack<Number, VEC> old{};
-    if (!is_zero(beta)) old = widen(load<VEC>(c + at));
-    UNROLL for (int i = 0; i < VEC; i++) v[i] = scaled(alpha, v[i]) + scaled(beta, old[i]);
+    if constexpr (!UNSCALED) {
+      Pack<Number, VEC> old{};
+      if (!is_zero(beta)) old = widen(load<VEC>(c + at));
+      UNROLL for (int i = 0; i < VEC; i++) v[i] = scaled(alpha, v[i]) + scaled(beta, old[i]);
+    }
     finish(at, n, v);
   }
 

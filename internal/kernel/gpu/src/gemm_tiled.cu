@@ -6,7 +6,7 @@ template <bool IS_A, bool ALONG, int WIDTH, Index LEADING> struct Strided {
 
   DEVICE Strided(const T* data, Index batch, Index line)
       : start(data + ((IS_A ? offsets(batch).a : offsets(batch).b) + (ALONG_K ? line * LEADING : line))) {}
-  DEVICE Pack<T, VEC> read(Index k) const { return load<VEC>(start + (ALONG_K ? k : k * LEADING)); }
+  DEVICE Source<T, VEC> find(Index k) const { return {start + (ALONG_K ? k : k * LEADING), true}; }
 };
 
 #define ARGUMENTS a, b, c, bias, residual, alpha_re, alpha_im, beta_re, beta_im

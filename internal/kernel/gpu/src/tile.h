@@ -1,0 +1,194 @@
+// The tile layer: the matrix units of every family, behind one set of names. Go gives it T, which is f16 or bf16.
+//
+// The LANES threads of a warp hold a Tile of 16 by 16 sums, or an Operand of 16 lines by 16 terms. The family's section,
+// which comes before this file, defines those types and:
+//
+//   LANE_ROWS, LANE_COLUMNS   A lane's share of a Tile: element i * LANE_COLUMNS + j is at lane_row(i), lane_column(j).
+//   RUN                       So many of its columns are adjacent.
+//   ROW_LANES, ROW_STRIDE     So many lanes, so far apart, share a row.
+//   GRAIN                     The elements that stay together in shared memory.
+//   ASYNC                     Whether there is a cp_async. Without it, cp_async_commit and cp_async_wait do nothing.
+//   read_operand              Reads 16 by 16 elements of a Slice, whose rows are lines or, if TRANSPOSED, terms.
+//   mma(sums, left, right)    Adds the dot product of left's line r and right's line c to row r and column c.
+//   as_left(tile)             Rounds a Tile to T, as a left operand.
+
+constexpr int CHUNK = 8;  // elements in the widest access
+
+DEVICE u32 warp() { return threadIdx.x / LANES; }
+
+// block_memory is the launch's dynamic shared memory.
+template <class Layout> DEVICE Layout& block_memory() {
+  static_assert(sizeof(Layout) <= SHARED_BYTES);
+  extern __shared__ Pack<u32, 4> dynamic_memory[];
+  return *reinterpret_cast<Layout*>(dynamic_memory);
+}
+
+// sync_lanes orders a warp's accesses to shared memory.
+DEVICE void sync_lanes() {
+#ifdef __CUDA_ARCH__
+  __syncwarp();
+#else
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#endif
+}
+
+// across_row combines the values of the lanes that share a row.
+template <class Op> DEVICE f32 across_row(f32 x, Op op) {
+  UNROLL for (int mask = ROW_STRIDE; mask < ROW_STRIDE * ROW_LANES; mask *= 2) x = op(x, shuffle_xor(x, mask));
+  return x;
+}
+
+// Slice is a matrix in shared memory, whose sides are multiples of 16. It is cut into panels of up to 128 bytes a row.
+// Within a row of a panel the grains are permuted, so that the reads of an operand fall in different banks.
+template <int HEIGHT, int WIDTH> struct alignas(16) Slice {
+  static constexpr int ROWS = HEIGHT, COLUMNS = WIDTH, PANEL = WIDTH % 64 == 0 ? 64 : WIDTH % 32 == 0 ? 32 : 16;
+  T elements[ROWS * COLUMNS];
+
+  // at takes a corner in multiples of 16 apart from a lane's place beyond it, so that most of the sum is constant.
+  DEVICE T* at(u32 top, u32 left, u32 row, u32 column) const {
+    u32 place = row * PANEL + (column ^ (row / (64 / PANEL) % (PANEL / GRAIN) * GRAIN));
+    const char* corner = reinterpret_cast<const char*>(elements + (left / PANEL * ROWS + top) * PANEL);
+    return (T*)(corner + (2 * place ^ 2 * (left % PANEL)));
+  }
+};
+
+// Operands are COUNT operands of successive lines.
+template <int COUNT, bool LEFT> struct Operands {
+  Operand at[COUNT];
+
+  template <bool TRANSPOSED, class S> DEVICE void read(const S& slice, u32 line, u32 term) {
+    UNROLL for (int i = 0; i < COUNT; i++) {
+      at[i] = read_operand<LEFT, TRANSPOSED>(slice, TRANSPOSED ? term : line + 16 * i, TRANSPOSED ? line + 16 * i : term);
+    }
+  }
+};
+
+// Sums are a warp's matrix of HEIGHT by WIDTH. A lane has ROWS by COLUMNS of them.
+template <int HEIGHT, int WIDTH> struct Sums {
+  static constexpr int DOWN = HEIGHT / 16, ACROSS = WIDTH / 16, ROWS = DOWN * LANE_ROWS, COLUMNS = ACROSS * LANE_COLUMNS;
+  using Lefts = Operands<DOWN, true>;
+  using Rights = Operands<ACROSS, false>;
+  Tile tiles[DOWN][ACROSS] = {};
+
+  static DEVICE u32 row(int i) { return i / LANE_ROWS * 16 + lane_row(i % LANE_ROWS); }
+  static DEVICE u32 column(int j) { return j / LANE_COLUMNS * 16 + lane_column(j % LANE_COLUMNS); }
+
+  DEVICE f32 get(int i, int j) const { return tiles[i / LANE_ROWS][j / LANE_COLUMNS][i % LANE_ROWS * LANE_COLUMNS + j % LANE_COLUMNS]; }
+  DEVICE void set(int i, int j, f32 x) { tiles[i / LANE_ROWS][j / LANE_COLUMNS][i % LANE_ROWS * LANE_COLUMNS + j % LANE_COLUMNS] = x; }
+
+  DEVICE Pack<f32, RUN> run(int i, int first) const {
+    Pack<f32, RUN> values;
+    UNROLL for (int j = 0; j < RUN; j++) values[j] = get(i, first + j);
+    return values;
+  }
+
+  // map replaces each of the lane's sums with f(sum, i, j).
+  template <class F> DEVICE void map(F f) {
+    UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < COLUMNS; j++) set(i, j, f(get(i, j), i, j));
+  }
+
+  // fold combines the lane's sums in one of its rows.
+  template <class Op> DEVICE f32 fold(int i, Op op) const {
+    f32 x = get(i, 0);
+    UNROLL for (int j = 1; j < COLUMNS; j++) x = op(x, get(i, j));
+    return x;
+  }
+
+  DEVICE void add(const Lefts& left, const Rights& right) {
+    UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < ACROSS; j++) mma(tiles[i][j], left.at[i], right.at[j]);
+  }
+
+  // add takes the right operands from 16 terms of a slice, one at a time.
+  template <bool TRANSPOSED, class S> DEVICE void add(const Lefts& left, const S& slice, u32 term) {
+    UNROLL for (int j = 0; j < ACROSS; j++) {
+      Operands<1, false> right;
+      right.template read<TRANSPOSED>(slice, 16 * j, term);
+      UNROLL for (int i = 0; i < DOWN; i++) mma(tiles[i][j], left.at[i], right.at[0]);
+    }
+  }
+
+  // add_dots adds the dot products of a's rows, from one on, with all of b's.
+  template <class A, class B> DEVICE void add_dots(const A& a, u32 first, const B& b) {
+    UNROLL for (int term = 0; term < A::COLUMNS; term += 16) {
+      Lefts left;
+      left.template read<false>(a, first, term);
+      add<false>(left, b, term);
+    }
+  }
+
+  // add_product adds the matrix product of weights, which it rounds to T, and a slice.
+  template <int TERMS, class S> DEVICE void add_product(const Sums<HEIGHT, TERMS>& weights, const S& slice) {
+    UNROLL for (int term = 0; term < TERMS; term += 16) {
+      Lefts left;
+      UNROLL for (int i = 0; i < DOWN; i++) left.at[i] = as_left(weights.tiles[i][term / 16]);
+      add<true>(left, slice, term);
+    }
+  }
+};
+
+#ifndef __CUDA_ARCH__
+__device__ Pack<u32, 4> zeros;
+#endif
+
+// read_or_zero has no branch, which on AMD's cards would keep the load from being scheduled among the products.
+template <int VEC> DEVICE Pack<T, VEC> read_or_zero(Source<T, VEC> source) {
+#ifdef __CUDA_ARCH__
+  return source.read();
+#else
+  return load<VEC>(source.exists ? source.at : reinterpret_cast<const T*>(&zeros));
+#endif
+}
+
+// Copier is a thread's part in filling slices of type S, VEC elements at a time. A copy is in flight from start until
+// finish, and a slice is whole once every thread has then called await_copies.
+template <class S, int THREADS, int VEC> struct Copier {
+  static constexpr int ACROSS = S::PANEL / CHUNK, BAND = THREADS / ACROSS;
+  static constexpr int BANDS = (S::ROWS + BAND - 1) / BAND, PANELS = S::COLUMNS / S::PANEL;
+  static constexpr bool DIRECT = ASYNC && VEC == CHUNK;
+  static_assert(BAND % 16 == 0);
+  Pack<T, VEC> held[BANDS][PANELS][CHUNK / VEC];
+
+  static DEVICE u32 row() { return threadIdx.x / ACROSS; }
+  static DEVICE u32 column() { return threadIdx.x % ACROSS * CHUNK; }
+
+  template <class Visit> static DEVICE void each_chunk(Visit visit) {
+    UNROLL for (int band = 0; band < BANDS; band++) UNROLL for (int panel = 0; panel < PANELS; panel++) {
+      if (S::ROWS % BAND == 0 || band * BAND + row() < S::ROWS) visit(band, panel);
+    }
+  }
+
+  // locate(row, column) returns the Source<T, VEC> of a place in the slice.
+  template <class Locate> DEVICE void start([[maybe_unused]] S& slice, Locate locate) {
+    each_chunk([&](int band, int panel) {
+      UNROLL for (int e = 0; e < CHUNK; e += VEC) {
+        Source<T, VEC> source = locate(band * BAND + row(), panel * S::PANEL + column() + e);
+        if constexpr (DIRECT) {
+          cp_async(slice.at(band * BAND, panel * S::PANEL, row(), column()), source.at, source.exists ? 16 : 0);
+        } else {
+          held[band][panel][e / VEC] = read_or_zero(source);
+        }
+      }
+    });
+  }
+
+  DEVICE void finish([[maybe_unused]] S& slice) const {
+    if constexpr (!DIRECT) {
+      each_chunk([&](int band, int panel) {
+        UNROLL for (int first = 0; first < CHUNK; first += GRAIN) {
+          Pack<T, GRAIN> grain;
+          UNROLL for (int e = 0; e < GRAIN; e++) grain[e] = held[band][panel][(first + e) / VEC][(first + e) % VEC];
+          store(slice.at(band * BAND, panel * S::PANEL, row(), column() + first), grain);
+        }
+      });
+    }
+  }
+};
+
+// await_copies ends a group of copies, and is a barrier that all but the last few groups have come before.
+template <int PENDING> DEVICE void await_copies() {
+  cp_async_commit();
+  cp_async_wait<PENDING>();
+  __syncthreads();
+}

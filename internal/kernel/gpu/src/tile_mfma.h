@@ -1,0 +1,38 @@
+// The tile layer's section for the MFMA of AMD's CDNA, from gfx90a. tile.h says what each section defines.
+//
+// The instruction gives a lane part of a column of its result. With the factors swapped that is part of a row, laid out
+// just as an operand is.
+
+[[maybe_unused]] constexpr int LANES = 64, LANE_ROWS = 1, LANE_COLUMNS = 4, RUN = 4, ROW_LANES = 4, ROW_STRIDE = 16, GRAIN = 4;
+constexpr bool ASYNC = false;
+
+DEVICE u32 lane() { return threadIdx.x % LANES; }
+DEVICE u32 lane_row(int) { return lane() % 16; }
+DEVICE u32 lane_column(int j) { return lane() / 16 * 4 + j; }
+
+DEVICE void cp_async_commit() {}
+template <int> DEVICE void cp_async_wait() {}
+
+using Tile = f32 __attribute__((ext_vector_type(4)));
+using Operand = i16 __attribute__((ext_vector_type(4)));
+
+template <bool LEFT, bool TRANSPOSED, class Slice> DEVICE Operand read_operand(const Slice& slice, u32 top, u32 left) {
+  if constexpr (TRANSPOSED) {
+    Operand x;
+    UNROLL for (int j = 0; j < 4; j++) x[j] = slice.at(top, left, lane_column(j), lane_row(0))->bits;
+    return x;
+  } else {
+    return __builtin_bit_cast(Operand, load<4>(slice.at(top, left, lane_row(0), lane_column(0))));
+  }
+}
+
+DEVICE void mma(Tile& sums, Operand left, Operand right) {
+  using Halves = _Float16 __attribute__((ext_vector_type(4)));
+  if constexpr (is_same<T, f16>) {
+    sums = __builtin_amdgcn_mfma_f32_16x16x16f16(Halves(right), Halves(left), sums, 0, 0, 0);
+  } else {
+    sums = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(right, left, sums, 0, 0, 0);
+  }
+}
+
+DEVICE Operand as_left(Tile x) { return __builtin_bit_cast(Operand, narrow<T>(__builtin_bit_cast(Pack<f32, 4>, x))); }

@@ -1,0 +1,61 @@
+package gpu
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+)
+
+// side is the height, width and depth of the product that a matrix unit makes, for src/tile.h.
+const side = 16
+
+// family is a kind of matrix unit, with its section of the tile layer.
+type family struct {
+	instruction, file string
+	lanes             int
+	// async says that copies to shared memory pass through no registers, so that several can be in flight.
+	async bool
+	// roomy says that a warp has the registers for 64 by 64 sums.
+	roomy bool
+	gfx11 bool
+	// outdone says that the card has a faster instruction, which its vendor's libraries use.
+	outdone bool
+}
+
+func familyOf(desc driver.Description) (f family, ok bool) {
+	processor, _, _ := strings.Cut(desc.Architecture, ":")
+	if number, ok := strings.CutPrefix(processor, "sm_"); ok {
+		sm, _ := strconv.Atoi(number)
+		return family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120}, sm >= 80
+	}
+	switch {
+	case processor == "gfx90a" || processor == "gfx942" || processor == "gfx950":
+		return family{instruction: "MFMA", file: "tile_mfma.h", lanes: 64, roomy: true}, true
+	case strings.HasPrefix(processor, "gfx11") || strings.HasPrefix(processor, "gfx120"):
+		return family{instruction: "WMMA", file: "tile_wmma.h", lanes: 32, gfx11: strings.HasPrefix(processor, "gfx11")}, true
+	}
+	return family{}, false
+}
+
+// MatrixInstruction names the instruction through which the portable kernels use a device's matrix units, or is empty.
+func MatrixInstruction(desc driver.Description) string {
+	if f, ok := familyOf(desc); ok {
+		return f.instruction
+	}
+	return ""
+}
+
+// familyFor returns the matrix units that multiply a type.
+func familyFor(desc driver.Description, t executor.DType) (family, bool) {
+	f, ok := familyOf(desc)
+	return f, ok && (t == executor.F16 || t == executor.BF16)
+}
+
+func (f family) files() []string { return []string{f.file, "tile.h"} }
+
+func (f family) constants(shared int) csource.Constants {
+	return csource.Constants{"GFX11": f.gfx11, "SHARED_BYTES": shared}
+}
