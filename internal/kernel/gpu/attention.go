@@ -12,17 +12,26 @@ import (
 
 // Attention offers attention that keeps no score matrix in memory.
 func Attention(desc driver.Description, p dnndriver.Attention) []driver.Candidate {
-	var candidates []driver.Candidate
-	for _, own := range attentionTiles(desc, p) {
-		candidates = append(candidates, attention(dnndriver.RaggedAttention{Attention: p}, own).candidate())
+	even := dnndriver.RaggedAttention{Attention: p}
+	return withPlainAttention(attentionOnMatrixUnits(desc, even), even, attentionTiles(desc, p)...)
+}
+
+// withPlainAttention adds the kernels that leave the matrix units idle, as fallbacks if others use them.
+func withPlainAttention(candidates []driver.Candidate, p dnndriver.RaggedAttention, tiles ...int) []driver.Candidate {
+	outdone := len(candidates) > 0
+	for _, own := range tiles {
+		prog := attention(p, own)
+		prog.fallback = outdone
+		candidates = append(candidates, prog.candidate())
 	}
 	return candidates
 }
 
-// RaggedAttention offers one candidate, since a trial, whose lengths are 0, could not tell two apart.
+// RaggedAttention offers one candidate that is no fallback, since a trial, whose lengths are 0, could not tell two apart.
 func RaggedAttention(desc driver.Description, p dnndriver.RaggedAttention) []driver.Candidate {
 	p.Diagonal -= p.Queries // The kernel adds the length.
-	return []driver.Candidate{attention(p, attentionTiles(desc, p.Attention)[0]).candidate()}
+	tiled := attentionOnMatrixUnits(desc, p)
+	return withPlainAttention(tiled[:min(len(tiled), 1)], p, attentionTiles(desc, p.Attention)[0])
 }
 
 // attentionTiles lists how many queries or keys a block might own, likeliest first.

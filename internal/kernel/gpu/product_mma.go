@@ -28,7 +28,6 @@ func (p product) onMatrixUnits(desc driver.Description, kernel string, prog prog
 	if !ok || p.k < side {
 		return nil
 	}
-	const chunk = 8
 	whole := true
 	for name, value := range prog.constants {
 		if length, ok := value.(pack); ok && name != "OUT_VEC" && length < chunk {

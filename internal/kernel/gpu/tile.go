@@ -9,8 +9,12 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
 
-// side is the height, width and depth of the product that a matrix unit makes, for src/tile.h.
-const side = 16
+const (
+	// side is the height, width and depth of the product that a matrix unit makes, for src/tile.h.
+	side = 16
+	// chunk is the number of halves in the widest access.
+	chunk = packBytes / 2
+)
 
 // family is a kind of matrix unit, with its section of the tile layer.
 type family struct {

@@ -30,6 +30,14 @@ template <int N, class T> DEVICE Pack<T, N> splat(T x) {
   return all;
 }
 
+// settled keeps the compiler from taking a sum apart, and holding each of its terms in a register throughout a loop.
+template <class I> DEVICE I settled(I x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(I) == 4) asm("" : "+r"(x));
+#endif
+  return x;
+}
+
 // Source is N elements in memory, or zeros in place of ones that do not exist.
 template <class E, int N> struct Source {
   const E* at;

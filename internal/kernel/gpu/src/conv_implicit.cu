@@ -5,13 +5,35 @@
 struct Patches {
   static constexpr bool ALONG_K = NHWC;
   static constexpr int VEC = X_VEC;
+  // Where they fit a word, outside has a bit for each of the window's planes, rows and columns that lies in the padding.
+  // A line then takes two registers, and a term one test.
+  static constexpr bool SMALL = SIZE_D + SIZE_H + SIZE_W <= 32;
   const T* x;
-  Index image, first_channel;
   Point corner;
+  Index start;
+  u32 outside = 0;
 
   DEVICE Patches(const T* x, Index group, Index line)
-      : x(x), image(line / OUT_PIXELS), first_channel(group * GROUP_IN), corner(Point::corner(line % OUT_PIXELS)) {}
-  DEVICE Source<T, VEC> find(Index k) const { return gather<VEC>(x, image, first_channel, corner, k); }
+      : x(x), corner(Point::corner(line % OUT_PIXELS)),
+        start(settled(element<IN_CHANNELS, IN_PIXELS>(line / OUT_PIXELS, group * GROUP_IN, corner.pixel()))) {
+    if constexpr (SMALL) {
+      UNROLL for (int i = 0; i < SIZE_W; i++) outside |= u32(OVERHANG_W && corner.w + i * DILATION_W >= IN_W) << i;
+      UNROLL for (int i = 0; i < SIZE_H; i++) outside |= u32(OVERHANG_H && corner.h + i * DILATION_H >= IN_H) << (SIZE_W + i);
+      UNROLL for (int i = 0; i < SIZE_D; i++) outside |= u32(OVERHANG_D && corner.d + i * DILATION_D >= IN_D) << (SIZE_W + SIZE_H + i);
+      outside = settled(outside);
+    }
+  }
+
+  DEVICE Source<T, VEC> find(Index k) const {
+    Index tap = NHWC ? k / GROUP_IN : k % TAPS, channel = NHWC ? k % GROUP_IN : k / TAPS;
+    const T* at = x + (start + element<IN_CHANNELS, IN_PIXELS>(0, channel, Point{}.tap(tap).pixel()));
+    if constexpr (SMALL) {
+      u32 places = 1u << tap % SIZE_W | 1u << (SIZE_W + tap / SIZE_W % SIZE_H) | 1u << (SIZE_W + SIZE_H + tap / SIZE_W / SIZE_H % SIZE_D);
+      return {at, (outside & places) == 0};
+    } else {
+      return {at, corner.tap(tap).inside()};
+    }
+  }
 };
 
 using Filters = Matrix<GROUP_OUT, true, W_VEC, false>;

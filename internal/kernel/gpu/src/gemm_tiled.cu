@@ -2,11 +2,12 @@
 template <bool IS_A, bool ALONG, int WIDTH, Index LEADING> struct Strided {
   static constexpr bool ALONG_K = ALONG;
   static constexpr int VEC = WIDTH;
-  const T* start;
+  const T* data;
+  Index start;
 
   DEVICE Strided(const T* data, Index batch, Index line)
-      : start(data + ((IS_A ? offsets(batch).a : offsets(batch).b) + (ALONG_K ? line * LEADING : line))) {}
-  DEVICE Source<T, VEC> find(Index k) const { return {start + (ALONG_K ? k : k * LEADING), true}; }
+      : data(data), start((IS_A ? offsets(batch).a : offsets(batch).b) + (ALONG_K ? line * LEADING : line)) {}
+  DEVICE Source<T, VEC> find(Index k) const { return {data + (start + (ALONG_K ? k : k * LEADING)), true}; }
 };
 
 #define ARGUMENTS a, b, c, bias, residual, alpha_re, alpha_im, beta_re, beta_im

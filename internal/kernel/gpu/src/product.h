@@ -12,11 +12,12 @@
 template <Index LINES, bool ALONG, int WIDTH, bool SHARED> struct Matrix {
   static constexpr bool ALONG_K = ALONG;
   static constexpr int VEC = WIDTH;
-  const T* start;
+  const T* data;
+  Index start;
 
   DEVICE Matrix(const T* data, Index batch, Index line)
-      : start(data + ((SHARED ? 0 : batch * LINES * K) + (ALONG_K ? line * K : line))) {}
-  DEVICE Source<T, VEC> find(Index k) const { return {start + (ALONG_K ? k : k * LINES), true}; }
+      : data(data), start((SHARED ? 0 : batch * LINES * K) + (ALONG_K ? line * K : line)) {}
+  DEVICE Source<T, VEC> find(Index k) const { return {data + (start + (ALONG_K ? k : k * LINES)), true}; }
 };
 
 // Multiply and Merge are the two passes. Between them, run calls emit(batch, m, n, values) once for each run of results.

@@ -8,7 +8,7 @@
 //   ROW_LANES, ROW_STRIDE     So many lanes, so far apart, share a row.
 //   GRAIN                     The elements that stay together in shared memory.
 //   ASYNC                     Whether there is a cp_async. Without it, cp_async_commit and cp_async_wait do nothing.
-//   read_operand              Reads 16 by 16 elements of a Slice, whose rows are lines or, if TRANSPOSED, terms.
+//   read_operand(at)          Reads shared memory at(row, column), where rows are lines or, if TRANSPOSED, terms.
 //   mma(sums, left, right)    Adds the dot product of left's line r and right's line c to row r and column c.
 //   as_left(tile)             Rounds a Tile to T, as a left operand.
 
@@ -46,11 +46,11 @@ template <int HEIGHT, int WIDTH> struct alignas(16) Slice {
   static constexpr int ROWS = HEIGHT, COLUMNS = WIDTH, PANEL = WIDTH % 64 == 0 ? 64 : WIDTH % 32 == 0 ? 32 : 16;
   T elements[ROWS * COLUMNS];
 
-  // at takes a corner in multiples of 16 apart from a lane's place beyond it, so that most of the sum is constant.
+  // at is the element at top + row and left + column. top and left are constant multiples of 16, and end up in the
+  // instruction. left has no bit in common with column.
   DEVICE T* at(u32 top, u32 left, u32 row, u32 column) const {
-    u32 place = row * PANEL + (column ^ (row / (64 / PANEL) % (PANEL / GRAIN) * GRAIN));
-    const char* corner = reinterpret_cast<const char*>(elements + (left / PANEL * ROWS + top) * PANEL);
-    return (T*)(corner + (2 * place ^ 2 * (left % PANEL)));
+    u32 place = (column / PANEL * ROWS + row) * PANEL + (column % PANEL ^ (row / (64 / PANEL) % (PANEL / GRAIN) * GRAIN));
+    return (T*)((const char*)elements + settled(2 * place ^ 2 * (left % PANEL))) + (left / PANEL * ROWS + top) * PANEL;
   }
 };
 
@@ -58,9 +58,12 @@ template <int HEIGHT, int WIDTH> struct alignas(16) Slice {
 template <int COUNT, bool LEFT> struct Operands {
   Operand at[COUNT];
 
-  template <bool TRANSPOSED, class S> DEVICE void read(const S& slice, u32 line, u32 term) {
+  // read takes a slice whose rows are lines or, if TRANSPOSED, terms. first is a multiple of the lines read.
+  template <bool TRANSPOSED, class S> DEVICE void read(const S& slice, u32 first, u32 term) {
     UNROLL for (int i = 0; i < COUNT; i++) {
-      at[i] = read_operand<LEFT, TRANSPOSED>(slice, TRANSPOSED ? term : line + 16 * i, TRANSPOSED ? line + 16 * i : term);
+      at[i] = read_operand<LEFT, TRANSPOSED>([&](u32 row, u32 column) {
+        return TRANSPOSED ? slice.at(term, 16 * i, row, first + column) : slice.at(16 * i, term, first + row, column);
+      });
     }
   }
 };
@@ -103,9 +106,10 @@ template <int HEIGHT, int WIDTH> struct Sums {
   // add takes the right operands from 16 terms of a slice, one at a time.
   template <bool TRANSPOSED, class S> DEVICE void add(const Lefts& left, const S& slice, u32 term) {
     UNROLL for (int j = 0; j < ACROSS; j++) {
-      Operands<1, false> right;
-      right.template read<TRANSPOSED>(slice, 16 * j, term);
-      UNROLL for (int i = 0; i < DOWN; i++) mma(tiles[i][j], left.at[i], right.at[0]);
+      Operand right = read_operand<false, TRANSPOSED>([&](u32 row, u32 column) {
+        return TRANSPOSED ? slice.at(term, 16 * j, row, column) : slice.at(16 * j, term, row, column);
+      });
+      UNROLL for (int i = 0; i < DOWN; i++) mma(tiles[i][j], left.at[i], right);
     }
   }
 

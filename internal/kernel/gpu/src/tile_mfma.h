@@ -16,13 +16,13 @@ template <int> DEVICE void cp_async_wait() {}
 using Tile = f32 __attribute__((ext_vector_type(4)));
 using Operand = i16 __attribute__((ext_vector_type(4)));
 
-template <bool LEFT, bool TRANSPOSED, class Slice> DEVICE Operand read_operand(const Slice& slice, u32 top, u32 left) {
+template <bool LEFT, bool TRANSPOSED, class At> DEVICE Operand read_operand(At at) {
   if constexpr (TRANSPOSED) {
     Operand x;
-    UNROLL for (int j = 0; j < 4; j++) x[j] = slice.at(top, left, lane_column(j), lane_row(0))->bits;
+    UNROLL for (int j = 0; j < 4; j++) x[j] = at(lane_column(j), lane_row(0))->bits;
     return x;
   } else {
-    return __builtin_bit_cast(Operand, load<4>(slice.at(top, left, lane_row(0), lane_column(0))));
+    return __builtin_bit_cast(Operand, load<4>(at(lane_row(0), lane_column(0))));
   }
 }
 

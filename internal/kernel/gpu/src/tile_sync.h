@@ -49,10 +49,10 @@ template <int PENDING> DEVICE void cp_async_wait() { asm volatile("cp.async.wait
 #endif
 
 // Lane 8 s + r gives ldmatrix the address of row r of square s.
-template <bool LEFT, bool TRANSPOSED, class Slice> DEVICE Operand read_operand(const Slice& slice, u32 top, u32 left) {
+template <bool LEFT, bool TRANSPOSED, class At> DEVICE Operand read_operand(At at) {
   u32 low = lane() / 8 % 2 * 8, high = lane() / 16 * 8;
   constexpr bool DOWN_FIRST = LEFT != TRANSPOSED;
-  return ldmatrix<TRANSPOSED>(slice.at(top, left, lane() % 8 + (DOWN_FIRST ? low : high), DOWN_FIRST ? high : low));
+  return ldmatrix<TRANSPOSED>(at(lane() % 8 + (DOWN_FIRST ? low : high), DOWN_FIRST ? high : low));
 }
 
 DEVICE void mma(Tile& sums, Operand left, Operand right) {

@@ -19,15 +19,15 @@ template <int> DEVICE void cp_async_wait() {}
 using Tile = f32 __attribute__((ext_vector_type(8)));
 using Operand = i16 __attribute__((ext_vector_type(LANE_TERMS)));
 
-template <bool LEFT, bool TRANSPOSED, class Slice> DEVICE Operand read_operand(const Slice& slice, u32 top, u32 left) {
+template <bool LEFT, bool TRANSPOSED, class At> DEVICE Operand read_operand(At at) {
   u32 line = GFX11 && !LEFT ? lane() % 2 * 8 + lane() % 16 / 2 : lane() % 16, first = GFX11 ? 0 : lane_column(0);
   if constexpr (TRANSPOSED) {
     Operand x;
-    UNROLL for (int j = 0; j < LANE_TERMS; j++) x[j] = slice.at(top, left, first + j, line)->bits;
+    UNROLL for (int j = 0; j < LANE_TERMS; j++) x[j] = at(first + j, line)->bits;
     return x;
   } else {
     Pack<T, 8> grains[LANE_TERMS / 8];
-    UNROLL for (int j = 0; j < LANE_TERMS; j += 8) grains[j / 8] = load<8>(slice.at(top, left, line, first + j));
+    UNROLL for (int j = 0; j < LANE_TERMS; j += 8) grains[j / 8] = load<8>(at(line, first + j));
     return __builtin_bit_cast(Operand, grains);
   }
 }

@@ -1,0 +1,138 @@
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
+)
+
+// tiledAttention is attention on the tile layer, for src/attention_mma.h.
+type tiledAttention struct {
+	dnndriver.RaggedAttention
+	family
+	desc driver.Description
+}
+
+// walk is how a block works: each of its warps owns some rows or keys, and meets step of the other kind at a time.
+type walk struct{ warpRows, step int }
+
+const attentionWarps = 4
+
+func (s walk) own() int { return attentionWarps * s.warpRows }
+
+// attentionOnMatrixUnits lists the candidates, likeliest first, where the device, the type and the sizes allow.
+func attentionOnMatrixUnits(desc driver.Description, p dnndriver.RaggedAttention) (candidates []driver.Candidate) {
+	f, ok := familyFor(desc, p.DType)
+	a, widest := tiledAttention{p, f, desc}, 256
+	if p.Backward || !f.roomy {
+		widest = 128
+	}
+	// Positions are counted in an i32, with room for sums of two.
+	if !ok || (p.KeySize|p.ValueSize)%chunk != 0 || a.width() > widest || max(a.rows(), p.Keys) > math.MaxInt32/4 {
+		return nil
+	}
+	for _, s := range a.walks() {
+		if a.shared(s) > desc.SharedMemory {
+			continue
+		}
+		if splits := a.splits(s); splits > 1 {
+			candidates = append(candidates, a.candidate(s, splits))
+		}
+		candidates = append(candidates, a.candidate(s, 1))
+	}
+	return candidates
+}
+
+func (a tiledAttention) rows() int  { return a.Queries * (a.Heads / a.KeyHeads) }
+func (a tiledAttention) pairs() int { return a.Batch * a.KeyHeads }
+func (a tiledAttention) width() int { return max(a.KeySize, a.ValueSize) }
+
+func (a tiledAttention) blocks(s walk, length int) int { return a.pairs() * ceilDiv(length, s.own()) }
+
+// walks lists those that fit the registers. Warps of 32 rows read shared memory half as much as those of 16, which
+// make more blocks.
+func (a tiledAttention) walks() []walk {
+	small, tall := walk{16, 64}, walk{32, 64}
+	if a.width() > 128 || !a.roomy || a.Backward && a.width() > 64 {
+		small.step = 32
+	}
+	if a.Backward && !a.roomy {
+		small.step = 16
+	}
+	if a.Backward || a.width() > 64 && a.Mask != 0 {
+		tall.step = 32
+	}
+	switch {
+	case !a.roomy || a.width() > 128 || a.Backward && a.width() > 64,
+		a.rows() <= small.own() || a.blocks(tall, a.rows()) < a.desc.ComputeUnits:
+		return []walk{small}
+	}
+	return []walk{tall, small}
+}
+
+func (a tiledAttention) shared(s walk) int {
+	key, value := ceilDiv(a.KeySize, side)*side*2, ceilDiv(a.ValueSize, side)*side*2
+	if a.Backward {
+		return (s.own() + 2*s.step) * (key + value)
+	}
+	return s.own()*key + s.step*(key+value)
+}
+
+// splits returns how many blocks should share the keys of a row to fill the device.
+func (a tiledAttention) splits(s walk) int {
+	const fewestKeys, mostSplits = 128, 64
+	if a.Backward {
+		return 1
+	}
+	return min(residentTiles*a.desc.ComputeUnits/a.blocks(s, a.rows()), a.Keys/fewestKeys, mostSplits)
+}
+
+func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
+	prog := program{
+		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_mma.h", "attention_mma_forward.cu"),
+		signature: signature{operands: 7, workspace: true}, constants: a.constantsFor(s, splits > 1),
+	}
+	mask, threads := a.MaskStrides(), attentionWarps*a.lanes
+	sizes := []int{a.Batch, a.Queries, a.Keys, a.Diagonal, mask[0], mask[1], mask[2]}
+	if a.Backward {
+		prog.files[len(prog.files)-1], prog.signature.operands = "attention_mma_backward.cu", 10
+		prog.workspace = a.pairs() * a.rows() * 8
+		return prog.candidateOf([]launcher.Launch{
+			prog.sized(launch{"mma_query_gradients", a.blocks(s, a.rows()), threads}, a.shared(s), sizes...),
+			prog.sized(launch{"mma_key_gradients", a.blocks(s, a.Keys), threads}, a.shared(s), sizes...),
+		})
+	}
+	sizes = append(sizes, splits)
+	launches := []launcher.Launch{prog.sized(launch{"mma_attend", a.blocks(s, a.rows()) * splits, threads}, a.shared(s), sizes...)}
+	if rows := a.pairs() * a.rows(); splits > 1 {
+		prog.name, prog.workspace = prog.name+"-split", splits*rows*(a.ValueSize+8)*4 // PARTIAL in the kernel
+		launches = append(launches, prog.sized(launch{"mma_attend_merge", ceilDiv(rows*a.ValueSize/4, threads), threads}, 0, sizes...))
+	}
+	return prog.candidateOf(launches)
+}
+
+func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
+	q, k, v, y := a.Views()
+	mask := a.MaskStrides()
+	constants := merge(a.constants(a.shared(s)), csource.Constants{
+		"T": a.DType, "Index": csource.Index(a.Batch*max(q.Batch, k.Batch, v.Batch, y.Batch), a.MaskLen()),
+		"HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize, "SCALE": a.Scale,
+		"HEADS_FIRST": a.Layout == dnndriver.HeadsFirst, "PACKED": a.Layout == dnndriver.PackedQKV,
+		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
+		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
+		"WARPS": attentionWarps, "WARP_ROWS": s.warpRows, "STEP": s.step, "SPLIT": split, "RESIDENT": residentTiles,
+	})
+	if mask[3] != 0 {
+		constants["MASK_VEC"] = min(packLength(a.Mask, a.Keys), 2)
+	}
+	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {
+		constants[name+"_OFFSET"], constants[name+"_POSITION"] = view.Offset, view.Position
+	}
+	return constants
+}

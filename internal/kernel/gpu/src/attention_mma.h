@@ -1,0 +1,99 @@
+// What attention's kernels on the tile layer share. Go gives them HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE, SCALE, CAUSAL,
+// the layout (HEADS_FIRST, PACKED, and each operand's OFFSET and POSITION), and for a mask, MASKED, its type, whether it
+// varies (MASK_ROWS, MASK_KEYS) and MASK_VEC, which divides the length of its rows. The other sizes are arguments.
+//
+// The query heads that share a key head are folded into one matrix: its row r is query r / GROUP of head r % GROUP. So
+// they read the keys once, and a step of decoding fills more of a tile. Each of a block's WARPS warps owns WARP_ROWS
+// rows or keys, and the block walks over the other kind, STEP at a time.
+
+constexpr int THREADS = WARPS * LANES, OWN = WARPS * WARP_ROWS, GROUP = HEADS / KEY_HEADS;
+constexpr int KEY_WIDTH = (KEY_SIZE + 15) / 16 * 16, VALUE_WIDTH = (VALUE_SIZE + 15) / 16 * 16;
+constexpr f32 LOG2_E = 1.44269504f;
+
+#define SIZES u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query
+
+// two_to may flush a result below the smallest normal number.
+DEVICE f32 two_to(f32 x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return __builtin_amdgcn_exp2f(x);
+#endif
+}
+
+DEVICE f32 add(f32 a, f32 b) { return a + b; }
+
+// origin is what to subtract from a row's scores: a row that is all -∞ must give weights of 0, and not NaN.
+DEVICE f32 origin(f32 x) { return x == -infinity() ? 0 : x; }
+
+// Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.
+template <class E, int FOLD, int SIZE, Index OFFSET, Index POSITION> struct Heads {
+  E* start;
+  Index per_head;
+  i32 rows;
+
+  // pair counts the key heads of every sequence.
+  DEVICE Heads(E* data, Index pair, Index length) : per_head(HEADS_FIRST ? length * SIZE : SIZE), rows(length * FOLD) {
+    Index per_batch = length * (HEADS_FIRST ? KEY_HEADS * FOLD * SIZE : POSITION);
+    start = data + (OFFSET + pair / KEY_HEADS * per_batch + pair % KEY_HEADS * FOLD * per_head);
+  }
+
+  DEVICE E* at(u32 row, u32 column) const { return start + (row % FOLD * per_head + row / FOLD * POSITION + column); }
+
+  // copy starts to fill a slice with the rows from one on, and with zeros past either edge.
+  template <class S> DEVICE void copy(Copier<S, THREADS, CHUNK>& copier, S& slice, i32 first) const {
+    copier.start(slice, [&](u32 row, u32 column) {
+      const T* from = FOLD > 1 ? at(first + row, column) : at(first, 0) + (u64(row) * POSITION + column);
+      return Source<T, CHUNK>{from, i32(row) < rows - first && (SIZE == S::COLUMNS || column < SIZE)};
+    });
+  }
+
+  // fill is a whole copy, but for await_copies.
+  template <class S> DEVICE void fill(S& slice, i32 first) const {
+    Copier<S, THREADS, CHUNK> copier;
+    copy(copier, slice, first);
+    copier.finish(slice);
+  }
+
+  template <class S> DEVICE void write(const S& sums, i32 first) const {
+    each_run(sums, first, [&](i32 row, u32 column, Pack<f32, RUN> run) { store(at(row, column), narrow<T>(run)); });
+  }
+
+  // each_run visits those of a warp's sums that lie in the matrix.
+  template <class S, class Visit> DEVICE void each_run(const S& sums, i32 first, Visit visit) const {
+    UNROLL for (int i = 0; i < S::ROWS; i++) UNROLL for (int j = 0; j < S::COLUMNS; j += RUN) {
+      i32 row = first + S::row(i);
+      if (row < rows && (SIZE % 16 == 0 || S::column(j) < SIZE)) visit(row, S::column(j), sums.run(i, j));
+    }
+  }
+};
+
+template <class E> using Queries = Heads<E, GROUP, KEY_SIZE, Q_OFFSET, Q_POSITION>;
+template <class E> using Keys = Heads<E, 1, KEY_SIZE, K_OFFSET, K_POSITION>;
+template <class E> using Values = Heads<E, 1, VALUE_SIZE, V_OFFSET, V_POSITION>;
+template <class E> using Outputs = Heads<E, GROUP, VALUE_SIZE, Y_OFFSET, Y_POSITION>;
+
+// statistic is the index of a row in LogSumExp.
+DEVICE Index statistic(Index pair, u32 row, Index queries) { return (pair * GROUP + row % GROUP) * queries + row / GROUP; }
+
+// Sight says which keys a row sees, and what the mask adds to their scores.
+struct Sight {
+  i32 rows, keys, length, diagonal;
+  const Mask* mask;
+  Index per_head, per_query;
+
+  DEVICE Sight(const Mask* masks, Index pair, u64 queries, u64 keys, u64 diagonal, Index mask_batch, Index mask_head, Index mask_query)
+      : rows(queries * GROUP), keys(keys), length(keys), diagonal(diagonal),
+        mask(masks + (pair / KEY_HEADS * mask_batch + pair % KEY_HEADS * GROUP * mask_head)), per_head(mask_head), per_query(mask_query) {}
+
+  // seen counts the keys that a row sees. It may be negative.
+  DEVICE i32 seen(u32 row) const { return CAUSAL ? minimum<i32>(row / GROUP + diagonal + 1, length) : length; }
+
+  // added repeats the last row and keys past the edges.
+  template <int VEC> DEVICE Pack<f32, VEC> added(i32 row, i32 key) const {
+    u32 last = minimum(row, rows - 1);
+    const Mask* line = mask + (MASK_ROWS ? last % GROUP * per_head + last / GROUP * per_query : 0);
+    return widen(load<VEC>(line + (MASK_KEYS ? u32(minimum(key, keys - VEC)) : 0)));
+  }
+};
