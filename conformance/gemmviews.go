@@ -59,6 +59,7 @@ func fullProductCases() (cases []Case) {
 			config: config{TransposeB: true, Bias: true, Activation: blas.Gelu, Unscaled: true}},
 		{name: "layer-residual", dtype: bf16, a: ints{3, 1544}, b: ints{72, 1544}, mode: captured,
 			config: config{TransposeB: true, Residual: true, Unscaled: true}},
+		{name: "largest-tiles", dtype: f16, a: ints{1030, 264}, b: ints{264, 1800}},
 		{name: "gelutanh", dtype: f32, a: ints{9, 5}, b: ints{5, 7}, mode: noWorkspace, config: config{Activation: blas.GeluTanh}},
 		{name: "gelu", dtype: f64, a: ints{9, 5}, b: ints{5, 7}, config: config{Bias: true, Activation: blas.Gelu}},
 	}

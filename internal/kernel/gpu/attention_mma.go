@@ -68,10 +68,11 @@ func (a tiledAttention) walks() []walk {
 	if a.Backward || a.width() > 64 && a.Mask != 0 {
 		tall.step = 32
 	}
-	switch {
-	case !a.roomy || a.width() > 128 || a.Backward && a.width() > 64,
-		a.rows() <= small.own() || a.blocks(tall, a.rows()) < a.desc.ComputeUnits:
+	switch blocks := a.blocks(tall, a.rows()); {
+	case !a.roomy || a.width() > 128 || a.Backward && a.width() > 64, a.rows() <= small.own() || blocks < a.desc.ComputeUnits/8:
 		return []walk{small}
+	case blocks < a.desc.ComputeUnits:
+		return []walk{small, tall}
 	}
 	return []walk{tall, small}
 }

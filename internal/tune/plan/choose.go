@@ -35,7 +35,7 @@ func (t *tuner) choose(ctx context.Context) (*executor.Operation, tuning.Report,
 	}
 
 	var winner *entry
-	cached, worthCaching := false, t.forced == "" && (len(t.entries) > 1 || (len(t.entries) == 1 && t.entries[0].MayDropNaN))
+	cached, worthCaching := false, t.forced == "" && len(t.skipped) == 0 && (len(t.entries) > 1 || (len(t.entries) == 1 && t.entries[0].MayDropNaN))
 	if worthCaching {
 		var err error
 		cached, err = t.cache.FindSolution(device, key, t.deterministic, func(s cache.Solution) bool {

@@ -24,10 +24,13 @@ type settings struct {
 	autotune, deterministic bool
 	workspaceLimit          int
 	forced                  string
+	// skipped are the beginnings of the names of candidates to leave out.
+	skipped []string
 }
 
 func resolve(opts tuning.Options) (settings, error) {
 	s := settings{workspaceLimit: max(opts.WorkspaceLimit, 0), forced: opts.Candidate}
+	s.skipped = strings.FieldsFunc(env.String("STREAMEXEC_SKIP_CANDIDATES"), func(r rune) bool { return r == ',' || r == ' ' })
 	var err error
 	if s.autotune, err = env.Switch(opts.Autotune, "TF_CUDNN_USE_AUTOTUNE", true); err != nil {
 		return s, err
@@ -86,6 +89,9 @@ func newTuner(dev *executor.Device, problem Problem, opts tuning.Options) (*tune
 	t := &tuner{settings: s, dev: dev, cache: cache.Or((*cache.Set)(opts.Cache)), problem: problem, trial: trial{dev: dev, problem: problem}}
 	return t, dev.Do(func() error {
 		for _, c := range problem.Candidates() {
+			if slices.ContainsFunc(s.skipped, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) }) {
+				continue
+			}
 			t.entries = append(t.entries, &entry{Candidate: c, result: tuning.Result{Name: c.Name, Fallback: c.Fallback}})
 		}
 		return nil
@@ -197,6 +203,8 @@ func (t *tuner) failure() error {
 	}
 	reasons := t.reasons()
 	switch {
+	case len(t.entries) == 0 && len(t.skipped) > 0:
+		return errs.Unsupported("%v has no implementation of it but those that STREAMEXEC_SKIP_CANDIDATES leaves out", t.dev)
 	case len(t.entries) == 0:
 		return errs.Unsupported("%v has no implementation of it", t.dev)
 	case len(reasons) == 0:

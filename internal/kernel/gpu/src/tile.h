@@ -50,7 +50,12 @@ template <int HEIGHT, int WIDTH> struct alignas(16) Slice {
   // instruction. left has no bit in common with column.
   DEVICE T* at(u32 top, u32 left, u32 row, u32 column) const {
     u32 place = (column / PANEL * ROWS + row) * PANEL + (column % PANEL ^ (row / (64 / PANEL) % (PANEL / GRAIN) * GRAIN));
-    return (T*)((const char*)elements + settled(2 * place ^ 2 * (left % PANEL))) + (left / PANEL * ROWS + top) * PANEL;
+    u32 bytes = 2 * place ^ 2 * (left % PANEL), corner = (left / PANEL * ROWS + top) * PANEL;
+#ifdef __CUDA_ARCH__
+    return (T*)__cvta_shared_to_generic(settled(shared_address(elements) + settled(bytes)) + 2 * corner);
+#else
+    return (T*)((const char*)elements + bytes) + corner;
+#endif
   }
 };
 
