@@ -16,6 +16,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/kernel/gpu"
 )
 
 // The states of a platform.
@@ -51,6 +52,8 @@ type deviceReport struct {
 	// OK says that the device added two vectors correctly, and Reason why not.
 	OK     bool   `json:"ok"`
 	Reason string `json:"reason,omitempty"`
+	// MatrixInstruction is how the portable kernels use the device's matrix units, if they do.
+	MatrixInstruction string `json:"matrix_instruction,omitempty"`
 }
 
 func newDoctorCommand() *cobra.Command {
@@ -141,7 +144,7 @@ func (d *diagnosis) examine(ctx context.Context, platform, chosen string) {
 		if err != nil {
 			d.problem(name + " cannot run a kernel: " + err.Error())
 		}
-		p.Devices = append(p.Devices, deviceReport{description, err == nil, message(err)})
+		p.Devices = append(p.Devices, deviceReport{description, err == nil, message(err), gpu.MatrixInstruction(description)})
 	}
 	d.Platforms = append(d.Platforms, p)
 }
@@ -193,6 +196,11 @@ func (p platformReport) describe(t *text) {
 			facts += fmt.Sprintf(", %s %s", part, dev.Versions[part])
 		}
 		t.line("  %-8s %s", fmt.Sprintf("%s:%d", p.Name, dev.Ordinal), facts)
+		if dev.MatrixInstruction != "" {
+			t.line("  %-8s our f16 and bf16 kernels use its matrix units, through %s", "", dev.MatrixInstruction)
+		} else if dev.Accelerator {
+			t.line("  %-8s our kernels use no matrix units on %s", "", dev.Architecture)
+		}
 	}
 	for _, f := range p.Findings {
 		t.line("  %-8s %s: %s", mark(f.OK, "missing"), f.Name, f.Detail)

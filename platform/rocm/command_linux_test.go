@@ -59,6 +59,7 @@ func TestCommand(t *testing.T) {
 
 	// This also builds the stand-ins before anything is timed.
 	report := succeeds(t, amdtest.Command(t, amdtest.StandIns, command, "doctor", "--platform", "rocm"))
+	assert.Contains(t, report, "use its matrix units, through MFMA")
 	assert.Regexp(t, `Vector addition\s+ok +rocm:0\s+ok +rocm:1`, report)
 	assert.NotContains(t, report, "missing")
 

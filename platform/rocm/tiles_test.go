@@ -82,7 +82,7 @@ var tiledCases = []string{
 // everyTiledCase is for an exhaustive run.
 var everyTiledCase = []string{
 	"blas/gemm/b?f16/(odd|aligned|transpose-b|batch|alpha-beta|long-sum|many-tiles|nan|leading-aligned|heads|bias-long-sum|layer-.*)",
-	"dnn/conv(-data-grad|-filter-grad)?/b?f16/n.../(odd|bias-relu|groups|3d|dilation|asymmetric-padding|64-72-3x3-stride|128-256-1x1-stride|stem-7x7)",
+	"dnn/conv(-data-grad|-filter-grad)?/n.../b?f16/(odd|bias-relu|groups|3d|dilation|asymmetric-padding|64-72-3x3-stride|128-256-1x1-stride|stem-7x7)",
 	"dnn/attention(-grad)?/b?f16/(packed.*|causal.*|masked.*|heads-.*|decoding|nan|lengths.*|tall.*|large-scores)",
 }
 

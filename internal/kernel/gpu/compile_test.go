@@ -73,6 +73,11 @@ func TestTheProblemsReachEveryFile(t *testing.T) {
 			all.WriteString(build(t, c).source.Code)
 		}
 	}
+	for _, k := range tiledKernels {
+		for _, target := range k.targets {
+			all.WriteString(k.build(t, target).source.Code)
+		}
+	}
 	files, err := sources.ReadDir("src")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)

@@ -62,6 +62,9 @@ func (p product) tilings(desc driver.Description, f family, whole bool) []tiling
 	if whole && f.roomy {
 		all = append(all, shape(128, 128, 2, 2, 2), shape(128, 256, 2, 4, 1))
 	}
+	if whole && f.vast && p.blocks(tile{m: 256, n: 256}) >= desc.ComputeUnits/2 && p.k >= 1024 {
+		all[1] = shape(256, 256, 2, 4, 1)
+	}
 	if whole && !f.roomy {
 		all = append(all, shape(128, 128, 2, 4, 1))
 	}

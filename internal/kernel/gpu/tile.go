@@ -22,8 +22,8 @@ type family struct {
 	lanes             int
 	// async says that copies to shared memory pass through no registers, so that several can be in flight.
 	async bool
-	// roomy says that a warp has the registers for 64 by 64 sums.
-	roomy bool
+	// roomy says that a warp has the registers for 64 by 64 sums, and vast for 128 by 64.
+	roomy, vast bool
 	gfx11 bool
 	// outdone says that the card has a faster instruction, which its vendor's libraries use.
 	outdone bool
@@ -37,7 +37,7 @@ func familyOf(desc driver.Description) (f family, ok bool) {
 	}
 	switch {
 	case processor == "gfx90a" || processor == "gfx942" || processor == "gfx950":
-		return family{instruction: "MFMA", file: "tile_mfma.h", lanes: 64, roomy: true}, true
+		return family{instruction: "MFMA", file: "tile_mfma.h", lanes: 64, roomy: true, vast: true}, true
 	case strings.HasPrefix(processor, "gfx11") || strings.HasPrefix(processor, "gfx120"):
 		return family{instruction: "WMMA", file: "tile_wmma.h", lanes: 32, gfx11: strings.HasPrefix(processor, "gfx11")}, true
 	}

@@ -41,6 +41,13 @@ func CheckKernels(t testing.TB, src driver.Source, names ...string) {
 	check(t, architectures, src, names)
 }
 
+// CheckKernelsFor is [CheckKernels] for one of the architectures.
+func CheckKernelsFor(t testing.TB, name string, src driver.Source, names ...string) {
+	t.Helper()
+	i := slices.IndexFunc(architectures, func(a architecture) bool { return a.name == name })
+	check(t, architectures[i:i+1], src, names)
+}
+
 // Variants checks many sources that are a few files with different constants. It is for one goroutine.
 type Variants struct {
 	// pending are the texts of the files that no source has held so far.

@@ -101,6 +101,9 @@ DEVICE void multiply(const T* left, const T* right, Index rows, Index columns, E
   await_copies<STAGES - 2>();
   read(memory.ring[0], 0);
   u32 now = 0, spent = STAGES - 1;
+  // A copy through registers has only until the next barrier, and so starts straight after one. Others are spread out.
+  auto start_both = [&](Index term) { a.start(memory.ring[spent].left, term), b.start(memory.ring[spent].right, term); };
+  if (!ASYNC) start_both(first + (STAGES - 1) * STEP);
   ROLLED for (Index term = first; term < end; term += STEP) {
     // The spent stage was last read before the previous barrier.
     Stage& refill = memory.ring[spent];
@@ -109,10 +112,11 @@ DEVICE void multiply(const T* left, const T* right, Index rows, Index columns, E
         a.copier.finish(refill.left), b.copier.finish(refill.right);
         await_copies<STAGES - 2>();
         spent = now, now = now == STAGES - 1 ? 0 : now + 1;
+        if (!ASYNC) start_both(term + STAGES * STEP);
       }
       read(memory.ring[now], (turn + 1) % TURNS);
-      if (turn == 0) a.start(refill.left, term + (STAGES - 1) * STEP);
-      if (turn == (STAGES > 2 && TURNS > 2 ? 1 : 0)) b.start(refill.right, term + (STAGES - 1) * STEP);
+      if (ASYNC && turn == 0) a.start(refill.left, term + (STAGES - 1) * STEP);
+      if (ASYNC && turn == (STAGES > 2 && TURNS > 2 ? 1 : 0)) b.start(refill.right, term + (STAGES - 1) * STEP);
       share.add(lefts[turn % 2], rights[turn % 2]);
     }
   }

@@ -142,53 +142,67 @@ __device__ Pack<u32, 4> zeros;
 #endif
 
 // read_or_zero has no branch, which on AMD's cards would keep the load from being scheduled among the products.
-template <int VEC> DEVICE Pack<T, VEC> read_or_zero(Source<T, VEC> source) {
+template <class Bits> DEVICE Bits read_or_zero(const void* at, bool exists) {
 #ifdef __CUDA_ARCH__
-  return source.read();
+  return exists ? *(const Bits*)at : Bits{};
 #else
-  return load<VEC>(source.exists ? source.at : reinterpret_cast<const T*>(&zeros));
+  return *(const Bits*)(exists ? at : &zeros);
 #endif
 }
 
 // Copier is a thread's part in filling slices of type S, VEC elements at a time. A copy is in flight from start until
 // finish, and a slice is whole once every thread has then called await_copies.
 template <class S, int THREADS, int VEC> struct Copier {
-  static constexpr int ACROSS = S::PANEL / CHUNK, BAND = THREADS / ACROSS;
-  static constexpr int BANDS = (S::ROWS + BAND - 1) / BAND, PANELS = S::COLUMNS / S::PANEL;
+  // The block copies BAND rows of SPAN columns at once: one panel, or two if half of the threads would be idle.
+  static constexpr int SPAN = THREADS * CHUNK > S::ROWS * S::PANEL && S::COLUMNS % (2 * S::PANEL) == 0 ? 2 * S::PANEL : S::PANEL;
+  static constexpr int ACROSS = SPAN / CHUNK, BAND = THREADS / ACROSS;
+  static constexpr int BANDS = (S::ROWS + BAND - 1) / BAND, SPANS = S::COLUMNS / SPAN;
   static constexpr bool DIRECT = ASYNC && VEC == CHUNK;
   static_assert(BAND % 16 == 0);
-  Pack<T, VEC> held[BANDS][PANELS][CHUNK / VEC];
+  // Whole words stop the compiler from splitting a load.
+  using Piece = Pack<u32, (VEC + 1) / 2>;
+  Piece held[BANDS][SPANS][CHUNK / VEC];
 
   static DEVICE u32 row() { return threadIdx.x / ACROSS; }
   static DEVICE u32 column() { return threadIdx.x % ACROSS * CHUNK; }
 
   template <class Visit> static DEVICE void each_chunk(Visit visit) {
-    UNROLL for (int band = 0; band < BANDS; band++) UNROLL for (int panel = 0; panel < PANELS; panel++) {
-      if (S::ROWS % BAND == 0 || band * BAND + row() < S::ROWS) visit(band, panel);
+    UNROLL for (int band = 0; band < BANDS; band++) UNROLL for (int span = 0; span < SPANS; span++) {
+      if (S::ROWS % BAND == 0 || band * BAND + row() < S::ROWS) visit(band, span);
     }
   }
 
   // locate(row, column) returns the Source<T, VEC> of a place in the slice.
   template <class Locate> DEVICE void start([[maybe_unused]] S& slice, Locate locate) {
-    each_chunk([&](int band, int panel) {
+    each_chunk([&](int band, int span) {
       UNROLL for (int e = 0; e < CHUNK; e += VEC) {
-        Source<T, VEC> source = locate(band * BAND + row(), panel * S::PANEL + column() + e);
+        Source<T, VEC> source = locate(band * BAND + row(), span * SPAN + column() + e);
         if constexpr (DIRECT) {
-          cp_async(slice.at(band * BAND, panel * S::PANEL, row(), column()), source.at, source.exists ? 16 : 0);
+          cp_async(slice.at(band * BAND, span * SPAN, row(), column()), source.at, source.exists ? 16 : 0);
+        } else if constexpr (VEC == 1) {
+          held[band][span][e][0] = read_or_zero<u16>(source.at, source.exists);
         } else {
-          held[band][panel][e / VEC] = read_or_zero(source);
+          held[band][span][e / VEC] = read_or_zero<Piece>(source.at, source.exists);
         }
       }
     });
+#ifdef __AMDGCN__
+    // Left alone, the scheduler saves registers by moving the loads down to finish. All else may cross this point.
+    constexpr int ARITHMETIC = 0xf, SHARED_MEMORY = 0x380;
+    __builtin_amdgcn_sched_barrier(ARITHMETIC | SHARED_MEMORY);
+#endif
   }
 
   DEVICE void finish([[maybe_unused]] S& slice) const {
     if constexpr (!DIRECT) {
-      each_chunk([&](int band, int panel) {
+      each_chunk([&](int band, int span) {
         UNROLL for (int first = 0; first < CHUNK; first += GRAIN) {
-          Pack<T, GRAIN> grain;
-          UNROLL for (int e = 0; e < GRAIN; e++) grain[e] = held[band][panel][(first + e) / VEC][(first + e) % VEC];
-          store(slice.at(band * BAND, panel * S::PANEL, row(), column() + first), grain);
+          const Piece* pieces = held[band][span];
+          Pack<u32, GRAIN / 2> grain;
+          UNROLL for (int e = first; e < first + GRAIN; e += 2) {
+            grain[(e - first) / 2] = VEC == 1 ? pieces[e / VEC][0] | pieces[(e + 1) / VEC][0] << 16 : pieces[e / VEC][e % VEC / 2];
+          }
+          store((u32*)slice.at(band * BAND, span * SPAN, row(), column() + first), grain);
         }
       });
     }

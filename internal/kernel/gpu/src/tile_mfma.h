@@ -6,6 +6,11 @@
 [[maybe_unused]] constexpr int LANES = 64, LANE_ROWS = 1, LANE_COLUMNS = 4, RUN = 4, ROW_LANES = 4, ROW_STRIDE = 16, GRAIN = 4;
 constexpr bool ASYNC = false;
 
+// With room for two waves on each SIMD, the compiler keeps the sums in ordinary registers. It otherwise copies them to
+// and from the accumulation registers at every step.
+#undef RESIDENT_KERNEL
+#define RESIDENT_KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, 2)
+
 DEVICE u32 lane() { return threadIdx.x % LANES; }
 DEVICE u32 lane_row(int) { return lane() % 16; }
 DEVICE u32 lane_column(int j) { return lane() / 16 * 4 + j; }

@@ -1,0 +1,132 @@
+package gpu
+
+import (
+	"bytes"
+	"debug/elf"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamexec/streamexec/blas/blasdriver"
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/testing/amdtest"
+	"github.com/streamexec/streamexec/internal/testing/kerneltest"
+)
+
+var sharedKiB = map[string]int{"sm_80": 163, "sm_86": 99, "sm_90": 227, "gfx90a": 64, "gfx942": 64, "gfx1100": 64, "gfx1201": 64}
+
+func card(architecture string) driver.Description {
+	return driver.Description{Architecture: architecture, ComputeUnits: 104, SharedMemory: sharedKiB[architecture] << 10}
+}
+
+func tiledOffers(architecture string, p problem) []driver.Candidate {
+	return slices.DeleteFunc(offers(card(architecture), p), func(c driver.Candidate) bool { return !strings.HasPrefix(c.Name, "portable/mma") })
+}
+
+func largeProduct(rows int) blasdriver.GEMM {
+	return denseGEMM(blasdriver.GEMM{DType: f16, M: rows, N: 4096, K: 4096}, 1)
+}
+
+func causalAttention(batch, length, size int, backward bool) dnndriver.Attention {
+	p := selfAttention(batch, length, size)
+	p.Causal, p.Backward, p.Statistics = true, backward, backward
+	if backward {
+		p.DType = bf16
+	}
+	return p
+}
+
+// tiledKernel is a problem whose likeliest candidate is compiled for some targets. An exhaustive run compiles every
+// candidate for every target.
+type tiledKernel struct {
+	name    string
+	problem problem
+	targets []string
+}
+
+var tiledKernels = []tiledKernel{
+	{"product", largeProduct(4096), []string{"sm_90", "gfx942", "gfx1100"}},
+	{"convolution", fusedConv(bf16, nhwc, 128, 128, 128, 1, square(28, 3, 1, 1)), []string{"sm_86", "gfx90a", "gfx1201"}},
+	{"attention", causalAttention(8, 4096, 128, false), []string{"gfx942", "sm_90", "gfx1201"}},
+	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},
+	{"attention-masked", problems()["attention/masked"], nil},
+	{"attention-ragged", problems()["attention/ragged"], nil},
+	{"attention-256", causalAttention(8, 4096, 256, false), nil},
+	{"attention-64-backward", causalAttention(8, 512, 64, true), nil},
+	{"stem", problems()["conv/stem"], nil},
+}
+
+func (k tiledKernel) build(t *testing.T, target string) *built {
+	return build(t, tiledOffers(target, k.problem)[0])
+}
+
+func eachTiledKernel(t *testing.T, vendor string, check func(t *testing.T, target string, b *built)) {
+	for _, k := range tiledKernels {
+		for target := range sharedKiB {
+			for i, c := range tiledOffers(target, k.problem) {
+				if strings.HasPrefix(target, vendor) && (amdtest.Exhaustive() || i == 0 && slices.Contains(k.targets, target)) {
+					t.Run(k.name+"/"+target+"/"+c.Name, func(t *testing.T) { check(t, target, build(t, c)) })
+				}
+			}
+		}
+	}
+}
+
+func TestNVRTCKeepsTilesInRegisters(t *testing.T) {
+	kerneltest.Require(t)
+	eachTiledKernel(t, "sm_", func(t *testing.T, target string, b *built) {
+		image, err := elf.NewFile(bytes.NewReader(kerneltest.Compile(t, target, b.source)))
+		require.NoError(t, err)
+		noStackFrames(t, image)
+	})
+}
+
+func TestHIPRTCKeepsTilesInRegisters(t *testing.T) {
+	amdtest.WithCompiler(t, func(t *testing.T) {
+		eachTiledKernel(t, "gfx", func(t *testing.T, target string, b *built) { amdtest.CheckKernelsFor(t, target, b.source, b.kernels...) })
+	})
+}
+
+func TestWhichCardsGetTiles(t *testing.T) {
+	for architecture, want := range map[string]string{
+		"sm_75": "", "sm_80": "mma.sync", "sm_120": "mma.sync", "gfx908": "", "gfx90a:sramecc+:xnack-": "MFMA", "gfx950": "MFMA",
+		"gfx1030": "", "gfx1151": "WMMA", "gfx1201": "WMMA", "amd64": "",
+	} {
+		assert.Equal(t, want, MatrixInstruction(driver.Description{Architecture: architecture}), architecture)
+	}
+	assert.Empty(t, tiledOffers("sm_80", problems()["gemm/large"]), "float32")
+	assert.False(t, tiledOffers("sm_80", largeProduct(4096))[0].Fallback)
+	assert.True(t, tiledOffers("sm_90", largeProduct(4096))[0].Fallback, "Hopper has a faster instruction")
+}
+
+func TestTilesFitEachCardsSharedMemory(t *testing.T) {
+	for target := range sharedKiB {
+		s := &stream{launch: func(kernel string, dims driver.LaunchDims, _ []uint64) {
+			assert.Contains(t, kernel, "mma")
+			assert.LessOrEqual(t, dims.SharedMemory, card(target).SharedMemory, "%s on %s", kernel, target)
+		}}
+		for _, k := range tiledKernels {
+			candidates := tiledOffers(target, k.problem)
+			assert.True(t, len(candidates) > 0 || k.targets == nil, "%s on %s", k.name, target)
+			for _, c := range candidates {
+				require.NoError(t, build(t, c).op.Run(&driver.Call{Stream: s}))
+			}
+		}
+	}
+}
+
+func TestAnotherLengthCompilesNoOtherTiles(t *testing.T) {
+	conv := func(batch int) problem { return fusedConv(f16, nhwc, batch, 128, 128, 1, square(28, 3, 1, 1)) }
+	for name, pair := range map[string][2]problem{
+		"product":     {largeProduct(4096), largeProduct(3001)},
+		"convolution": {conv(64), conv(101)},
+		"attention":   {causalAttention(8, 4096, 128, false), causalAttention(3, 1001, 128, false)},
+	} {
+		source := func(p problem) string { return build(t, tiledOffers("sm_80", p)[0]).source.Code }
+		assert.Equal(t, source(pair[0]), source(pair[1]), name)
+	}
+}
