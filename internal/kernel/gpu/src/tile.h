@@ -187,9 +187,9 @@ template <class S, int THREADS, int VEC> struct Copier {
       }
     });
 #ifdef __AMDGCN__
-    // Left alone, the scheduler saves registers by moving the loads down to finish. All else may cross this point.
-    constexpr int ARITHMETIC = 0xf, SHARED_MEMORY = 0x380;
-    __builtin_amdgcn_sched_barrier(ARITHMETIC | SHARED_MEMORY);
+    // Left alone, the scheduler saves registers by moving the loads down to finish. A sched_barrier with a mask is no
+    // way to stop that: with ROCm 6.3, the kernel then reads shared memory before it is written.
+    asm volatile("" ::: "memory");
 #endif
   }
 
