@@ -6,7 +6,7 @@ require (
 	github.com/dsnet/compress v0.0.1
 	github.com/ebitengine/purego v0.11.3
 	github.com/gofrs/flock v0.13.2
-	github.com/gomlx/compute v0.1.44
+	github.com/gomlx/compute v0.1.47
 	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/petermattis/goid v0.0.0-20261130150734-ea4830277a12
 	github.com/schollz/progressbar/v3 v3.19.1

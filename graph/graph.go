@@ -34,6 +34,11 @@ func (g *Graph) ir() *ir.Graph { return (*ir.Graph)(g) }
 // Value is a tensor that a node yields. It belongs to the graph that made it.
 type Value struct{ v ir.Value }
 
+func init() {
+	ir.Wrap = func(v ir.Value) any { return Value{v} }
+	ir.Unwrap = func(v any) ir.Value { return v.(Value).v }
+}
+
 // Shape returns the value's type and dimensions, with each named dimension at its declared size.
 // It is the zero Shape if the graph had failed by the time the value was made.
 //

@@ -37,45 +37,15 @@ func (b *builder) fold(op ir.Op, args []*value, argShapes, shapes []executor.Sha
 	if b.foldedBytes+work > maxFoldedBytes {
 		return nil, nil
 	}
-	if concat, ok := op.(ir.Concat); ok {
+	data := make([][]byte, len(args))
+	for i, arg := range args {
+		data[i] = arg.data
+	}
+	results, err := ir.Compute(op, data, argShapes, shapes)
+	if results != nil {
 		b.foldedBytes += work
-		return [][]byte{join(args, out, concat.Axis)}, nil
 	}
-	if p, ok := ir.PrimitiveOf(op, argShapes, shapes); ok {
-		b.foldedBytes += work
-		return evaluate(p, args, shapes)
-	}
-	return nil, nil
-}
-
-func evaluate(p expr.Primitive, args []*value, shapes []executor.Shape) ([][]byte, error) {
-	evaluator, err := expr.NewEvaluator(p)
-	if err != nil {
-		return nil, err
-	}
-	var operands [][]byte
-	for _, arg := range args {
-		operands = append(operands, arg.data)
-	}
-	for _, shape := range shapes {
-		operands = append(operands, make([]byte, shape.Size()))
-	}
-	return operands[len(args):], evaluator.Run(operands...)
-}
-
-func join(args []*value, out executor.Shape, axis int) []byte {
-	data := make([]byte, 0, out.Size())
-	if out.Len() == 0 {
-		return data
-	}
-	rows := product(out.Dims[:(axis+out.Rank())%out.Rank()])
-	for row := range rows {
-		for _, arg := range args {
-			width := len(arg.data) / rows
-			data = append(data, arg.data[row*width:][:width]...)
-		}
-	}
-	return data
+	return results, err
 }
 
 func product(dims []int) int { return executor.Shape{Dims: dims}.Len() }

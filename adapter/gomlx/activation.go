@@ -26,6 +26,8 @@ func (g lowering) activate(x graph.Value, c compute.ActivationConfig) graph.Valu
 		return x
 	case compute.ActivationRelu:
 		return g.Relu(x)
+	case compute.ActivationRelu2:
+		return g.Mul(g.Relu(x), g.Relu(x))
 	case compute.ActivationSigmoid:
 		return g.Sigmoid(x)
 	case compute.ActivationHardSigmoid:
@@ -72,6 +74,8 @@ func (g lowering) gradFromOutput(dy, y graph.Value, c compute.ActivationConfig) 
 	switch c.Type {
 	case compute.ActivationRelu:
 		return g.ReluGrad(dy, y)
+	case compute.ActivationRelu2:
+		return g.ReluGrad(g.Mul(dy, g.times(g.Sqrt(y), 2)), y)
 	case compute.ActivationSigmoid:
 		return g.SigmoidGrad(dy, y)
 	case compute.ActivationTanh:
@@ -107,23 +111,29 @@ func (g lowering) gradFromInput(dy, x graph.Value, c compute.ActivationConfig) g
 }
 
 func (f *function) FusedActivation(x compute.Value, c compute.ActivationConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedActivation, func() graph.Value {
-		inferred(shapeinference.FusedActivation(f.shape(x), c))
-		return f.g.activate(f.node(x), c)
+	return f.build(compute.OpTypeFusedActivation, func(tr *translation) graph.Value {
+		tr.infer(shapeinference.FusedActivation(tr.shape(x), c))
+		return tr.g.activate(tr.node(x), c)
 	})
 }
 
 func (f *function) FusedActivationVJP(y, x, dy compute.Value, c compute.ActivationConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedActivationVJP, func() graph.Value {
-		inferred(shapeinference.FusedActivationVJP(f.shape(y), f.shape(x), f.shape(dy), c))
-		return f.g.activationGrad(f.node(dy), f.optional(x), f.optional(y), c)
+	return f.build(compute.OpTypeFusedActivationVJP, func(tr *translation) graph.Value {
+		tr.infer(shapeinference.FusedActivationVJP(tr.shape(y), tr.shape(x), tr.shape(dy), c))
+		return tr.g.activationGrad(tr.node(dy), tr.optional(x), tr.optional(y), c)
 	})
 }
 
 func (f *function) FusedSoftmax(x compute.Value, axis int) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedSoftmax, func() graph.Value {
+	return f.build(compute.OpTypeFusedSoftmax, func(tr *translation) graph.Value {
 		need(axis >= 0, "the axis is %d, but GoMLX does not allow a negative one here", axis)
-		f.g.needDNN(f.node(x))
-		return f.g.Softmax(f.node(x), f.g.axis(f.node(x), axis))
+		g, v := tr.g, tr.node(x)
+		over := graph.ReduceOptions{Axes: []int{g.axis(v, axis)}, KeepDims: true}
+		tr.yields(tr.shape(x))
+		if g.suitsDNN(v) {
+			return g.Softmax(v, axis)
+		}
+		weights := g.Exp(g.Sub(v, g.ReduceMax(v, over)))
+		return g.Div(weights, g.ReduceSum(weights, over))
 	})
 }

@@ -5,43 +5,87 @@ import (
 	"slices"
 
 	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapeinference"
+	"github.com/gomlx/compute/shapes"
 
+	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
-// FusedScaledDotProductAttention keeps no state for a gradient, so GoMLX differentiates its own decomposition.
+// attention returns the operation and its arguments. It declines what GoMLX should spell out instead.
+func (tr *translation) attention(query, key, val compute.Value, layout compute.AttentionAxesLayout, c *compute.ScaledDotProductAttentionConfig,
+	results func(q, k, v shapes.Shape) []shapes.Shape,
+) (op ir.Attention, args []graph.Value) {
+	g, q, k, v := tr.g, tr.node(query), tr.node(key), tr.node(val)
+	need(g.rank(q) == 4 && g.rank(k) == 4 && g.rank(v) == 4, "the operands are %v, %v and %v, but each must have 4 axes", q.Shape(), k.Shape(), v.Shape())
+	g.needDNN(q)
+	if c == nil {
+		c = new(compute.ScaledDotProductAttentionConfig)
+	}
+	tr.uses(c.Mask, c.Bias, c.QuerySeqLen, c.KeyValueSeqLen)
+	tr.yields(results(tr.shape(query), tr.shape(key), tr.shape(val))...)
+	op.Scale, op.Causal, args = c.Scale, c.Causal, []graph.Value{q, k, v}
+	if layout == compute.AttentionAxesLayoutBSHD {
+		op.Layout = dnn.SequenceFirst
+	}
+	if mask := tr.attentionMask(q, k, layout, c); mask != absent {
+		args = append(args, mask)
+	}
+	return op, args
+}
+
+// FusedScaledDotProductAttention has one state for its gradient, the logarithm of each query's sum of weights, which it
+// computes only if that is used.
 func (f *function) FusedScaledDotProductAttention(query, key, val compute.Value, layout compute.AttentionAxesLayout,
 	c *compute.ScaledDotProductAttentionConfig,
 ) (compute.Value, []compute.Value, error) {
-	out, err := f.build(compute.OpTypeFusedScaledDotProductAttention, func() graph.Value {
-		q, k, v := f.node(query), f.node(key), f.node(val)
-		need(f.g.rank(q) == 4 && f.g.rank(k) == 4, "the query is %v and the key %v, but each must have 4 axes", q.Shape(), k.Shape())
-		f.g.needDNN(q)
-		opts := graph.AttentionOptions{SequenceFirst: layout == compute.AttentionAxesLayoutBSHD}
-		if c != nil {
-			opts.Scale, opts.Causal, opts.Mask = c.Scale, c.Causal, f.attentionMask(q, k, layout, c)
-		}
-		return f.g.Attention(q, k, v, opts)
+	c = copyOf(c)
+	out, err := f.record(compute.OpTypeFusedScaledDotProductAttention, func(tr *translation) []graph.Value {
+		op, args := tr.attention(query, key, val, layout, c, func(q, _, v shapes.Shape) []shapes.Shape {
+			sums := inferred(shapeinference.Reduce(inferred(shapeinference.Transpose(q, []int{0, layout.HeadsAxis(), layout.SeqAxis(), 3})), []int{3}))
+			return []shapes.Shape{withLast(q, v.Dimensions[3], v.AxisName(3)), withType(sums, dtypes.Float32)}
+		})
+		op.Statistics = tr.op.results[1].used
+		return append(tr.g.apply(op, args...), absent)
 	})
-	return out, nil, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return out[0], out[1:], nil
+}
+
+func (f *function) FusedScaledDotProductAttentionVJP(query, key, val compute.Value, layout compute.AttentionAxesLayout,
+	c *compute.ScaledDotProductAttentionConfig, output compute.Value, states []compute.Value, dy compute.Value,
+) (_, _, _ compute.Value, _ error) {
+	c = copyOf(c)
+	detach(&states)
+	return f.build3(compute.OpTypeFusedScaledDotProductAttentionVJP, func(tr *translation) (dq, dk, dv graph.Value) {
+		need(len(states) == 1, "there are %d states, but the forward pass gave one", len(states))
+		before := each([]compute.Value{dy, output, states[0]}, tr.node)
+		op, args := tr.attention(query, key, val, layout, c, func(q, k, v shapes.Shape) []shapes.Shape { return []shapes.Shape{q, k, v} })
+		op.Statistics = true
+		gradients := tr.g.apply(ir.AttentionGrad{Of: op}, slices.Concat(before, args)...)
+		return gradients[0], gradients[1], gradients[2]
+	})
 }
 
 // attentionMask folds the mask, the bias and the lengths into one addend for the scores, which is absent if they all are.
-func (f *function) attentionMask(q, k graph.Value, layout compute.AttentionAxesLayout, c *compute.ScaledDotProductAttentionConfig,
+func (tr *translation) attentionMask(q, k graph.Value, layout compute.AttentionAxesLayout, c *compute.ScaledDotProductAttentionConfig,
 ) graph.Value {
-	g := f.g
+	g := tr.g
 	var terms []graph.Value
 	if c.Mask != nil {
-		terms = append(terms, g.scoreAxes(f.node(c.Mask), layout))
+		terms = append(terms, g.scoreAxes(tr.node(c.Mask), layout))
 	}
 	if c.Bias != nil { // Unlike a mask, a bias has its heads first in every layout.
-		terms = append(terms, g.scoreAxes(f.node(c.Bias), compute.AttentionAxesLayoutBHSD))
+		terms = append(terms, g.scoreAxes(tr.node(c.Bias), compute.AttentionAxesLayoutBHSD))
 	}
 	within := func(lengths compute.Value, places executor.Shape) {
 		if lengths != nil {
-			terms = append(terms, g.Less(g.Iota(places, 0), g.Reshape(g.positions(f.node(lengths)), -1, 1, 1, 1)))
+			terms = append(terms, g.Less(g.Iota(places, 0), g.Reshape(g.positions(tr.node(lengths)), -1, 1, 1, 1)))
 		}
 	}
 	within(c.QuerySeqLen, executor.I64.Shape(g.dims(q)[layout.SeqAxis()], 1))
@@ -71,10 +115,10 @@ func (g lowering) scoreAxes(mask graph.Value, layout compute.AttentionAxesLayout
 }
 
 func (f *function) FusedRoPE(operand, cosines, sines compute.Value, c compute.FusedRoPEConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedRoPE, func() graph.Value {
-		g, x := f.g, f.node(operand)
-		inferred(shapeinference.FusedRoPE(f.shape(operand), f.shape(cosines), f.shape(sines), c))
-		dims, table := g.dims(x), g.dims(f.node(cosines))
+	return f.build(compute.OpTypeFusedRoPE, func(tr *translation) graph.Value {
+		g, x := tr.g, tr.node(operand)
+		tr.infer(shapeinference.FusedRoPE(tr.shape(operand), tr.shape(cosines), tr.shape(sines), c))
+		dims, table := g.dims(x), g.dims(tr.node(cosines))
 		last, half := len(dims)-1, table[len(table)-1]
 		// A table's leading axes end at the sequence, unless it has them all.
 		aligned := slices.Concat(table[:len(table)-1], ones(max(0, min(len(dims)-len(table), last-1-g.axis(x, c.SeqAxis)))))
@@ -82,7 +126,7 @@ func (f *function) FusedRoPE(operand, cosines, sines compute.Value, c compute.Fu
 		if c.Interleaved {
 			pair, pairAxis, angles = []int{half, 2}, -1, []int{half, 1}
 		}
-		cos, sin := g.reshape(g.wide(f.node(cosines)), aligned, angles), g.reshape(g.wide(f.node(sines)), aligned, angles)
+		cos, sin := g.reshape(g.wide(tr.node(cosines)), aligned, angles), g.reshape(g.wide(tr.node(sines)), aligned, angles)
 		if c.Inverse {
 			sin = g.Neg(sin)
 		}

@@ -12,10 +12,16 @@ import (
 )
 
 func (f *function) Bitcast(x compute.Value, t dtypes.DType) (compute.Value, error) {
-	return f.build(compute.OpTypeBitcast, func() graph.Value {
-		from := f.node(x)
-		out := must(toShape(inferred(shapeinference.Bitcast(f.shape(x), t))))
-		return f.g.reshape(f.g.Bitcast(from, out.DType), out.Dims)
+	return f.build(compute.OpTypeBitcast, func(tr *translation) graph.Value {
+		g, out := tr.g, tr.infer(shapeinference.Bitcast(tr.shape(x), t))
+		from, to := tr.stored(x), must(storedShape(out))
+		if ratio := to.DType.Size() / g.typeOf(from).Size(); ratio > 1 {
+			from = g.reshape(from, to.Dims, []int{ratio})
+		}
+		if g.typeOf(from) != to.DType {
+			from = g.Bitcast(from, to.DType)
+		}
+		return tr.fromStored(g.reshape(from, to.Dims), out)
 	})
 }
 
@@ -69,35 +75,45 @@ func (g lowering) leadingZeros(x graph.Value) graph.Value {
 	return g.cast(g.bitCount(g.complement(u)), g.typeOf(x))
 }
 
-// totally makes a comparison follow IEEE 754's total order, by mapping floats to integers that sort in it.
-func (g lowering) totally(compare binaryOp) binaryOp {
-	key := func(x graph.Value) graph.Value {
-		if !g.typeOf(x).IsFloat() {
-			return x
-		}
-		bits := g.Bitcast(x, signed[g.typeOf(x).Size()])
-		return g.Select(g.Less(bits, g.number(bits, 0)), g.Xor(bits, g.bound(bits, 1)), bits)
+// totalKey maps floats to integers that sort in IEEE 754's total order.
+func (g lowering) totalKey(x graph.Value) graph.Value {
+	if !g.typeOf(x).IsFloat() {
+		return x
 	}
-	return func(a, b graph.Value) graph.Value { return compare(key(a), key(b)) }
+	bits := g.Bitcast(x, signed[g.typeOf(x).Size()])
+	return g.Select(g.Less(bits, g.number(bits, 0)), g.Xor(bits, g.bound(bits, 1)), bits)
+}
+
+// totally makes a comparison follow that order.
+func totally(compare binaryOp) binaryOp {
+	return func(g lowering, a, b graph.Value) graph.Value { return compare(g, g.totalKey(a), g.totalKey(b)) }
+}
+
+// counted makes numbers of Bools.
+func (g lowering) counted(x graph.Value) graph.Value {
+	if g.typeOf(x) != executor.Bool {
+		return x
+	}
+	return g.Cast(x, executor.U8)
 }
 
 // eachBit turns a reduction of numbers into one of each bit position. A sum leaves the position's parity in it.
-func (g lowering) eachBit(reduce reduction) reduction {
-	return func(x graph.Value, opts graph.ReduceOptions) graph.Value {
+func eachBit(reduce reduction) reduction {
+	return func(g lowering, x graph.Value, opts graph.ReduceOptions) graph.Value {
 		t := g.typeOf(x)
 		need(t.IsSigned() || t.IsUnsigned(), "the operand is %v, but must be of integers", t)
 		u := g.unsigned(x)
 		masks := g.powerOfTwo(g.Cast(g.count(g.width(x)), g.typeOf(u)))
-		bits := reduce(g.And(g.reshape(u, g.dims(u), ones(1)), masks), opts)
+		bits := reduce(g, g.And(g.reshape(u, g.dims(u), ones(1)), masks), opts)
 		return g.cast(g.sum(g.And(bits, masks), []int{-1}), t)
 	}
 }
 
 // logical turns a reduction of numbers into one of Bools. A sum gives their parity.
-func (g lowering) logical(reduce reduction) reduction {
-	return func(x graph.Value, opts graph.ReduceOptions) graph.Value {
+func logical(reduce reduction) reduction {
+	return func(g lowering, x graph.Value, opts graph.ReduceOptions) graph.Value {
 		need(g.typeOf(x) == executor.Bool, "the operand is %v, but must be bool", g.typeOf(x))
-		n := reduce(g.Cast(x, executor.U8), opts)
+		n := reduce(g, g.counted(x), opts)
 		return g.Cast(g.And(n, g.number(n, 1)), executor.Bool)
 	}
 }

@@ -1,16 +1,15 @@
 package gomlx
 
 import (
-	"context"
 	"runtime"
+	"slices"
+	"sync/atomic"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/notimplemented"
 	"github.com/gomlx/compute/shapes"
 
-	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/program"
 )
 
 type builder struct {
@@ -18,44 +17,91 @@ type builder struct {
 	backend *backend
 	name    string
 	main    *function
+	// named lists the names of its functions.
+	named []string
+	count atomic.Int64
+	// replicas is how many devices run it together. assigned are those, or is nil for the default.
+	replicas int
+	assigned []*device
 }
 
 func (b *backend) Builder(name string) compute.Builder {
-	made := &builder{backend: b, name: name}
-	made.main = &function{builder: made, g: lowering{graph.New()}}
-	made.main.ErrFn = func(op compute.OpType) error { return unsupported("gomlx: %v is not supported", op) }
+	made := &builder{backend: b, name: name, named: []string{compute.MainName}, replicas: 1}
+	made.main = made.newFunction(compute.MainName, nil)
 	return made
 }
 
-func (b *builder) Name() string                                  { return b.name }
-func (b *builder) Main() compute.Function                        { return b.main }
-func (b *builder) OpShape(v compute.Value) (shapes.Shape, error) { return b.main.Shape(v) }
+func (b *builder) Name() string           { return b.name }
+func (b *builder) Main() compute.Function { return b.main }
+
+// next numbers the values and operations of all its functions in the order of their making.
+func (b *builder) next() int { return int(b.count.Add(1)) }
+
+func (b *builder) OpShape(given compute.Value) (shapes.Shape, error) {
+	v, ok := given.(*value)
+	if !ok || v == nil || v.owner.builder != b {
+		return shapes.Invalid(), errs.Invalid("gomlx: a %T is not a value of this builder", given)
+	}
+	return v.shape.Clone(), nil
+}
 
 func (b *builder) NewFunction(name string) (compute.Function, error) {
-	return nil, unsupported("gomlx: function %q: a computation has only its main function", name)
-}
-
-func (b *builder) DeviceAssignment(devices ...compute.DeviceNum) error {
-	if len(devices) != 1 {
-		return unsupported("gomlx: a computation runs on one device, not %d", len(devices))
+	if b.backend.IsFinalized() {
+		return nil, errs.In("gomlx", compute.ErrBackendFinalized)
 	}
-	return errs.In("gomlx", checkDevice(devices[0]))
+	if name == "" || slices.Contains(b.named, name) {
+		return nil, errs.Invalid("gomlx: a new function needs a name that no other has, but has %q", name)
+	}
+	b.named = append(b.named, name)
+	return b.newFunction(name, nil), nil
 }
 
-func (b *builder) Compile() (made compute.Executable, err error) {
-	err = b.backend.use("compile "+b.name, func() error {
-		if !b.main.returned {
+func (b *builder) DistributedSPMD(replicas int) error {
+	if have := b.backend.NumDevices(); replicas < 1 || replicas > have {
+		return errs.Invalid("gomlx: a computation cannot run on %d devices: the back end has %d", replicas, have)
+	}
+	b.replicas = replicas
+	return nil
+}
+
+func (b *builder) DistributedAutoSharding(...compute.Mesh) error { return errs.In("gomlx", errSharded) }
+
+func (b *builder) DeviceAssignment(numbers ...compute.DeviceNum) error {
+	var assigned []*device
+	for _, n := range numbers {
+		d, err := b.backend.device(n)
+		if err != nil {
+			return errs.In("gomlx", err)
+		}
+		if slices.Contains(assigned, d) {
+			return errs.Invalid("gomlx: device %d is assigned twice", n)
+		}
+		assigned = append(assigned, d)
+	}
+	b.assigned = assigned
+	return nil
+}
+
+// Compile compiles what it can: a computation whose shapes are static, for its first device.
+func (b *builder) Compile() (compute.Executable, error) {
+	e := &executable{backend: b.backend, name: b.name, main: b.main, assigned: b.assigned, programs: newPrograms(b.backend)}
+	if e.assigned == nil && b.replicas > 1 {
+		e.assigned = b.backend.devices[:b.replicas]
+	}
+	err := b.backend.use("compile "+b.name, func() error {
+		if b.main.results == nil {
 			return errs.Invalid("the main function has no results: call Return first")
 		}
-		p, err := program.Compile(context.Background(), b.backend.dev, b.main.g.Graph, b.backend.options)
-		if err != nil {
-			return declined(err)
+		if e.assigned != nil && len(e.assigned) != b.replicas {
+			return errs.Invalid("%d devices are assigned to a computation that runs on %d", len(e.assigned), b.replicas)
 		}
-		b.backend.held.Store(p, p.Close)
-		e := &executable{backend: b.backend, program: p, name: b.name, parameters: b.main.parameters}
-		runtime.AddCleanup(e, b.backend.discard, any(p))
-		made = e
-		return nil
+		b.backend.held.Store(e.programs, e.programs.close)
+		runtime.AddCleanup(e, b.backend.discard, any(e.programs))
+		return e.programs.prepare(b.main, slices.Concat(e.assigned, b.backend.devices)[0])
 	})
-	return made, err
+	if err != nil {
+		e.Finalize()
+		return nil, err
+	}
+	return e, nil
 }

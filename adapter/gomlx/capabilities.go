@@ -35,14 +35,29 @@ var operations = []compute.OpType{
 	compute.OpTypeFusedDenseVJP, compute.OpTypeFusedScaledDotProductAttention,
 	compute.OpTypeFusedAttentionQKVProjection, compute.OpTypeFusedRoPE, compute.OpTypeFusedTopK,
 	compute.OpTypeFusedQuantizedDense, compute.OpTypeFusedQuantizedDenseVJP, compute.OpTypeQuantizedGather,
+	compute.OpTypeFusedScaledDotProductAttentionVJP, compute.OpTypeFusedLinearAttention, compute.OpTypeAtan2,
+	compute.OpTypeComplex, compute.OpTypeReal, compute.OpTypeImag, compute.OpTypeConj, compute.OpTypeFFT,
+	compute.OpTypeCall, compute.OpTypeIf, compute.OpTypeWhile, compute.OpTypeSort, compute.OpTypeCapturedValue,
+	compute.OpTypeDynamicShape, compute.OpTypeDynamicDimensionSize, compute.OpTypeDynamicReshape, compute.OpTypeDynamicIota,
+	compute.OpTypeDynamicBroadcastInDim, compute.OpTypeDynamicPad, compute.OpTypeNonZero, compute.OpTypeAllReduce,
 }
 
 func (b *backend) Capabilities() compute.Capabilities {
 	c := compute.Capabilities{
 		Operations:          map[compute.OpType]bool{},
 		DTypes:              map[dtypes.DType]bool{},
-		RNGAlgorithms:       map[compute.RNGAlgorithm]bool{compute.RNGDefault: true, compute.RNGPhilox: true},
+		RNGAlgorithms:       map[compute.RNGAlgorithm]bool{},
 		DefaultRNGAlgorithm: compute.RNGPhilox,
+		Functions:           true,
+		DynamicAxes:         true, //nolint:staticcheck // It must agree with its successor.
+		DynamicShapes:       compute.DynamicShapesRecompiling,
+		DynamicDimDType:     dtypes.Int64,
+	}
+	for algorithm := range generators {
+		c.RNGAlgorithms[algorithm] = true
+	}
+	for t := range packedTypes {
+		c.DTypes[t] = true
 	}
 	for _, op := range operations {
 		c.Operations[op] = true

@@ -42,19 +42,20 @@ func (g lowering) denseGrad(dz, w, bias graph.Value, layout compute.DenseLayout)
 }
 
 func (f *function) FusedDense(x, w, bias compute.Value, c compute.DenseConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedDense, func() graph.Value {
-		out := inferred(shapeinference.FusedDense(f.shape(x), f.shape(w), f.shape(bias), c))
-		return f.g.reshape(f.g.dense(f.node(x), f.node(w), f.optional(bias), c), out.Dimensions)
+	return f.build(compute.OpTypeFusedDense, func(tr *translation) graph.Value {
+		out := tr.infer(shapeinference.FusedDense(tr.shape(x), tr.shape(w), tr.shape(bias), c))
+		return tr.g.reshape(tr.g.dense(tr.node(x), tr.node(w), tr.optional(bias), c), out.Dimensions)
 	})
 }
 
 func (f *function) FusedDenseVJP(x, w, bias, y, dy compute.Value, c compute.DenseConfig) (_, _, _ compute.Value, _ error) {
-	return f.build3(compute.OpTypeFusedDenseVJP, func() (dx, dw, dbias graph.Value) {
-		_, _, _, err := shapeinference.FusedDenseVJP(f.shape(x), f.shape(w), f.shape(bias), f.shape(y), f.shape(dy), c)
+	return f.build3(compute.OpTypeFusedDenseVJP, func(tr *translation) (dx, dw, dbias graph.Value) {
+		xShape, wShape, biasShape, err := shapeinference.FusedDenseVJP(tr.shape(x), tr.shape(w), tr.shape(bias), tr.shape(y), tr.shape(dy), c)
 		check(invalid(err))
-		g, in, weights := f.g, f.node(x), f.node(w)
-		dz := g.rows(g.activationGrad(f.node(dy), absent, f.optional(y), c.Activation), g.rank(weights)-1)
-		dx, dbias = g.denseGrad(dz, weights, f.optional(bias), c.WeightLayout)
+		tr.yields(xShape, wShape, biasShape)
+		g, in, weights := tr.g, tr.node(x), tr.node(w)
+		dz := g.rows(g.activationGrad(tr.node(dy), absent, tr.optional(y), c.Activation), g.rank(weights)-1)
+		dx, dbias = g.denseGrad(dz, weights, tr.optional(bias), c.WeightLayout)
 		a, b := g.rows(in, 1), dz
 		if c.WeightLayout == compute.DenseLayoutOutputsInput {
 			a, b = b, a
@@ -65,16 +66,18 @@ func (f *function) FusedDenseVJP(x, w, bias, y, dy compute.Value, c compute.Dens
 
 func (f *function) FusedAttentionQKVProjection(x, w, biasQ, biasK, biasV compute.Value, queries, keys int,
 ) (_, _, _ compute.Value, _ error) {
-	return f.build3(compute.OpTypeFusedAttentionQKVProjection, func() (q, k, v graph.Value) {
-		g, in, weights := f.g, f.node(x), f.node(w)
+	return f.build3(compute.OpTypeFusedAttentionQKVProjection, func(tr *translation) (q, k, v graph.Value) {
+		g, in, weights := tr.g, tr.node(x), tr.node(w)
 		need(queries > 0 && keys > 0 && g.rank(weights) == 2 && g.dims(weights)[1] == queries+2*keys,
 			"the weights are %v, but must be a matrix with %d + 2×%d columns", weights.Shape(), queries, keys)
+		tr.uses(biasQ, biasK, biasV)
+		tr.yields(withLast(tr.shape(x), queries, ""), withLast(tr.shape(x), keys, ""), withLast(tr.shape(x), keys, ""))
 		all := g.MatMul(in, weights, graph.MatMulOptions{})
 		part := func(start, size int, bias compute.Value) graph.Value {
 			if bias == nil {
 				return g.columns(all, start, start+size)
 			}
-			return g.BiasAdd(g.columns(all, start, start+size), f.node(bias))
+			return g.BiasAdd(g.columns(all, start, start+size), tr.node(bias))
 		}
 		return part(0, queries, biasQ), part(queries, keys, biasK), part(queries+keys, keys, biasV)
 	})

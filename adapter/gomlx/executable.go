@@ -2,79 +2,129 @@ package gomlx
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"slices"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
 
-	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/program"
 )
 
 type executable struct {
-	backend *backend
-	program *program.Program
-	name    string
-	// parameters holds GoMLX's names, which need not be unique as a graph's must.
-	parameters []string
+	backend  *backend
+	name     string
+	main     *function
+	programs *programs
+	// assigned is nil if it runs on any one device.
+	assigned []*device
 }
 
-func (e *executable) Finalize() { e.backend.discard(e.program) }
+func (e *executable) Finalize() { e.backend.discard(e.programs) }
 
 func (e *executable) Inputs() ([]string, []shapes.Shape) {
-	return slices.Clone(e.parameters), portShapes(e.program.Inputs())
+	return slices.Clone(e.main.names), shapesOf(e.main.parameters)
 }
 
-func (e *executable) Outputs() []shapes.Shape { return portShapes(e.program.Outputs()) }
+func (e *executable) Outputs() []shapes.Shape { return shapesOf(e.main.results) }
 
-func portShapes(ports []program.Port) []shapes.Shape {
-	return each(ports, func(p program.Port) shapes.Shape { return fromShape(p.Shape) })
-}
-
-// Execute only enqueues the program. Reading a result waits for it.
+// Execute only enqueues the work, unless a size or a branch depends on its results. Reading a result waits for it.
 func (e *executable) Execute(inputs []compute.Buffer, donate []bool, n compute.DeviceNum) (outputs []compute.Buffer, err error) {
 	defer runtime.KeepAlive(e)
 	defer runtime.KeepAlive(inputs)
-	err = e.backend.use("execute "+e.name, func() error {
-		if len(donate) != 0 && len(donate) != len(inputs) {
-			return errs.Invalid("there are %d inputs, but donate has %d flags", len(inputs), len(donate))
+	err = e.backend.use("execute "+e.name, func() (err error) {
+		devices := e.assigned
+		if devices == nil {
+			d, err := e.backend.device(n)
+			if err != nil {
+				return err
+			}
+			devices = []*device{d}
 		}
-		if err := checkDevice(n); err != nil {
-			return err
-		}
-		outputs, err = e.run(inputs)
+		outputs, err = e.runOn(devices, inputs, donate)
 		return err
 	})
 	// A donation holds even if the run failed.
 	for i, donated := range donate[:min(len(donate), len(inputs))] {
-		if buf, ok := inputs[i].(*buffer); ok && donated {
-			buf.backend.discard(buf.tensor)
+		if buf, ok := inputs[i].(*buffer); ok && buf != nil && donated {
+			_ = buf.Finalize() // The run's own error, if there is one, is the one that explains.
 		}
 	}
 	return outputs, err
 }
 
-func (e *executable) run(inputs []compute.Buffer) ([]compute.Buffer, error) {
-	b := e.backend
-	in := make([]*executor.Tensor, len(inputs))
-	for i, given := range inputs {
-		buf, err := b.own(given)
-		if err != nil {
-			return nil, errs.Invalid("input %d: %w", i, err)
-		}
-		in[i] = buf.tensor
+func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []bool) (outputs []compute.Buffer, err error) {
+	count := len(e.main.parameters)
+	switch {
+	case len(inputs) != count*len(devices):
+		return nil, errs.Invalid("there are %d inputs, but it takes %d on each of %d devices", len(inputs), count, len(devices))
+	case len(donate) != 0 && len(donate) != len(inputs):
+		return nil, errs.Invalid("there are %d inputs, but donate has %d flags", len(inputs), len(donate))
 	}
-	out, err := e.program.NewOutputs(b.stream)
+	runs, args := make([]*run, len(devices)), make([]tensors, len(devices))
+	for rank, d := range devices {
+		if args[rank], err = e.admit(d, inputs[rank*count:][:count]); err != nil {
+			return nil, err
+		}
+		runs[rank] = &run{device: d, ctx: context.Background(), programs: e.programs, rank: rank}
+		if len(donate) > 0 {
+			runs[rank].donated = e.spare(args[rank], donate[rank*count:])
+		}
+	}
+	results, err := together(runs, func(r *run) (tensors, error) { return r.call(e.main, nil, args[r.rank]) })
 	if err != nil {
 		return nil, err
 	}
-	if err := e.program.Run(context.Background(), b.stream, in, out); err != nil {
-		for _, t := range out {
-			_ = t.Free() // The first error is the one that explains.
+	for rank, r := range runs {
+		for i, t := range results[rank] {
+			if len(r.donated) > 0 {
+				if at := slices.Index(args[rank], t); at >= 0 {
+					inputs[rank*count+at].(*buffer).giveUp()
+				}
+			}
+			outputs = append(outputs, e.backend.adopt(r.device, t, heldShape(t.Shape(), e.main.results[i].shape)))
 		}
-		return nil, err
 	}
-	return each(out, func(t *executor.Tensor) compute.Buffer { return b.adopt(t) }), nil
+	return outputs, nil
+}
+
+// admit checks the inputs for one device.
+func (e *executable) admit(d *device, inputs []compute.Buffer) (args tensors, err error) {
+	sizes := shapes.AxisBindings{}
+	for i, given := range inputs {
+		want := e.main.parameters[i].shape
+		buf, err := e.backend.own(given)
+		switch {
+		case err != nil:
+		case buf.finalized.Load():
+			err = errFinalizedBuffer
+		case buf.device != d:
+			err = errs.Invalid("it is on device %d, but the computation runs on device %d", buf.device.number, d.number)
+		case buf.shape.DType != want.DType:
+			err = errs.Invalid("it is %v, but must be %v", buf.shape, want)
+		default:
+			err = invalid(sizes.Extract(want, buf.shape))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("input %d, %q: %w", i, e.main.names[i], err)
+		}
+		args = append(args, buf.tensor)
+	}
+	return args, nil
+}
+
+// spare returns the donated parameters that the last step could update in place, and whose tensors no other has.
+func (e *executable) spare(args tensors, donate []bool) map[*value]bool {
+	steps := e.programs.plans[e.main].steps
+	last, spare := steps[len(steps)-1], map[*value]bool{}
+	for _, input := range last.patched {
+		v := last.inputs[input]
+		i := slices.Index(e.main.parameters, v)
+		others := slices.Concat(args[:i], args[i+1:])
+		if donate[i] && !slices.Contains(others, args[i]) {
+			spare[v] = true
+		}
+	}
+	return spare
 }

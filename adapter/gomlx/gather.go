@@ -87,9 +87,13 @@ func (g lowering) write(x, updates graph.Value, b boxes, corners graph.Value, c 
 
 func (f *function) Gather(x, indices compute.Value, vectorAxis int, offsetAxes, collapsed, axes, sizes []int, sorted bool,
 ) (compute.Value, error) {
-	return f.build(compute.OpTypeGather, func() graph.Value {
-		g, v, at := f.g, f.node(x), f.node(indices)
-		out := inferred(shapeinference.Gather(f.shape(x), f.shape(indices), vectorAxis, offsetAxes, collapsed, axes, sizes, sorted))
+	detach(&offsetAxes, &collapsed, &axes, &sizes)
+	return f.build(compute.OpTypeGather, func(tr *translation) graph.Value {
+		g, v, at, sizes := tr.g, tr.node(x), tr.node(indices), orWhole(sizes, tr.shape(x))
+		out := tr.infer(shapeinference.Gather(tr.shape(x), tr.shape(indices), vectorAxis, offsetAxes, collapsed, axes, sizes, sorted))
+		if out.Size() == 0 {
+			return g.Fill(g.typeOf(v).Shape(out.Dimensions...), 0)
+		}
 		order := slices.Concat(others(out.Rank(), offsetAxes), slices.Sorted(slices.Values(offsetAxes)))
 		picked := g.read(v, g.locate(v, at, vectorAxis, axes, sizes))
 		return g.untranspose(g.reshape(picked, pick(out.Dimensions, order)), order)
@@ -100,9 +104,10 @@ func (f *function) Gather(x, indices compute.Value, vectorAxis int, offsetAxes, 
 func (f *function) scatter(op compute.OpType, c graph.Combiner, x, indices, updates compute.Value, vectorAxis int,
 	windowAxes, inserted, axes []int,
 ) (compute.Value, error) {
-	return f.build(op, func() graph.Value {
-		g, v, at, u := f.g, f.node(x), f.node(indices), f.node(updates)
-		inferred(shapeinference.Scatter(f.shape(x), f.shape(indices), f.shape(updates), vectorAxis, windowAxes, inserted, axes))
+	detach(&windowAxes, &inserted, &axes)
+	return f.build(op, func(tr *translation) graph.Value {
+		g, v, at, u := tr.g, tr.node(x), tr.node(indices), tr.node(updates)
+		tr.infer(shapeinference.Scatter(tr.shape(x), tr.shape(indices), tr.shape(updates), vectorAxis, windowAxes, inserted, axes))
 		sizes := ones(g.rank(v))
 		for i, a := range others(len(sizes), g.axes(v, inserted)) {
 			sizes[a] = g.dims(u)[windowAxes[i]]
@@ -128,38 +133,66 @@ func (f *function) ScatterMin(x, indices, updates compute.Value, vectorAxis int,
 	return f.scatter(compute.OpTypeScatterMin, graph.ScatterMin, x, indices, updates, vectorAxis, windowAxes, inserted, axes)
 }
 
-// box locates one box, whose corner is given as a scalar for each axis or as one vector.
-func (f *function) box(x graph.Value, starts []compute.Value, sizes []int) boxes {
-	g := f.g
-	corner := g.Concat(0, each(starts, func(s compute.Value) graph.Value { return g.Reshape(g.positions(f.node(s)), -1) })...)
-	need(g.dims(corner)[0] == len(sizes), "there are %d start indices for %v", g.dims(corner)[0], x.Shape())
-	// Where the box spans an axis, its start can only be clamped to 0.
-	partial := slices.DeleteFunc(span(0, len(sizes)), func(a int) bool { return a > 0 && sizes[a] == g.dims(x)[a] })
-	return g.locate(x, g.Gather(corner, g.integers(partial), 0), 0, partial, sizes)
+// corner returns the start of a box within x on each axis that it does not span. The starts are given as a scalar for each
+// axis, or as one vector.
+func (tr *translation) corner(x graph.Value, starts []compute.Value, sizes []int) (axes []int, corner []graph.Value) {
+	g := tr.g
+	var all []graph.Value
+	for _, given := range starts {
+		s := g.Reshape(g.positions(tr.node(given)), -1)
+		for i := range g.dims(s)[0] {
+			all = append(all, g.columns(s, i, i+1))
+		}
+	}
+	need(len(all) == len(sizes), "there are %d start indices for %v", len(all), x.Shape())
+	for a, size := range sizes {
+		room := g.dims(x)[a] - size
+		need(room >= 0, "the part, of %v, is larger than the operand, %v", sizes, x.Shape())
+		if room > 0 {
+			axes, corner = append(axes, a), append(corner, g.Max(g.Min(all[a], g.number(all[a], float64(room))), g.number(all[a], 0)))
+		}
+	}
+	return axes, corner
 }
 
 func (f *function) DynamicSlice(x compute.Value, starts []compute.Value, sizes []int) (compute.Value, error) {
-	return f.build(compute.OpTypeDynamicSlice, func() graph.Value {
-		v := f.node(x)
-		inferred(shapeinference.DynamicSlice(f.shape(x), sizes))
-		if len(sizes) == 0 {
-			return v
+	detach(&starts)
+	detach(&sizes)
+	return f.build(compute.OpTypeDynamicSlice, func(tr *translation) graph.Value {
+		g, v, sizes := tr.g, tr.node(x), orWhole(sizes, tr.shape(x))
+		tr.uses(starts...)
+		tr.infer(shapeinference.DynamicSlice(tr.shape(x), sizes))
+		axes, corner := tr.corner(v, starts, sizes)
+		for i, a := range axes {
+			v = g.Gather(v, g.Add(corner[i], g.count(sizes[a])), a)
 		}
-		return f.g.reshape(f.g.read(v, f.box(v, starts, sizes)), sizes)
+		return v
 	})
 }
 
+// DynamicUpdateSlice is one scatter into the operand as it lies, so that a donated one can be updated in place.
 func (f *function) DynamicUpdateSlice(x, update compute.Value, starts []compute.Value) (compute.Value, error) {
-	return f.build(compute.OpTypeDynamicUpdateSlice, func() graph.Value {
-		v, u := f.node(x), f.node(update)
-		inferred(shapeinference.DynamicUpdateSlice(f.shape(x), f.shape(update)))
-		for a, size := range f.g.dims(u) {
-			need(size <= f.g.dims(v)[a], "the update, %v, is larger than the operand, %v", u.Shape(), v.Shape())
-		}
-		if f.g.rank(v) == 0 {
+	detach(&starts)
+	return f.build(compute.OpTypeDynamicUpdateSlice, func(tr *translation) graph.Value {
+		g, v, u := tr.g, tr.node(x), tr.node(update)
+		tr.uses(starts...)
+		tr.infer(shapeinference.DynamicUpdateSlice(tr.shape(x), tr.shape(update)))
+		dims, sizes := g.dims(v), g.dims(u)
+		axes, corner := tr.corner(v, starts, sizes)
+		if len(axes) == 0 {
 			return u
 		}
-		b := f.box(v, starts, f.g.dims(u))
-		return f.g.write(v, u, b, f.g.clamped(b), graph.ScatterReplace)
+		// The axes from the first that the update does not span to the last are taken as one.
+		first, end := axes[0], axes[len(axes)-1]+1
+		places := g.Fill(executor.I64.Shape(), 0)
+		for a := first; a < end; a++ {
+			at := g.Iota(executor.I64.Shape(sizes[first:end]...), a-first)
+			if i := slices.Index(axes, a); i >= 0 {
+				at = g.Add(at, corner[i])
+			}
+			places = g.Add(g.times(places, float64(dims[a])), at)
+		}
+		lines := g.reshape(v, dims[:first], []int{product(dims[first:end])}, dims[end:])
+		return g.reshape(g.Scatter(lines, places, u, first, graph.ScatterReplace), dims)
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // lowering adds to a graph the compound operations that the translations share.
@@ -13,6 +14,13 @@ type lowering struct{ *graph.Graph }
 
 // sound stops an operation once the graph has failed.
 func (g lowering) sound() { check(declined(g.Err())) }
+
+// apply adds an operation for which package graph has no method, and returns all its results.
+func (g lowering) apply(op ir.Op, args ...graph.Value) []graph.Value {
+	n := (*ir.Graph)(g.Graph).Add(ir.Node{Op: op, Args: each(args, func(v graph.Value) ir.Value { return ir.Unwrap(v) })})
+	g.sound()
+	return each(span(0, len(n.Shapes)), func(i int) graph.Value { return ir.Wrap(n.Result(i)).(graph.Value) })
+}
 
 // shapeOf stops at a value that failed, whose empty shape would send the caller's indexing out of range.
 func (g lowering) shapeOf(x graph.Value) executor.Shape {
@@ -29,8 +37,7 @@ func (g lowering) suitsDNN(x graph.Value) bool {
 	return g.typeOf(x).IsFloat() && g.typeOf(x) != executor.F64
 }
 
-// needDNN declines an operand before the graph can, since a graph that has failed stays so, and GoMLX goes on
-// to build the operation from simpler ones.
+// needDNN declines an operand, so that GoMLX builds the operation from simpler ones.
 func (g lowering) needDNN(x graph.Value) {
 	if !g.suitsDNN(x) {
 		check(unsupported("the operand is %v: want f16, bf16 or f32", x.Shape()))

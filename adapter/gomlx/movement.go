@@ -7,17 +7,20 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapeinference"
 	"github.com/gomlx/compute/shapes"
+	"github.com/gomlx/compute/support/sets"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 )
 
 func (f *function) Identity(x compute.Value) (compute.Value, error) {
-	return f.build(compute.OpTypeIdentity, func() graph.Value { return f.node(x) })
+	infer := func(s []shapes.Shape) (shapes.Shape, error) { return s[0], nil }
+	return f.elementwise(compute.OpTypeIdentity, []compute.Value{x}, infer, func(_ lowering, x []graph.Value) graph.Value { return x[0] })
 }
 
 // OptimizationBarrier passes its operands on: it does not affect results, and a program may still fuse across it.
 func (f *function) OptimizationBarrier(operands ...compute.Value) ([]compute.Value, error) {
-	if err := f.attempt(compute.OpTypeOptimizationBarrier, func() { each(operands, f.node) }); err != nil {
+	if err := f.change(compute.OpTypeOptimizationBarrier, func() { each(operands, f.operand) }); err != nil {
 		return nil, err
 	}
 	return slices.Clone(operands), nil
@@ -25,75 +28,130 @@ func (f *function) OptimizationBarrier(operands ...compute.Value) ([]compute.Val
 
 // SchedulingBarrier passes its operand on, since no operation here has an effect that order could change.
 func (f *function) SchedulingBarrier(x compute.Value, dependencies ...compute.Value) (compute.Value, error) {
-	return f.build(compute.OpTypeSchedulingBarrier, func() graph.Value {
-		each(dependencies, f.node)
-		return f.node(x)
-	})
+	if err := f.change(compute.OpTypeSchedulingBarrier, func() { each(dependencies, f.operand) }); err != nil {
+		return nil, err
+	}
+	return f.Identity(x)
 }
 
 func (f *function) Iota(shape shapes.Shape, axis int) (compute.Value, error) {
-	return f.build(compute.OpTypeIota, func() graph.Value { return f.g.Iota(must(toShape(shape)), axis) })
-}
-
-func (f *function) Reshape(x compute.Value, dims ...int) (compute.Value, error) {
-	return f.build(compute.OpTypeReshape, func() graph.Value {
-		v := f.node(x)
-		out := v.Shape().DType.Shape(dims...)
-		check(out.Validate())
-		need(out.Len() == v.Shape().Len(), "the elements of %v do not fit %v", v.Shape(), dims)
-		return f.g.reshape(v, dims)
+	shape = shape.Clone()
+	return f.build(compute.OpTypeIota, func(tr *translation) graph.Value {
+		out := tr.resolve(shape)
+		tr.yields(out)
+		return tr.g.iota(must(toShape(out)), axis)
 	})
 }
 
+func (g lowering) iota(shape executor.Shape, axis int) graph.Value {
+	if shape.DType.IsComplex() {
+		return g.convert(g.Iota(partTypes[shape.DType].Shape(shape.Dims...), axis), shape.DType)
+	}
+	return g.Iota(shape, axis)
+}
+
+func (f *function) Reshape(x compute.Value, dims ...int) (compute.Value, error) {
+	detach(&dims)
+	return f.build(compute.OpTypeReshape, func(tr *translation) graph.Value {
+		if !tr.shape(x).IsDynamic() {
+			tr.g.refit(tr.node(x), dims)
+		}
+		out := tr.infer(shapeinference.Reshape(tr.shape(x), dims))
+		if out.DType.IsPacked() {
+			return tr.fromStored(tr.stored(x), out)
+		}
+		return tr.g.reshape(tr.node(x), dims)
+	})
+}
+
+// refit is reshape for sizes that a caller has given.
+func (g lowering) refit(x graph.Value, dims []int) graph.Value {
+	out := g.typeOf(x).Shape(dims...)
+	check(out.Validate())
+	need(out.Len() == x.Shape().Len(), "the elements of %v do not fit %v", x.Shape(), dims)
+	return g.reshape(x, dims)
+}
+
 func (f *function) Transpose(x compute.Value, perm ...int) (compute.Value, error) {
-	return f.build(compute.OpTypeTranspose, func() graph.Value {
-		inferred(shapeinference.Transpose(f.shape(x), perm))
-		return f.g.transpose(f.node(x), perm)
+	detach(&perm)
+	return f.build(compute.OpTypeTranspose, func(tr *translation) graph.Value {
+		tr.infer(shapeinference.Transpose(tr.shape(x), perm))
+		return tr.g.transpose(tr.node(x), perm)
 	})
 }
 
 func (f *function) BroadcastInDim(x compute.Value, shape shapes.Shape, axes []int) (compute.Value, error) {
-	return f.build(compute.OpTypeBroadcastInDim, func() graph.Value {
-		v, out := f.node(x), must(toShape(shape))
-		check(invalid(shapeinference.BroadcastInDim(f.shape(x), shape, axes, nil)))
-		aligned := ones(out.Rank())
-		for i, size := range f.g.dims(v) {
-			aligned[axes[i]] = size
-		}
-		order := each(slices.Sorted(slices.Values(axes)), func(a int) int { return slices.Index(axes, a) })
-		return f.g.Broadcast(f.g.reshape(f.g.transpose(v, order), aligned), out.Dims...)
+	detach(&axes)
+	shape = shape.Clone()
+	return f.build(compute.OpTypeBroadcastInDim, func(tr *translation) graph.Value {
+		out := tr.resolve(shape)
+		tr.infer(withType(out, tr.shape(x).DType), shapeinference.BroadcastInDim(tr.shape(x), out, axes, sets.MakeWith(out.AxisNames...)))
+		return tr.g.broadcastInDim(tr.node(x), out.Dimensions, axes)
 	})
+}
+
+// broadcastInDim lays the axes of x along some of the result's.
+func (g lowering) broadcastInDim(x graph.Value, dims, axes []int) graph.Value {
+	aligned := ones(len(dims))
+	for i, size := range g.dims(x) {
+		aligned[axes[i]] = size
+	}
+	order := each(slices.Sorted(slices.Values(axes)), func(a int) int { return slices.Index(axes, a) })
+	if x = g.reshape(g.transpose(x, order), aligned); slices.Equal(aligned, dims) {
+		return x
+	}
+	x = g.Broadcast(x, dims...)
+	need(slices.Equal(g.dims(x), dims), "%v does not broadcast to %v", aligned, dims)
+	return x
 }
 
 func (f *function) Concatenate(axis int, operands ...compute.Value) (compute.Value, error) {
-	return f.build(compute.OpTypeConcatenate, func() graph.Value {
-		inferred(shapeinference.Concatenate(each(operands, f.shape), axis))
-		return f.g.Concat(axis, each(operands, f.node)...)
+	detach(&operands)
+	return f.build(compute.OpTypeConcatenate, func(tr *translation) graph.Value {
+		tr.infer(shapeinference.Concatenate(each(operands, tr.shape), axis))
+		return tr.g.Concat(axis, each(operands, tr.node)...)
 	})
 }
 
+// orWhole replaces each dynamic size in a list with that of its axis.
+func orWhole(sizes []int, of shapes.Shape) []int {
+	sizes = slices.Clone(sizes)
+	for a := range min(len(sizes), of.Rank()) {
+		if sizes[a] == shapes.DynamicDim {
+			sizes[a] = of.Dimensions[a]
+		}
+	}
+	return sizes
+}
+
 func (f *function) Slice(x compute.Value, starts, limits, strides []int) (compute.Value, error) {
-	return f.build(compute.OpTypeSlice, func() graph.Value {
-		strides := orOnes(strides, len(starts))
-		inferred(shapeinference.Slice(f.shape(x), starts, limits, strides))
-		return f.g.Slice(f.node(x), each(span(0, len(starts)), func(a int) graph.Range {
+	detach(&starts, &limits, &strides)
+	return f.build(compute.OpTypeSlice, func(tr *translation) graph.Value {
+		limits, strides := orWhole(limits, tr.shape(x)), orOnes(strides, len(starts))
+		tr.infer(shapeinference.Slice(tr.shape(x), starts, limits, strides))
+		return tr.g.Slice(tr.node(x), each(span(0, len(starts)), func(a int) graph.Range {
 			return graph.Range{Axis: a, Start: starts[a], End: limits[a], Step: strides[a]}
 		})...)
 	})
 }
 
 func (f *function) Reverse(x compute.Value, axes ...int) (compute.Value, error) {
-	return f.build(compute.OpTypeReverse, func() graph.Value {
-		return f.g.Slice(f.node(x), each(f.g.axes(f.node(x), axes), func(a int) graph.Range {
+	detach(&axes)
+	return f.build(compute.OpTypeReverse, func(tr *translation) graph.Value {
+		axes := tr.g.axes(tr.node(x), axes)
+		tr.yields(tr.shape(x))
+		return tr.g.Slice(tr.node(x), each(axes, func(a int) graph.Range {
 			return graph.Range{Axis: a, Start: math.MaxInt, End: math.MinInt, Step: -1}
 		})...)
 	})
 }
 
 func (f *function) Pad(x, fill compute.Value, axes ...compute.PadAxis) (compute.Value, error) {
-	return f.build(compute.OpTypePad, func() graph.Value {
-		inferred(shapeinference.Pad(f.shape(x), axes...))
-		return f.g.pad(f.node(x), f.node(fill), axes)
+	detach(&axes)
+	return f.build(compute.OpTypePad, func(tr *translation) graph.Value {
+		tr.uses(x, fill)
+		tr.infer(shapeinference.Pad(tr.shape(x), axes...))
+		return tr.g.pad(tr.node(x), tr.node(fill), axes)
 	})
 }
 

@@ -61,10 +61,10 @@ func (g lowering) along(parameter, x graph.Value, axes []int) graph.Value {
 }
 
 // gradient returns the gradient of a result that has the dimensions of x, in the type of x.
-func (f *function) gradient(v compute.Value, x graph.Value) graph.Value {
-	dy := f.node(v)
-	need(slices.Equal(f.g.dims(dy), f.g.dims(x)), "the gradient has dimensions %v, but the operand has %v", f.g.dims(dy), f.g.dims(x))
-	return f.g.cast(dy, f.g.typeOf(x))
+func (tr *translation) gradient(v compute.Value, x graph.Value) graph.Value {
+	dy := tr.node(v)
+	need(slices.Equal(tr.g.dims(dy), tr.g.dims(x)), "the gradient has dimensions %v, but the operand has %v", tr.g.dims(dy), tr.g.dims(x))
+	return tr.g.cast(dy, tr.g.typeOf(x))
 }
 
 // like gives x the type and dimensions of model, which has as many elements.
@@ -73,50 +73,57 @@ func (g lowering) like(x, model graph.Value) graph.Value {
 }
 
 // batchNorm returns the widened operand, its statistics, and a function that lays a parameter along its features.
-func (f *function) batchNorm(operand compute.Value, epsilon float32, axis int,
+func (tr *translation) batchNorm(operand compute.Value, epsilon float32, axis int,
 ) (x graph.Value, s statistics, features func(compute.Value) graph.Value) {
-	x = f.g.wide(f.node(operand))
-	kept := []int{f.g.axis(x, axis)}
-	s = statistics{lowering: f.g, over: others(f.g.rank(x), kept), epsilon: float64(epsilon)}
-	return x, s, func(v compute.Value) graph.Value { return f.g.along(f.node(v), x, kept) }
+	x = tr.g.wide(tr.node(operand))
+	kept := []int{tr.g.axis(x, axis)}
+	s = statistics{lowering: tr.g, over: others(tr.g.rank(x), kept), epsilon: float64(epsilon)}
+	return x, s, func(v compute.Value) graph.Value { return tr.g.along(tr.node(v), x, kept) }
 }
 
 func (f *function) BatchNormForInference(operand, scale, offset, mean, variance compute.Value, epsilon float32, axis int,
 ) (compute.Value, error) {
-	return f.build(compute.OpTypeBatchNormForInference, func() graph.Value {
-		x, s, features := f.batchNorm(operand, epsilon, axis)
+	return f.build(compute.OpTypeBatchNormForInference, func(tr *translation) graph.Value {
+		x, s, features := tr.batchNorm(operand, epsilon, axis)
+		tr.uses(scale, offset, mean, variance)
+		tr.yields(tr.shape(operand))
 		z, _ := s.standardise(x, features(mean), features(variance))
-		return s.like(s.Add(s.Mul(z, features(scale)), features(offset)), f.node(operand))
+		return s.like(s.Add(s.Mul(z, features(scale)), features(offset)), tr.node(operand))
 	})
 }
 
 func (f *function) BatchNormForTraining(operand, scale, offset compute.Value, epsilon float32, axis int,
 ) (_, _, _ compute.Value, _ error) {
-	return f.build3(compute.OpTypeBatchNormForTraining, func() (y, mean, variance graph.Value) {
-		x, s, features := f.batchNorm(operand, epsilon, axis)
+	return f.build3(compute.OpTypeBatchNormForTraining, func(tr *translation) (y, mean, variance graph.Value) {
+		x, s, features := tr.batchNorm(operand, epsilon, axis)
+		tr.uses(offset)
+		tr.yields(tr.shape(operand), tr.shape(scale), tr.shape(scale))
 		mean, variance = s.moments(x)
 		z, _ := s.standardise(x, mean, variance)
 		y = s.Add(s.Mul(z, features(scale)), features(offset))
-		return s.like(y, f.node(operand)), s.like(mean, f.node(scale)), s.like(variance, f.node(scale))
+		return s.like(y, tr.node(operand)), s.like(mean, tr.node(scale)), s.like(variance, tr.node(scale))
 	})
 }
 
 func (f *function) BatchNormGradient(operand, scale, mean, variance, gradient compute.Value, epsilon float32, axis int,
 ) (_, _, _ compute.Value, _ error) {
-	return f.build3(compute.OpTypeBatchNormGradient, func() (dx, dscale, doffset graph.Value) {
-		x, s, features := f.batchNorm(operand, epsilon, axis)
-		dy := f.gradient(gradient, x)
+	return f.build3(compute.OpTypeBatchNormGradient, func(tr *translation) (dx, dscale, doffset graph.Value) {
+		x, s, features := tr.batchNorm(operand, epsilon, axis)
+		tr.uses(mean, variance, gradient)
+		tr.yields(tr.shape(operand), tr.shape(scale), tr.shape(scale))
+		dy := tr.gradient(gradient, x)
 		z, inverse := s.standardise(x, features(mean), features(variance))
 		dx, dscale, doffset = s.grad(s.Mul(dy, features(scale)), z, inverse), s.sum(s.Mul(dy, z), s.over), s.sum(dy, s.over)
-		return s.like(dx, f.node(operand)), s.like(dscale, f.node(scale)), s.like(doffset, f.node(scale))
+		return s.like(dx, tr.node(operand)), s.like(dscale, tr.node(scale)), s.like(doffset, tr.node(scale))
 	})
 }
 
 // layerNorm returns the operand in the type asked for, its statistics, and the scale, which may be absent.
-func (f *function) layerNorm(operand, gamma, beta compute.Value, c compute.FusedLayerNormConfig,
+// The operation's results have the shapes of some values.
+func (tr *translation) layerNorm(operand, gamma, beta compute.Value, c compute.FusedLayerNormConfig, like ...compute.Value,
 ) (x graph.Value, s statistics, scale graph.Value) {
-	g, axes := f.g, c.Axes
-	if x = f.node(operand); c.NormalizationDType == dtypes.Float64 {
+	g, axes := tr.g, c.Axes
+	if x = tr.node(operand); c.NormalizationDType == dtypes.Float64 {
 		x = g.cast(x, executor.F64)
 	}
 	if len(axes) == 0 {
@@ -125,9 +132,11 @@ func (f *function) layerNorm(operand, gamma, beta compute.Value, c compute.Fused
 	if axes = g.axes(x, axes); !slices.IsSorted(axes) && (gamma != nil || beta != nil) {
 		check(unsupported("a scale or an offset for axes %v, which are not in order", c.Axes))
 	}
+	tr.uses(gamma, beta)
+	tr.yields(each(like, tr.shape)...)
 	s = statistics{g, slices.Sorted(slices.Values(axes)), c.Epsilon, c.RMSNorm}
 	if gamma != nil {
-		if scale = g.along(f.node(gamma), g.wide(x), s.over); c.GammaOffset != 0 {
+		if scale = g.along(tr.node(gamma), g.wide(x), s.over); c.GammaOffset != 0 {
 			scale = g.plus(scale, c.GammaOffset)
 		}
 	}
@@ -135,17 +144,18 @@ func (f *function) layerNorm(operand, gamma, beta compute.Value, c compute.Fused
 }
 
 func (f *function) FusedLayerNorm(operand, gamma, beta compute.Value, c compute.FusedLayerNormConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedLayerNorm, func() graph.Value {
-		x, s, scale := f.layerNorm(operand, gamma, beta, c)
+	c = c.Clone()
+	return f.build(compute.OpTypeFusedLayerNorm, func(tr *translation) graph.Value {
+		x, s, scale := tr.layerNorm(operand, gamma, beta, c, operand)
 		offset := absent
 		if beta != nil {
-			offset = s.along(f.node(beta), s.wide(x), s.over)
+			offset = s.along(tr.node(beta), s.wide(x), s.over)
 		}
 		// To the library an epsilon of 0 means the default.
 		if s.suitsDNN(x) && s.over[0] == s.rank(x)-len(s.over) && s.epsilon != 0 {
 			return s.byLibrary(x, scale, offset)
 		}
-		return s.like(s.byFormula(s.wide(x), scale, offset), f.node(operand))
+		return s.like(s.byFormula(s.wide(x), scale, offset), tr.node(operand))
 	})
 }
 
@@ -179,18 +189,20 @@ func (s statistics) byFormula(x, scale, offset graph.Value) graph.Value {
 
 func (f *function) FusedLayerNormVJP(operand, gradient, gamma, beta compute.Value, c compute.FusedLayerNormConfig,
 ) (_, _, _ compute.Value, _ error) {
-	return f.build3(compute.OpTypeFusedLayerNormVJP, func() (dx, dgamma, dbeta graph.Value) {
-		x, s, scale := f.layerNorm(operand, gamma, beta, c)
+	c = c.Clone()
+	return f.build3(compute.OpTypeFusedLayerNormVJP, func(tr *translation) (dx, dgamma, dbeta graph.Value) {
+		tr.uses(gradient)
+		x, s, scale := tr.layerNorm(operand, gamma, beta, c, operand, gamma, beta)
 		x = s.wide(x)
-		dy, kept := f.gradient(gradient, x), others(s.rank(x), s.over)
+		dy, kept := tr.gradient(gradient, x), others(s.rank(x), s.over)
 		mean, variance := s.moments(x)
 		z, inverse := s.standardise(x, mean, variance)
 		if beta != nil {
-			dbeta = s.like(s.sum(dy, kept), f.node(beta))
+			dbeta = s.like(s.sum(dy, kept), tr.node(beta))
 		}
 		if gamma != nil {
-			dgamma, dy = s.like(s.sum(s.Mul(dy, z), kept), f.node(gamma)), s.Mul(dy, scale)
+			dgamma, dy = s.like(s.sum(s.Mul(dy, z), kept), tr.node(gamma)), s.Mul(dy, scale)
 		}
-		return s.like(s.grad(dy, z, inverse), f.node(operand)), dgamma, dbeta
+		return s.like(s.grad(dy, z, inverse), tr.node(operand)), dgamma, dbeta
 	})
 }

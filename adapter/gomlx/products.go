@@ -1,7 +1,6 @@
 package gomlx
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gomlx/compute"
@@ -46,13 +45,17 @@ func (g lowering) dot(a graph.Value, innerA, batchA []int, b graph.Value, innerB
 func (f *function) DotGeneral(lhs compute.Value, innerA, batchA []int, rhs compute.Value, innerB, batchB []int,
 	c compute.DotGeneralConfig,
 ) (compute.Value, error) {
-	return f.build(compute.OpTypeDotGeneral, func() graph.Value {
-		g, a, b := f.g, f.node(lhs), f.node(rhs)
+	detach(&innerA, &batchA, &innerB, &batchB)
+	return f.build(compute.OpTypeDotGeneral, func(tr *translation) graph.Value {
+		g, a, b := tr.g, tr.node(lhs), tr.node(rhs)
 		axesA, axesB := g.axes(a, slices.Concat(innerA, batchA)), g.axes(b, slices.Concat(innerB, batchB))
 		innerA, batchA, innerB, batchB := axesA[:len(innerA)], axesA[len(innerA):], axesB[:len(innerB)], axesB[len(innerB):]
-		inferred(shapeinference.DotGeneral(f.shape(lhs), innerA, batchA, f.shape(rhs), innerB, batchB, c))
-		in := f.shape(lhs).DType
-		out := cmp.Or(c.OutputDType, in)
+		out := tr.infer(shapeinference.DotGeneral(tr.shape(lhs), innerA, batchA, tr.shape(rhs), innerB, batchB, c)).DType
+		in := tr.shape(lhs).DType
+		if g.isComplex(a) {
+			dot := func(x, y graph.Value) graph.Value { return g.dot(x, innerA, batchA, y, innerB, batchB) }
+			return g.convert(g.whole(g.bilinear(g.parts(a), g.parts(b), dot)), must(toType(out)))
+		}
 		work := must(toType(workingType(in, c.AccumulatorDType, out)))
 		return g.cast(g.dot(g.cast(a, work), innerA, batchA, g.cast(b, work), innerB, batchB), must(toType(out)))
 	})
@@ -78,10 +81,13 @@ func workingType(in, accumulator, out dtypes.DType) dtypes.DType {
 func (f *function) ConvGeneral(input, kernel compute.Value, axes compute.ConvolveAxesConfig, strides []int, paddings [][2]int,
 	inputDilations, dilations []int, channelGroups, batchGroups int,
 ) (compute.Value, error) {
-	return f.build(compute.OpTypeConvGeneral, func() graph.Value {
-		g, x, w, n := f.g, f.node(input), f.node(kernel), len(axes.InputSpatial)
+	detach(&strides, &inputDilations, &dilations)
+	detach(&paddings)
+	axes = axes.Clone()
+	return f.build(compute.OpTypeConvGeneral, func(tr *translation) graph.Value {
+		g, x, w, n := tr.g, tr.node(input), tr.node(kernel), len(axes.InputSpatial)
 		channelGroups, batchGroups := max(channelGroups, 1), max(batchGroups, 1)
-		inferred(shapeinference.ConvGeneral(f.shape(input), f.shape(kernel), axes, orNil(strides), orNil(paddings),
+		tr.infer(shapeinference.ConvGeneral(tr.shape(input), tr.shape(kernel), axes, orNil(strides), orNil(paddings),
 			orNil(inputDilations), orNil(dilations), channelGroups, batchGroups))
 		x = g.transpose(x, []int{axes.InputBatch}, axes.InputSpatial, []int{axes.InputChannels})
 		w = g.transpose(w, []int{axes.KernelOutputChannels}, axes.KernelSpatial, []int{axes.KernelInputChannels})

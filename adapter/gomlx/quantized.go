@@ -17,13 +17,13 @@ type blockLayout = shapeinference.BlockParamLayout
 type affine struct{ scale, zero graph.Value }
 
 // affine spreads q's parameters over some rows of a matrix, which are given as an I64 vector.
-func (f *function) affine(q *compute.Quantization, scale, zero blockLayout, rows graph.Value, columns int) affine {
-	g := f.g
+func (tr *translation) affine(q *compute.Quantization, scale, zero blockLayout, rows graph.Value, columns int) affine {
+	g := tr.g
 	spread := func(given compute.Value, l blockLayout) graph.Value {
 		if given == nil {
 			return absent
 		}
-		p := g.Reshape(g.cast(f.node(given), executor.F32), -1, l.NumColBlocks)
+		p := g.Reshape(g.cast(tr.node(given), executor.F32), -1, l.NumColBlocks)
 		if g.dims(p)[0] > 1 {
 			p = g.Gather(p, g.Div(rows, g.number(rows, float64(l.RowBlockSize))), 0)
 		}
@@ -39,11 +39,11 @@ func (f *function) affine(q *compute.Quantization, scale, zero blockLayout, rows
 }
 
 // rowAffine is affine for a layer's input or output m, whose parameters serve one row or all.
-func (f *function) rowAffine(q *compute.Quantization, scale, zero shapeinference.ActivationParamLayout, m graph.Value) affine {
+func (tr *translation) rowAffine(q *compute.Quantization, scale, zero shapeinference.ActivationParamLayout, m graph.Value) affine {
 	layout := func(l shapeinference.ActivationParamLayout) blockLayout {
 		return blockLayout{RowBlockSize: 1, ColBlockSize: l.ColBlockSize, NumColBlocks: max(l.NumColBlocks, 1)}
 	}
-	return f.affine(q, layout(scale), layout(zero), f.g.count(f.g.dims(m)[0]), f.g.dims(m)[1])
+	return tr.affine(q, layout(scale), layout(zero), tr.g.count(tr.g.dims(m)[0]), tr.g.dims(m)[1])
 }
 
 // dequantise decodes a matrix to F32.
@@ -53,6 +53,8 @@ func (g lowering) dequantise(m graph.Value, q *compute.Quantization, a affine) g
 		return g.decodeGGML(m, q.GGMLType)
 	case compute.QuantNF4:
 		m = g.Gather(graph.Constant(g.Graph, compute.NF4LookupTable[:]), g.And(m, g.number(m, 15)), 0)
+	case compute.QuantFP4:
+		m = g.Gather(graph.Constant(g.Graph, compute.FP4E2M1LookupTable[:]), g.And(m, g.number(m, 15)), 0)
 	default:
 		m = g.cast(m, executor.F32)
 	}
@@ -70,44 +72,65 @@ func (g lowering) quantise(m graph.Value, a affine, t executor.DType) graph.Valu
 	return g.Cast(m, t)
 }
 
-func (f *function) quantizationShapes(q *compute.Quantization) *shapeinference.QuantizationShapes {
+func (tr *translation) quantizationShapes(q *compute.Quantization) *shapeinference.QuantizationShapes {
 	if q == nil {
 		return nil
 	}
 	return &shapeinference.QuantizationShapes{
-		Scheme: q.Scheme, Scale: f.shape(q.Scale), ZeroPoint: f.shape(q.ZeroPoint), BlockAxis: q.BlockAxis, BlockSize: q.BlockSize,
+		Scheme: q.Scheme, Scale: tr.shape(q.Scale), ZeroPoint: tr.shape(q.ZeroPoint), BlockAxis: q.BlockAxis, BlockSize: q.BlockSize,
 		GGMLType: q.GGMLType, QuantizedDType: q.QuantizedDType, PackedDType: q.PackedDType,
 	}
 }
 
-func (f *function) configShapes(c compute.FusedQuantizedDenseConfig) shapeinference.QuantizedDenseConfigShapes {
+func (tr *translation) configShapes(c compute.FusedQuantizedDenseConfig) shapeinference.QuantizedDenseConfigShapes {
 	return shapeinference.QuantizedDenseConfigShapes{
-		WeightQuantization: f.quantizationShapes(c.WeightQuantization), XQuantization: f.quantizationShapes(c.XQuantization),
-		OutputQuantization: f.quantizationShapes(c.OutputQuantization),
+		WeightQuantization: tr.quantizationShapes(c.WeightQuantization), XQuantization: tr.quantizationShapes(c.XQuantization),
+		OutputQuantization: tr.quantizationShapes(c.OutputQuantization),
 		QuantizedMatmul:    c.QuantizedMatmul, Activation: c.Activation, WeightLayout: c.WeightLayout,
 	}
 }
 
+func detachConfig(c compute.FusedQuantizedDenseConfig) compute.FusedQuantizedDenseConfig {
+	c.WeightQuantization, c.XQuantization, c.OutputQuantization = copyOf(c.WeightQuantization), copyOf(c.XQuantization), copyOf(c.OutputQuantization)
+	return c
+}
+
+// codes returns a matrix of quantised values. If each row is whole bytes of narrower integers, it returns those bytes and that type.
+func (tr *translation) codes(given compute.Value, q *compute.Quantization) (m graph.Value, packing dtypes.DType) {
+	switch shape := tr.shape(given); {
+	case q != nil && q.PackedDType != dtypes.InvalidDType:
+		return tr.node(given), q.PackedDType
+	case shape.DType.IsPacked() && shape.Dim(1)%shape.DType.ValuesPerStorageUnit() == 0:
+		return tr.g.Reshape(tr.stored(given), shape.Dim(0), shape.Dim(1)/shape.DType.ValuesPerStorageUnit()), shape.DType
+	}
+	return tr.node(given), dtypes.InvalidDType
+}
+
 // decodeWeights returns a layer's weights as F32, and their scale.
-func (f *function) decodeWeights(w graph.Value, q *compute.Quantization, info shapeinference.QuantizedDenseInfo) (m, scale graph.Value) {
-	dims := f.g.dims(w)
-	a := f.affine(q, info.WeightScaleLayout, info.WeightZeroPointLayout, f.g.count(dims[0]), dims[1])
-	return f.g.dequantise(w, q, a), a.scale
+func (tr *translation) decodeWeights(w graph.Value, q *compute.Quantization, info shapeinference.QuantizedDenseInfo) (m, scale graph.Value) {
+	if q.PackedDType != dtypes.InvalidDType {
+		w = tr.g.unpackAs(w, q.PackedDType)
+	}
+	dims := tr.g.dims(w)
+	a := tr.affine(q, info.WeightScaleLayout, info.WeightZeroPointLayout, tr.g.count(dims[0]), dims[1])
+	return tr.g.dequantise(w, q, a), a.scale
 }
 
 func (f *function) FusedQuantizedDense(input, weights, bias compute.Value, c compute.FusedQuantizedDenseConfig) (compute.Value, error) {
-	return f.build(compute.OpTypeFusedQuantizedDense, func() graph.Value {
-		info := inferred(shapeinference.FusedQuantizedDenseWithInfo(f.shape(input), f.shape(weights), f.shape(bias), f.configShapes(c)))
-		g, out := f.g, must(toShape(info.OutputShape))
-		x, b := g.rows(f.node(input), 1), g.cast(f.optional(bias), executor.F32)
-		w, wScale := f.decodeWeights(f.node(weights), c.WeightQuantization, info)
-		xAffine := f.rowAffine(c.XQuantization, info.XScaleLayout, info.XZeroPointLayout, x)
+	c = detachConfig(c)
+	return f.build(compute.OpTypeFusedQuantizedDense, func(tr *translation) graph.Value {
+		info := inferred(shapeinference.FusedQuantizedDenseWithInfo(tr.shape(input), tr.shape(weights), tr.shape(bias), tr.configShapes(c)))
+		tr.yields(info.OutputShape)
+		g, out := tr.g, must(toShape(info.OutputShape))
+		x, b := g.rows(tr.node(input), 1), g.cast(tr.optional(bias), executor.F32)
+		w, wScale := tr.decodeWeights(tr.node(weights), c.WeightQuantization, info)
+		xAffine := tr.rowAffine(c.XQuantization, info.XScaleLayout, info.XZeroPointLayout, x)
 		if c.XQuantization != nil {
 			x = g.dequantise(x, c.XQuantization, xAffine)
 		}
 		x = g.cast(x, executor.F32)
 		var y graph.Value
-		if f.shape(bias).DType == dtypes.Int32 {
+		if tr.shape(bias).DType == dtypes.Int32 {
 			// An integer bias is in units of the two scales, which do not vary along the sum.
 			b = g.Mul(b, g.Mul(xAffine.scale, g.Reshape(wScale, -1)))
 			y = g.activate(g.Add(g.dense(x, w, absent, compute.DenseConfig{WeightLayout: c.WeightLayout}), b), c.Activation)
@@ -115,7 +138,7 @@ func (f *function) FusedQuantizedDense(input, weights, bias compute.Value, c com
 			y = g.dense(x, w, b, compute.DenseConfig{Activation: c.Activation, WeightLayout: c.WeightLayout})
 		}
 		if c.OutputQuantization != nil {
-			y = g.quantise(y, f.rowAffine(c.OutputQuantization, info.OutputScaleLayout, info.OutputZeroPointLayout, y), out.DType)
+			y = g.quantise(y, tr.rowAffine(c.OutputQuantization, info.OutputScaleLayout, info.OutputZeroPointLayout, y), out.DType)
 		}
 		return g.reshape(g.cast(y, out.DType), out.Dims)
 	})
@@ -123,15 +146,17 @@ func (f *function) FusedQuantizedDense(input, weights, bias compute.Value, c com
 
 func (f *function) FusedQuantizedDenseVJP(x, weights, bias, y, dy compute.Value, c compute.FusedQuantizedDenseConfig,
 ) (dx, dbias compute.Value, err error) {
-	dx, dbias, _, err = f.build3(compute.OpTypeFusedQuantizedDenseVJP, func() (dx, dbias, _ graph.Value) {
-		g, config := f.g, f.configShapes(c)
-		in, _, err := shapeinference.FusedQuantizedDenseVJP(f.shape(x), f.shape(weights), f.shape(bias), f.shape(y), f.shape(dy), config)
+	c = detachConfig(c)
+	dx, dbias, _, err = f.build3(compute.OpTypeFusedQuantizedDenseVJP, func(tr *translation) (dx, dbias, _ graph.Value) {
+		g, config := tr.g, tr.configShapes(c)
+		in, biasShape, err := shapeinference.FusedQuantizedDenseVJP(tr.shape(x), tr.shape(weights), tr.shape(bias), tr.shape(y), tr.shape(dy), config)
 		check(invalid(err))
-		info := inferred(shapeinference.FusedQuantizedDenseWithInfo(in, f.shape(weights), f.shape(bias), config))
-		w, _ := f.decodeWeights(f.node(weights), c.WeightQuantization, info)
-		dz := g.rows(g.activationGrad(g.wide(f.node(dy)), absent, f.optional(y), c.Activation), 1)
-		dx, dbias = g.denseGrad(dz, w, f.optional(bias), c.WeightLayout)
-		t := g.typeOf(f.node(dy))
+		tr.yields(in, biasShape)
+		info := inferred(shapeinference.FusedQuantizedDenseWithInfo(in, tr.shape(weights), tr.shape(bias), config))
+		w, _ := tr.decodeWeights(tr.node(weights), c.WeightQuantization, info)
+		dz := g.rows(g.activationGrad(g.wide(tr.node(dy)), absent, tr.optional(y), c.Activation), 1)
+		dx, dbias = g.denseGrad(dz, w, tr.optional(bias), c.WeightLayout)
+		t := g.typeOf(tr.node(dy))
 		return g.reshape(g.cast(dx, t), in.Dimensions), g.cast(dbias, t), absent
 	})
 	return dx, dbias, err
@@ -139,28 +164,21 @@ func (f *function) FusedQuantizedDenseVJP(x, weights, bias, y, dy compute.Value,
 
 // QuantizedGather decodes only the rows that it picks.
 func (f *function) QuantizedGather(table, indices compute.Value, q *compute.Quantization) (compute.Value, error) {
-	return f.build(compute.OpTypeQuantizedGather, func() graph.Value {
-		info := inferred(shapeinference.QuantizedGatherWithInfo(f.shape(table), f.shape(indices), f.quantizationShapes(q)))
-		g, x, out := f.g, f.node(table), must(toShape(info.OutputShape))
-		rows := g.positions(f.node(indices))
+	q = copyOf(q)
+	return f.build(compute.OpTypeQuantizedGather, func(tr *translation) graph.Value {
+		info := inferred(shapeinference.QuantizedGatherWithInfo(tr.shape(table), tr.shape(indices), tr.quantizationShapes(q)))
+		tr.yields(info.OutputShape)
+		g, out := tr.g, must(toShape(info.OutputShape))
+		x, packing := tr.codes(table, q)
+		rows := g.positions(tr.node(indices))
 		rows = g.Reshape(g.Max(g.Min(rows, g.number(rows, float64(g.dims(x)[0]-1))), g.number(rows, 0)), g.shapeOf(rows).Len())
 		m := g.Gather(x, rows, 0)
-		if q != nil && q.PackedDType != dtypes.InvalidDType {
-			m = g.unpackAs(m, q.PackedDType)
+		if packing != dtypes.InvalidDType {
+			m = g.unpackAs(m, packing)
 		}
 		if q != nil && q.Scheme != compute.QuantNone {
-			m = g.dequantise(m, q, f.affine(q, info.ScaleLayout, info.ZeroPointLayout, rows, info.K))
+			m = g.dequantise(m, q, tr.affine(q, info.ScaleLayout, info.ZeroPointLayout, rows, info.K))
 		}
 		return g.reshape(g.cast(m, out.DType), out.Dims)
 	})
-}
-
-// unpackAs reads the bytes of a matrix as integers of less than a byte, and widens them to I8 or U8.
-func (g lowering) unpackAs(m graph.Value, t dtypes.DType) graph.Value {
-	if m = g.unpack(m, 1, t.Bits()); t != dtypes.Int2 && t != dtypes.Int4 {
-		return m
-	}
-	m = g.Cast(m, executor.I8)
-	sign := g.word(m, 1<<(t.Bits()-1))
-	return g.Sub(g.Xor(m, sign), sign)
 }

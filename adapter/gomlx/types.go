@@ -16,6 +16,12 @@ var theirTypes = map[executor.DType]dtypes.DType{
 	executor.I8:   dtypes.Int8, executor.I16: dtypes.Int16, executor.I32: dtypes.Int32, executor.I64: dtypes.Int64,
 	executor.U8: dtypes.Uint8, executor.U16: dtypes.Uint16, executor.U32: dtypes.Uint32, executor.U64: dtypes.Uint64,
 	executor.F16: dtypes.Float16, executor.BF16: dtypes.BFloat16, executor.F32: dtypes.Float32, executor.F64: dtypes.Float64,
+	executor.C64: dtypes.Complex64, executor.C128: dtypes.Complex128,
+}
+
+// packedTypes are the integers of less than a byte, each with the type that operations see it as.
+var packedTypes = map[dtypes.DType]executor.DType{
+	dtypes.Int2: executor.I8, dtypes.Int4: executor.I8, dtypes.Uint2: executor.U8, dtypes.Uint4: executor.U8,
 }
 
 // The integer types, by size in bytes.
@@ -35,7 +41,7 @@ func toType(t dtypes.DType) (executor.DType, error) {
 
 func toShape(s shapes.Shape) (executor.Shape, error) {
 	if s.IsDynamic() {
-		return executor.Shape{}, unsupported("%v is dynamic, but shapes must be static", s)
+		return executor.Shape{}, errs.Invalid("%v is dynamic, but here a shape must have all its sizes", s)
 	}
 	t, err := toType(s.DType)
 	if err != nil {
@@ -46,6 +52,61 @@ func toShape(s shapes.Shape) (executor.Shape, error) {
 }
 
 func fromShape(s executor.Shape) shapes.Shape { return shapes.Make(theirTypes[s.DType], s.Dims...) }
+
+// storedShape is that of the tensor which holds a value.
+func storedShape(s shapes.Shape) (executor.Shape, error) {
+	if _, packed := packedTypes[s.DType]; !packed {
+		return toShape(s)
+	}
+	if _, err := toShape(withType(s, dtypes.Uint8)); err != nil {
+		return executor.Shape{}, err
+	}
+	return executor.U8.Shape(s.DType.SizeForDimensions(s.Dimensions...)), nil
+}
+
+// heldShape is that of the value in a tensor, whose declared shape may be dynamic.
+func heldShape(stored executor.Shape, declared shapes.Shape) shapes.Shape {
+	if declared.DType.IsPacked() {
+		return shapes.Make(declared.DType, declared.Dimensions...)
+	}
+	return fromShape(stored)
+}
+
+// standIn gives each dynamic axis a size of 1.
+func standIn(s shapes.Shape) shapes.Shape {
+	return shapes.Shape{DType: s.DType, Dimensions: each(s.Dimensions, func(size int) int {
+		if size == shapes.DynamicDim {
+			return 1
+		}
+		return size
+	})}
+}
+
+// checked returns a copy of a shape that a value may have.
+func checked(s shapes.Shape) shapes.Shape {
+	if s.IsDynamic() && s.DType.IsPacked() {
+		check(unsupported("%v is dynamic, but integers of less than a byte need static shapes", s))
+	}
+	must(storedShape(standIn(s)))
+	return s.Clone()
+}
+
+func withType(s shapes.Shape, t dtypes.DType) shapes.Shape {
+	s = s.Clone()
+	s.DType = t
+	return s
+}
+
+// withLast replaces the last axis.
+func withLast(s shapes.Shape, size int, name string) shapes.Shape {
+	if s = s.Clone(); s.AxisNames == nil && name != "" {
+		s.AxisNames = make([]string, s.Rank())
+	}
+	if s.Dimensions[s.Rank()-1] = size; s.AxisNames != nil {
+		s.AxisNames[s.Rank()-1] = name
+	}
+	return s
+}
 
 // unsupported formats an error that both libraries know as a valid request declined.
 func unsupported(format string, args ...any) error {

@@ -62,22 +62,24 @@ func (g lowering) patches(x graph.Value, w window) graph.Value {
 func (g lowering) reducer(kind compute.ReduceOpType, x graph.Value) (reduction, graph.Value) {
 	switch kind {
 	case compute.ReduceOpSum:
-		return g.ReduceSum, g.number(x, 0)
+		return lowering.ReduceSum, g.number(x, 0)
 	case compute.ReduceOpProduct:
-		return g.ReduceProd, g.number(x, 1)
+		return lowering.ReduceProd, g.number(x, 1)
 	case compute.ReduceOpMax:
-		return g.ReduceMax, g.bound(x, -1)
+		return lowering.ReduceMax, g.bound(x, -1)
 	}
 	need(kind == compute.ReduceOpMin, "there is no reduction %v", kind)
-	return g.ReduceMin, g.bound(x, 1)
+	return lowering.ReduceMin, g.bound(x, 1)
 }
 
 func (f *function) ReduceWindow(x compute.Value, kind compute.ReduceOpType, sizes, strides, inputDilations, dilations []int,
 	paddings [][2]int,
 ) (compute.Value, error) {
-	return f.build(compute.OpTypeReduceWindow, func() graph.Value {
-		g, v := f.g, f.node(x)
-		inferred(shapeinference.ReduceWindow(f.shape(x), sizes, strides, inputDilations, dilations, paddings))
+	detach(&sizes, &strides, &inputDilations, &dilations)
+	detach(&paddings)
+	return f.build(compute.OpTypeReduceWindow, func(tr *translation) graph.Value {
+		g, v := tr.g, tr.node(x)
+		tr.infer(shapeinference.ReduceWindow(tr.shape(x), sizes, strides, inputDilations, dilations, paddings))
 		rank, t := g.rank(v), g.typeOf(v)
 		w := newWindow(rank, sizes, strides, dilations)
 		reduce, identity := g.reducer(kind, v)
@@ -89,7 +91,7 @@ func (f *function) ReduceWindow(x compute.Value, kind compute.ReduceOpType, size
 		v = g.wide(v)
 		for a := range rank {
 			if !w.still(a) {
-				v = reduce(g.unfold(v, w, a), graph.ReduceOptions{Axes: []int{a + 1}})
+				v = reduce(g, g.unfold(v, w, a), graph.ReduceOptions{Axes: []int{a + 1}})
 			}
 		}
 		return g.cast(v, t)
@@ -100,9 +102,11 @@ func (f *function) ReduceWindow(x compute.Value, kind compute.ReduceOpType, size
 func (f *function) selectAndScatter(op compute.OpType, sign int, x, source compute.Value, sizes, strides []int,
 	paddings [][2]int,
 ) (compute.Value, error) {
-	return f.build(op, func() graph.Value {
-		g, v, updates := f.g, f.node(x), f.node(source)
-		inferred(shapeinference.SelectAndScatter(f.shape(x), f.shape(source), sizes, strides, paddings))
+	detach(&sizes, &strides)
+	detach(&paddings)
+	return f.build(op, func(tr *translation) graph.Value {
+		g, v, updates := tr.g, tr.node(x), tr.node(source)
+		tr.infer(shapeinference.SelectAndScatter(tr.shape(x), tr.shape(source), sizes, strides, paddings))
 		shape := v.Shape()
 		w, pads := newWindow(shape.Rank(), sizes, strides, nil), padding(shape.Rank(), paddings, nil)
 		// Padding has a place beyond the end, and is never a candidate.

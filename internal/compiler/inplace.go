@@ -9,7 +9,7 @@ import (
 
 // patchVariables finds each assignment whose value is its own variable with parts replaced, and has the tasks that
 // replace them work in the variable's memory. It reorders tasks so that whatever reads an older value comes first.
-// It stops short if ctx ends.
+// It does the same for donations, and stops short if ctx ends.
 func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
 	outputs, delivered := map[string]ir.Value{}, map[ir.Value]bool{}
 	for _, out := range g.Outputs() {
@@ -26,7 +26,7 @@ func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
 			patches[t.node.Result(0)] = t
 		}
 	}
-	for _, a := range g.State().Assignments {
+	for _, a := range slices.Concat(g.State().Assignments, g.State().Donations) {
 		chain := patchesOf(a.Variable, outputs[a.Output], patches)
 		blocked := func(t *task) bool { return ctx.Err() != nil || !followReaders(tasks, t) }
 		if len(chain) == 0 || slices.ContainsFunc(chain, blocked) {
@@ -38,6 +38,9 @@ func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
 		chain[len(chain)-1].assigns = a.Output
 	}
 }
+
+// InPlace reports whether a run leaves an output in the input that was donated to it. The output's own tensor is then empty.
+func (p *Program) InPlace(output string) bool { return p.state.donated[output] }
 
 // patched returns the value of which t changes a part.
 func (t *task) patched() ir.Value { return t.Operands[0].Value.Storage() }
@@ -53,7 +56,7 @@ func patchesOf(variable string, v ir.Value, patches map[ir.Value]*task) (chain [
 	for t := patches[v]; t != nil; t = patches[v] {
 		chain, v = append(chain, t), t.patched()
 	}
-	if input, _ := v.Node.Op.(ir.Input); !input.Variable || input.Name != variable {
+	if input, _ := v.Node.Op.(ir.Input); input.Name != variable {
 		return nil
 	}
 	slices.Reverse(chain)

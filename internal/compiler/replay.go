@@ -29,7 +29,7 @@ type replayer struct {
 	routine *executor.Routine
 
 	// staged is the place of each input and output after the arena, or nil if they are too large to copy.
-	// Variables and their new values never move, and have the zero span.
+	// Variables, donated inputs and their new values are not copied, and have the zero span.
 	staged []span
 	// stagedSize is that of an arena with those places.
 	stagedSize int
@@ -54,12 +54,14 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 		r.staged = append(r.staged, place)
 	}
 	for _, n := range g.Inputs() {
-		reserve(n.Shapes[0].Size(), !n.Op.(ir.Input).Variable)
+		input := n.Op.(ir.Input)
+		donated := slices.ContainsFunc(g.State().Donations, func(a ir.Assignment) bool { return a.Variable == input.Name })
+		reserve(n.Shapes[0].Size(), !input.Variable && !donated)
 	}
 	updates := g.State().Outputs // They are in the graph's order.
 	for _, out := range g.Outputs() {
 		isUpdate := len(updates) > 0 && updates[0] == out.Name
-		if reserve(out.Value.Shape().Size(), !isUpdate); isUpdate {
+		if reserve(out.Value.Shape().Size(), !isUpdate && !s.assigned[out.Name]); isUpdate {
 			updates = updates[1:]
 		}
 	}

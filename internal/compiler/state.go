@@ -26,6 +26,8 @@ type state struct {
 	variables, patched bufferSet
 	updates            []func(*executor.Stream) error
 	optimizers         []*dnn.Optimizer
+	// donated names the outputs that are left in inputs.
+	donated map[string]bool
 	// routine enqueues the updates, if there are any.
 	routine *executor.Routine
 }
@@ -114,10 +116,13 @@ func (p *Program) bindVariables(g *ir.Graph, given variables) error {
 // stageOutputs allocates the outputs that only the updates read, whose names are in the graph's order.
 func (p *Program) stageOutputs(g *ir.Graph) (map[string]*executor.Tensor, error) {
 	st, names, staged := &p.state, g.State().Outputs, map[string]*executor.Tensor{}
-	st.outputs = make(tensors, len(g.Outputs()))
+	st.outputs, st.donated = make(tensors, len(g.Outputs())), map[string]bool{}
 	for i, out := range g.Outputs() {
 		port := Port{out.Name, out.Value.Shape()}
 		if len(staged) == len(names) || names[len(staged)] != port.Name {
+			if p.schedule.assigned[port.Name] {
+				port.Shape, st.donated[port.Name] = port.Shape.DType.Shape(0), true
+			}
 			p.Outputs = append(p.Outputs, port)
 			continue
 		}

@@ -6,7 +6,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
-// FFT transforms F64 numbers along their last axis but one. The last holds each number's parts: two, or one if it is real.
+// FFT transforms F32 or F64 numbers along their last axis but one. The last holds each number's parts: two, or one if it is real.
 type FFT struct{ fft.Config }
 
 func (FFT) operands() (args, results []string) { return names("X"), names("Y") }
@@ -17,16 +17,17 @@ func (op FFT) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 		return nil, err
 	}
 	y, err := c.Output()
-	return one(executor.F64.Shape(append(y.Dims, y.DType.Size()/executor.F64.Size())...), err)
+	return one(args[0].DType.Shape(append(y.Dims, y.DType.Size()/args[0].DType.Size())...), err)
 }
 
-// ConfigFor completes the config, which sees two parts as a C128.
+// ConfigFor completes the config, which sees two parts as a complex number.
 func (op FFT) ConfigFor(x executor.Shape) (fft.Config, error) {
 	last := x.Rank() - 1
-	if x.DType != executor.F64 || last < 1 || x.Dims[last] != 1 && x.Dims[last] != 2 {
-		return op.Config, errs.Invalid("%v must be f64, with 1 or 2 parts on its last axis", x)
+	whole, ok := map[executor.DType]executor.DType{executor.F32: executor.C64, executor.F64: executor.C128}[x.DType]
+	if !ok || last < 1 || x.Dims[last] != 1 && x.Dims[last] != 2 {
+		return op.Config, errs.Invalid("%v must be f32 or f64, with 1 or 2 parts on its last axis", x)
 	}
-	op.X = []executor.DType{executor.F64, executor.C128}[x.Dims[last]-1].Shape(x.Dims[:last]...)
+	op.X = []executor.DType{x.DType, whole}[x.Dims[last]-1].Shape(x.Dims[:last]...)
 	return op.Config, nil
 }
 

@@ -16,6 +16,8 @@ import (
 type State struct {
 	Assignments []Assignment
 	Optimizers  []Optimizer
+	// Donations each name an input that is no variable, and an output that a run may leave in its memory.
+	Donations []Assignment
 	// Outputs names those that exist only for the updates.
 	Outputs []string
 	// Draws counts the random nodes that have been added.
@@ -67,7 +69,7 @@ func (s *State) Resolve(given map[string]*executor.Tensor) map[string]*executor.
 func (g *Graph) State() *State { return &g.state }
 
 func (s State) clone() State {
-	return State{slices.Clone(s.Assignments), slices.Clone(s.Optimizers), slices.Clone(s.Outputs), s.Draws}
+	return State{slices.Clone(s.Assignments), slices.Clone(s.Optimizers), slices.Clone(s.Donations), slices.Clone(s.Outputs), s.Draws}
 }
 
 // Stage makes a value an output for the updates alone, and returns its name.

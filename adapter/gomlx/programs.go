@@ -1,0 +1,132 @@
+package gomlx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/gomlx/compute/shapes"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+)
+
+// programs is all that is compiled for one computation: for each step and device, a program for each set of sizes.
+type programs struct {
+	options compiler.Options
+	// plans does not change after [programs.prepare].
+	plans map[*function]*plan
+
+	mu sync.Mutex
+	// families is nil once it is closed.
+	families map[placedStep]*compiler.Family
+}
+
+type placedStep struct {
+	*step
+	on *device
+}
+
+// variant is what decides a step's graph.
+type variant struct {
+	*step
+	shapes  []executor.Shape
+	numbers map[*value]int
+	// donated is the part of [step.patched] whose inputs may be overwritten.
+	donated map[int]int
+}
+
+func newPrograms(b *backend) *programs {
+	return &programs{options: compiler.OptionsOf(b.options), plans: map[*function]*plan{}, families: map[placedStep]*compiler.Family{}}
+}
+
+// prepare plans the main function, and compiles its first step if the shapes of that are static.
+func (p *programs) prepare(main *function, on *device) error {
+	first := p.planOf(main).steps[0]
+	inputs := shapesOf(first.inputs)
+	if first.steered != nil || len(first.numbers) > 0 || slices.ContainsFunc(inputs, shapes.Shape.IsDynamic) {
+		return nil
+	}
+	v := variant{step: first, shapes: each(inputs, func(s shapes.Shape) executor.Shape {
+		stored, _ := storedShape(s) // A value's shape has been checked.
+		return stored
+	})}
+	return collecting(func() error { return p.with(context.Background(), v, on, func(*compiler.Program) error { return nil }) })
+}
+
+// with calls use with the program for a variant, which it compiles if it must.
+func (p *programs) with(ctx context.Context, v variant, on *device, use func(*compiler.Program) error) error {
+	family, err := p.family(placedStep{v.step, on})
+	if err != nil {
+		return err
+	}
+	return declined(family.With(ctx, v.key(), v.graph, use))
+}
+
+func (p *programs) family(s placedStep) (f *compiler.Family, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.families == nil {
+		return nil, errs.Of(executor.ErrClosed, "the executable is finalized")
+	}
+	if f = p.families[s]; f == nil {
+		if f, err = compiler.NewFamily(s.on.dev, p.options); err == nil {
+			p.families[s] = f
+		}
+	}
+	return f, err
+}
+
+func (p *programs) close() (err error) {
+	p.mu.Lock()
+	families := p.families
+	p.families = nil
+	p.mu.Unlock()
+	for _, f := range families {
+		err = errors.Join(err, f.Close())
+	}
+	return err
+}
+
+func (v variant) key() string {
+	var key []byte
+	for i, input := range v.inputs {
+		if input.shape.IsDynamic() {
+			key = fmt.Append(key, v.shapes[i].Dims)
+		}
+	}
+	for _, number := range v.step.numbers {
+		key = fmt.Append(key, v.numbers[number], ",")
+	}
+	for _, output := range slices.Sorted(maps.Keys(v.donated)) {
+		key = fmt.Append(key, "+", output)
+	}
+	return string(key)
+}
+
+// graph names inputs and outputs by their places.
+func (v variant) graph(context.Context) (*ir.Graph, error) {
+	tr := newTranslation()
+	tr.numbers = v.numbers
+	g := (*ir.Graph)(tr.g.Graph)
+	err := attempt("translate", func() {
+		for i, input := range v.inputs {
+			tr.nodes[input] = tr.g.Input(strconv.Itoa(i), v.shapes[i])
+		}
+		tr.translate(v.operations)
+		for i, output := range v.outputs {
+			tr.g.Output(strconv.Itoa(i), tr.nodes[output])
+		}
+		for _, i := range slices.Sorted(maps.Keys(v.donated)) {
+			g.State().Donations = append(g.State().Donations, ir.Assignment{Variable: strconv.Itoa(v.donated[i]), Output: strconv.Itoa(i)})
+		}
+		tr.g.sound()
+	})
+	return g, err
+}
