@@ -70,7 +70,7 @@ func TestBuildingGoesOnAfterADecline(t *testing.T) {
 	got, err := testutil.Exec1(b, []any{[][][][]float64{{{{2}}}}}, func(f fn, p values) (compute.Value, error) {
 		_, _, declined := f.FusedScaledDotProductAttention(p[0], p[0], p[0], compute.AttentionAxesLayoutBHSD, nil)
 		for _, err := range []error{
-			declined, errorOf(f.FusedSoftmax(p[0], 0)), errorOf(f.Atan2(p[0], p[0])), errorOf(f.ConvertDType(p[0], dtypes.Complex64)),
+			declined, errorOf(f.ConvertDType(p[0], dtypes.Uint1)), errorOf(f.Tanh(testutil.Must1(f.Complex(p[0], p[0])))),
 			errorOf(f.FusedLayerNorm(p[0], nil, p[0], compute.FusedLayerNormConfig{Axes: []int{3, 2}})),
 		} {
 			assert.ErrorIs(t, err, compute.ErrNotImplemented)

@@ -221,6 +221,8 @@ func (f *function) NonZero(x compute.Value, c compute.NonZeroConfig) (compute.Va
 	return f.build(compute.OpTypeNonZero, func(tr *translation) graph.Value {
 		tr.foresee(func() []shapes.Shape {
 			tr.expectNumber(count)
+			_, taken := f.findAxis(c.CountAxisName)
+			need(!taken, "another axis is named %q already", c.CountAxisName)
 			return []shapes.Shape{inferred(shapeinference.NonZero(tr.shape(x), c))}
 		})
 		g, set, n, shape := tr.g, flags(tr), tr.number(count), tr.node(x).Shape()

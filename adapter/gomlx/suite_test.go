@@ -9,28 +9,37 @@ import (
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/support/backendtest"
+	"github.com/gomlx/compute/support/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/adapter/gomlx"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/fusion"
 	_ "github.com/streamexec/streamexec/internal/testing/testenv"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/program"
 )
 
 // open returns a back end on the default device, and checks afterwards that finalizing it freed everything.
-func open(t *testing.T) (compute.Backend, *executor.Device) {
-	dev, err := executor.Open("")
-	require.NoError(t, err)
-	b, err := gomlx.New(dev, program.Options{})
+func open(t *testing.T) (compute.Backend, *executor.Device) { return openMany(t, 1) }
+
+// openMany opens that device several times.
+func openMany(t *testing.T, count int) (compute.Backend, *executor.Device) {
+	var devices []*executor.Device
+	for range count {
+		devices = append(devices, testutil.Must1(executor.Open("")))
+	}
+	b, err := gomlx.NewOnDevices(devices, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		b.Finalize()
-		assert.Zero(t, dev.MemoryStats().InUse)
-		assert.NoError(t, dev.Close())
+		for _, dev := range devices {
+			assert.Zero(t, dev.MemoryStats().InUse)
+			assert.NoError(t, dev.Close())
+		}
 	})
-	return b, dev
+	return b, devices[0]
 }
 
 func TestSuite(t *testing.T) {
@@ -53,8 +62,9 @@ func TestSkipsAreDeclared(t *testing.T) {
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "TestSuite fails on the host")
 
-	declared := regexp.MustCompile(`(?i)backend (?:"streamexec" )?does not (?:natively )?support ` +
-		`(?:operation|data type|functions|dynamic shapes|shared buffers|runtime profiling|RNG algorithm)`)
-	assert.Len(t, declared.FindAll(out, -1), strings.Count(string(out), "--- SKIP"))
-	assert.GreaterOrEqual(t, strings.Count(string(out), "--- PASS"), 600)
+	skipped := regexp.MustCompile(`--- SKIP: (\S+)`).FindAllStringSubmatch(string(out), -1)
+	for _, match := range skipped {
+		assert.Contains(t, []string{"TestSuite/Exec/BufferReuse", "TestSuite/Profiling"}, match[1])
+	}
+	assert.GreaterOrEqual(t, strings.Count(string(out), "--- PASS"), 900)
 }
