@@ -33,7 +33,11 @@ func TestConfigurationNamesTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	defer b.Finalize()
 	assert.Contains(t, b.Description(), "host:0")
-	assert.ErrorIs(t, errorOf(compute.NewWithConfig(gomlx.Name+":abacus")), executor.ErrNoDevice)
+	two, err := compute.NewWithConfig(gomlx.Name + ":host,tf32,host")
+	require.NoError(t, err)
+	defer two.Finalize()
+	assert.Equal(t, 2, two.NumDevices())
+	assert.ErrorIs(t, errorOf(compute.NewWithConfig(gomlx.Name+":host,abacus")), executor.ErrNoDevice)
 }
 
 func TestMisuseIsAnError(t *testing.T) {
@@ -70,7 +74,7 @@ func TestBuildingGoesOnAfterADecline(t *testing.T) {
 	got, err := testutil.Exec1(b, []any{[][][][]float64{{{{2}}}}}, func(f fn, p values) (compute.Value, error) {
 		_, _, declined := f.FusedScaledDotProductAttention(p[0], p[0], p[0], compute.AttentionAxesLayoutBHSD, nil)
 		for _, err := range []error{
-			declined, errorOf(f.ConvertDType(p[0], dtypes.Uint1)), errorOf(f.Tanh(testutil.Must1(f.Complex(p[0], p[0])))),
+			declined, errorOf(f.ConvertDType(p[0], dtypes.Uint1)), errorOf(f.ReduceProduct(testutil.Must1(f.Complex(p[0], p[0])))),
 			errorOf(f.FusedLayerNorm(p[0], nil, p[0], compute.FusedLayerNormConfig{Axes: []int{3, 2}})),
 		} {
 			assert.ErrorIs(t, err, compute.ErrNotImplemented)

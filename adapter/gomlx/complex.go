@@ -95,11 +95,6 @@ func (g lowering) polar(radius, angle graph.Value) parts {
 
 func (g lowering) logarithm(z parts) parts { return parts{g.Log(g.modulus(z)), g.atan2(z.im, z.re)} }
 
-// hyperbolic returns sinh and cosh.
-func (g lowering) hyperbolic(x graph.Value) (sinh, cosh graph.Value) {
-	return g.times(g.Sub(g.Expm1(x), g.Expm1(g.Neg(x))), 0.5), g.times(g.Add(g.Exp(x), g.Exp(g.Neg(x))), 0.5)
-}
-
 func (g lowering) complexUnary(op compute.OpType, x graph.Value) graph.Value {
 	switch z := g.parts(x); op {
 	case compute.OpTypeAbs:
@@ -118,12 +113,6 @@ func (g lowering) complexUnary(op compute.OpType, x graph.Value) graph.Value {
 		return g.whole(g.polar(g.Sqrt(g.modulus(z)), g.times(g.atan2(z.im, z.re), 0.5)))
 	case compute.OpTypeRsqrt:
 		return g.whole(g.polar(g.Rsqrt(g.modulus(z)), g.times(g.atan2(z.im, z.re), -0.5)))
-	case compute.OpTypeSin:
-		sinh, cosh := g.hyperbolic(z.im)
-		return g.whole(parts{g.Mul(g.Sin(z.re), cosh), g.Mul(g.Cos(z.re), sinh)})
-	case compute.OpTypeCos:
-		sinh, cosh := g.hyperbolic(z.im)
-		return g.whole(parts{g.Mul(g.Cos(z.re), cosh), g.Neg(g.Mul(g.Sin(z.re), sinh))})
 	}
 	panic(refusal{unsupported("complex numbers are not supported")})
 }

@@ -47,6 +47,12 @@ func TestOperations(t *testing.T) {
 			unary(fn.BitCount), []any{[]uint64{0, math.MaxUint64, 0xdeadbeef12345678}},
 			[]uint64{0, 64, uint64(bits.OnesCount64(0xdeadbeef12345678))},
 		},
+		"ArgMax of Bools": {func(f fn, p values) (compute.Value, error) {
+			return f.ArgMinMax(p[0], 0, dtypes.Int32, false)
+		}, []any{[]bool{false, true, true}}, int32(1)},
+		"DynamicUpdateSlice of a box that sticks out": {func(f fn, p values) (compute.Value, error) {
+			return f.DynamicUpdateSlice(p[0], p[1], p[2:])
+		}, []any{grid, [][]float32{{-1, -2}, {-3, -4}}, []int32{5, -1}}, [][]float32{{1, 2, 3}, {-1, -2, 6}, {-3, -4, 9}}},
 		"Clz":      {unary(fn.Clz), []any{[]int16{0, 1, -1, 300}}, []int16{16, 15, 0, 7}},
 		"IsFinite": {unary(fn.IsFinite), []any{[]float64{1, nan, -inf}}, []bool{true, false, false}},
 		"TotalOrder": {
