@@ -60,7 +60,7 @@ func (s sizer) movement(x, mask graph.Value) []graph.Value {
 	rows := s.times(s.batch, s.length)
 	padded := s.Pad(mask, graph.PadOptions{Before: []int{0, s.batch}, After: []int{0, 1}})
 	positions := s.Iota(executor.F32.Shape(s.plus(s.plus(s.length, s.batch), 1)), 0)
-	return []graph.Value{s.Transpose(s.Reshape(x, rows, sizedWidth), 1, 0), s.Mul(padded, positions), s.Concat(1, mask, padded)}
+	return []graph.Value{s.Transpose(s.Reshape(x, rows, sizedWidth), 1, 0), s.Mul(padded, positions), s.CumSum(s.Concat(1, mask, padded), 1, graph.ScanOptions{})}
 }
 
 func (s sizer) gradients(x, mask graph.Value) []graph.Value {

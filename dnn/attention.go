@@ -7,7 +7,9 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
@@ -244,6 +246,10 @@ func (c AttentionConfig) plan(ctx context.Context, dev *executor.Device, backwar
 		problem.Key = ragged
 		problem.Operands = append(problem.Operands, plan.In("Lengths", c.Lengths.Shape(p.Batch)))
 		problem.Candidates = plan.Offers(dev, ragged, dnndriver.RaggedAttentionProvider.RaggedAttention, gpu.RaggedAttention)
+	}
+	if _, compiles := dev.Driver().(driver.Compiler); compiles && haste.On(ctx) && c.Lengths == 0 {
+		// The vendors compile their attention for each shape, and take milliseconds even to offer it.
+		problem.Candidates = func() []driver.Candidate { return gpu.Attention(dev.Description(), p) }
 	}
 	built, err := plan.New(ctx, dev, clearedIfEmpty(c.K, clearedIfEmpty(c.Q, problem)), c.Tuning)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/tune/frozen"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 const (
@@ -23,18 +24,20 @@ const (
 )
 
 // Family is the programs for the shapes of one computation. They share their constants and their plans, and those
-// that were used last are kept. Any goroutine may use it.
+// that were used last are kept. Each is first planned in haste, and tuned if its shape recurs. Any goroutine may use it.
 type Family struct {
 	dev  *executor.Device
 	opts Options
 	// founding is held while there are no weights to share, so that they are uploaded once.
 	founding chan struct{}
 	arenas   arenas
+	modules  plan.Modules
 
 	mu      sync.Mutex
 	members *simplelru.LRU[string, *member]
 	closed  bool
 	largest int
+	promoter
 	// busy counts the calls in progress, which Close waits for.
 	busy sync.WaitGroup
 }
@@ -42,11 +45,13 @@ type Family struct {
 // member is a program, which is closed once it has been dropped from the family and has no users.
 type member struct {
 	*Program
-	users   int
-	dropped bool
+	users, runs int
+	dropped     bool
+	// provisional says that it is yet to be tuned.
+	provisional bool
 }
 
-// Source makes the graph for one key. Large constants are shared between graphs if their Data is the same memory.
+// Source makes the graph for one key. It may be called again in the background. Large constants are shared between graphs if their Data is the same memory.
 type Source func(context.Context) (*ir.Graph, error)
 
 // NewFamily returns an empty family. Given the options of a program that is itself a member of one, it shares with that.
@@ -64,7 +69,7 @@ func NewFamily(dev *executor.Device, opts Options) (*Family, error) {
 }
 
 // With calls use with the program for a key, which it compiles from source if it has none. The program stays open until
-// use returns, and the work that use enqueued may go on after that.
+// use returns, and the work that use enqueued may go on after that. With a nil use it only compiles.
 func (f *Family) With(ctx context.Context, key string, source Source, use func(*Program) error) error {
 	if err := f.enter(); err != nil {
 		return err
@@ -74,7 +79,14 @@ func (f *Family) With(ctx context.Context, key string, source Source, use func(*
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(m.Program), f.leave(m))
+	if use != nil {
+		if err = use(m.Program); err == nil {
+			f.mu.Lock()
+			f.count(key, m, source)
+			f.mu.Unlock()
+		}
+	}
+	return errors.Join(err, f.leave(m))
 }
 
 var errClosed = errs.Of(executor.ErrClosed, "program is closed")
@@ -113,11 +125,11 @@ func (f *Family) member(ctx context.Context, key string, source Source) (*member
 	if m != nil {
 		return m, nil
 	}
-	p, err := f.compile(ctx, source)
+	p, err := f.compile(f.modules.InHaste(ctx), source)
 	if err != nil {
 		return nil, err
 	}
-	m = &member{Program: p, users: 1}
+	m = &member{Program: p, users: 1, provisional: f.provisional(p)}
 	if err := closeAll(f.add(key, m)); err != nil {
 		return nil, errors.Join(err, f.leave(m))
 	}
@@ -184,7 +196,9 @@ func closeAll(programs []*Program) (err error) {
 func (f *Family) Close() (err error) {
 	f.mu.Lock()
 	was := f.closed
-	f.closed = true
+	if f.closed = true; f.idle != nil {
+		f.cancel()
+	}
 	f.mu.Unlock()
 	if was {
 		return errClosed
@@ -194,7 +208,7 @@ func (f *Family) Close() (err error) {
 		err = errors.Join(err, m.Close())
 	}
 	f.members.Purge()
-	return err
+	return errors.Join(err, f.modules.Close())
 }
 
 // arenas gives the runs of a family arenas of one size, since the pool would keep a block for each size that it meets.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/joinplan"
@@ -17,7 +18,7 @@ import (
 
 // join plans a kernel for each fuse.Join that the device offers. Where that fails, the tasks stay apart.
 func (p *planner) join(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task, error) {
-	if _, ok := p.dev.Driver().(joined.Provider); !ok {
+	if _, ok := p.dev.Driver().(joined.Provider); !ok || haste.On(ctx) {
 		return tasks, nil
 	}
 	own := map[*ir.Node]*task{}

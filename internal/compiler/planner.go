@@ -11,6 +11,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/tuning"
 )
@@ -79,7 +80,7 @@ func (p *planner) build(ctx context.Context, tasks []*task) error {
 			continue
 		}
 		p.first[t.key], firsts[i] = t, t
-		if known, ok := p.share.takeKernel(t.key); ok {
+		if known, ok := p.share.takeKernel(t.key, haste.On(ctx)); ok {
 			t.kernel, t.shared = known.kernel, true
 			continue
 		}
@@ -89,7 +90,7 @@ func (p *planner) build(ctx context.Context, tasks []*task) error {
 			return nil
 		})
 	}
-	if err := errors.Join(workers.Wait(), p.handOver(fresh), ctx.Err()); err != nil {
+	if err := errors.Join(workers.Wait(), p.handOver(fresh, haste.On(ctx)), ctx.Err()); err != nil {
 		return err
 	}
 	for i, t := range tasks {
@@ -99,10 +100,10 @@ func (p *planner) build(ctx context.Context, tasks []*task) error {
 }
 
 // handOver offers new kernels to the programs for other shapes.
-func (p *planner) handOver(tasks []*task) (err error) {
+func (p *planner) handOver(tasks []*task, hasty bool) (err error) {
 	for _, t := range tasks {
 		if p.share != nil && t.err == nil {
-			known, closing := p.share.putKernel(t.key, &planned{t.kernel, t.node.Op})
+			known, closing := p.share.putKernel(t.key, hasty, &planned{t.kernel, t.node.Op})
 			t.kernel, t.shared, err = known.kernel, true, errors.Join(err, closing)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
@@ -97,6 +98,9 @@ func CompileRanged(ctx context.Context, dev *executor.Device, g *ir.Graph, opts 
 		r.Inputs, r.Outputs, r.Report = p.Inputs, p.Outputs, p.Report
 		return nil
 	})
+	if err == nil && Compiles(dev) {
+		err = r.compileForms(ctx)
+	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -162,4 +166,40 @@ func (r *Ranged) at(ctx context.Context, sizes map[string]int, use func(*Program
 	key := strings.Join(each, ", ")
 	bind := func(ctx context.Context) (*ir.Graph, error) { return r.graph.Bind(ctx, sizes) }
 	return errs.In("with "+key, r.With(ctx, key, bind, use))
+}
+
+// Forms returns sizes at which a graph's kernels take each of their usual forms. An axis of size 1 needs no
+// broadcast, transpose or reduction, so it gives other kernels than all larger ones do. The sizes are near to given ones.
+func Forms(sizes map[string]int, ranges Ranges) (forms []map[string]int) {
+	const mostNames = 3
+	names := slices.Sorted(maps.Keys(sizes))
+	for ones := range 1 << min(len(names), mostNames) {
+		form := map[string]int{}
+		for i, name := range names {
+			if form[name] = max(sizes[name], 2); ones>>min(i, mostNames-1)&1 == 1 {
+				form[name] = 1
+			}
+			form[name] = ranges[name].Nearest(form[name])
+		}
+		forms = append(forms, form)
+	}
+	return forms
+}
+
+// Compiles reports whether a device's kernels come from a compiler.
+func Compiles(dev *executor.Device) bool {
+	_, ok := dev.Driver().(driver.Compiler)
+	return ok
+}
+
+// compileForms spares later runs the compiler. A graph need not be valid at all those sizes.
+func (r *Ranged) compileForms(ctx context.Context) error {
+	changing := maps.Clone(r.first)
+	maps.DeleteFunc(changing, func(name string, _ int) bool { _, ok := r.ranges[name]; return !ok })
+	for _, form := range Forms(changing, r.ranges) {
+		sizes := maps.Clone(r.first)
+		maps.Copy(sizes, form)
+		_ = r.at(ctx, sizes, nil) // A run at those sizes will say what is wrong.
+	}
+	return ctx.Err()
 }

@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/streamexec/streamexec/executor"
@@ -27,6 +28,8 @@ type planned struct {
 type sharedKey struct {
 	dev  *executor.Device
 	name string
+	// hasty marks a kernel that was not tuned.
+	hasty bool
 }
 
 // counted holds each value for as long as it has users.
@@ -40,16 +43,16 @@ type entry[V any] struct {
 	users int
 }
 
-// take makes the caller a user of a value, if there is one.
-func (c *counted[V]) take(key sharedKey) (value V, ok bool) {
+// take makes the caller a user of a value, if there is one, and counts its users.
+func (c *counted[V]) take(key sharedKey) (value V, users int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e, ok := c.entries[key]
 	if !ok {
-		return value, false
+		return value, 0
 	}
 	e.users++
-	return e.value, true
+	return e.value, e.users
 }
 
 // put is take, but first stores a value if there is none.
@@ -99,25 +102,31 @@ type share struct {
 	kernelKeys, bufferKeys []sharedKey
 	// held is the size of its buffers.
 	held int
+	// recurring counts its hasty kernels that many programs use.
+	recurring int
 	// sources keeps alive whatever the buffers' names identify by its address.
 	sources []ir.Op
 }
 
-func (s *share) takeKernel(name string) (*planned, bool) {
+// takeKernel prefers a tuned kernel, and takes another only in haste.
+func (s *share) takeKernel(name string, hasty bool) (*planned, bool) {
 	if s == nil {
 		return nil, false
 	}
-	key := sharedKey{s.dev, name}
-	p, ok := s.kernels.take(key)
-	if ok {
-		s.kernelKeys = append(s.kernelKeys, key)
+	for _, key := range slices.Compact([]sharedKey{{s.dev, name, false}, {s.dev, name, hasty}}) {
+		if p, users := s.kernels.take(key); users > 0 {
+			if s.kernelKeys = append(s.kernelKeys, key); key.hasty && users >= recurringShapes {
+				s.recurring++
+			}
+			return p, true
+		}
 	}
-	return p, ok
+	return nil, false
 }
 
 // putKernel hands a kernel over, and returns the one to use, which is another program's if that came first.
-func (s *share) putKernel(name string, made *planned) (*planned, error) {
-	key := sharedKey{s.dev, name}
+func (s *share) putKernel(name string, hasty bool, made *planned) (*planned, error) {
+	key := sharedKey{s.dev, name, hasty}
 	s.kernelKeys = append(s.kernelKeys, key)
 	p := s.kernels.put(key, made)
 	if p != made {
@@ -127,17 +136,17 @@ func (s *share) putKernel(name string, made *planned) (*planned, error) {
 }
 
 func (s *share) takeBuffer(name string) (*executor.Buffer, bool) {
-	key := sharedKey{s.dev, name}
-	b, ok := s.buffers.take(key)
-	if ok {
+	key := sharedKey{dev: s.dev, name: name}
+	b, users := s.buffers.take(key)
+	if users > 0 {
 		s.bufferKeys, s.held = append(s.bufferKeys, key), s.held+b.Size()
 	}
-	return b, ok
+	return b, users > 0
 }
 
 // putBuffer is putKernel for a buffer.
 func (s *share) putBuffer(name string, made *executor.Buffer) (*executor.Buffer, error) {
-	key := sharedKey{s.dev, name}
+	key := sharedKey{dev: s.dev, name: name}
 	s.bufferKeys, s.held = append(s.bufferKeys, key), s.held+made.Size()
 	b := s.buffers.put(key, made)
 	if b != made {

@@ -111,9 +111,17 @@ func (p *Program) reductionPack(across bool) int {
 	return n
 }
 
-func (p *Program) reductionKernel(l layout, t teams) (k Kernel, err error) {
+func (p *Program) reductionKernel(l layout, t teams) (Kernel, error) {
+	text, k := p.describeReduction(l, t)
+	var err error
+	k.Source, err = p.source("reduce", "reduction.tmpl", l, text, "access.h", "totals.h", "team.h")
+	return k, err
+}
+
+// describeReduction returns a kernel that lacks only its source, and adds to the layout's constants.
+func (p *Program) describeReduction(l layout, t teams) (text reductionText, k Kernel) {
 	passes, rows := p.passes()
-	text := reductionText{programText: p.describe(l, append(passes, rows)...)}
+	text = reductionText{programText: p.describe(l, append(passes, rows)...)}
 	reducing := 0
 	for _, s := range passes {
 		reducing += min(len(s.reductions), 1)
@@ -133,6 +141,5 @@ func (p *Program) reductionKernel(l layout, t teams) (k Kernel, err error) {
 		k.Launches = append(k.Launches, launch(fmt.Sprint("reduce", stage), t.blocks*pick(stage < len(passes), t.slices, 1), teamThreads))
 	}
 	k.Name, text.Workspace = l.name, k.Workspace > 0
-	k.Source, err = p.source("reduce", "reduction.tmpl", l, text, "access.h", "totals.h", "team.h")
-	return k, err
+	return text, k
 }

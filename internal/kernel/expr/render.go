@@ -30,11 +30,16 @@ func (p *Program) render() ([]Kernel, error) {
 	return kernels, nil
 }
 
-// source fills a template, and puts it after the files that it needs.
 func (p *Program) source(name, templateName string, l layout, text any, files ...string) (driver.Source, error) {
+	bodies, err := p.bodies(templateName, l, text, files...)
+	return csource.New(name, l.constants, bodies...), err
+}
+
+// bodies fills a template, puts it after the files that it needs, and completes the layout's constants.
+func (p *Program) bodies(templateName string, l layout, text any, files ...string) ([]string, error) {
 	var body strings.Builder
 	if err := templates.ExecuteTemplate(&body, templateName, text); err != nil {
-		return driver.Source{}, err
+		return nil, err
 	}
 	lengths := []int{p.Points()}
 	for _, v := range p.views() {
@@ -52,7 +57,7 @@ func (p *Program) source(name, templateName string, l layout, text any, files ..
 			l.constants["AnyFloat8"] = v.Shape.DType
 		}
 	}
-	return csource.New(name, l.constants, append(sourcesOf(files...), body.String())...), nil
+	return append(sourcesOf(files...), body.String()), nil
 }
 
 // These types fill the templates.
@@ -69,6 +74,8 @@ type (
 		Step, RowStep, Staged int
 		Offset                string
 		Indexed               Axis
+		// Place, in a kernel for any size, is that of the view's record.
+		Place string
 	}
 	passText struct {
 		Nodes   []nodeText

@@ -65,6 +65,14 @@ func attention(p dnndriver.RaggedAttention, own int) program {
 			over("query_gradients", p.Heads, p.Queries, p.KeySize), over("key_gradients", p.KeyHeads, p.Keys, max(p.KeySize, p.ValueSize)),
 		}
 	}
+	prog.general = func() program {
+		general := attention(p, map[bool]int{true: 16, false: 64}[p.Queries == 1]).withSizes(
+			"BATCH", "QUERIES", "KEYS", "AHEAD", "BEHIND", "MASK_BATCH", "MASK_HEAD", "MASK_QUERY", "MASK_KEY")
+		for _, name := range []string{"Q", "K", "V", "Y"} {
+			general = general.withSizes(name+"_BATCH", name+"_HEAD")
+		}
+		return general
+	}
 	return prog
 }
 

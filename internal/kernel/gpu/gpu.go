@@ -1,7 +1,7 @@
 // Package gpu offers the portable kernels: candidates for the libraries' problems that need only a kernel compiler.
 //
-// Each is compiled for its problem, with every size a constant, from the files in src. All are deterministic, and
-// every problem has one that needs no workspace.
+// Each is compiled for its problem from the files in src, with its sizes as constants. Some have a second form for any
+// size, which serves in haste. All are deterministic, and every problem has one that needs no workspace.
 package gpu
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
@@ -73,6 +74,18 @@ type program struct {
 	fallback  bool
 	// overlaps says that the kernels call wait_for_previous_kernel, and are so short that starting early pays.
 	overlaps bool
+	// general, if it is set, returns the program to build in haste, whose source is the same at other sizes.
+	general func() program
+	anySize bool
+}
+
+// withSizes returns the program with the named constants as arguments.
+func (p program) withSizes(names ...string) program {
+	p.constants, p.anySize, p.general = maps.Clone(p.constants), true, nil
+	for _, name := range names {
+		p.constants[name] = launcher.Size(p.constants[name].(int))
+	}
+	return p
 }
 
 func (p program) candidate() driver.Candidate { return p.candidateTaking(p.signature.params()) }
@@ -98,6 +111,9 @@ func (p program) sized(l launch, shared int, sizes ...int) launcher.Launch {
 // candidateOf leaves the source to be put together by Build, which most candidates never reach.
 func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
 	build := func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+		if p.general != nil && haste.On(ctx) {
+			return p.general().candidate().Build(ctx, load)
+		}
 		var bodies []string
 		for _, file := range append([]string{"block.h"}, p.files...) {
 			body, err := sources.ReadFile("src/" + file)
@@ -107,8 +123,14 @@ func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
 			bodies = append(bodies, string(body))
 		}
 		constants := merge(p.constants, csource.Constants{"GRID_WIDTH": gridWidth})
-		src := csource.New(p.files[len(p.files)-1], constants, bodies...)
-		return launcher.Kernel{Source: src, Launches: launches, Workspace: p.workspace}.Build(ctx, load)
+		k, name := launcher.Kernel{Launches: launches}, p.files[len(p.files)-1]
+		if p.anySize {
+			k = launcher.AnySize(name, constants, bodies, launches)
+		} else {
+			k.Source = csource.New(name, constants, bodies...)
+		}
+		k.Workspace = p.workspace
+		return k.Build(ctx, load)
 	}
 	return driver.Candidate{Name: "portable/" + p.name, Fallback: p.fallback, Build: build}
 }

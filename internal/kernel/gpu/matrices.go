@@ -89,5 +89,14 @@ func GEMMEpilogue(p blasdriver.GEMM) driver.Candidate {
 	pass.name = "epilogue"
 	pass.constants = merge(pass.constants, csource.Constants{"THREADS": blockSize, "VEC": vec})
 	pass.launches = []launch{{"gemm_epilogue", ceilDiv(p.Products()*p.M*p.N/vec, blockSize), blockSize}}
+	// A dense C is one matrix, whatever its batch.
+	if _, _, span := g.Spans(); p.LeadingC == p.N && span == p.Products()*p.M*p.N {
+		pass.general = func() program {
+			rows := pass
+			rows.constants = merge(gemm{blasdriver.GEMM{DType: p.DType, N: p.N, LeadingC: p.N, Epilogue: p.Epilogue}}.program().constants,
+				csource.Constants{"Index": pass.constants["Index"], "M": span / p.N, "THREADS": blockSize, "VEC": vec})
+			return rows.withSizes("M")
+		}
+	}
 	return pass.candidate()
 }

@@ -77,7 +77,13 @@ const sliceBatch = 4
 
 func (n rowNorm) candidates() []driver.Candidate {
 	if !n.Backward {
-		return []driver.Candidate{n.forward().candidate()}
+		forward := n.forward()
+		forward.general = func() program {
+			general := n.forward().withSizes("ROWS")
+			general.overlaps, general.constants["OVERLAPS"] = false, false
+			return general
+		}
+		return []driver.Candidate{forward.candidate()}
 	}
 	var offers []driver.Candidate
 	if n.Scale || n.Offset {

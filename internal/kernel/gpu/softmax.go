@@ -18,10 +18,19 @@ func SoftmaxGrad(desc driver.Description, p dnndriver.SoftmaxGrad) []driver.Cand
 
 func softmaxPass(desc driver.Description, p dnndriver.Softmax, kernel string, inputs int, files ...string) []driver.Candidate {
 	r := rowsAlong(p.DType, p.Channels)
+	by := func(r rowSet, t team, room int) program {
+		return program{
+			name: "rows", files: files, signature: signature{operands: inputs + 1},
+			constants: merge(r.constants(t, room), csource.Constants{"LOG": p.Log}),
+			launches:  t.launch(kernel, r.rows),
+		}
+	}
 	t := r.usualTeam(desc)
-	return []driver.Candidate{program{
-		name: "rows", files: files, signature: signature{operands: inputs + 1},
-		constants: merge(r.constants(t, t.roomBeside(inputs)), csource.Constants{"LOG": p.Log}),
-		launches:  t.launch(kernel, r.rows),
-	}.candidate()}
+	exact := by(r, t, t.roomBeside(inputs))
+	exact.general = func() program {
+		plain := r
+		plain.vec = 1
+		return by(plain, team{blockSize, 64, 1}, 0).withSizes("ROWS", "COUNT", "INNER", "RUN", "EACH")
+	}
+	return []driver.Candidate{exact.candidate()}
 }

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 )
 
 // Kernel is a source and the launches that solve a problem with it.
@@ -22,6 +23,8 @@ type Kernel struct {
 	Workspace int
 	// Fallback is that of its driver.Candidate.
 	Fallback bool
+	// AnySize says that the same source serves other sizes.
+	AnySize bool
 }
 
 // Launch is one call of a function of the source.
@@ -103,6 +106,9 @@ func (p Param) Of(call *driver.Call) uint64 {
 
 // Build is that of a driver.Candidate.
 func (k Kernel) Build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+	if k.AnySize {
+		ctx = haste.AnySize(ctx)
+	}
 	module, err := load(ctx, k.Source)
 	if err != nil {
 		return driver.Operation{}, err

@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/tune/plan"
@@ -55,7 +56,7 @@ func newPlan(ctx context.Context, dev *executor.Device, name string, p expr.Prim
 	if dev == nil {
 		return nil, errs.Invalid("%s: device is nil", name)
 	}
-	candidates, err := mapCandidates(dev.Driver(), name, p)
+	candidates, err := mapCandidates(ctx, dev.Driver(), name, p)
 	if err != nil {
 		return nil, errs.In(name, err)
 	}
@@ -68,7 +69,7 @@ func newPlan(ctx context.Context, dev *executor.Device, name string, p expr.Prim
 	return plan.New(ctx, dev, plan.Problem{Name: name, Key: p, Operands: operands, Candidates: offer}, opts)
 }
 
-func mapCandidates(dev driver.Device, name string, p expr.Primitive) (candidates []driver.Candidate, err error) {
+func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.Primitive) (candidates []driver.Candidate, err error) {
 	if p.Idle() {
 		return plan.Nothing(), nil
 	}
@@ -76,6 +77,11 @@ func mapCandidates(dev driver.Device, name string, p expr.Primitive) (candidates
 	case driver.GoDevice:
 		candidates = append(candidates, evaluated(dev, name, p))
 	case driver.Compiler:
+		if haste.On(ctx) {
+			if k, ok := expr.AnySize(p); ok {
+				return []driver.Candidate{{Name: "kernel/" + k.Name, Build: k.Build}}, nil
+			}
+		}
 		var kernels []expr.Kernel
 		kernels, err = expr.Render(p)
 		for _, k := range kernels {

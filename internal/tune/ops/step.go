@@ -14,7 +14,7 @@ func BuildStep(ctx context.Context, dev driver.Device, load driver.Loader, name 
 	if err := p.Validate(); err != nil {
 		return driver.Operation{}, err
 	}
-	candidates, err := mapCandidates(dev, name, p.Simplify())
+	candidates, err := mapCandidates(ctx, dev, name, p.Simplify())
 	if err != nil {
 		return driver.Operation{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/tune/cache"
 	"github.com/streamexec/streamexec/internal/tune/jit"
 )
@@ -76,10 +77,22 @@ func (t *tuner) buildOperation(ctx context.Context, e *entry) (driver.Operation,
 	e.solution = cache.Solution{Candidate: e.Name, Plans: map[string][]byte{}}
 	maps.Copy(e.solution.Plans, stored)
 	op, err := e.Build(cache.WithPlans(ctx, e.solution.Plans), func(ctx context.Context, src driver.Source) (module driver.Module, err error) {
-		key, err := jit.Load(ctx, dev, t.cache, src, func(image []byte) (err error) {
-			module, err = dev.(driver.Compiler).LoadModule(image)
-			return err
-		})
+		var key cache.KernelKey
+		load := func() (module driver.Module, err error) {
+			key, err = jit.Load(ctx, dev, t.cache, src, func(image []byte) (err error) {
+				module, err = dev.(driver.Compiler).LoadModule(image)
+				return err
+			})
+			return module, err
+		}
+		if err := haste.MayCompile(ctx); err != nil {
+			return nil, err
+		}
+		if shared, ok := ctx.Value(modulesKey{}).(*Modules); ok && haste.On(ctx) {
+			module, err = shared.open(t.dev, src, load)
+		} else {
+			module, err = load()
+		}
 		if _, missing := errors.AsType[*driver.LibraryError](err); missing {
 			t.compilerMissing.Store(true)
 		}

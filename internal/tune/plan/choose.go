@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/tune/cache"
 	"github.com/streamexec/streamexec/internal/tune/canon"
@@ -23,6 +24,9 @@ type choice struct {
 
 // choose asks this process's memory, then the cache, and only then the candidates themselves.
 func (t *tuner) choose(ctx context.Context) (*executor.Operation, tuning.Report, error) {
+	if haste.On(ctx) {
+		return t.chooseInHaste(ctx)
+	}
 	device, key := cache.DeviceOf(t.dev.Description()), t.key()
 	if target, ok := t.dev.Driver().(Target); ok {
 		return t.precompile(ctx, target.Chosen(key))

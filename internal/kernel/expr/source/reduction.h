@@ -2,20 +2,26 @@
 // Otherwise it is [ROWS, LENGTH], and a job is one row, which its team reads by packs.
 
 // Unless it is told how many blocks should be resident, ptxas delays loads to save registers.
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && !defined(ANY_SIZE)
 #define REDUCTION_KERNEL extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 #else
 #define REDUCTION_KERNEL KERNEL(THREADS)
 #endif
 
+#ifdef ANY_SIZE  // PACK is 1.
+#define JOBS ROWS
+#define STEPS LENGTH
+constexpr bool EVEN = false, TAIL = false;
+#else
 constexpr Index JOBS = ROWS / WIDTH, STEPS = ACROSS ? LENGTH : LENGTH / PACK;
+constexpr bool EVEN = STEPS % (LANES * REPEATS) == 0, TAIL = !ACROSS && LENGTH % PACK != 0;
+#endif
 
 DEVICE Point point(Index job, Index step) {
   return {ACROSS ? Index(step * ROWS + job * PACK) : Index(job * LENGTH + step * PACK)};
 }
 
 template <class P> DEVICE void sweep(const Operands& o, Totals& t, Index job) {
-  constexpr bool EVEN = STEPS % (LANES * REPEATS) == 0;
   Index begin = team_slice() * Index(SPAN), end = minimum(Index(begin + SPAN), STEPS);
   _Pragma("unroll 1") for (Index first = begin + team_lane(); first < end; first += LANES * REPEATS) {
     // A step past the end is computed at the first one and then dropped, so that the loads overlap.
@@ -29,7 +35,7 @@ template <class P> DEVICE void sweep(const Operands& o, Totals& t, Index job) {
       P::commit(o, point(job, step), t, results[r], EVEN || step < end);
     }
   }
-  if constexpr (!ACROSS && LENGTH % PACK != 0) {
+  if constexpr (TAIL) {
     for (Index i = STEPS * PACK + team_lane(); begin == 0 && i < Index(LENGTH); i += LANES) {
       P::commit(o, Point{i}, t, P::template compute<1>(o, Point{i}, t), true);
     }

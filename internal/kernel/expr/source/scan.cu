@@ -1,7 +1,11 @@
 // Scans the lines of [OUTER, LENGTH, INNER]. In each turn, each lane of a line's team takes ITEMS elements in a row.
 
+#ifdef ANY_SIZE  // JOBS comes with the launch.
+constexpr bool PACKED = false;
+#else
 constexpr Index JOBS = Index(OUTER) * INNER;
 constexpr bool PACKED = INNER == 1 && LENGTH % ITEMS == 0;
+#endif
 
 // element returns where a line's i'th element is, in the order of the scan.
 DEVICE Index element(Index job, Index i) { return (job / INNER * LENGTH + (REVERSE ? LENGTH - 1 - i : i)) * INNER + job % INNER; }

@@ -24,37 +24,49 @@ struct alignas(16) Shared {
   f32 weights[TILE][TILE + QUAD];
 };
 
-// Head is LENGTH vectors of SIZE elements. E is T or const T.
-template <class E, Index LENGTH, Index WIDTH, Index OFFSET, Index PER_BATCH, Index PER_HEAD, Index PER_POSITION> struct Head {
+// A layout says where an operand's heads start, and how many vectors each has. Those need not be constants.
+#define LAYOUT(X, LENGTH)                                                                                         \
+  struct X##Layout {                                                                                              \
+    static DEVICE Index length() { return LENGTH; }                                                               \
+    static DEVICE Index start(Index batch, Index head) { return X##_OFFSET + batch * X##_BATCH + head * X##_HEAD; } \
+  }
+LAYOUT(Q, QUERIES);
+LAYOUT(K, KEYS);
+LAYOUT(V, KEYS);
+LAYOUT(Y, QUERIES);
+
+// Head is some vectors of SIZE elements. E is T or const T.
+template <class E, class Layout, Index WIDTH, Index PER_POSITION> struct Head {
   static constexpr Index SIZE = WIDTH;
   E* start;
   // filled is how many of the vectors may be read.
   Index filled;
 
-  DEVICE Head(E* data, Index batch, Index head, Index count = LENGTH)
-      : start(data + (OFFSET + batch * PER_BATCH + head * PER_HEAD)), filled(count) {}
+  DEVICE Head(E* data, Index batch, Index head, Index count = Layout::length())
+      : start(data + Layout::start(batch, head)), filled(count) {}
 
   // read gives zeros past either edge.
   DEVICE Pack<f32, VEC> read(Index position, Index column) const {
-    if (position >= (RAGGED ? filled : LENGTH) || column >= SIZE) return {};
+    if (position >= (RAGGED ? filled : Layout::length()) || column >= SIZE) return {};
     return widen(load<VEC>(start + (position * PER_POSITION + column)));
   }
 
   DEVICE void write(Index position, Index column, Pack<f32, VEC> values) const {
-    if (position < LENGTH && column < SIZE) store(start + (position * PER_POSITION + column), narrow<T>(values));
+    if (position < Layout::length() && column < SIZE) store(start + (position * PER_POSITION + column), narrow<T>(values));
   }
 };
 
-template <class E> using Queries = Head<E, QUERIES, KEY_SIZE, Q_OFFSET, Q_BATCH, Q_HEAD, Q_POSITION>;
-template <class E> using Keys = Head<E, KEYS, KEY_SIZE, K_OFFSET, K_BATCH, K_HEAD, K_POSITION>;
-template <class E> using Values = Head<E, KEYS, VALUE_SIZE, V_OFFSET, V_BATCH, V_HEAD, V_POSITION>;
-template <class E> using Outputs = Head<E, QUERIES, VALUE_SIZE, Y_OFFSET, Y_BATCH, Y_HEAD, Y_POSITION>;
+template <class E> using Queries = Head<E, QLayout, KEY_SIZE, Q_POSITION>;
+template <class E> using Keys = Head<E, KLayout, KEY_SIZE, K_POSITION>;
+template <class E> using Values = Head<E, VLayout, VALUE_SIZE, V_POSITION>;
+template <class E> using Outputs = Head<E, YLayout, VALUE_SIZE, Y_POSITION>;
 
-// Job is the work of this block, where each of COUNT heads has LENGTH vectors and results that are WIDTH wide.
-template <Index COUNT, Index LENGTH, Index WIDTH> struct Job {
-  static constexpr Index TILES = (LENGTH + OWN - 1) / OWN, PARTS = (WIDTH + SPAN - 1) / SPAN;
-  Index column = block_index() % PARTS * SPAN, first = block_index() / PARTS % TILES * OWN;
-  Index head = block_index() / (PARTS * TILES) % COUNT, batch = block_index() / (PARTS * TILES * COUNT);
+// Job is the work of this block, where each of COUNT heads has the vectors of a layout, and results that are WIDTH wide.
+template <Index COUNT, class Layout, Index WIDTH> struct Job {
+  static constexpr Index PARTS = (WIDTH + SPAN - 1) / SPAN;
+  Index tiles = (Layout::length() + OWN - 1) / OWN;
+  Index column = block_index() % PARTS * SPAN, first = block_index() / PARTS % tiles * OWN;
+  Index head = block_index() / (PARTS * tiles) % COUNT, batch = block_index() / (PARTS * tiles * COUNT);
 };
 
 // for_packs calls visit(row, column) for this thread's share of the packs of a matrix.

@@ -37,7 +37,7 @@ struct Statistics {
 KERNEL(THREADS) query_gradients(OPERANDS) {
   __shared__ Shared shared;
   __shared__ Statistics statistics;
-  Job<HEADS, QUERIES, KEY_SIZE> job;
+  Job<HEADS, QLayout, KEY_SIZE> job;
   if (job.batch >= BATCH) return;
   Keys<const T> keys(PACKED ? q : k, job.batch, job.head / GROUP);
   Values<const T> values(PACKED ? q : v, job.batch, job.head / GROUP);
@@ -60,7 +60,7 @@ KERNEL(THREADS) query_gradients(OPERANDS) {
 KERNEL(THREADS) key_gradients(OPERANDS) {
   __shared__ Shared shared;
   __shared__ Statistics statistics;
-  Job<KEY_HEADS, KEYS, (KEY_SIZE > VALUE_SIZE ? KEY_SIZE : VALUE_SIZE)> job;
+  Job<KEY_HEADS, KLayout, (KEY_SIZE > VALUE_SIZE ? KEY_SIZE : VALUE_SIZE)> job;
   if (job.batch >= BATCH) return;
   Index first_query = CAUSAL ? maximum<Index>(job.first + BEHIND, AHEAD) - AHEAD : 0;
 

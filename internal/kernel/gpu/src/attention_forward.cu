@@ -3,7 +3,7 @@
 KERNEL(THREADS) attend(const T* q, const T* k, const T* v, const Mask* mask, T* y, [[maybe_unused]] f32* log_sum_exp,
                        [[maybe_unused]] const Length* lengths) {
   __shared__ Shared shared;
-  Job<HEADS, QUERIES, VALUE_SIZE> job;
+  Job<HEADS, QLayout, VALUE_SIZE> job;
   if (job.batch >= BATCH) return;
   Index length = RAGGED ? Index(minimum<i64>(maximum<i64>(lengths[job.batch], 0), KEYS)) : KEYS;
   Queries<const T> queries(q, job.batch, job.head);

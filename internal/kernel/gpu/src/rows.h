@@ -13,7 +13,7 @@ struct Share {
   DEVICE bool has(Index i) const { return row < ROWS && (EACH * LANES * VEC == COUNT || column(i) < COUNT); }
 
   DEVICE Index element(Index column) const {
-    if constexpr (INNER == 1) return row * COUNT + column;
+    if (INNER == 1) return row * COUNT + column;
     return row / INNER * COUNT * INNER + row % INNER * RUN + column / RUN * RUN * INNER + column % RUN;
   }
 

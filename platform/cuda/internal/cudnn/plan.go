@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/tune/cache"
@@ -28,6 +29,9 @@ type plan struct {
 }
 
 func (l *Library) build(ctx context.Context, r recipe, e engine) (driver.Operation, error) {
+	if err := haste.MayCompile(ctx); err != nil && e.compiled {
+		return driver.Operation{}, err
+	}
 	p := &plan{lib: l}
 	var workspace int64
 	err := gpuhost.KeepSignals(func() error { // Some engines call NVRTC.
