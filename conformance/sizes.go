@@ -9,6 +9,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/program"
+	"github.com/streamexec/streamexec/tuning"
 )
 
 func sizeCases() (cases []Case) {
@@ -69,29 +70,40 @@ func (s sizer) gradients(x, mask graph.Value) []graph.Value {
 	return s.Gradients(s.ReduceSum(y, graph.ReduceOptions{}), w, mask)
 }
 
-// anySize compares one program at several sizes with programs that are compiled for each.
+// anySize compares one program at several sizes with programs that are compiled for each. None of the sizes may need a
+// new kernel, and the last recurs until it is tuned.
 func anySize(t *trial, part int) {
-	g := graph.New()
+	memory := tuning.File{Backend: "memory"}
+	g, cache := graph.New(), own(t, must(tuning.OpenCache(tuning.CacheConfig{SaveProblems: memory, SaveKernels: memory})))
 	symbolic := sizer{g, g.Dim("batch", 2), g.Dim("length", 3), g.DimAdd, g.DimMul}
-	compile := func(g *graph.Graph, ranges map[string]program.Range) *program.Program {
-		p, err := program.Compile(t.ctx, t.dev, g, program.Options{Tuning: plain.tuning(), Ranges: ranges})
-		return ownOrSkip(t, p, err)
-	}
-	ranged := compile(symbolic.build(part), map[string]program.Range{"batch": {}, "length": {Low: 1, High: 100}})
+	opts := program.Options{Tuning: plain.tuning(), Ranges: map[string]program.Range{"batch": {}, "length": {Low: 1, High: 100}}}
+	opts.Tuning.Cache = cache
+	ranged, err := program.Compile(t.ctx, t.dev, symbolic.build(part), opts)
+	ownOrSkip(t, ranged, err)
+	var compare func()
 	for _, size := range [][2]int{{0, 5}, {1, 1}, {1 + t.random.IntN(4), 2 + t.random.IntN(30)}, {2 + t.random.IntN(2), 8 * (5 + t.random.IntN(6))}} {
 		numeric := sizer{graph.New(), size[0], size[1], func(a, b int) int { return a + b }, func(a, b int) int { return a * b }}
-		exact := compile(numeric.build(part), nil)
+		exact := own(t, must(program.Compile(t.ctx, t.dev, numeric.build(part), program.Options{Tuning: plain.tuning()})))
 		var inputs []*executor.Tensor
 		for _, port := range exact.Inputs() {
 			input := must(executor.Upload(t.stream, normals(t.random, port.Shape), port.Shape.Dims...))
 			t.later(input.Free)
 			inputs = append(inputs, input)
 		}
-		want := must(exact.Call(t.ctx, t.stream, inputs))
-		for i, got := range must(ranged.Call(t.ctx, t.stream, inputs)) {
-			t.expectNear(fmt.Sprintf("output %d at the sizes %v", i, size), got, want[i])
-			check(errors.Join(got.Free(), want[i].Free()))
+		compare = func() {
+			want := must(exact.Call(t.ctx, t.stream, inputs))
+			for i, got := range must(ranged.Call(t.ctx, t.stream, inputs)) {
+				t.expectNear(fmt.Sprintf("output %d at the sizes %v", i, size), got, want[i])
+				check(errors.Join(got.Free(), want[i].Free()))
+			}
 		}
+		before := cache.Stats()
+		compare()
+		expect(size[0] == 0 || cache.Stats() == before, "the sizes %v needed a new kernel", size)
+	}
+	for range 5 {
+		compare()
+		check(ranged.Settle(t.ctx))
 	}
 }
 
