@@ -90,7 +90,7 @@ func givenConstant(n Node) (form string, bits uint64) {
 	switch {
 	case n.Type == executor.F64:
 		return "__longlong_as_double(i64(SIZES[%d]))", math.Float64bits(n.Value)
-	case n.Type.IsFloat():
+	case n.Type.IsFloat(), n.Type.IsFloat8():
 		return "__uint_as_float(u32(SIZES[%d]))", uint64(math.Float32bits(float32(n.Value)))
 	}
 	return string(heldType(n.Type)) + "(SIZES[%d])", constant(n)[0]
