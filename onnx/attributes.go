@@ -18,6 +18,7 @@ const (
 	ofFloats attributeKind = "floats"
 	ofText   attributeKind = "text"
 	ofTensor attributeKind = "a tensor"
+	ofGraph  attributeKind = "a graph"
 )
 
 func kindsIn(a *onnxpb.Attribute) (kinds []attributeKind) {
@@ -30,6 +31,7 @@ func kindsIn(a *onnxpb.Attribute) (kinds []attributeKind) {
 	note(ofFloats, a.Floats != nil)
 	note(ofText, a.Text != "" || a.Texts != nil)
 	note(ofTensor, a.Tensor != nil)
+	note(ofGraph, a.Graph != nil)
 	return kinds
 }
 

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,8 +14,8 @@ import (
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
 
-// maxSteps bounds the operations that one model becomes, folded or not, since some operators become many.
-const maxSteps = 2 * onnxpb.MaxNodes
+// maxSteps bounds the nodes that are built and the operations that they become, folded or not, since some become many.
+const maxSteps = 3 * onnxpb.MaxNodes
 
 // value is a tensor of the model. A constant joins the graph only when a node there reads it,
 // so shape computations leave nothing behind.
@@ -26,6 +27,11 @@ type value struct {
 	placed   ir.Value
 	// narrow is set if the model gives it a narrower type than that of shape.
 	narrow onnxpb.DataType
+	kind   kind
+	// items are those of a sequence.
+	items []*value
+	// promised names the output of a node that is yet to be built, which the value stands for.
+	promised string
 }
 
 func constantOf(name string, t Tensor) *value {
@@ -41,6 +47,10 @@ type builder struct {
 	// read holds the values that a node or an output takes.
 	read               map[string]bool
 	steps, foldedBytes int
+	// enclosed counts the bodies that are open.
+	enclosed int
+	// rest takes the nodes that must wait for a later stage. If it is nil, they fail.
+	rest *remainder
 	// interrupted returns the error of the caller's context.
 	interrupted func() error
 }
@@ -53,7 +63,7 @@ func (m *Model) Graph(b Bindings) (*graph.Graph, error) {
 	return m.GraphContext(context.Background(), b)
 }
 
-// GraphContext is [Model.Graph], but gives up once ctx ends. A long recurrence takes seconds to build.
+// GraphContext is [Model.Graph], but gives up once ctx ends.
 func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, error) {
 	if m == nil {
 		return nil, errNilModel
@@ -62,11 +72,15 @@ func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, err
 	return (*graph.Graph)(g), fail(m.file, err)
 }
 
+func (m *Model) newBuilder(ctx context.Context) *builder {
+	return &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues(), interrupted: ctx.Err}
+}
+
 func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error) {
 	if m.mappings.Closed() {
 		return nil, errs.Invalid("the model is closed")
 	}
-	b := &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues(), interrupted: ctx.Err}
+	b := m.newBuilder(ctx)
 	outputs := bindings.Outputs
 	if outputs == nil {
 		for _, out := range m.outputs {
@@ -79,13 +93,18 @@ func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error)
 	if err := b.addInputs(bindings); err != nil {
 		return nil, err
 	}
-	if err := mapped.Guard(b.addNodes); err != nil {
+	if err := mapped.Guard(func() error { return b.addNodes(m.nodes) }); undecided(err) {
+		return nil, fmt.Errorf("%w (%s)", err, inStages)
+	} else if err != nil {
 		return nil, err
 	}
 	for _, name := range outputs {
 		v, err := b.lookup(name)
 		if err != nil {
 			return nil, err
+		}
+		if v.kind != aTensor {
+			return nil, errNoTensor(name, v.kind)
 		}
 		b.graph.Claim("output", name)
 		b.graph.AddOutput(name, b.place(v))
@@ -97,12 +116,19 @@ func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error)
 	return b.graph, nil
 }
 
-func (b *builder) addNodes() error {
-	for _, n := range b.nodes {
-		if err := b.interrupted(); err != nil {
+func errNoTensor(output string, k kind) error {
+	return errs.Unsupported("output %q is %v, but only tensors can leave a model", output, k)
+}
+
+func (b *builder) addNodes(nodes []*onnxpb.Node) error {
+	for _, n := range nodes {
+		if err := b.step(); err != nil {
 			return err
 		}
-		if err := b.addNode(n); err != nil {
+		if b.rest.follows(n) {
+			continue
+		}
+		if err := b.addNode(n); err != nil && !b.rest.putsOff(n, err) {
 			return fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
 		}
 	}
@@ -112,7 +138,7 @@ func (b *builder) addNodes() error {
 // find returns a value of the model, which joins the graph now if it is a constant that no node has read.
 func (b *builder) find(name string) (ir.Value, bool) {
 	v, err := b.lookup(name)
-	if err != nil {
+	if err != nil || !v.constant && !b.graph.Holds(v.placed) {
 		return ir.Value{}, false
 	}
 	return b.place(v), true
@@ -120,9 +146,14 @@ func (b *builder) find(name string) (ir.Value, bool) {
 
 func (m *Model) readValues() map[string]bool {
 	read := map[string]bool{}
-	for _, n := range m.nodes {
+	for _, n := range allNodes(m.nodes) {
 		for _, name := range n.Inputs {
 			read[name] = true
+		}
+		for _, a := range n.Attributes {
+			for i := 0; a.Graph != nil && i < len(a.Graph.Outputs); i++ {
+				read[a.Graph.Outputs[i].Name] = true
+			}
 		}
 	}
 	for _, out := range m.outputs {
@@ -178,7 +209,7 @@ func (b *builder) lookup(name string) (*value, error) {
 
 func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	op := operators[n.Op]
-	c := &call{builder: b, node: n, inputs: make([]*value, len(n.Inputs)), consulted: make([]bool, len(n.Attributes))}
+	c := &call{builder: b, node: n, operator: op, inputs: make([]*value, len(n.Inputs)), consulted: make([]bool, len(n.Attributes))}
 	for i, name := range n.Inputs {
 		if name == "" {
 			continue
@@ -192,7 +223,7 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	}
 	first := op.build(c)
 	if c.err != nil {
-		return c.err
+		return cmp.Or(b.interrupted(), c.err)
 	}
 	if err := c.checkAttributes(op.harmless); err != nil {
 		return err
@@ -203,28 +234,35 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 		case name == "" || !b.read[name] && i < op.outputs:
 		case i >= len(results):
 			return errs.Invalid("it has an output %d, %q, but the operator yields only %d here", i+1, name, len(results))
+		case results[i].promised != "":
+			c.next = append(c.next, identities([]string{results[i].promised}, []string{name})...)
 		default:
 			b.values[name] = results[i]
 		}
 	}
-	return nil
+	return b.addNodes(c.next)
 }
 
-// place returns v in the graph.
+// place returns v in the graph. A constant that joined it inside a body has left with that.
 func (b *builder) place(v *value) ir.Value {
-	if v.placed.Node == nil {
+	if v.constant && !b.graph.Holds(v.placed) {
 		v.placed = b.graph.Add(ir.Node{Name: v.name, Op: ir.Constant{Shape: v.shape, Data: v.data}}).Result(0)
 	}
 	return v.placed
 }
 
+// step accounts for a node or an operation.
+func (b *builder) step() error {
+	if b.steps++; b.steps > maxSteps {
+		return errs.Invalid("the graph has more operations than the limit of %d", maxSteps)
+	}
+	return b.interrupted()
+}
+
 // emit folds an operation, or else adds it to the graph. static says that its results decide what is built.
 func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*value, error) {
-	if err := b.interrupted(); err != nil {
+	if err := b.step(); err != nil {
 		return nil, err
-	}
-	if b.steps++; b.steps > maxSteps {
-		return nil, errs.Invalid("the graph has more operations than the limit of %d", maxSteps)
 	}
 	argShapes := make([]executor.Shape, len(args))
 	for i, arg := range args {
@@ -239,7 +277,7 @@ func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*va
 	}
 	results := make([]*value, len(shapes))
 	// What is made from nothing takes no room as a node, so it is folded only where its elements are needed.
-	if len(args) > 0 && !hidesCodes(op) || static {
+	if len(args) > 0 && !hidesCodes(op) || len(args) == 0 && b.opaque || static {
 		folded, err := b.fold(op, args, argShapes, shapes)
 		for i, data := range folded {
 			results[i] = constantOf(name, Tensor{shapes[i], data})

@@ -17,13 +17,16 @@ import (
 // call is one node while its operator builds it. The first error is kept, and from then on results have no shape.
 type call struct {
 	*builder
-	node *onnxpb.Node
+	node     *onnxpb.Node
+	operator operator
 	// inputs has nil for an absent one.
 	inputs []*value
 	// consulted marks each of the node's attributes that has been read.
 	consulted []bool
 	// more holds the outputs after the first.
 	more []*value
+	// next holds the nodes that take up its work, and are built next.
+	next []*onnxpb.Node
 	err  error
 }
 
@@ -152,7 +155,11 @@ func (c *call) full(dtype executor.DType, x float64, dims ...int) *value {
 // known returns the 64-bit elements of a value that decides what is built.
 func (c *call) known(v *value, as executor.DType) (elements []uint64) {
 	if v = c.cast(v, as); !v.constant || v.shape.Len() > maxFoldedElements {
-		c.unsupported("%q must be small and known before the model runs, since it decides what is built", v.name)
+		err := errs.Unsupported("%q must be small and known before the model runs, since it decides what is built", v.name)
+		if needs := c.unknownInputs(c.operator.static...); needs != nil && v.shape.Len() <= maxFoldedElements {
+			err = &undecidedError{err, needs}
+		}
+		c.fail(err)
 		return nil
 	}
 	for element := range slices.Chunk(v.data, 8) {

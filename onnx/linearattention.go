@@ -10,7 +10,7 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
-// linearAttention is unrolled over the tokens. Its state is [batch, heads, key size, value size].
+// linearAttention scans the tokens. Its state is [batch, heads, key size, value size].
 func linearAttention(c *call) *value {
 	type rule struct{ gated, delta bool }
 	r := choice(c, "update_rule", "gated_delta", map[string]rule{"linear": {}, "gated": {gated: true}, "delta": {delta: true}, "gated_delta": {true, true}})
@@ -36,28 +36,28 @@ func linearAttention(c *call) *value {
 	readers := q.shape.Dims[2] / heads
 	q = c.reshape(q, batch, tokens, heads, readers, keySize)
 	k, v = c.reshape(k, batch, tokens, heads, keySize, 1), c.reshape(v, batch, tokens, heads, 1, valueSize)
-	outputs, states := []*value{}, []*value{}
-	for t := 0; t < tokens && c.err == nil; t++ {
-		key, update := c.pick(k, 1, t), c.pick(v, 1, t)
+	inputs := slices.DeleteFunc([]*value{q, k, v, decay, rate}, func(x *value) bool { return x == nil })
+	for i, x := range inputs {
+		inputs[i] = c.moveAxis(x, 1, 0)
+	}
+	results := c.scan([]*value{state}, inputs, false, func(states, token []*value) []*value {
+		state, query, key, update := states[0], token[0], token[1], token[2]
 		if r.gated {
-			state = c.apply(expr.Mul, state, c.pick(decay, 1, t))
+			state = c.apply(expr.Mul, state, token[3])
 		}
 		if r.delta {
 			recalled := c.along(expr.ReduceSum, c.apply(expr.Mul, state, key), 2)
-			update = c.apply(expr.Mul, c.pick(rate, 1, t), c.apply(expr.Sub, update, recalled))
+			update = c.apply(expr.Mul, token[len(token)-1], c.apply(expr.Sub, update, recalled))
 		}
 		state = c.apply(expr.Add, state, c.apply(expr.Mul, key, update))
-		outputs, states = append(outputs, c.add(ir.MatMul{}, c.pick(q, 1, t), state)), append(states, state)
+		return []*value{state, c.add(ir.MatMul{}, query, state), state}
+	})
+	if c.err != nil {
+		return nil
 	}
 	dtype, stateType := c.inputs[0].shape.DType, cmp.Or(past, c.inputs[0]).shape.DType
-	c.more = []*value{c.cast(state, stateType), c.full(stateType, 0, batch, 0, heads, keySize, valueSize)}
-	if tokens == 0 {
-		return c.full(dtype, 0, batch, 0, heads*readers*valueSize)
-	}
-	if c.wanted(2) {
-		c.more[1] = c.cast(c.stack(1, states...), stateType)
-	}
-	y := c.scale(c.stack(1, outputs...), cmp.Or(c.float("scale", 0), 1/math.Sqrt(float64(keySize))))
+	c.more = []*value{c.cast(results[0], stateType), c.cast(c.moveAxis(results[2], 0, 1), stateType)}
+	y := c.scale(c.moveAxis(results[1], 0, 1), cmp.Or(c.float("scale", 0), 1/math.Sqrt(float64(keySize))))
 	return c.cast(c.reshape(y, batch, tokens, heads*readers*valueSize), dtype)
 }
 

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +35,8 @@ type Model struct {
 	static map[string]bool
 	// narrow holds the type of each input that is held in a wider one.
 	narrow map[string]onnxpb.DataType
+	// opaque says that it has such an operator, so that the elements of any value may decide what is built.
+	opaque bool
 }
 
 // Port is an input or an output, as the model declares it.
@@ -107,7 +110,15 @@ func clonePorts(ports []Port) []Port {
 
 func newModel(file string, message *onnxpb.Model) (*Model, error) {
 	m := &Model{file: file, opset: message.Opset, initializers: map[string]*onnxpb.Tensor{}}
-	if err := m.adopt(message.Graph); err != nil {
+	for _, f := range message.Functions {
+		// A graph that only calls functions need not import the default operators itself.
+		m.opset = cmp.Or(m.opset, f.Opset)
+	}
+	g, err := resolve(message)
+	if err == nil {
+		err = m.adopt(g)
+	}
+	if err != nil {
 		return nil, fail(file, err)
 	}
 	if m.opset > newestOpset {
@@ -124,10 +135,11 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	if m.nodes, err = order(g); err != nil {
 		return err
 	}
-	if err := checkOperators(m.nodes); err != nil {
+	all := allNodes(m.nodes)
+	if err := checkOperators(all); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(m.nodes, m.predates) {
+	if slices.ContainsFunc(all, m.predates) {
 		return errs.Unsupported("opset %d is not supported: convert the model to opset %d or later", m.opset, oldestOpset)
 	}
 	for _, t := range g.Initializers {
@@ -135,6 +147,7 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	}
 	m.static = staticValues(m.nodes)
 	m.narrow = map[string]onnxpb.DataType{}
+	m.opaque = slices.ContainsFunc(m.nodes, func(n *onnxpb.Node) bool { return operators[n.Op].opaque })
 	for _, info := range g.Inputs {
 		m.narrow[info.Name] = info.Type.Narrow()
 		if m.initializers[info.Name] != nil {
@@ -148,6 +161,9 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	}
 	listed := map[string]bool{}
 	for _, info := range g.Outputs {
+		if info.Container {
+			return errs.Unsupported("output %q is a sequence, a map or optional, but only tensors can leave a model", info.Name)
+		}
 		if !listed[info.Name] {
 			m.outputs = append(m.outputs, portOf(info, false))
 		}
@@ -180,20 +196,12 @@ func portOf(info onnxpb.ValueInfo, static bool) Port {
 // checkOperators names every operator that has no row in the table.
 func checkOperators(nodes []*onnxpb.Node) error {
 	missing := map[string]bool{}
-	var visit func([]*onnxpb.Node)
-	visit = func(nodes []*onnxpb.Node) {
-		for _, n := range nodes {
-			if _, ok := operators[n.Op]; !ok {
-				missing[n.Op] = true
-			}
-			for _, a := range n.Attributes {
-				if a.Graph != nil {
-					visit(a.Graph.Nodes)
-				}
-			}
+	for _, n := range nodes {
+		if _, ok := operators[n.Op]; !ok {
+			missing[n.Op] = true
 		}
 	}
-	if visit(nodes); len(missing) > 0 {
+	if len(missing) > 0 {
 		return errs.Unsupported("unsupported operators: %s", strings.Join(slices.Sorted(maps.Keys(missing)), ", "))
 	}
 	return nil
@@ -204,7 +212,7 @@ func staticValues(nodes []*onnxpb.Node) map[string]bool {
 	static := map[string]bool{}
 	for _, n := range slices.Backward(nodes) {
 		op := operators[n.Op]
-		all := slices.ContainsFunc(n.Outputs, func(name string) bool { return static[name] })
+		all := !op.opaque && slices.ContainsFunc(n.Outputs, func(name string) bool { return static[name] })
 		for i, name := range n.Inputs {
 			if name != "" && (all && !slices.Contains(op.unread, i) || slices.Contains(op.static, i)) {
 				static[name] = true

@@ -59,8 +59,9 @@ func TestTestdataIsCurrent(t *testing.T) {
 			c.Output("y", c.F32, 1, 2, 2, 2)),
 		"hostile.onnx": c.Model(13, c.Input(odd+"x", c.F32, odd+"n"), c.Node(odd+"add", "Add", operands{odd + "x", odd + "x", odd}),
 			c.Node(odd+"relu", "Relu", operands{odd, odd + "y"}), c.Output(odd+"y", c.F32, odd+"n")),
-		"endless.onnx": c.Model(14, c.Input("x", c.F32, 1<<20, 1, 1), c.Input("w", c.F32, 1, 4, 1),
-			c.Node("", "LSTM", operands{"x", "w", "w", "y"}), c.Output("y", c.F32)),
+		"endless.onnx": c.Model(14, c.Input("x", c.F32, 1<<24), do("SplitToSequence", "x", "parts"),
+			do("SequenceLength", "parts", "y"), c.Output("y", c.I64)),
+		"../../conformance/stages.onnx": staged,
 		"widen.onnx": c.Model(13, c.Input("a=b", c.F32, "n"), c.Input("dims", c.I64, 2),
 			c.Node("", "Reshape", operands{"a=b", "dims", "r"}),
 			c.Node("", "Cast", operands{"r", "y\x1b[2J"}, c.Attribute("to", 16)), c.Output("y\x1b[2J", 16, "p", "q")),
@@ -129,10 +130,10 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		errors.ErrUnsupported: {
 			"opset 6":             c.Model(6, x, relu("x", "y"), y),
 			"element type string": c.Model(13, c.Input("x", 8), relu("x", "y"), y),
-			"operators: If, Inner, Odd, org.example.Relu": c.Model(13, x, y,
+			"operators: Inner, Odd, org.example.Relu": c.Model(13, x, y,
 				c.Node("", "Odd", operands{"x", "a"}), c.Node("", "Odd", operands{"a", "b"}), c.Node("", "Unused", operands{"a", "u"}),
 				c.Node("", "Relu", operands{"b", "c"}, c.Text(7, "org.example")),
-				c.Node("", "If", operands{"c", "y"}, c.Field(5, c.Field(6, c.Node("", "Inner", operands{"i"}))))),
+				c.Node("", "If", operands{"c", "y"}, c.Body("then_branch", nil, operands{"i"}, c.Node("", "Inner", operands{"i"})))),
 		},
 	} {
 		for want, content := range cases {
@@ -249,13 +250,12 @@ func (e expiring) Err() error {
 }
 
 func TestUnrollingHeedsTheContext(t *testing.T) {
-	const steps = 10000
-	model := mustLoad(t, c.Model(14, c.Input("x", c.F32, steps, 1, 1), c.Floats("w", []int{1, 4, 1}, 1, 1, 1, 1),
-		c.Node("n", "LSTM", operands{"x", "w", "w", "y"}), c.Output("y", c.F32)))
-	inputs := tensors{"x": tensor(make([]float32, steps), steps, 1, 1)}
+	const side = 500
+	model := mustLoad(t, c.Model(14, c.Input("x", c.F32, side, side), c.Node("n", "Det", operands{"x", "y"}), c.Output("y", c.F32)))
+	inputs := tensors{"x": tensor(make([]float32, side*side), side, side)}
 	_, err := model.Run(expiring{t.Context(), new(1000)}, open(t), inputs, program.Options{})
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.ErrorContains(t, err, `LSTM "n"`, "it stops within the node")
+	assert.ErrorContains(t, err, `Det "n"`, "it stops within the node")
 }
 
 // improveAndFuse takes the steps of compiling that need no device. They may refuse no graph that was built.
@@ -268,6 +268,10 @@ func improveAndFuse(t *testing.T, g *graph.Graph) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(block)
+	f.Add(staged)
+	for _, test := range flows {
+		f.Add(test.model)
+	}
 	f.Add(external("weights"))
 	for _, test := range operatorTests {
 		f.Add(test.model())

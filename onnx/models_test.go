@@ -70,8 +70,7 @@ func TestNodeCases(t *testing.T) {
 // knownGaps matches what a case may be skipped for. Any other reason is a regression.
 var knownGaps = regexp.MustCompile(strings.Join([]string{
 	`element type string is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
-	`operators: .*(If|Loop|Scan|Sequence|Optional)|only tensors`, `Compress|NonZero|Unique|NonMaxSuppression`,
-	`one draw of random`,
+	`only tensors`, `one draw of random`,
 }, "|"))
 
 // The rest of ONNX's cases each pass, or are skipped for something that this package is known to lack.
@@ -88,7 +87,7 @@ func TestOtherNodeCases(t *testing.T) {
 			passed++
 		}
 	}
-	assert.GreaterOrEqual(t, passed, 701)
+	assert.GreaterOrEqual(t, passed, 755)
 }
 
 // unpack returns a folder that holds the files of a .tar.gz archive.

@@ -82,8 +82,15 @@ func concat(c *call) *value {
 }
 
 func slice(c *call) *value {
-	starts, ends, axes, steps := c.list("starts", 1), c.list("ends", 2), c.list("axes", 3), c.list("steps", 4)
-	n := len(starts)
+	var starts, ends []int
+	moving := c.rest != nil && c.unknownInputs(1) != nil && c.inputs[1].shape.Len() <= executor.MaxRank
+	if moving {
+		starts = make([]int, c.inputs[1].shape.Len())
+		ends = starts
+	} else {
+		starts, ends = c.list("starts", 1), c.list("ends", 2)
+	}
+	n, axes, steps := len(starts), c.list("axes", 3), c.list("steps", 4)
 	if axes == nil {
 		axes = count(n)
 	}
@@ -97,7 +104,10 @@ func slice(c *call) *value {
 		return c.invalid("a step is 0")
 	}
 	x, ranges := c.inputs[0], make([]ir.Range, n)
-	for i, axis := range c.axes(x.shape.Rank(), axes...) {
+	if axes = c.axes(x.shape.Rank(), axes...); moving {
+		return c.movingSlice(axes, steps)
+	}
+	for i, axis := range axes {
 		// A start before the first element means the first even going backwards, where Python would pick nothing.
 		start := max(starts[i], -x.shape.Dims[axis])
 		ranges[i] = ir.Range{Axis: axis, Start: start, End: ends[i], Step: steps[i]}
@@ -117,18 +127,23 @@ func split(c *call) *value {
 			sizes = append(sizes, min(each, max(whole-i*each, 0)))
 		}
 	}
-	var pieces []*value
-	start := 0
-	for _, size := range sizes {
-		if size < 0 || size > whole-start {
-			break
-		}
-		pieces, start = append(pieces, c.slice(x, axis, start, start+size)), start+size
-	}
-	if len(sizes) != n || len(pieces) != n || start != whole || c.int("num_outputs", n) != n {
+	pieces, ok := c.cut(x, axis, sizes)
+	if len(sizes) != n || !ok || c.int("num_outputs", n) != n {
 		return c.invalid("axis %d of %v does not split into %d outputs of the sizes %v", axis, x.shape, n, sizes)
 	}
 	return c.yield(pieces)
+}
+
+// cut splits an axis into pieces of some sizes, and reports whether those make up the whole.
+func (c *call) cut(x *value, axis int, sizes []int) (pieces []*value, ok bool) {
+	start, whole := 0, x.shape.Dims[axis]
+	for _, size := range sizes {
+		if size < 0 || size > whole-start {
+			return nil, false
+		}
+		pieces, start = append(pieces, c.slice(x, axis, start, start+size)), start+size
+	}
+	return pieces, start == whole
 }
 
 // expand differs from a broadcast in that a 1 in the new shape keeps a size.
@@ -221,6 +236,9 @@ func (c *call) stack(axis int, values ...*value) *value {
 	}
 	layers := make([]*value, len(values))
 	for i, x := range values {
+		if !x.shape.Equal(values[0].shape) {
+			return c.invalid("%v and %v cannot be stacked, since their shapes differ", values[0].shape, x.shape)
+		}
 		layers[i] = c.reshape(x, slices.Insert(slices.Clone(x.shape.Dims), axis, 1)...)
 	}
 	return c.add(ir.Concat{Axis: axis}, layers...)

@@ -24,6 +24,13 @@ type operator struct {
 	static []int
 	// unread lists those of which it takes only the shape or the type.
 	unread []int
+	// omissible counts the first inputs that may be absent all the same.
+	omissible int
+	// containers lists those that need not be tensors. If the operator is variadic, so it is with all that follow.
+	containers []int
+	// opaque marks an operator whose outputs are not static, whatever reads them: where they must be known and do not fold,
+	// the model runs in stages.
+	opaque bool
 	// timeless marks an operator that meant the same before the oldest opset that is supported.
 	timeless bool
 }
@@ -123,7 +130,7 @@ var operators = map[string]operator{
 	"HardSigmoid":               {build: hardSigmoid, inputs: 1},
 	"HardSwish":                 {build: elementwise(expr.HardSwish), inputs: 1},
 	"Hardmax":                   {build: hardmax, inputs: 1},
-	"Identity":                  {build: identity, inputs: 1, timeless: true},
+	"Identity":                  {build: identity, inputs: 1, containers: []int{0}, timeless: true},
 	"InstanceNormalization":     {build: instanceNorm, inputs: 3},
 	"IsInf":                     {build: isInf, inputs: 1},
 	"IsNaN":                     {build: elementwise(expr.IsNaN), inputs: 1},
@@ -233,8 +240,14 @@ func (op operator) checkInputs(inputs []*value) error {
 	case extra > op.optional:
 		return errs.Invalid("it has %d inputs, but takes at most %d", len(inputs), op.inputs+op.optional)
 	}
-	if i := slices.Index(inputs, nil); i >= 0 && (i < op.inputs || op.optional == variadic) {
-		return errs.Invalid("input %d is required, but has no name", i+1)
+	for i, v := range inputs {
+		anyKind := slices.Contains(op.containers, i) || op.optional == variadic && op.containers != nil && i > op.containers[0]
+		switch {
+		case v == nil && i >= op.omissible && (i < op.inputs || op.optional == variadic):
+			return errs.Invalid("input %d is required, but has no name", i+1)
+		case v != nil && v.kind != aTensor && !anyKind:
+			return errs.Invalid("input %d is %v, but must be a tensor", i+1, v.kind)
+		}
 	}
 	return nil
 }

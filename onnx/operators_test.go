@@ -323,7 +323,7 @@ var refusals = map[string][]byte{
 	"but must hold text":         c.Node("n", "Gelu", operands{"x", "y"}, c.Attribute("approximate", 1)),
 	"but must hold floats":       c.Node("n", "Constant", operands{"y"}, c.Attribute("value_floats", []int{1})),
 	"overflows":                  c.Node("n", "ConstantOfShape", operands{"huge", "y"}),
-	"type string":               c.Node("n", "Cast", operands{"x", "y"}, c.Attribute("to", 8)),
+	"type string":                c.Node("n", "Cast", operands{"x", "y"}, c.Attribute("to", 8)),
 	"the ratio is 5":             c.Node("n", "Dropout", operands{"x", "five", "yes", "y"}),
 	`"value_string" is not supp`: c.Node("n", "Constant", operands{"y"}, c.Attribute("value_string", "s")),
 }

@@ -33,7 +33,7 @@ func order(g *onnxpb.Graph) ([]*onnxpb.Node, error) {
 	for _, n := range slices.Backward(sorted) {
 		if slices.ContainsFunc(n.Outputs, func(name string) bool { return name != "" && needed[name] }) {
 			live = append(live, n)
-			for _, name := range n.Inputs {
+			for _, name := range reads(n) {
 				needed[name] = true
 			}
 		}
@@ -79,11 +79,15 @@ func sortNodes(nodes []*onnxpb.Node, producer map[string]int) ([]*onnxpb.Node, e
 			i := stack[len(stack)-1]
 			n := nodes[i]
 			seen[i] = true
-			if nextInput[i] == len(n.Inputs) {
+			if nextInput[i] == len(n.Inputs)+len(n.Captures) {
 				done[i], sorted, stack = true, append(sorted, n), stack[:len(stack)-1]
 				continue
 			}
-			name := n.Inputs[nextInput[i]]
+			names, at := n.Inputs, nextInput[i]
+			if at >= len(names) {
+				names, at = n.Captures, at-len(names)
+			}
+			name := names[at]
 			nextInput[i]++
 			switch p, ok := producer[name]; {
 			case name == "":

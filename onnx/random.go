@@ -12,6 +12,10 @@ import (
 
 // randomness returns the arguments of a random node. Without a seed, each graph that is built draws other numbers.
 func (c *call) randomness(seed attributeKind) []*value {
+	if c.enclosed > 0 {
+		c.unsupported("a program within a program cannot draw random numbers")
+		return []*value{new(value), new(value)}
+	}
 	chosen := rand.Uint64()
 	if _, ok := c.attribute("seed", seed); ok && seed == ofInts {
 		chosen = uint64(c.int("seed", 0))

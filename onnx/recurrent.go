@@ -11,7 +11,7 @@ import (
 // The optional inputs of LSTM, GRU and RNN. The initial states follow one another.
 const biasInput, sequenceLengthsInput, stateInput, peepholeInput = 3, 4, 5, 7
 
-// recurrence is a kind of recurrent operator. It is unrolled, which allows any activations, clipping and peepholes.
+// recurrence is a kind of recurrent operator. Its step is spelled out in a scan, which allows any activations, clipping and peepholes.
 type recurrence struct {
 	gates, states int
 	activations   []string
@@ -59,9 +59,12 @@ func (c *call) recur(kind recurrence) *value {
 	for d, reverse := range reversed {
 		cell := cell{call: c, recurrence: kind, direction: d, functions: functions[d*len(kind.activations):]}
 		cell.takeParameters(len(reversed), x.shape.Dims[2])
-		for i, v := range cell.unroll(x, len(reversed), reverse) {
+		for i, v := range cell.run(x, len(reversed), reverse) {
 			outputs[i] = append(outputs[i], v)
 		}
+	}
+	if c.err != nil {
+		return nil
 	}
 	results := make([]*value, len(outputs))
 	for i, directions := range outputs {
@@ -143,12 +146,9 @@ func (c *cell) takeParameters(directions, features int) {
 	}
 }
 
-// unroll returns the outputs of all steps, as [steps, 1, batch, hidden], and then each last state, as [1, batch, hidden].
-func (c *cell) unroll(x *value, directions int, reverse bool) []*value {
+// run returns the outputs of all steps, as [steps, 1, batch, hidden], and then each last state, as [1, batch, hidden].
+func (c *cell) run(x *value, directions int, reverse bool) []*value {
 	steps, batch := x.shape.Dims[0], x.shape.Dims[1]
-	if steps > maxSteps {
-		return []*value{c.invalid("it has more steps than the limit of %d", maxSteps)}
-	}
 	states := make([]*value, c.states)
 	for i := range states {
 		initial := c.input(stateInput + i)
@@ -157,30 +157,26 @@ func (c *cell) unroll(x *value, directions int, reverse bool) []*value {
 		}
 		states[i] = cmp.Or(c.part(initial, directions, batch, c.hidden), c.full(x.shape.DType, 0, batch, c.hidden))
 	}
-	projected, outputs := c.project(x, c.weights, c.inputBias), make([]*value, steps)
-	for i, before := 0, c.steps; i < steps && c.err == nil; i++ {
-		if each := c.steps - before; i == 1 && each*steps > maxSteps {
-			return []*value{c.invalid("its %d steps of %d operations each pass the limit of %d", steps, each, maxSteps)}
-		}
-		t := i
-		if reverse {
-			t = steps - 1 - i
-		}
-		// Unlike a slice, a gather has the same kernel at every step.
-		now := c.indices([]int{t})
-		next := c.step(c, c.gather(projected, now, 0), states)
+	inputs := []*value{c.project(x, c.weights, c.inputBias)}
+	if lengths := c.input(sequenceLengthsInput); lengths != nil {
+		inputs = append(inputs, c.apply(expr.Less, c.cast(c.iota(steps, 1, 1), lengths.shape.DType), c.reshape(lengths, batch, 1)))
+	}
+	last := c.scan(states, inputs, reverse, func(states, now []*value) []*value {
+		next := c.recurrence.step(c, now[0], states)
 		output := next[0]
-		if lengths := c.input(sequenceLengthsInput); lengths != nil {
-			running := c.apply(expr.Less, c.cast(now, lengths.shape.DType), c.reshape(lengths, batch, 1))
+		for _, running := range now[1:] {
 			output = c.apply(expr.Select, running, output, c.full(x.shape.DType, 0))
 			for j := range next {
 				next[j] = c.apply(expr.Select, running, next[j], states[j])
 			}
 		}
-		outputs[t], states = c.reshape(output, 1, 1, batch, c.hidden), next
+		return append(next, output)
+	})
+	if c.err != nil {
+		return nil
 	}
-	results := []*value{c.join(0, outputs)}
-	for _, state := range states {
+	results := []*value{c.reshape(last[c.states], steps, 1, batch, c.hidden)}
+	for _, state := range last[:c.states] {
 		results = append(results, c.reshape(state, 1, batch, c.hidden))
 	}
 	return results

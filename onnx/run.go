@@ -7,6 +7,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler"
 	"github.com/streamexec/streamexec/program"
 )
 
@@ -24,6 +25,10 @@ func (m *Model) Run(ctx context.Context, dev *executor.Device, inputs map[string
 		return nil, fail(m.file, err)
 	}
 	g, err := m.build(ctx, bindings)
+	if undecided(err) {
+		outputs, err := m.runInStages(ctx, dev, inputs, opts)
+		return outputs, fail(m.file, err)
+	}
 	if err != nil {
 		return nil, fail(m.file, err)
 	}
@@ -99,4 +104,31 @@ func runOnce(ctx context.Context, dev *executor.Device, prog *program.Program, i
 		outputs[port.Name] = t
 	}
 	return outputs, nil
+}
+
+func (m *Model) runInStages(ctx context.Context, dev *executor.Device, inputs map[string]Tensor, opts program.Options) (_ map[string]Tensor, err error) {
+	r, err := newStages(m, dev, compiler.OptionsOf(opts))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, r.close()) }()
+	s, err := dev.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	t, own, given := trip{r, s}, holdings{}, data{}
+	defer func() { err = cmp.Or(err, own.keepOnly(nil), s.Synchronize(ctx), s.Close()) }()
+	for name, in := range inputs {
+		given[name] = &datum{shape: in.Shape, narrow: m.narrow[name], data: in.Data}
+		if given[name].tensor, err = t.join(own, in.Shape, given[name]); err != nil {
+			return nil, err
+		}
+	}
+	results, err := r.run(ctx, s, given)
+	outputs := map[string]Tensor{}
+	for name, tensor := range results {
+		own[tensor], outputs[name] = true, Tensor{tensor.Shape(), make([]byte, tensor.Shape().Size())}
+		err = cmp.Or(err, s.Read(ctx, outputs[name].Data, tensor.Buffer()))
+	}
+	return outputs, err
 }

@@ -19,7 +19,7 @@ func operatorTable() string {
 	var table strings.Builder
 	table.WriteString("# ONNX operators\n\n" +
 		"[ONNX models](onnx.md) has their limits. A fixed input decides what is built, so it must be a constant, or follow from shapes,\n" +
-		"or be given before the graph is built. Inputs count from 1.\n" +
+		"or be given before the graph is built; else the model runs [in stages](onnx-control.md#stages). Inputs count from 1.\n" +
 		"`go test ./onnx -run TestOperatorTable -update` writes this page.\n\n" +
 		"| Operator | Inputs | Fixed inputs |\n|---|---|---|\n")
 	for _, name := range slices.Sorted(maps.Keys(operators)) {

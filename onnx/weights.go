@@ -22,7 +22,7 @@ func (m *Model) Weights() []Port {
 	var weights []Port
 	listed := map[string]bool{}
 	for _, n := range m.nodes {
-		for i, name := range n.Inputs {
+		for i, name := range reads(n) {
 			t := m.initializers[name]
 			if t == nil || listed[name] || m.static[name] || n.Op == "BatchNormalization" && i >= firstStatistic {
 				continue

@@ -110,6 +110,8 @@ func planName(e expr.Primitive) string {
 		return "top-k"
 	case expr.Scatter:
 		return "scatter"
+	case expr.Suppress:
+		return "suppress"
 	case *expr.Program:
 		if e.Reduced != nil {
 			return "reduction"

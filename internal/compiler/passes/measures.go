@@ -21,15 +21,25 @@ func KeepFloat32(ctx context.Context, g *ir.Graph, names []string) (*ir.Graph, e
 	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
 		copied := b.Copy(n)
 		for i, name := range names {
-			if name != "" && strings.HasPrefix(n.Name+"/", strings.TrimSuffix(name, "/")+"/") {
+			if Covers(name, n.Name) {
 				copied.KeepFloat32, found[i] = true, true
 			}
 		}
 	}).Finish()
 	if i := slices.Index(found, false); err == nil && i >= 0 {
-		return nil, errs.Invalid("cannot keep %q in float32: no node that computes has that name, or begins with it and a slash", names[i])
+		return nil, CoversNothing(names[i])
 	}
 	return g, err
+}
+
+// Covers reports whether a name that is given to [KeepFloat32] applies to a node.
+func Covers(name, node string) bool {
+	return name != "" && strings.HasPrefix(node+"/", strings.TrimSuffix(name, "/")+"/")
+}
+
+// CoversNothing is the error for a name that applies to none.
+func CoversNothing(name string) error {
+	return errs.Invalid("cannot keep %q in float32: no node that computes has that name, or begins with it and a slash", name)
 }
 
 // measures finds the values of which every unit counts, however large they are: positions, times, counts, angles and

@@ -75,6 +75,7 @@ func primitiveCases() []Primitive {
 		TopK{Lines: Lines{f16, 30, 37, 3}, K: 5},
 		TopK{Lines: Lines{f64, 2, 9000, 1}, K: 3, Smallest: true},
 		TopK{Lines: Lines{executor.I8, 1, 8500, 1}, K: 8500},
+		Suppress{Lines: 3, Length: 300},
 		Scatter{Lines: Lines{f16, 2, 40, 8}, Count: 300, IndexType: i32, Op: ReduceSum},
 		Scatter{Lines: Lines{executor.U8, 1, 61, 1}, Count: 2500, IndexType: executor.I64, Op: Replace},
 		Scatter{Lines: Lines{executor.C64, 1, 7, 3}, Count: 0, IndexType: executor.U8, Op: Replace},

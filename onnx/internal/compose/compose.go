@@ -120,3 +120,34 @@ func External(location, offset string) []byte {
 	entry := func(key, value string) []byte { return Field(13, Text(1, key), Text(2, value)) }
 	return slices.Concat(entry("location", location), entry("offset", offset), Number(14, 1))
 }
+
+// Graph returns a node's attribute that is a graph with the given fields.
+func Graph(name string, graph ...[]byte) []byte {
+	return Field(5, Text(1, name), Field(6, graph...), Number(20, 5))
+}
+
+// Body is [Graph] for one whose inputs and outputs declare no types.
+func Body(name string, inputs, outputs []string, graph ...[]byte) []byte {
+	for _, in := range inputs {
+		graph = append(graph, Field(11, Text(1, in)))
+	}
+	for _, out := range outputs {
+		graph = append(graph, Field(12, Text(1, out)))
+	}
+	return Graph(name, graph...)
+}
+
+// Function returns a field to append to a model: a function of the domain "local". It takes nodes as [Node] returns them,
+// and the defaults of attributes as [Attribute] does.
+func Function(name string, inputs, outputs []string, parts ...[]byte) []byte {
+	fields := [][]byte{Text(1, name), Text(4, inputs...), Text(5, outputs...), Text(10, "local")}
+	for _, part := range parts {
+		id, _, n := protowire.ConsumeTag(part)
+		content, _ := protowire.ConsumeBytes(part[n:])
+		fields = append(fields, Field(map[protowire.Number]protowire.Number{1: 7, 5: 11}[id], content))
+	}
+	return Field(25, fields...)
+}
+
+// Reference returns an attribute of a function's node, which stands for one of the call's.
+func Reference(name, to string) []byte { return Field(5, Text(1, name), Text(21, to)) }

@@ -23,6 +23,7 @@ const (
 	attrName, attrFloat, attrInt, attrText, attrTensor, attrGraph, attrFloats, attrInts, attrTexts = 1, 2, 3, 4, 5, 6, 7, 8, 9
 
 	infoName, infoType, typeTensor, typeElement, typeShape, shapeDim, dimSize, dimName = 1, 2, 1, 1, 2, 1, 1, 2
+	typeSequence, typeMap, typeOptional                                                = 4, 5, 9
 )
 
 // decoder counts what the limits bound, across a whole file.
@@ -53,6 +54,8 @@ func (d *decoder) model(data []byte) (*Model, error) {
 		switch f.id {
 		case modelGraph:
 			m.Graph, err = d.graph(f)
+		case modelFunction:
+			err = add(&m.Functions, d.function, f)
 		case modelOpset:
 			imports = true
 			err = m.opset(f)
@@ -128,8 +131,8 @@ func (d *decoder) count(graph field) error {
 	return graph.walk(func(f field) error {
 		switch f.id {
 		case graphNode:
-			if d.nodes++; d.nodes > MaxNodes {
-				return errs.Invalid("the model has more nodes than the limit of %d", MaxNodes)
+			if err := d.countNode(); err != nil {
+				return err
 			}
 			return f.walk(d.countInNode)
 		case graphInitializer, graphInput, graphOutput:
@@ -179,6 +182,8 @@ func (d *decoder) node(f field) (*Node, error) {
 			n.Name = string(f.bytes)
 		case nodeOp:
 			n.Op = string(f.bytes)
+		case nodeOverload:
+			n.Overload = string(f.bytes)
 		case nodeDomain:
 			domain = string(f.bytes)
 		case nodeAttribute:
@@ -198,6 +203,8 @@ func (d *decoder) attribute(f field) (*Attribute, error) {
 		switch f.id {
 		case attrName:
 			a.Name = string(f.bytes)
+		case attrReference:
+			a.Reference = string(f.bytes)
 		case attrText:
 			a.Text = string(f.bytes)
 		case attrTexts:
@@ -228,7 +235,12 @@ func valueInfo(f field) (ValueInfo, error) {
 		case infoName:
 			v.Name = string(f.bytes)
 		case infoType:
-			return f.only(typeTensor, v.tensorType)
+			return f.walk(func(f field) error {
+				if v.Container = v.Container || f.id == typeSequence || f.id == typeMap || f.id == typeOptional; f.id == typeTensor {
+					return v.tensorType(f)
+				}
+				return nil
+			})
 		}
 		return nil
 	})

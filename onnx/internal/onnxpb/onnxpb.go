@@ -20,8 +20,9 @@ const (
 // Model is a ModelProto.
 type Model struct {
 	// Opset is the version of the default operator set, or 0 if the model imports none.
-	Opset int
-	Graph *Graph
+	Opset     int
+	Graph     *Graph
+	Functions []*Function
 	// External names the files of its external weights.
 	External []string
 }
@@ -40,6 +41,10 @@ type Node struct {
 	Op              string
 	Inputs, Outputs []string
 	Attributes      []*Attribute
+	// Overload chooses among the functions of one name.
+	Overload string
+	// Captures is for the values that its graphs read from outside them. Decoding leaves it empty.
+	Captures []string
 }
 
 // Attribute is an AttributeProto. A single number is a list of one.
@@ -51,6 +56,8 @@ type Attribute struct {
 	Texts  []string
 	Tensor *Tensor
 	Graph  *Graph
+	// Reference, within a function, names the attribute of the call that this one stands for.
+	Reference string
 }
 
 // ValueInfo is a ValueInfoProto.
@@ -58,6 +65,8 @@ type ValueInfo struct {
 	Name string
 	// Type is 0 for a value that is not a tensor.
 	Type DataType
+	// Container marks one that is declared a sequence, a map or optional.
+	Container bool
 	// Dims is nil where the rank is unknown.
 	Dims []Dim
 }
