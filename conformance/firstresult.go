@@ -3,6 +3,7 @@ package conformance
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
@@ -121,6 +122,11 @@ func (t *trial) runWhole(dev *executor.Device, build func(*wholeModel) graph.Val
 	results := make([][][]float64, runs)
 	for run := range results {
 		check(s.Write(x.Buffer(), normal(x.Shape(), uint64(1000+run), 1)))
+		// Kernels overlap only if they are enqueued before their turn comes, so the device starts late.
+		check(s.Callback(func() error {
+			time.Sleep(20 * time.Millisecond)
+			return nil
+		}))
 		check(p.Run(t.ctx, s, []*executor.Tensor{x}, []*executor.Tensor{y}))
 		all := samples.Decode(dtype, t.read(s, y.Buffer()))
 		results[run] = slices.Collect(slices.Chunk(all, len(all)/y.Shape().Dims[0]))
