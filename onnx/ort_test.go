@@ -268,3 +268,9 @@ func TestOperatorsMatchSpelledOutGraphs(t *testing.T) {
 		t.Run(name, func(t *testing.T) { e.check(t, dev) })
 	}
 }
+
+func TestScalarBiasOfAttentionIsRefused(t *testing.T) {
+	model := mustLoad(t, refusalModel(ms("MultiHeadAttention", "x,x,x,yes,y", attr("num_heads", 1))))
+	_, err := model.Graph(onnx.Bindings{})
+	assert.ErrorContains(t, err, "has no axis 0")
+}

@@ -15,13 +15,13 @@ var groupQueryOptions = []string{"rotary_interleaved", "qk_norm_epsilon", "q_nor
 
 // cutLast splits the last axis of x into parts of the given sizes.
 func (c *call) cutLast(x *value, sizes ...int) []*value {
-	axis, start := x.shape.Rank()-1, 0
+	axis, start := max(x.shape.Rank()-1, 0), 0
 	parts := make([]*value, len(sizes))
 	for i, size := range sizes {
 		parts[i] = c.slice(x, axis, start, start+size)
 		start += size
 	}
-	if axis < 0 || start != x.shape.Dims[axis] || slices.Min(sizes) < 0 {
+	if x.shape.Rank() == 0 || start != x.shape.Dims[axis] || slices.Min(sizes) < 0 {
 		c.invalid("the last axis of %v does not split into the sizes %v", x.shape, sizes)
 	}
 	return parts

@@ -1,5 +1,5 @@
 // Package onnxtest runs test cases in the layout that ONNX's own suite and the model zoo use: a folder with model.onnx,
-// and with test_data_set_N folders of input_N.pb and output_N.pb files.
+// and with test_data_set_N folders of input_N.pb and output_N.pb files. A data.json there may set the tolerances rtol and atol.
 package onnxtest
 
 import (
@@ -102,6 +102,10 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 	if err != nil {
 		return skipUnsupported(err)
 	}
+	allowed, err := c.tolerance()
+	if err != nil {
+		return err
+	}
 	if e, listed := errata[c.Name()]; listed && len(inputs) > 0 {
 		e.amend(model, inputs, want)
 	}
@@ -116,7 +120,7 @@ func (c Case) runSet(ctx context.Context, dev *executor.Device, model *onnx.Mode
 		return err
 	}
 	for _, out := range model.Outputs() {
-		if err := compare(got[out.Name], want[out.Name]); err != nil {
+		if err := allowed.compare(got[out.Name], want[out.Name]); err != nil {
 			if got[out.Name].Shape.Equal(want[out.Name].Shape) && isRandom(model, inputs) {
 				return &SkipError{"its stored output is one draw of random numbers, from another generator"}
 			}
