@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"math"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
-	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/onnx/onnxtest"
@@ -46,15 +44,20 @@ func open(t testing.TB) *executor.Device {
 }
 
 func tensor[T executor.Element](data []T, dims ...int) onnx.Tensor {
-	return onnx.Tensor{Shape: executor.DTypeOf[T]().Shape(dims...), Data: hostmem.Bytes(data)}
+	return onnx.NewTensor(data, dims...)
 }
 
 func elements[T executor.Element](t testing.TB, x onnx.Tensor) []T {
-	require.Equal(t, executor.DTypeOf[T](), x.Shape.DType)
-	data := make([]T, x.Shape.Len())
-	_, err := binary.Decode(x.Data, binary.LittleEndian, data)
+	data, err := onnx.Elements[T](x)
 	require.NoError(t, err)
 	return data
+}
+
+func TestElementsChecksTheTensor(t *testing.T) {
+	_, err := onnx.Elements[int32](tensor([]float32{1}, 1))
+	assert.ErrorContains(t, err, "is f32[1], but its elements were asked for as i32")
+	_, err = onnx.Elements[float32](tensor([]float32{1}, 2))
+	assert.ErrorContains(t, err, "takes 8 bytes, but Data has 4")
 }
 
 func TestNodeCases(t *testing.T) {

@@ -3,6 +3,7 @@ package onnx
 import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/onnx/internal/onnxpb"
 )
@@ -13,6 +14,24 @@ type Tensor struct {
 	Shape executor.Shape
 	// Data holds the elements in row-major order, little-endian.
 	Data []byte
+}
+
+// NewTensor returns a tensor that shares the memory of its elements. Running a model checks that they fill dims.
+func NewTensor[T executor.Element](elements []T, dims ...int) Tensor {
+	return Tensor{executor.DTypeOf[T]().Shape(dims...), hostmem.Bytes(elements)}
+}
+
+// Elements returns a copy of a tensor's elements, which must be of type T.
+func Elements[T executor.Element](t Tensor) ([]T, error) {
+	if want := executor.DTypeOf[T](); t.Shape.DType != want {
+		return nil, errs.Invalid("onnx: the tensor is %v, but its elements were asked for as %v", t.Shape, want)
+	}
+	if err := t.validate(); err != nil {
+		return nil, errs.In("onnx", err)
+	}
+	elements := make([]T, t.Shape.Len())
+	copy(hostmem.Bytes(elements), t.Data)
+	return elements, nil
 }
 
 // LoadTensor reads a file that holds one TensorProto, as the .pb files of ONNX's test data do.
