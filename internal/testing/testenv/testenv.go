@@ -49,7 +49,18 @@ func Dir(t testing.TB, variable, holds string) string {
 // Data returns the path of a file or folder of outside data under STREAMEXEC_TESTDATA.
 func Data(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(Dir(t, "STREAMEXEC_TESTDATA", name), filepath.FromSlash(name))
+	return existing(t, Dir(t, "STREAMEXEC_TESTDATA", name), name)
+}
+
+// Model returns the folder of a model that tools/pretrained/export.py has written under STREAMEXEC_MODELS.
+func Model(t testing.TB, name string) string {
+	t.Helper()
+	return existing(t, Dir(t, "STREAMEXEC_MODELS", "what tools/pretrained/export.py writes"), name)
+}
+
+func existing(t testing.TB, dir, name string) string {
+	t.Helper()
+	path := filepath.Join(dir, filepath.FromSlash(name))
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "%v", err)
 	}
