@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"math"
 	"strings"
@@ -17,24 +18,40 @@ func TestGreedyTextIsPyTorchs(t *testing.T) {
 	for name, file := range map[string]string{"gpt2": "model.onnx", "checkpoint": "model.safetensors"} {
 		t.Run(name, func(t *testing.T) {
 			var want struct {
-				Prompt, Text string
-				Tokens       []int
+				Prompt, Text, Awkward string
+				Tokens, Encoded       []int32
 			}
 			dir := testenv.Model(t, name)
 			require.NoError(t, hub.Model(dir).JSON(t.Context(), "pytorch.json", &want))
+			_, encoded, err := encode(t.Context(), hub.Model(dir), want.Awkward, false)
+			require.NoError(t, err)
+			assert.Equal(t, want.Encoded, encoded)
+
 			var out, status strings.Builder
 			require.NoError(t, run(t.Context(), request{model: dir, file: file, prompt: want.Prompt, tokens: len(want.Tokens), raw: true}, &out, &status))
 			assert.Equal(t, want.Text+"\n", out.String())
-			assert.Regexp(t, `\d tokens of prompt in \S+, then 23 at [\d.]+ tokens a second`, status.String())
+			assert.Regexp(t, `\d tokens of prompt in \S+, then \d+ at [\d.]+ tokens a second`, status.String())
 		})
 	}
 }
 
-func TestAnswerEnds(t *testing.T) {
+// script is a decoder that says some tokens in turn.
+type script []int32
+
+func (s *script) next(context.Context, []int32) ([]float32, error) {
+	scores := make([]float32, (*s)[0]+1)
+	scores[(*s)[0]], *s = 1, (*s)[1:]
+	return scores, nil
+}
+
+func (*script) Close() error { return nil }
+
+func TestTextStopsAtItsEnd(t *testing.T) {
+	words, tokens, err := encode(t.Context(), hub.Model(testenv.Model(t, "gpt2")), "東京!<|endoftext|>more", true)
+	require.NoError(t, err)
 	var out strings.Builder
-	r := request{model: testenv.Model(t, "checkpoint"), file: "model.safetensors", prompt: "What is the capital of France?", tokens: 50}
-	require.NoError(t, run(t.Context(), r, &out, io.Discard))
-	assert.Equal(t, "The capital of France is Paris.\n", out.String())
+	require.NoError(t, generate(t.Context(), new(script(tokens)), words, tokens, request{tokens: 50}, &out, io.Discard))
+	assert.Equal(t, "東京!\n", out.String())
 }
 
 func TestRefusals(t *testing.T) {

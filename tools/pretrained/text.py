@@ -12,10 +12,11 @@ from torch import Tensor, nn
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+AWKWARD = "Où est le café naïve? 東京 costs  $13.50\ta well-known\u00a0price — unbelievably… 😀"
 SENTENCES = [
     "A cat is asleep on the sofa.",
     "The central bank raised interest rates by half a point, its third rise this year.",
-    "Où est le café naïve? 東京 costs $3.50\ta well-known\u00a0price — unbelievably… 😀",
+    AWKWARD,
 ]
 PROMPT = "The quickest way to learn a language is"
 
@@ -77,7 +78,7 @@ def decoder_case(folder: Path, model: Any, ids: Tensor, **options: Any) -> None:
     record(folder, decoder.inputs(ids, 0), decoder.inputs(ids, ids.shape[1] - 1))
 
 
-def continuation(folder: Path, name: str, *files: str) -> tuple[Any, Tensor]:
+def continuation(folder: Path, name: str, *files: str, count: int = 24) -> tuple[Any, Tensor]:
     """Write PyTorch's greedy text beside the model's files, and return the model and the prompt's tokens."""
     folder.mkdir()
     for file in "config.json", "tokenizer.json", *files:
@@ -85,8 +86,11 @@ def continuation(folder: Path, name: str, *files: str) -> tuple[Any, Tensor]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     ids = tokenizer(PROMPT, return_tensors="pt").input_ids
-    tokens = model.generate(ids, max_new_tokens=24, do_sample=False)[0, ids.shape[1] :]
-    write_json(folder / "pytorch.json", prompt=PROMPT, tokens=tokens.tolist(), text=tokenizer.decode(tokens))
+    tokens = model.generate(ids, max_new_tokens=count, do_sample=False)[0, ids.shape[1] :]
+    turn = [{"role": "user", "content": AWKWARD}]
+    encoded = tokenizer.apply_chat_template(turn, add_generation_prompt=True) if tokenizer.chat_template else tokenizer(AWKWARD)
+    answer = {"prompt": PROMPT, "tokens": tokens.tolist(), "text": tokenizer.decode(tokens)}
+    write_json(folder / "pytorch.json", **answer, awkward=AWKWARD, encoded=encoded.input_ids)
     return model, ids
 
 
@@ -96,7 +100,8 @@ def gpt2(folder: Path) -> None:
 
 def checkpoint(folder: Path) -> None:
     """SmolLM2 as it is published, which is not as ONNX."""
-    continuation(folder, SMOLLM2, "model.safetensors", "tokenizer_config.json")
+    # The example multiplies in the checkpoint's bfloat16, and the next token wins by less than that type can tell.
+    continuation(folder, SMOLLM2, "model.safetensors", "tokenizer_config.json", count=12)
 
 
 def smollm2(folder: Path) -> None:
