@@ -5,6 +5,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/streamexec/streamexec/adapter/gorgonia/internal/spell"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
@@ -123,33 +124,25 @@ func (o operations) search(name string, op func(*graph.Graph, graph.Value, int, 
 
 func (o operations) SoftMax(a tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 	return o.e.whole(along("softmax", axis), func(g *graph.Graph, x []graph.Value) graph.Value {
-		if a.Dtype() != tensor.Float64 {
-			return g.Softmax(x[0], axis)
-		}
-		powers := g.Exp(belowMax(g, x[0], axis))
-		return g.Div(powers, total(g, powers, axis))
+		return spell.Softmax(g, x[0], axis, false)
 	}, opts, a)
 }
 
 func (o operations) LogSoftMax(a tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 	return o.e.whole(along("logsoftmax", axis), func(g *graph.Graph, x []graph.Value) graph.Value {
-		if a.Dtype() != tensor.Float64 {
-			return g.LogSoftmax(x[0], axis)
-		}
-		shifted := belowMax(g, x[0], axis)
-		return g.Sub(shifted, g.Log(total(g, g.Exp(shifted), axis)))
+		return spell.Softmax(g, x[0], axis, true)
 	}, opts, a)
 }
 
 func (o operations) SoftMaxB(output, grad tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 	return o.backward(along("softmax gradient", axis), func(g *graph.Graph, y, dy graph.Value) graph.Value {
-		return g.Mul(y, g.Sub(dy, total(g, g.Mul(y, dy), axis)))
+		return spell.SoftmaxGrad(g, y, dy, axis, false)
 	}, output, grad, opts)
 }
 
 func (o operations) LogSoftMaxB(output, grad tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 	return o.backward(along("logsoftmax gradient", axis), func(g *graph.Graph, y, dy graph.Value) graph.Value {
-		return g.Sub(dy, g.Mul(g.Exp(y), total(g, dy, axis)))
+		return spell.SoftmaxGrad(g, y, dy, axis, true)
 	}, output, grad, opts)
 }
 
@@ -159,15 +152,6 @@ func (o operations) backward(name string, op binaryOp, output, grad tensor.Tenso
 		return nil, err
 	}
 	return o.e.whole(name, op.build, opts, x[0], x[1].as(x[0].shape...))
-}
-
-// belowMax starts a softmax in float64, which the library's kernels lack, so that no exponential overflows.
-func belowMax(g *graph.Graph, x graph.Value, axis int) graph.Value {
-	return g.Sub(x, g.ReduceMax(x, graph.ReduceOptions{Axes: []int{axis}, KeepDims: true}))
-}
-
-func total(g *graph.Graph, x graph.Value, axis int) graph.Value {
-	return g.ReduceSum(x, graph.ReduceOptions{Axes: []int{axis}, KeepDims: true})
 }
 
 func along(name string, axis int) string { return fmt.Sprintf("%s[%d]", name, axis) }

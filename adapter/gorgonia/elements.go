@@ -2,6 +2,7 @@ package gorgonia
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -40,8 +41,8 @@ func (t *Tensor) ScalarValue() any {
 
 // element returns the memory of one element.
 func (t *Tensor) element(coords []int) (*executor.Buffer, error) {
-	if t.err != nil {
-		return nil, t.err
+	if err := t.ready(); err != nil {
+		return nil, err
 	}
 	index, inside := 0, len(coords) == t.Dims()
 	for axis := 0; inside && axis < len(coords); axis++ {
@@ -78,7 +79,7 @@ func (t *Tensor) SetAt(value any, coords ...int) error {
 	if err != nil {
 		return err
 	}
-	return discard(wrap("set", t.engine.stream.Copy(dst, src.memory.Buffer())), src)
+	return discard(wrap("set", errors.Join(t.engine.stream.Copy(dst, src.memory.Buffer()), t.written())), src)
 }
 
 // Eq reports whether other is a *Tensor or a *tensor.Dense with the same type, shape and elements.

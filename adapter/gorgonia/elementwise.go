@@ -5,6 +5,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/streamexec/streamexec/adapter/gorgonia/internal/spell"
 	"github.com/streamexec/streamexec/graph"
 )
 
@@ -133,7 +134,7 @@ func (o operations) Square(a tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tens
 }
 
 func (o operations) Cube(a tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return o.e.unary("cube", cube, a, opts)
+	return o.e.unary("cube", spell.Cube, a, opts)
 }
 
 func (o operations) Exp(a tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
@@ -191,8 +192,6 @@ func (o operations) FMAScalar(a tensor.Tensor, x any, y tensor.Tensor) (tensor.T
 }
 
 func square(g *graph.Graph, x graph.Value) graph.Value { return g.Mul(x, x) }
-
-func cube(g *graph.Graph, x graph.Value) graph.Value { return g.Mul(square(g, x), x) }
 
 func logarithm(ofE float64) unaryOp {
 	return func(g *graph.Graph, x graph.Value) graph.Value {

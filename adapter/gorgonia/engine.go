@@ -1,11 +1,12 @@
 // Package gorgonia is an engine for gorgonia.org/tensor whose tensors stay on a device between operations.
 //
 // [Engine.Upload] makes a [Tensor], which goes to tensor's own functions: arithmetic, comparisons, unary mathematics,
-// Dot, Sum, Argmax, Argmin and the softmaxes, with the options WithReuse, WithIncr, UseUnsafe and AsSameType. Each only
-// enqueues work. [Tensor.Dense] waits, and brings a result back.
+// Dot, Sum, Argmax, Argmin, Repeat, ByIndices, Narrow and the softmaxes, with the options WithReuse, WithIncr, UseUnsafe
+// and AsSameType. Each only enqueues work. [Tensor.Dense] waits, and brings a result back.
 //
 // A *tensor.Dense reads its memory directly, so a Tensor is not one. Those of tensor's functions that accept nothing
-// else panic on it: for MatMul, T and Transpose call the methods, and for MatVecMul and Inner call tensor.Dot.
+// else panic on it: for MatMul, Outer, Concat, Stack, T and Transpose call the methods, for Contract call
+// [Tensor.TensorMul], and for MatVecMul and Inner call tensor.Dot.
 //
 // Package tensor never frees memory. Run each step of a loop in [Engine.Scope], which does.
 package gorgonia
@@ -175,8 +176,9 @@ func (e *Engine) own(operands ...tensor.Tensor) ([]*Tensor, error) {
 			return nil, errs.Invalid("gorgonia: a %T is not on the device: pass it through Engine.Upload", operand)
 		case t.engine != e:
 			return nil, errs.Invalid("gorgonia: a tensor belongs to another engine")
-		case t.err != nil:
-			return nil, t.err
+		}
+		if err := t.ready(); err != nil {
+			return nil, err
 		}
 		owned[i] = t
 	}

@@ -1,6 +1,7 @@
 package gorgonia
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 // sealed lends the unexported methods of tensor.Tensor, which only package tensor can write.
 type sealed = tensor.Tensor
 
-// Tensor is a tensor.Tensor in device memory. It is always contiguous and row-major, and shares memory with no other.
+// Tensor is a tensor.Tensor in device memory. It is always contiguous and row-major, even if it is a view.
 //
 // Methods that read elements, and printing, wait for the engine's work and copy them. Once a tensor has been freed, any
 // use of its elements is an error that matches executor.ErrClosed.
@@ -30,6 +31,9 @@ type Tensor struct {
 	undo []int
 	// snapshot keeps alive the memory that Uintptr last pointed to.
 	snapshot *tensor.Dense
+	// window is set for a view, which follows its parent by these counts.
+	window             *window
+	writes, transposes int
 	// err says why the elements are gone.
 	err error
 }
@@ -64,13 +68,13 @@ func (t *Tensor) Keep() {
 func (t *Tensor) take(result *Tensor) error {
 	t.memory, result.memory = result.memory, t.memory
 	t.shape = result.shape
-	return result.Free()
+	return errors.Join(result.Free(), t.written())
 }
 
 // as returns an operand that reads t's elements with other dimensions. It belongs to no scope.
 func (t *Tensor) as(dims ...int) *Tensor {
 	view := *t
-	view.shape = dims
+	view.shape, view.window = dims, nil
 	return &view
 }
 
@@ -121,8 +125,8 @@ func (t *Tensor) Reshape(dims ...int) error {
 
 // SafeT returns a new tensor whose axis i is t's axis axes[i]. With no axes it reverses them.
 func (t *Tensor) SafeT(axes ...int) (*Tensor, error) {
-	if t.err != nil {
-		return nil, t.err
+	if err := t.ready(); err != nil {
+		return nil, err
 	}
 	axes = t.permutation(axes)
 	return t.engine.compute(fmt.Sprint("transpose", axes), func(g *graph.Graph, x []graph.Value) graph.Value {
@@ -143,10 +147,14 @@ func (t *Tensor) permutation(axes []int) []int {
 
 // T is [Tensor.SafeT] in place. Unlike that of a *tensor.Dense, it moves the elements at once.
 func (t *Tensor) T(axes ...int) error {
+	if t.IsView() {
+		return errs.Unsupported("gorgonia: a view cannot be transposed in place: use SafeT, or Materialize it")
+	}
 	moved, err := t.SafeT(axes...)
 	if err != nil {
 		return err
 	}
+	t.transposes++
 	if axes = t.permutation(axes); slices.Equal(axes, t.undo) {
 		t.undo = nil
 	} else {
@@ -181,8 +189,8 @@ func (t *Tensor) Clone() any {
 }
 
 func (t *Tensor) clone() (*Tensor, error) {
-	if t.err != nil {
-		return nil, t.err
+	if err := t.ready(); err != nil {
+		return nil, err
 	}
 	clone, err := t.engine.alloc(t.dtype, t.shape)
 	if err != nil {
@@ -197,8 +205,8 @@ func (t *Tensor) clone() (*Tensor, error) {
 
 // Zero clears every element. If that fails, the tensor's next use returns the error.
 func (t *Tensor) Zero() {
-	if t.err == nil {
-		t.err = wrap("zero", t.engine.stream.Memset(t.memory.Buffer(), 0))
+	if t.err = t.ready(); t.err == nil {
+		t.err = wrap("zero", errors.Join(t.engine.stream.Memset(t.memory.Buffer(), 0), t.written()))
 	}
 }
 
@@ -208,11 +216,6 @@ func (t *Tensor) Memset(value any) error {
 		return g.Broadcast(x[1], t.Size())
 	}, t, []any{value}, []tensor.FuncOpt{tensor.UseUnsafe()})
 	return err
-}
-
-// Slice is unsupported, since tensors share no memory. A program can copy a slice.
-func (t *Tensor) Slice(...tensor.Slice) (tensor.View, error) {
-	return nil, errs.Unsupported("gorgonia: a device tensor has no views: use graph.Slice in a program, or Dense")
 }
 
 // Apply is unsupported, since a device cannot call a Go function.

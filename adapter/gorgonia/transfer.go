@@ -102,8 +102,8 @@ func rowMajor(d *tensor.Dense) []byte {
 
 // Dense waits for the engine's work, or until ctx ends, and returns a copy of t that uses tensor's standard engine.
 func (t *Tensor) Dense(ctx context.Context) (*tensor.Dense, error) {
-	if t.err != nil {
-		return nil, t.err
+	if err := t.ready(); err != nil {
+		return nil, err
 	}
 	d := tensor.New(tensor.Of(t.dtype), tensor.WithShape(t.shape...))
 	if err := t.engine.stream.Read(ctx, d.Raw, t.memory.Buffer()); err != nil {
