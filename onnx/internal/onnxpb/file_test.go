@@ -44,8 +44,8 @@ func TestReadModel(t *testing.T) {
 			{Name: "f", Floats: []float32{0.5}}, {Name: "s", Text: "text"},
 		},
 	}}, m.Graph.Nodes)
-	assert.Equal(t, []ValueInfo{{"x", c.F32, []Dim{{-1, "N"}, {3, ""}, {-1, ""}}}}, m.Graph.Inputs)
-	assert.Equal(t, []ValueInfo{{"y", c.F16, []Dim{}}}, m.Graph.Outputs)
+	assert.Equal(t, []ValueInfo{{"x", c.F32, false, []Dim{{-1, "N"}, {3, ""}, {-1, ""}}}}, m.Graph.Inputs)
+	assert.Equal(t, []ValueInfo{{"y", c.F16, false, []Dim{}}}, m.Graph.Outputs)
 	assert.Equal(t, "2345", string(m.Graph.Initializers[0].Data))
 }
 
