@@ -12,6 +12,7 @@ import (
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/native/hiprtc"
 	"github.com/streamexec/streamexec/internal/tune/offline"
+	"github.com/streamexec/streamexec/platform/rocm/internal/hipblaslt"
 	"github.com/streamexec/streamexec/platform/rocm/internal/miopen"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocfft"
@@ -23,7 +24,9 @@ var (
 	_ driver.Versioner = (*device)(nil)
 )
 
-var versions = gpuhost.Versions{"miopen": miopen.Version, "rocblas": rocblas.Version, "rocfft": rocfft.Version, "rocrand": rocrand.Version}
+var versions = gpuhost.Versions{
+	"miopen": miopen.Version, "rocblas": rocblas.Version, "hipblaslt": hipblaslt.Version, "rocfft": rocfft.Version, "rocrand": rocrand.Version,
+}
 
 func (d *device) LibraryVersion(library string) string { return versions.Of(library) }
 
@@ -64,11 +67,14 @@ func (a absent) BatchNorm(p dnndriver.BatchNorm) []driver.Candidate {
 	return miopen.Absent(a).BatchNorm(p)
 }
 
-func (absent) GEMM(g blasdriver.GEMM) []driver.Candidate {
-	if g.Epilogue != (blasdriver.Epilogue{}) || len(g.Batch) > 1 {
-		return nil // Package blas asks again without them.
+func (absent) GEMM(g blasdriver.GEMM) (candidates []driver.Candidate) {
+	if g.Epilogue == (blasdriver.Epilogue{}) && len(g.Batch) <= 1 { // Package blas asks again without them.
+		candidates = offline.Placeholders("rocblas")
 	}
-	return offline.Placeholders("rocblas")
+	if hipblaslt.Takes(g) {
+		candidates = append(candidates, offline.Placeholders("hipblaslt")...)
+	}
+	return candidates
 }
 
 func (absent) FFT(p fftdriver.Transform) []driver.Candidate {

@@ -88,6 +88,6 @@ func (*device) Captures() *captures.Gate { return &gate }
 func (d *device) Close() error {
 	peers.Leave(d)
 	return d.Do(func() error {
-		return errors.Join(d.dnnLibrary.Handle.Close(), d.blasLibrary.Handle.Close(), d.queues.close())
+		return errors.Join(d.dnnLibrary.Handle.Close(), d.blasLibrary.Handle.Close(), d.light.Handle.Close(), d.queues.close())
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/streamexec/streamexec/internal/testing/cabitest"
 	"github.com/streamexec/streamexec/kernels"
 	"github.com/streamexec/streamexec/platform/rocm/internal/hip"
+	"github.com/streamexec/streamexec/platform/rocm/internal/hipblaslt"
 	"github.com/streamexec/streamexec/platform/rocm/internal/miopen"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocfft"
@@ -42,6 +43,7 @@ var scenarios = []struct {
 	{"convolution", func(tr *trial) { tr.convolution(dnn.Identity) }, "miopenConvolutionForwardImmediate"},
 	{"fusion", func(tr *trial) { tr.convolution(dnn.Relu) }, "miopenExecuteFusionPlan"},
 	{"blas", (*trial).blas, "rocblas_gemm_ex rocblas_dot_ex"},
+	{"epilogue", (*trial).epilogue, "hipblasLtMatmul"},
 	{"fft", (*trial).fft, "rocfft_execute"},
 	{"random", (*trial).random, "rocrand_generate"},
 }
@@ -80,6 +82,9 @@ func TestEachCallFails(t *testing.T) {
 
 // internalError returns the status that a function's library has for no cause in particular.
 func internalError(function string) int {
+	if strings.HasPrefix(function, "hipblasLt") {
+		return 6
+	}
 	for prefix, status := range map[string]int{"hip": 999, "amd_comgr": 1, "miopen": 5, "rocblas": 6, "rocfft": 1, "rocrand": 108} {
 		if strings.HasPrefix(function, prefix) {
 			return status
@@ -97,7 +102,7 @@ func countHandles() func() int {
 		&hip.Graphs.Destroy, &hip.GraphExecDestroy)
 	must(initialize()) // It decides which rocBLAS loads.
 	var censuses []uintptr
-	for _, api := range []*cabi.API{miopen.API, rocblas.API, rocfft.API, rocrand.API} {
+	for _, api := range []*cabi.API{miopen.API, rocblas.API, hipblaslt.API, rocfft.API, rocrand.API} {
 		censuses = append(censuses, must(api.Library.Symbol("amdsim_live_objects")))
 	}
 	return func() int {
@@ -231,6 +236,21 @@ func (tr *trial) blas() {
 	try(tr.s.Replay(cb))
 	expect[float32](tr, c, 8, 8, 8, 8)
 	try(errors.Join(cb.Close(), gemm.Close(), dot.Close()))
+}
+
+func (tr *trial) epilogue() {
+	twos := func(dims ...int) *executor.Tensor {
+		x := get(executor.NewTensor(tr.s, executor.F16.Shape(dims...)))
+		try(tr.s.Memset16(x.Buffer(), 0x4000))
+		return x
+	}
+	a, c, opts := twos(2, 2), twos(2, 2), untuned
+	opts.Candidate = "hipblaslt/choice1"
+	gemm := get(blas.NewGEMM(tr.ctx, tr.dev, blas.GEMMConfig{A: a.Shape(), B: a.Shape(), Bias: true, Unscaled: true, Tuning: opts}))
+	try(gemm.Run(tr.s, blas.GEMMArgs{A: a, B: a, C: c, Bias: twos(2)}))
+	const ten = 0x4900
+	expect[uint16](tr, get(c.Buffer().Tensor(executor.U16.Shape(4))), ten, ten, ten, ten)
+	try(gemm.Close())
 }
 
 func (tr *trial) fft() {

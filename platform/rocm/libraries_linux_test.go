@@ -22,6 +22,7 @@ import (
 	"github.com/streamexec/streamexec/internal/native/cabi"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
+	"github.com/streamexec/streamexec/platform/rocm/internal/hipblaslt"
 	"github.com/streamexec/streamexec/platform/rocm/internal/miopen"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocblas"
 	"github.com/streamexec/streamexec/platform/rocm/internal/rocfft"
@@ -83,7 +84,7 @@ func countCalls(t *testing.T) *tally {
 
 // fromVendor takes the name of a candidate.
 func fromVendor(name string) bool {
-	return strings.HasPrefix(name, "miopen") || strings.HasPrefix(name, "roc")
+	return strings.HasPrefix(name, "miopen") || strings.HasPrefix(name, "roc") || strings.HasPrefix(name, "hipblaslt")
 }
 
 var typedForm = regexp.MustCompile(`^rocblas_[sdcz]+(gemv|ger|asum)u?$`)
@@ -98,7 +99,9 @@ func (c *tally) count(function string) int {
 }
 
 func libraryFunctions() (names []string) {
-	for _, d := range slices.Concat(miopen.API.Declarations(), rocblas.API.Declarations(), rocfft.API.Declarations(), rocrand.API.Declarations()) {
+	for _, d := range slices.Concat(
+		miopen.API.Declarations(), rocblas.API.Declarations(), hipblaslt.API.Declarations(), rocfft.API.Declarations(), rocrand.API.Declarations(),
+	) {
 		if d.ReturnsStatus {
 			names = append(names, d.Name)
 		}
@@ -156,7 +159,7 @@ func TestEveryLibraryFunctionRuns(t *testing.T) {
 		for _, finding := range examineLibraries() {
 			found[finding.Name] = finding.OK
 		}
-		assert.Subset(t, found, map[string]bool{"MIOpen": true, "rocBLAS": true, "rocFFT": true, "rocRAND": true})
+		assert.Subset(t, found, map[string]bool{"MIOpen": true, "rocBLAS": true, "hipBLASLt": true, "rocFFT": true, "rocRAND": true})
 		require.NoError(t, dev.Close())
 		for _, function := range libraryFunctions() {
 			assert.Positive(t, calls.count(function), "%s never ran", function)

@@ -39,14 +39,22 @@ func tensileFolder(library string) string {
 	return filepath.Join(beside, "rocblas/library")
 }
 
-func findKernels(folder, processor string) (string, error) {
+// TensileIndex returns the file in a folder that lists the kernels for a processor, or "".
+func TensileIndex(folder, processor string) string {
 	// Later releases have a folder for each processor, and may compress the index.
 	for _, within := range []string{processor + "/", processor + "-xnack?/", ""} {
 		for _, index := range []string{"TensileLibrary_lazy_" + processor, "TensileLibrary_" + processor, "TensileLibrary"} {
 			if found, _ := fs.Glob(os.DirFS(folder), within+index+".*"); len(found) > 0 { // The pattern is well formed.
-				return folder + "/" + found[0], nil
+				return folder + "/" + found[0]
 			}
 		}
+	}
+	return ""
+}
+
+func findKernels(folder, processor string) (string, error) {
+	if index := TensileIndex(folder, processor); index != "" {
+		return index, nil
 	}
 	return "", errs.Unsupported("rocBLAS has no kernels for %s in %s: install a build for this GPU, or set ROCBLAS_TENSILE_LIBPATH", processor, folder)
 }
