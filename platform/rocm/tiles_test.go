@@ -120,6 +120,6 @@ func TestEachFamilysTilesConform(t *testing.T) {
 func TestWholeModelsAgreeWithTheHostThroughMFMA(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		dev, _ := devicetest.Open(t, "rocm:0")
-		conform(t, dev, casesNamed(t, "program/first-result/f16/small-(resnet|encoder)"))
+		conform(t, dev, casesNamed(t, "program/first-result/small-resnet.*", "program/first-result/small-encoder.*"))
 	}, onlyTiles)
 }
