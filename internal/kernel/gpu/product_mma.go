@@ -25,7 +25,8 @@ func (t tiling) shared() int {
 // onMatrixUnits offers the product on the tile layer, where the device and the type allow.
 func (p product) onMatrixUnits(desc driver.Description, kernel string, prog program) (candidates []driver.Candidate) {
 	f, ok := familyFor(desc, p.dtype)
-	if !ok || p.k < side {
+	// A batch of slivers, such as a depthwise convolution, would leave nearly all of each tile empty.
+	if !ok || p.k < side || p.batch > 1 && min(p.m, p.n) <= side/4 {
 		return nil
 	}
 	whole := true
