@@ -10,6 +10,7 @@ import (
 //
 // {0} is the result, and {1} and {2} are the other operands. {x0} is a vector's first lanes, and {h0} its lower half.
 // A NEON instruction that Go's assembler lacks is its encoding, with 0 for each register, and then its name.
+// An AVX2 one is VEX, its opcode after 0F38, and its name.
 type instruction struct{ avx2, neon, avx512 string }
 
 func (in instruction) on(t *target) string {
@@ -123,3 +124,30 @@ var (
 		{avx512: "VSHUFF32X4 $0x4e, {1}, {1}, {0}"},
 	}
 )
+
+// Narrow integers.
+var (
+	// loadRepeated loads some bytes, and repeats them in each lane if they fit one.
+	loadRepeated = map[int]instruction{
+		1:  {neon: "VLD1R @, [{0}.B16]"},
+		2:  {avx2: "VPBROADCASTW @, {0}", neon: "VLD1R @, [{0}.H8]"},
+		4:  {avx2: "VPBROADCASTD @, {0}", neon: "VLD1R @, [{0}.S4]"},
+		8:  {avx2: "VMOVQ @, {x0}"},
+		16: loadFour,
+	}
+	// pickWords gives each lane the lane of {1} that {2} names.
+	pickWords   = instruction{avx2: "VPERMD {1}, {2}, {0}"}
+	shiftEach   = instruction{avx2: "VPSLLVD {2}, {1}, {0}", neon: "0x6ea04400 ushl"}
+	toFloat     = instruction{avx2: "VCVTDQ2PS {1}, {0}", neon: "0x4e21d800 scvtf"}
+	mulIntegers = instruction{avx2: "VPMULLD {2}, {1}, {0}", neon: "0x4ea09c00 mul"}
+	// addByteProducts is addScaled for lanes of four bytes. Those of {1} are signed, and those of {2} only on NEON.
+	addByteProducts = instruction{avx2: "VEX 0x50 vpdpbusd", neon: "0x4f80e000 sdot by element", avx512: "VPDPBUSD {1}, {2}, {0}"}
+	// packBytes takes what packHalves gives, if that fits in bytes.
+	packBytes  = instruction{avx2: "VPACKUSWB {x1}, {x1}, {x0}", neon: "0x0e212800 xtn", avx512: "VPMOVWB {h1}, {x0}"}
+	storeBytes = instruction{avx2: "VMOVQ {x0}, @", neon: "FMOVS {x0}, @", avx512: "VMOVUPS {x0}, @"}
+	storeByte  = instruction{avx2: "VPEXTRB $0, {x0}, @", neon: "VST1 {0}.B[0], @"}
+)
+
+func shiftRightSigned(by int) instruction {
+	return instruction{avx2: fmt.Sprintf("VPSRAD $%d, {1}, {0}", by), neon: fmt.Sprintf("%#x sshr by %d", 0x4f000400|(64-by)<<16, by)}
+}

@@ -67,7 +67,7 @@ func (k *kernel) declare(name, goType string) parameter {
 	switch {
 	case strings.HasPrefix(goType, "[]"):
 		k.frame += 24
-	case goType == "float32":
+	case goType == "float32" || goType == "int32":
 		k.frame += 4
 	default:
 		k.frame += 8
@@ -194,6 +194,9 @@ func (k *kernel) render(statement string, operands []*variable) string {
 	if strings.HasPrefix(statement, "0x") {
 		return k.encode(statement, operands)
 	}
+	if rest, ok := strings.CutPrefix(statement, "VEX "); ok {
+		return encodeVEX(rest, operands[0].register, operands[2].register, operands[1].register)
+	}
 	if k.size == 8 {
 		statement = toDouble.Replace(statement)
 	}
@@ -227,4 +230,11 @@ func (k *kernel) encode(statement string, operands []*variable) string {
 		mnemonic += fmt.Sprint(" v", v.register)
 	}
 	return fmt.Sprintf("WORD $%#08x // %s", word, mnemonic)
+}
+
+// encodeVEX writes an instruction on 32 bytes for which Go's assembler has only AVX-512's encoding.
+func encodeVEX(statement string, dst, first, second int) string {
+	opcode, mnemonic, _ := strings.Cut(statement, " ")
+	return fmt.Sprintf("BYTE $0xc4; BYTE $%#x; BYTE $%#x; BYTE $%s; BYTE $%#x // %s y%d y%d y%d",
+		0xe2^dst>>3<<7^second>>3<<5, 0x7d^first<<3, opcode, 0xc0|dst&7<<3|second&7, mnemonic, dst, first, second)
 }

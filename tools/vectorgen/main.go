@@ -3,8 +3,8 @@
 //
 //	go generate ./internal/base/vector
 //
-// The kernels are in products.go, slides.go, moves.go, elements.go and functions.go. They are written in the
-// instructions of instructions.go, on as many variables as they like, to which kernel.go gives registers.
+// Each family of kernels has a file, such as products.go. They are written in the instructions of instructions.go,
+// on as many variables as they like, to which kernel.go gives registers.
 package main
 
 import (
@@ -68,6 +68,7 @@ func generate() map[string]string {
 		defineElements(f)
 		defineFunctions(f)
 		defineNorms(f)
+		defineCodes(f)
 		f.assembly.WriteString("\n")
 		for i, bits := range f.constants {
 			fmt.Fprintf(&f.assembly, "DATA constants<>+%d(SB)/4, $%#08x\n", 4*i, bits)

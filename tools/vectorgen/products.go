@@ -20,6 +20,13 @@ func defineProducts(f *file) {
 		}
 		define(8, 1, width)
 		define(8, tileRows, width)
+		for _, height := range []int{1, 2, tileRows} {
+			f.define(fmt.Sprintf("tileBytesRows%dVectors%d", height, width), fmt.Sprintf("byteTiles[%d][%d]", height, width), func(k *kernel) {
+				t := newTile(k, 4, height, width)
+				t.ofBytes = true
+				t.describe()
+			})
+		}
 	}
 	// One row waits for memory, which gives several panels faster than one.
 	define(4, 1, 4*f.panel)
@@ -30,7 +37,9 @@ func defineProducts(f *file) {
 type tile struct {
 	*kernel
 	height, width int
-	sums          []*variable
+	// ofBytes says that an element of a or b is four bytes, and that sums are integers.
+	ofBytes bool
+	sums    []*variable
 	// The parameters are those of the vector package's tileKernel.
 	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds parameter
 	ahead, aheadSteps                                                                         [2]parameter
@@ -123,14 +132,17 @@ func (t *tile) multiply(aRows []*variable, panel, ahead *variable) {
 // step adds the products of one element of each row of a with one row of b. Each lies some bytes past its address.
 func (t *tile) step(as []address, aBytes int, bRows []*variable, bBytes int) {
 	load := func(j int) *variable { return t.load(address{bRows[j/t.panel], nil, bBytes + j%t.panel*t.bytes}) }
-	bs := make([]*variable, t.width)
+	bs, multiply := make([]*variable, t.width), addScaled
+	if t.ofBytes {
+		multiply = addByteProducts
+	}
 	for i, a := range as {
 		factor := t.read(loadFactor, a.after(aBytes), t.size)
 		for j := range bs {
 			if i == 0 {
 				bs[j] = load(j)
 			}
-			t.emit(addScaled, t.sums[i*t.width+j], bs[j], factor)
+			t.emit(multiply, t.sums[i*t.width+j], bs[j], factor)
 		}
 	}
 }
@@ -165,10 +177,14 @@ func (t *tile) fetchSecond() {
 
 // end adds the addends to the sums, clamps them and stores them.
 func (t *tile) end(column *variable) {
-	t.eachEntry(t.addends, 4, func(addend *variable) {
-		t.eachSum(t.entry(addend, 0), t.entry(addend, 3), column, t.addFrom)
-	})
-	t.clamp(t.bounds, t.sums)
+	addFrom := t.addFrom
+	if t.ofBytes {
+		addFrom = func(sum *variable, at address) { t.emit(addIntegers, sum, sum, t.load(at)) }
+	}
+	t.eachEntry(t.addends, 4, func(addend *variable) { t.eachSum(t.entry(addend, 0), t.entry(addend, 3), column, addFrom) })
+	if !t.ofBytes {
+		t.clamp(t.bounds, t.sums)
+	}
 	t.eachSum(t.base(t.c), t.value(t.cStride), column, func(sum *variable, at address) { t.store(at, sum) })
 }
 

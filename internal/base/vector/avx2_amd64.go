@@ -12,6 +12,9 @@ func useAVX2(k *kernels) {
 	k.tiles32[6][1] = tileF32Rows6Vectors1AVX2
 	k.tiles64[1][1] = tileF64Rows1Vectors1AVX2
 	k.tiles64[6][1] = tileF64Rows6Vectors1AVX2
+	k.byteTiles[1][1] = tileBytesRows1Vectors1AVX2
+	k.byteTiles[2][1] = tileBytesRows2Vectors1AVX2
+	k.byteTiles[6][1] = tileBytesRows6Vectors1AVX2
 	k.tiles32[1][2] = tileF32Rows1Vectors2AVX2
 	k.tiles32[2][2] = tileF32Rows2Vectors2AVX2
 	k.tiles32[3][2] = tileF32Rows3Vectors2AVX2
@@ -20,6 +23,9 @@ func useAVX2(k *kernels) {
 	k.tiles32[6][2] = tileF32Rows6Vectors2AVX2
 	k.tiles64[1][2] = tileF64Rows1Vectors2AVX2
 	k.tiles64[6][2] = tileF64Rows6Vectors2AVX2
+	k.byteTiles[1][2] = tileBytesRows1Vectors2AVX2
+	k.byteTiles[2][2] = tileBytesRows2Vectors2AVX2
+	k.byteTiles[6][2] = tileBytesRows6Vectors2AVX2
 	k.tiles32[1][8] = tileF32Rows1Vectors8AVX2
 	k.finish = finishAVX2
 	k.slides[Weighted] = slideWeightedAVX2
@@ -73,6 +79,21 @@ func useAVX2(k *kernels) {
 	k.moments = momentsAVX2
 	k.gradientMoments = gradientMomentsAVX2
 	k.inputGradient = inputGradientAVX2
+	k.decode[2][0] = decodeUnsigned2AVX2
+	k.codeDots[2][0] = codeDotsUnsigned2AVX2
+	k.decode[2][1] = decodeSigned2AVX2
+	k.codeDots[2][1] = codeDotsSigned2AVX2
+	k.decode[4][0] = decodeUnsigned4AVX2
+	k.codeDots[4][0] = codeDotsUnsigned4AVX2
+	k.decode[4][1] = decodeSigned4AVX2
+	k.codeDots[4][1] = codeDotsSigned4AVX2
+	k.decode[8][0] = decodeUnsigned8AVX2
+	k.codeDots[8][0] = codeDotsUnsigned8AVX2
+	k.decode[8][1] = decodeSigned8AVX2
+	k.codeDots[8][1] = codeDotsSigned8AVX2
+	k.addMultiple = addMultipleAVX2
+	k.scaleSums = scaleSumsAVX2
+	k.toBytes = toBytesAVX2
 }
 
 //go:noescape
@@ -100,6 +121,15 @@ func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row,
 func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
+func tileBytesRows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
 func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
@@ -122,6 +152,15 @@ func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row,
 
 //go:noescape
 func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
@@ -281,3 +320,48 @@ func gradientMomentsAVX2(n int, mask int, centre []float32, factor []float32, of
 
 //go:noescape
 func inputGradientAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, dy []float32, slope []float32, shift []float32, streams int, gate float32)
+
+//go:noescape
+func decodeUnsigned2AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned2AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned2AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned2AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned4AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned4AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned4AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned4AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned8AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned8AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned8AVX2(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned8AVX2(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func addMultipleAVX2(dst []int32, x []int32, factor int32)
+
+//go:noescape
+func scaleSumsAVX2(dst []float32, sums []int32, scale []float32, bias []float32, low float32, high float32)
+
+//go:noescape
+func toBytesAVX2(dst []byte, x []float32, zero int32)

@@ -1306,6 +1306,457 @@ l7:
 	VZEROUPPER
 	RET
 
+TEXT ·tileBytesRows1Vectors1AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), DX
+l2:
+	VXORPS Y0, Y0, Y0
+	LEAQ 0(BX), SI
+	MOVQ inner_base+80(FP), DI
+	MOVQ fours+104(FP), R8
+	LEAQ (DI)(R8*8), R8
+	JMP l3
+l4:
+	MOVQ 0(DI), R9
+	VBROADCASTSS (CX)(R9*4), Y1
+	VMOVUPS (SI), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R9*4), Y1
+	VMOVUPS 64(SI), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
+	VBROADCASTSS 8(CX)(R9*4), Y1
+	VMOVUPS 128(SI), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
+	VBROADCASTSS 12(CX)(R9*4), Y1
+	VMOVUPS 192(SI), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
+	ADDQ step0+224(FP), AX
+	LEAQ 256(SI), SI
+	LEAQ 32(DI), DI
+l3:
+	CMPQ DI, R8
+	JLT l4
+	MOVQ inner_len+88(FP), R8
+	MOVQ inner_base+80(FP), R9
+	LEAQ (R9)(R8*8), R8
+	JMP l5
+l6:
+	MOVQ 0(DI), R9
+	VBROADCASTSS (CX)(R9*4), Y1
+	VMOVUPS (SI), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
+	MOVQ bStride+136(FP), R9
+	LEAQ (SI)(R9*4), SI
+	LEAQ 8(DI), DI
+l5:
+	CMPQ DI, R8
+	JLT l6
+	MOVQ addends_base+168(FP), SI
+	MOVQ addends_len+176(FP), DI
+	LEAQ (DI)(DI*1), DI
+	LEAQ (DI)(DI*1), DI
+	LEAQ (SI)(DI*8), DI
+	JMP l7
+l8:
+	MOVQ 0(SI), R8
+	MOVQ 24(SI), R9
+	LEAQ (R8)(DX*4), R8
+	MOVQ rows_base+56(FP), R10
+	MOVQ 8(R10), R10
+	IMULQ R9, R10
+	LEAQ (R8)(R10*4), R10
+	VMOVUPS (R10), Y1
+	VPADDD Y1, Y0, Y0
+	LEAQ 32(SI), SI
+l7:
+	CMPQ SI, DI
+	JLT l8
+	MOVQ c_base+0(FP), SI
+	MOVQ cStride+24(FP), DI
+	LEAQ (SI)(DX*4), SI
+	MOVQ rows_base+56(FP), R8
+	MOVQ 8(R8), R8
+	IMULQ DI, R8
+	LEAQ (SI)(R8*4), R8
+	VMOVUPS Y0, (R8)
+	MOVQ panelStep+144(FP), SI
+	LEAQ (BX)(SI*4), BX
+	LEAQ 8(DX), DX
+	MOVQ columns+160(FP), SI
+	CMPQ DX, SI
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -1(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 16(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
+	JNE l1
+	VZEROUPPER
+	RET
+
+TEXT ·tileBytesRows2Vectors1AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DX
+	MOVQ 16(DX), SI
+	LEAQ (BX)(SI*4), DX
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), SI
+l2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	LEAQ 0(BX), DI
+	MOVQ inner_base+80(FP), R8
+	MOVQ fours+104(FP), R9
+	LEAQ (R8)(R9*8), R9
+	JMP l3
+l4:
+	MOVQ 0(R8), R10
+	VBROADCASTSS (CX)(R10*4), Y2
+	VMOVUPS (DI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VBROADCASTSS (DX)(R10*4), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R10*4), Y2
+	VMOVUPS 64(DI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VBROADCASTSS 4(DX)(R10*4), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	VBROADCASTSS 8(CX)(R10*4), Y2
+	VMOVUPS 128(DI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VBROADCASTSS 8(DX)(R10*4), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	VBROADCASTSS 12(CX)(R10*4), Y2
+	VMOVUPS 192(DI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VBROADCASTSS 12(DX)(R10*4), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	ADDQ step0+224(FP), AX
+	LEAQ 256(DI), DI
+	LEAQ 32(R8), R8
+l3:
+	CMPQ R8, R9
+	JLT l4
+	MOVQ inner_len+88(FP), R9
+	MOVQ inner_base+80(FP), R10
+	LEAQ (R10)(R9*8), R9
+	JMP l5
+l6:
+	MOVQ 0(R8), R10
+	VBROADCASTSS (CX)(R10*4), Y2
+	VMOVUPS (DI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VBROADCASTSS (DX)(R10*4), Y2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	MOVQ bStride+136(FP), R10
+	LEAQ (DI)(R10*4), DI
+	LEAQ 8(R8), R8
+l5:
+	CMPQ R8, R9
+	JLT l6
+	MOVQ addends_base+168(FP), DI
+	MOVQ addends_len+176(FP), R8
+	LEAQ (R8)(R8*1), R8
+	LEAQ (R8)(R8*1), R8
+	LEAQ (DI)(R8*8), R8
+	JMP l7
+l8:
+	MOVQ 0(DI), R9
+	MOVQ 24(DI), R10
+	LEAQ (R9)(SI*4), R9
+	MOVQ rows_base+56(FP), R11
+	MOVQ 8(R11), R11
+	IMULQ R10, R11
+	LEAQ (R9)(R11*4), R11
+	VMOVUPS (R11), Y2
+	VPADDD Y2, Y0, Y0
+	MOVQ rows_base+56(FP), R11
+	MOVQ 24(R11), R11
+	IMULQ R10, R11
+	LEAQ (R9)(R11*4), R11
+	VMOVUPS (R11), Y2
+	VPADDD Y2, Y1, Y1
+	LEAQ 32(DI), DI
+l7:
+	CMPQ DI, R8
+	JLT l8
+	MOVQ c_base+0(FP), DI
+	MOVQ cStride+24(FP), R8
+	LEAQ (DI)(SI*4), DI
+	MOVQ rows_base+56(FP), R9
+	MOVQ 8(R9), R9
+	IMULQ R8, R9
+	LEAQ (DI)(R9*4), R9
+	VMOVUPS Y0, (R9)
+	MOVQ rows_base+56(FP), R9
+	MOVQ 24(R9), R9
+	IMULQ R8, R9
+	LEAQ (DI)(R9*4), R9
+	VMOVUPS Y1, (R9)
+	MOVQ panelStep+144(FP), DI
+	LEAQ (BX)(DI*4), BX
+	LEAQ 8(SI), SI
+	MOVQ columns+160(FP), DI
+	CMPQ SI, DI
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -2(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 32(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
+	JNE l1
+	VZEROUPPER
+	RET
+
+TEXT ·tileBytesRows6Vectors1AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DX
+	MOVQ 16(DX), SI
+	LEAQ (BX)(SI*4), DX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), SI
+	MOVQ 32(SI), DI
+	LEAQ (BX)(DI*4), SI
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DI
+	MOVQ 48(DI), R8
+	LEAQ (BX)(R8*4), DI
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), R8
+	MOVQ 64(R8), R9
+	LEAQ (BX)(R9*4), R8
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), R9
+	MOVQ 80(R9), R10
+	LEAQ (BX)(R10*4), R9
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), R10
+l2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	LEAQ 0(BX), R11
+	MOVQ inner_base+80(FP), R12
+	MOVQ fours+104(FP), R13
+	LEAQ (R12)(R13*8), R13
+	JMP l3
+l4:
+	MOVQ 0(R12), R14
+	VBROADCASTSS (CX)(R14*4), Y6
+	VMOVUPS (R11), Y7
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xc7 // vpdpbusd y0 y6 y7
+	VBROADCASTSS (DX)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xcf // vpdpbusd y1 y6 y7
+	VBROADCASTSS (SI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xd7 // vpdpbusd y2 y6 y7
+	VBROADCASTSS (DI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xdf // vpdpbusd y3 y6 y7
+	VBROADCASTSS (R8)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
+	VBROADCASTSS (R9)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R14*4), Y6
+	VMOVUPS 64(R11), Y7
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xc7 // vpdpbusd y0 y6 y7
+	VBROADCASTSS 4(DX)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xcf // vpdpbusd y1 y6 y7
+	VBROADCASTSS 4(SI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xd7 // vpdpbusd y2 y6 y7
+	VBROADCASTSS 4(DI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xdf // vpdpbusd y3 y6 y7
+	VBROADCASTSS 4(R8)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
+	VBROADCASTSS 4(R9)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
+	VBROADCASTSS 8(CX)(R14*4), Y6
+	VMOVUPS 128(R11), Y7
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xc7 // vpdpbusd y0 y6 y7
+	VBROADCASTSS 8(DX)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xcf // vpdpbusd y1 y6 y7
+	VBROADCASTSS 8(SI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xd7 // vpdpbusd y2 y6 y7
+	VBROADCASTSS 8(DI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xdf // vpdpbusd y3 y6 y7
+	VBROADCASTSS 8(R8)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
+	VBROADCASTSS 8(R9)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
+	VBROADCASTSS 12(CX)(R14*4), Y6
+	VMOVUPS 192(R11), Y7
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xc7 // vpdpbusd y0 y6 y7
+	VBROADCASTSS 12(DX)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xcf // vpdpbusd y1 y6 y7
+	VBROADCASTSS 12(SI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xd7 // vpdpbusd y2 y6 y7
+	VBROADCASTSS 12(DI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xdf // vpdpbusd y3 y6 y7
+	VBROADCASTSS 12(R8)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
+	VBROADCASTSS 12(R9)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
+	ADDQ step0+224(FP), AX
+	MOVQ ahead1+232(FP), R14
+	PREFETCHT1 (R14)
+	ADDQ step1+240(FP), R14
+	MOVQ R14, ahead1+232(FP)
+	LEAQ 256(R11), R11
+	LEAQ 32(R12), R12
+l3:
+	CMPQ R12, R13
+	JLT l4
+	MOVQ inner_len+88(FP), R13
+	MOVQ inner_base+80(FP), R14
+	LEAQ (R14)(R13*8), R13
+	JMP l5
+l6:
+	MOVQ 0(R12), R14
+	VBROADCASTSS (CX)(R14*4), Y6
+	VMOVUPS (R11), Y7
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xc7 // vpdpbusd y0 y6 y7
+	VBROADCASTSS (DX)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xcf // vpdpbusd y1 y6 y7
+	VBROADCASTSS (SI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xd7 // vpdpbusd y2 y6 y7
+	VBROADCASTSS (DI)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xdf // vpdpbusd y3 y6 y7
+	VBROADCASTSS (R8)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
+	VBROADCASTSS (R9)(R14*4), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
+	MOVQ bStride+136(FP), R14
+	LEAQ (R11)(R14*4), R11
+	LEAQ 8(R12), R12
+l5:
+	CMPQ R12, R13
+	JLT l6
+	MOVQ addends_base+168(FP), R11
+	MOVQ addends_len+176(FP), R12
+	LEAQ (R12)(R12*1), R12
+	LEAQ (R12)(R12*1), R12
+	LEAQ (R11)(R12*8), R12
+	JMP l7
+l8:
+	MOVQ 0(R11), R13
+	MOVQ 24(R11), R14
+	LEAQ (R13)(R10*4), R13
+	MOVQ rows_base+56(FP), R15
+	MOVQ 8(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y0, Y0
+	MOVQ rows_base+56(FP), R15
+	MOVQ 24(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y1, Y1
+	MOVQ rows_base+56(FP), R15
+	MOVQ 40(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y2, Y2
+	MOVQ rows_base+56(FP), R15
+	MOVQ 56(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y3, Y3
+	MOVQ rows_base+56(FP), R15
+	MOVQ 72(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y4, Y4
+	MOVQ rows_base+56(FP), R15
+	MOVQ 88(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y6
+	VPADDD Y6, Y5, Y5
+	LEAQ 32(R11), R11
+l7:
+	CMPQ R11, R12
+	JLT l8
+	MOVQ c_base+0(FP), R11
+	MOVQ cStride+24(FP), R12
+	LEAQ (R11)(R10*4), R11
+	MOVQ rows_base+56(FP), R13
+	MOVQ 8(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y0, (R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 24(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y1, (R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 40(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y2, (R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 56(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y3, (R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 72(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y4, (R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 88(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y5, (R13)
+	MOVQ panelStep+144(FP), R11
+	LEAQ (BX)(R11*4), BX
+	LEAQ 8(R10), R10
+	MOVQ columns+160(FP), R11
+	CMPQ R10, R11
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -6(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 96(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
+	JNE l1
+	VZEROUPPER
+	RET
+
 TEXT ·tileF32Rows1Vectors2AVX2(SB), NOSPLIT, $0-248
 	MOVQ ahead0+216(FP), AX
 l1:
@@ -2890,6 +3341,553 @@ l7:
 	MOVQ CX, rows_base+56(FP)
 	MOVQ BX, rows_len+64(FP)
 	TESTQ BX, BX
+	JNE l1
+	VZEROUPPER
+	RET
+
+TEXT ·tileBytesRows1Vectors2AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), DX
+l2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	LEAQ 0(BX), SI
+	MOVQ inner_base+80(FP), DI
+	MOVQ fours+104(FP), R8
+	LEAQ (DI)(R8*8), R8
+	JMP l3
+l4:
+	MOVQ 0(DI), R9
+	VBROADCASTSS (CX)(R9*4), Y2
+	VMOVUPS (SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VMOVUPS 32(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R9*4), Y2
+	VMOVUPS 64(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VMOVUPS 96(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	VBROADCASTSS 8(CX)(R9*4), Y2
+	VMOVUPS 128(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VMOVUPS 160(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	VBROADCASTSS 12(CX)(R9*4), Y2
+	VMOVUPS 192(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VMOVUPS 224(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	ADDQ step0+224(FP), AX
+	LEAQ 256(SI), SI
+	LEAQ 32(DI), DI
+l3:
+	CMPQ DI, R8
+	JLT l4
+	MOVQ inner_len+88(FP), R8
+	MOVQ inner_base+80(FP), R9
+	LEAQ (R9)(R8*8), R8
+	JMP l5
+l6:
+	MOVQ 0(DI), R9
+	VBROADCASTSS (CX)(R9*4), Y2
+	VMOVUPS (SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
+	VMOVUPS 32(SI), Y3
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
+	MOVQ bStride+136(FP), R9
+	LEAQ (SI)(R9*4), SI
+	LEAQ 8(DI), DI
+l5:
+	CMPQ DI, R8
+	JLT l6
+	MOVQ addends_base+168(FP), SI
+	MOVQ addends_len+176(FP), DI
+	LEAQ (DI)(DI*1), DI
+	LEAQ (DI)(DI*1), DI
+	LEAQ (SI)(DI*8), DI
+	JMP l7
+l8:
+	MOVQ 0(SI), R8
+	MOVQ 24(SI), R9
+	LEAQ (R8)(DX*4), R8
+	MOVQ rows_base+56(FP), R10
+	MOVQ 8(R10), R10
+	IMULQ R9, R10
+	LEAQ (R8)(R10*4), R10
+	VMOVUPS (R10), Y2
+	VPADDD Y2, Y0, Y0
+	VMOVUPS 32(R10), Y2
+	VPADDD Y2, Y1, Y1
+	LEAQ 32(SI), SI
+l7:
+	CMPQ SI, DI
+	JLT l8
+	MOVQ c_base+0(FP), SI
+	MOVQ cStride+24(FP), DI
+	LEAQ (SI)(DX*4), SI
+	MOVQ rows_base+56(FP), R8
+	MOVQ 8(R8), R8
+	IMULQ DI, R8
+	LEAQ (SI)(R8*4), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	MOVQ panelStep+144(FP), SI
+	LEAQ (BX)(SI*4), BX
+	LEAQ 16(DX), DX
+	MOVQ columns+160(FP), SI
+	CMPQ DX, SI
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -1(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 16(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
+	JNE l1
+	VZEROUPPER
+	RET
+
+TEXT ·tileBytesRows2Vectors2AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DX
+	MOVQ 16(DX), SI
+	LEAQ (BX)(SI*4), DX
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), SI
+l2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	LEAQ 0(BX), DI
+	MOVQ inner_base+80(FP), R8
+	MOVQ fours+104(FP), R9
+	LEAQ (R8)(R9*8), R9
+	JMP l3
+l4:
+	MOVQ 0(R8), R10
+	VBROADCASTSS (CX)(R10*4), Y4
+	VMOVUPS (DI), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y4 y5
+	VMOVUPS 32(DI), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y4 y6
+	VBROADCASTSS (DX)(R10*4), Y4
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R10*4), Y4
+	VMOVUPS 64(DI), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y4 y5
+	VMOVUPS 96(DI), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y4 y6
+	VBROADCASTSS 4(DX)(R10*4), Y4
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
+	VBROADCASTSS 8(CX)(R10*4), Y4
+	VMOVUPS 128(DI), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y4 y5
+	VMOVUPS 160(DI), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y4 y6
+	VBROADCASTSS 8(DX)(R10*4), Y4
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
+	VBROADCASTSS 12(CX)(R10*4), Y4
+	VMOVUPS 192(DI), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y4 y5
+	VMOVUPS 224(DI), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y4 y6
+	VBROADCASTSS 12(DX)(R10*4), Y4
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
+	ADDQ step0+224(FP), AX
+	LEAQ 256(DI), DI
+	LEAQ 32(R8), R8
+l3:
+	CMPQ R8, R9
+	JLT l4
+	MOVQ inner_len+88(FP), R9
+	MOVQ inner_base+80(FP), R10
+	LEAQ (R10)(R9*8), R9
+	JMP l5
+l6:
+	MOVQ 0(R8), R10
+	VBROADCASTSS (CX)(R10*4), Y4
+	VMOVUPS (DI), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y4 y5
+	VMOVUPS 32(DI), Y6
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y4 y6
+	VBROADCASTSS (DX)(R10*4), Y4
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
+	MOVQ bStride+136(FP), R10
+	LEAQ (DI)(R10*4), DI
+	LEAQ 8(R8), R8
+l5:
+	CMPQ R8, R9
+	JLT l6
+	MOVQ addends_base+168(FP), DI
+	MOVQ addends_len+176(FP), R8
+	LEAQ (R8)(R8*1), R8
+	LEAQ (R8)(R8*1), R8
+	LEAQ (DI)(R8*8), R8
+	JMP l7
+l8:
+	MOVQ 0(DI), R9
+	MOVQ 24(DI), R10
+	LEAQ (R9)(SI*4), R9
+	MOVQ rows_base+56(FP), R11
+	MOVQ 8(R11), R11
+	IMULQ R10, R11
+	LEAQ (R9)(R11*4), R11
+	VMOVUPS (R11), Y4
+	VPADDD Y4, Y0, Y0
+	VMOVUPS 32(R11), Y4
+	VPADDD Y4, Y1, Y1
+	MOVQ rows_base+56(FP), R11
+	MOVQ 24(R11), R11
+	IMULQ R10, R11
+	LEAQ (R9)(R11*4), R11
+	VMOVUPS (R11), Y4
+	VPADDD Y4, Y2, Y2
+	VMOVUPS 32(R11), Y4
+	VPADDD Y4, Y3, Y3
+	LEAQ 32(DI), DI
+l7:
+	CMPQ DI, R8
+	JLT l8
+	MOVQ c_base+0(FP), DI
+	MOVQ cStride+24(FP), R8
+	LEAQ (DI)(SI*4), DI
+	MOVQ rows_base+56(FP), R9
+	MOVQ 8(R9), R9
+	IMULQ R8, R9
+	LEAQ (DI)(R9*4), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	MOVQ rows_base+56(FP), R9
+	MOVQ 24(R9), R9
+	IMULQ R8, R9
+	LEAQ (DI)(R9*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	MOVQ panelStep+144(FP), DI
+	LEAQ (BX)(DI*4), BX
+	LEAQ 16(SI), SI
+	MOVQ columns+160(FP), DI
+	CMPQ SI, DI
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -2(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 32(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
+	JNE l1
+	VZEROUPPER
+	RET
+
+TEXT ·tileBytesRows6Vectors2AVX2(SB), NOSPLIT, $0-248
+	MOVQ ahead0+216(FP), AX
+l1:
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), CX
+	MOVQ 0(CX), DX
+	LEAQ (BX)(DX*4), CX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DX
+	MOVQ 16(DX), SI
+	LEAQ (BX)(SI*4), DX
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), SI
+	MOVQ 32(SI), DI
+	LEAQ (BX)(DI*4), SI
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), DI
+	MOVQ 48(DI), R8
+	LEAQ (BX)(R8*4), DI
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), R8
+	MOVQ 64(R8), R9
+	LEAQ (BX)(R9*4), R8
+	MOVQ a_base+32(FP), BX
+	MOVQ rows_base+56(FP), R9
+	MOVQ 80(R9), R10
+	LEAQ (BX)(R10*4), R9
+	MOVQ b_base+112(FP), BX
+	MOVQ first+152(FP), R10
+l2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	LEAQ 0(BX), R11
+	MOVQ inner_base+80(FP), R12
+	MOVQ fours+104(FP), R13
+	LEAQ (R12)(R13*8), R13
+	JMP l3
+l4:
+	MOVQ 0(R12), R14
+	VBROADCASTSS (CX)(R14*4), Y12
+	VMOVUPS (R11), Y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y12 y13
+	VMOVUPS 32(R11), Y14
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y12 y14
+	VBROADCASTSS (DX)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y12 y14
+	VBROADCASTSS (SI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xe5 // vpdpbusd y4 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xee // vpdpbusd y5 y12 y14
+	VBROADCASTSS (DI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xf5 // vpdpbusd y6 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xfe // vpdpbusd y7 y12 y14
+	VBROADCASTSS (R8)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y8 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y9 y12 y14
+	VBROADCASTSS (R9)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
+	PREFETCHT1 (AX)
+	VBROADCASTSS 4(CX)(R14*4), Y12
+	VMOVUPS 64(R11), Y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y12 y13
+	VMOVUPS 96(R11), Y14
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y12 y14
+	VBROADCASTSS 4(DX)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y12 y14
+	VBROADCASTSS 4(SI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xe5 // vpdpbusd y4 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xee // vpdpbusd y5 y12 y14
+	VBROADCASTSS 4(DI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xf5 // vpdpbusd y6 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xfe // vpdpbusd y7 y12 y14
+	VBROADCASTSS 4(R8)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y8 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y9 y12 y14
+	VBROADCASTSS 4(R9)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
+	VBROADCASTSS 8(CX)(R14*4), Y12
+	VMOVUPS 128(R11), Y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y12 y13
+	VMOVUPS 160(R11), Y14
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y12 y14
+	VBROADCASTSS 8(DX)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y12 y14
+	VBROADCASTSS 8(SI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xe5 // vpdpbusd y4 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xee // vpdpbusd y5 y12 y14
+	VBROADCASTSS 8(DI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xf5 // vpdpbusd y6 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xfe // vpdpbusd y7 y12 y14
+	VBROADCASTSS 8(R8)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y8 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y9 y12 y14
+	VBROADCASTSS 8(R9)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
+	VBROADCASTSS 12(CX)(R14*4), Y12
+	VMOVUPS 192(R11), Y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y12 y13
+	VMOVUPS 224(R11), Y14
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y12 y14
+	VBROADCASTSS 12(DX)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y12 y14
+	VBROADCASTSS 12(SI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xe5 // vpdpbusd y4 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xee // vpdpbusd y5 y12 y14
+	VBROADCASTSS 12(DI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xf5 // vpdpbusd y6 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xfe // vpdpbusd y7 y12 y14
+	VBROADCASTSS 12(R8)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y8 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y9 y12 y14
+	VBROADCASTSS 12(R9)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
+	ADDQ step0+224(FP), AX
+	MOVQ ahead1+232(FP), R14
+	PREFETCHT1 (R14)
+	ADDQ step1+240(FP), R14
+	MOVQ R14, ahead1+232(FP)
+	LEAQ 256(R11), R11
+	LEAQ 32(R12), R12
+l3:
+	CMPQ R12, R13
+	JLT l4
+	MOVQ inner_len+88(FP), R13
+	MOVQ inner_base+80(FP), R14
+	LEAQ (R14)(R13*8), R13
+	JMP l5
+l6:
+	MOVQ 0(R12), R14
+	VBROADCASTSS (CX)(R14*4), Y12
+	VMOVUPS (R11), Y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y0 y12 y13
+	VMOVUPS 32(R11), Y14
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y1 y12 y14
+	VBROADCASTSS (DX)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y12 y14
+	VBROADCASTSS (SI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xe5 // vpdpbusd y4 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xee // vpdpbusd y5 y12 y14
+	VBROADCASTSS (DI)(R14*4), Y12
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xf5 // vpdpbusd y6 y12 y13
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x50; BYTE $0xfe // vpdpbusd y7 y12 y14
+	VBROADCASTSS (R8)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xc5 // vpdpbusd y8 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xce // vpdpbusd y9 y12 y14
+	VBROADCASTSS (R9)(R14*4), Y12
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
+	MOVQ bStride+136(FP), R14
+	LEAQ (R11)(R14*4), R11
+	LEAQ 8(R12), R12
+l5:
+	CMPQ R12, R13
+	JLT l6
+	MOVQ addends_base+168(FP), R11
+	MOVQ addends_len+176(FP), R12
+	LEAQ (R12)(R12*1), R12
+	LEAQ (R12)(R12*1), R12
+	LEAQ (R11)(R12*8), R12
+	JMP l7
+l8:
+	MOVQ 0(R11), R13
+	MOVQ 24(R11), R14
+	LEAQ (R13)(R10*4), R13
+	MOVQ rows_base+56(FP), R15
+	MOVQ 8(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y0, Y0
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y1, Y1
+	MOVQ rows_base+56(FP), R15
+	MOVQ 24(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y2, Y2
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y3, Y3
+	MOVQ rows_base+56(FP), R15
+	MOVQ 40(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y4, Y4
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y5, Y5
+	MOVQ rows_base+56(FP), R15
+	MOVQ 56(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y6, Y6
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y7, Y7
+	MOVQ rows_base+56(FP), R15
+	MOVQ 72(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y8, Y8
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y9, Y9
+	MOVQ rows_base+56(FP), R15
+	MOVQ 88(R15), R15
+	IMULQ R14, R15
+	LEAQ (R13)(R15*4), R15
+	VMOVUPS (R15), Y12
+	VPADDD Y12, Y10, Y10
+	VMOVUPS 32(R15), Y12
+	VPADDD Y12, Y11, Y11
+	LEAQ 32(R11), R11
+l7:
+	CMPQ R11, R12
+	JLT l8
+	MOVQ c_base+0(FP), R11
+	MOVQ cStride+24(FP), R12
+	LEAQ (R11)(R10*4), R11
+	MOVQ rows_base+56(FP), R13
+	MOVQ 8(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 24(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 40(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y5, 32(R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 56(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y6, (R13)
+	VMOVUPS Y7, 32(R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 72(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y8, (R13)
+	VMOVUPS Y9, 32(R13)
+	MOVQ rows_base+56(FP), R13
+	MOVQ 88(R13), R13
+	IMULQ R12, R13
+	LEAQ (R11)(R13*4), R13
+	VMOVUPS Y10, (R13)
+	VMOVUPS Y11, 32(R13)
+	MOVQ panelStep+144(FP), R11
+	LEAQ (BX)(R11*4), BX
+	LEAQ 16(R10), R10
+	MOVQ columns+160(FP), R11
+	CMPQ R10, R11
+	JLT l2
+	MOVQ rows_len+64(FP), BX
+	LEAQ -6(BX), CX
+	MOVQ rows_base+56(FP), BX
+	LEAQ 96(BX), DX
+	MOVQ DX, rows_base+56(FP)
+	MOVQ CX, rows_len+64(FP)
+	TESTQ CX, CX
 	JNE l1
 	VZEROUPPER
 	RET
@@ -9800,6 +10798,700 @@ l1:
 	VZEROUPPER
 	RET
 
+TEXT ·decodeUnsigned2AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	VBROADCASTSS zero+72(FP), Y1
+	VBROADCASTSS scale+76(FP), Y2
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VPBROADCASTW (AX), Y3
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y3, Y4
+	VPSRLD $30, Y4, Y3
+	VCVTDQ2PS Y3, Y4
+	VSUBPS Y1, Y4, Y3
+	VMULPS Y2, Y3, Y4
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsUnsigned2AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (CX), Y4
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VPBROADCASTW (AX), Y5
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRLD $30, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS (SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y1
+	VPBROADCASTW (AX), Y5
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRLD $30, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS 32(SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y2
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y2, Y1, Y3
+	VPERMILPS $0xb1, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERMILPS $0x4e, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERM2F128 $1, Y3, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X3, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·decodeSigned2AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	VBROADCASTSS zero+72(FP), Y1
+	VBROADCASTSS scale+76(FP), Y2
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VPBROADCASTW (AX), Y3
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y3, Y4
+	VPSRAD $30, Y4, Y3
+	VCVTDQ2PS Y3, Y4
+	VSUBPS Y1, Y4, Y3
+	VMULPS Y2, Y3, Y4
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsSigned2AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (CX), Y4
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VPBROADCASTW (AX), Y5
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRAD $30, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS (SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y1
+	VPBROADCASTW (AX), Y5
+	LEAQ 2(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRAD $30, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS 32(SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y2
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y2, Y1, Y3
+	VPERMILPS $0xb1, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERMILPS $0x4e, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERM2F128 $1, Y3, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X3, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·decodeUnsigned4AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	VBROADCASTSS zero+72(FP), Y1
+	VBROADCASTSS scale+76(FP), Y2
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VPBROADCASTD (AX), Y3
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y3, Y4
+	VPSRLD $28, Y4, Y3
+	VCVTDQ2PS Y3, Y4
+	VSUBPS Y1, Y4, Y3
+	VMULPS Y2, Y3, Y4
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsUnsigned4AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (CX), Y4
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VPBROADCASTD (AX), Y5
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRLD $28, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS (SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y1
+	VPBROADCASTD (AX), Y5
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRLD $28, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS 32(SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y2
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y2, Y1, Y3
+	VPERMILPS $0xb1, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERMILPS $0x4e, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERM2F128 $1, Y3, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X3, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·decodeSigned4AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	VBROADCASTSS zero+72(FP), Y1
+	VBROADCASTSS scale+76(FP), Y2
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VPBROADCASTD (AX), Y3
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y3, Y4
+	VPSRAD $28, Y4, Y3
+	VCVTDQ2PS Y3, Y4
+	VSUBPS Y1, Y4, Y3
+	VMULPS Y2, Y3, Y4
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsSigned4AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y0
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (CX), Y4
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VPBROADCASTD (AX), Y5
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRAD $28, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS (SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y1
+	VPBROADCASTD (AX), Y5
+	LEAQ 4(AX), AX
+	VPSLLVD Y0, Y5, Y6
+	VPSRAD $28, Y6, Y5
+	VCVTDQ2PS Y5, Y6
+	VSUBPS Y3, Y6, Y5
+	VMULPS Y4, Y5, Y6
+	VMOVUPS 32(SI)(DI*4), Y5
+	VFMADD231PS Y5, Y6, Y2
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y2, Y1, Y3
+	VPERMILPS $0xb1, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERMILPS $0x4e, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	VPERM2F128 $1, Y3, Y3, Y1
+	VADDPS Y1, Y3, Y3
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X3, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·decodeUnsigned8AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	VBROADCASTSS zero+72(FP), Y2
+	VBROADCASTSS scale+76(FP), Y3
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VMOVQ (AX), X4
+	LEAQ 8(AX), AX
+	VPERMD Y4, Y0, Y4
+	VPSLLVD Y1, Y4, Y5
+	VPSRLD $24, Y5, Y4
+	VCVTDQ2PS Y4, Y5
+	VSUBPS Y2, Y5, Y4
+	VMULPS Y3, Y4, Y5
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsUnsigned8AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (CX), Y5
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VMOVQ (AX), X6
+	LEAQ 8(AX), AX
+	VPERMD Y6, Y0, Y6
+	VPSLLVD Y1, Y6, Y7
+	VPSRLD $24, Y7, Y6
+	VCVTDQ2PS Y6, Y7
+	VSUBPS Y4, Y7, Y6
+	VMULPS Y5, Y6, Y7
+	VMOVUPS (SI)(DI*4), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VMOVQ (AX), X6
+	LEAQ 8(AX), AX
+	VPERMD Y6, Y0, Y6
+	VPSLLVD Y1, Y6, Y7
+	VPSRLD $24, Y7, Y6
+	VCVTDQ2PS Y6, Y7
+	VSUBPS Y4, Y7, Y6
+	VMULPS Y5, Y6, Y7
+	VMOVUPS 32(SI)(DI*4), Y6
+	VFMADD231PS Y6, Y7, Y3
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y3, Y2, Y4
+	VPERMILPS $0xb1, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	VPERMILPS $0x4e, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	VPERM2F128 $1, Y4, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X4, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·decodeSigned8AVX2(SB), NOSPLIT, $0-80
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	VBROADCASTSS zero+72(FP), Y2
+	VBROADCASTSS scale+76(FP), Y3
+	MOVQ dst_base+48(FP), BX
+	MOVQ $0, CX
+	MOVQ dst_len+56(FP), DX
+	LEAQ -7(DX), SI
+	JMP l1
+l2:
+	VMOVQ (AX), X4
+	LEAQ 8(AX), AX
+	VPERMD Y4, Y0, Y4
+	VPSLLVD Y1, Y4, Y5
+	VPSRAD $24, Y5, Y4
+	VCVTDQ2PS Y4, Y5
+	VSUBPS Y2, Y5, Y4
+	VMULPS Y3, Y4, Y5
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ 8(CX), CX
+l1:
+	CMPQ CX, SI
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·codeDotsSigned8AVX2(SB), NOSPLIT, $0-152
+	MOVQ codes_base+0(FP), AX
+	MOVQ places_base+24(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	MOVQ zeros_base+96(FP), BX
+	MOVQ scales_base+120(FP), CX
+	MOVQ $0, DX
+	MOVQ x_base+72(FP), SI
+	MOVQ dst_len+56(FP), DI
+	LEAQ 0(DI), R8
+	JMP l1
+l2:
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ $0, DI
+	MOVQ x_len+80(FP), R9
+	JMP l3
+l4:
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (CX), Y5
+	LEAQ 4(BX), BX
+	LEAQ 4(CX), CX
+	MOVQ group+144(FP), R10
+	LEAQ (DI)(R10*1), R11
+l5:
+	PREFETCHT0 2048(AX)
+	VMOVQ (AX), X6
+	LEAQ 8(AX), AX
+	VPERMD Y6, Y0, Y6
+	VPSLLVD Y1, Y6, Y7
+	VPSRAD $24, Y7, Y6
+	VCVTDQ2PS Y6, Y7
+	VSUBPS Y4, Y7, Y6
+	VMULPS Y5, Y6, Y7
+	VMOVUPS (SI)(DI*4), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VMOVQ (AX), X6
+	LEAQ 8(AX), AX
+	VPERMD Y6, Y0, Y6
+	VPSLLVD Y1, Y6, Y7
+	VPSRAD $24, Y7, Y6
+	VCVTDQ2PS Y6, Y7
+	VSUBPS Y4, Y7, Y6
+	VMULPS Y5, Y6, Y7
+	VMOVUPS 32(SI)(DI*4), Y6
+	VFMADD231PS Y6, Y7, Y3
+	LEAQ 16(DI), DI
+	CMPQ DI, R11
+	JLT l5
+l3:
+	CMPQ DI, R9
+	JLT l4
+	VADDPS Y3, Y2, Y4
+	VPERMILPS $0xb1, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	VPERMILPS $0x4e, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	VPERM2F128 $1, Y4, Y4, Y2
+	VADDPS Y2, Y4, Y4
+	MOVQ dst_base+48(FP), DI
+	VMOVSS X4, (DI)(DX*4)
+	LEAQ 1(DX), DX
+l1:
+	CMPQ DX, R8
+	JLT l2
+	VZEROUPPER
+	RET
+
+TEXT ·addMultipleAVX2(SB), NOSPLIT, $0-52
+	MOVQ x_base+24(FP), AX
+	MOVQ dst_base+0(FP), BX
+	VBROADCASTSS factor+48(FP), Y0
+	MOVQ dst_len+8(FP), CX
+	MOVQ $0, DX
+	LEAQ -7(CX), SI
+	JMP l1
+l2:
+	VMOVUPS (AX)(DX*4), Y1
+	VPMULLD Y0, Y1, Y2
+	VMOVUPS (BX)(DX*4), Y1
+	VPADDD Y2, Y1, Y3
+	VMOVUPS Y3, (BX)(DX*4)
+	LEAQ 8(DX), DX
+l1:
+	CMPQ DX, SI
+	JLT l2
+	LEAQ 0(CX), SI
+	JMP l3
+l4:
+	VMOVSS (AX)(DX*4), X1
+	VPMULLD Y0, Y1, Y2
+	VMOVSS (BX)(DX*4), X1
+	VPADDD Y2, Y1, Y3
+	VMOVSS X3, (BX)(DX*4)
+	LEAQ 1(DX), DX
+l3:
+	CMPQ DX, SI
+	JLT l4
+	VZEROUPPER
+	RET
+
+TEXT ·scaleSumsAVX2(SB), NOSPLIT, $0-104
+	MOVQ dst_base+0(FP), AX
+	MOVQ sums_base+24(FP), BX
+	MOVQ scale_len+56(FP), CX
+	MOVQ scale_base+48(FP), DX
+	MOVQ bias_base+72(FP), SI
+	VBROADCASTSS low+96(FP), Y0
+	VBROADCASTSS high+100(FP), Y1
+	MOVQ $0, DI
+	LEAQ -7(CX), R8
+	JMP l1
+l2:
+	VMOVUPS (DX)(DI*4), Y2
+	VMOVUPS (SI)(DI*4), Y3
+	VMOVUPS (BX)(DI*4), Y4
+	VCVTDQ2PS Y4, Y5
+	VMULPS Y2, Y5, Y4
+	VADDPS Y3, Y4, Y2
+	VMAXPS Y2, Y0, Y3
+	VMINPS Y3, Y1, Y2
+	VMOVUPS Y2, (AX)(DI*4)
+	LEAQ 8(DI), DI
+l1:
+	CMPQ DI, R8
+	JLT l2
+	LEAQ 0(CX), R8
+	JMP l3
+l4:
+	VMOVSS (DX)(DI*4), X2
+	VMOVSS (SI)(DI*4), X3
+	VMOVSS (BX)(DI*4), X4
+	VCVTDQ2PS Y4, Y5
+	VMULPS Y2, Y5, Y4
+	VADDPS Y3, Y4, Y2
+	VMAXPS Y2, Y0, Y3
+	VMINPS Y3, Y1, Y2
+	VMOVSS X2, (AX)(DI*4)
+	LEAQ 1(DI), DI
+l3:
+	CMPQ DI, R8
+	JLT l4
+	VZEROUPPER
+	RET
+
+TEXT ·toBytesAVX2(SB), NOSPLIT, $0-52
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_len+32(FP), BX
+	MOVQ x_base+24(FP), CX
+	VBROADCASTSS zero+48(FP), Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+244(SB), Y2
+	MOVQ $0, DX
+	LEAQ -7(BX), SI
+	JMP l1
+l2:
+	VMOVUPS (CX)(DX*4), Y3
+	VADDPS Y1, Y3, Y4
+	VPADDD Y0, Y4, Y3
+	VANDPS Y2, Y3, Y4
+	VPACKUSDW Y4, Y4, Y3
+	VPERMQ $8, Y3, Y3
+	VPACKUSWB X3, X3, X4
+	VMOVQ X4, (AX)(DX*1)
+	LEAQ 8(DX), DX
+l1:
+	CMPQ DX, SI
+	JLT l2
+	LEAQ 0(BX), SI
+	JMP l3
+l4:
+	VMOVSS (CX)(DX*4), X3
+	VADDPS Y1, Y3, Y4
+	VPADDD Y0, Y4, Y3
+	VANDPS Y2, Y3, Y4
+	VPACKUSDW Y4, Y4, Y3
+	VPERMQ $8, Y3, Y3
+	VPACKUSWB X3, X3, X4
+	VPEXTRB $0, X4, (AX)(DX*1)
+	LEAQ 1(DX), DX
+l3:
+	CMPQ DX, SI
+	JLT l4
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x80000000
 DATA constants<>+4(SB)/4, $0x00000000
 DATA constants<>+8(SB)/4, $0xff800000
@@ -9861,4 +11553,5 @@ DATA constants<>+228(SB)/4, $0xbec093a3
 DATA constants<>+232(SB)/4, $0x3f906ebb
 DATA constants<>+236(SB)/4, $0x3d922279
 DATA constants<>+240(SB)/4, $0x3fcc422a
-GLOBL constants<>(SB), RODATA|NOPTR, $244
+DATA constants<>+244(SB)/4, $0x000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $248

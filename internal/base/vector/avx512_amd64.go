@@ -12,6 +12,9 @@ func useAVX512(k *kernels) {
 	k.tiles32[6][1] = tileF32Rows6Vectors1AVX512
 	k.tiles64[1][1] = tileF64Rows1Vectors1AVX512
 	k.tiles64[6][1] = tileF64Rows6Vectors1AVX512
+	k.byteTiles[1][1] = tileBytesRows1Vectors1AVX512
+	k.byteTiles[2][1] = tileBytesRows2Vectors1AVX512
+	k.byteTiles[6][1] = tileBytesRows6Vectors1AVX512
 	k.tiles32[1][2] = tileF32Rows1Vectors2AVX512
 	k.tiles32[2][2] = tileF32Rows2Vectors2AVX512
 	k.tiles32[3][2] = tileF32Rows3Vectors2AVX512
@@ -20,6 +23,9 @@ func useAVX512(k *kernels) {
 	k.tiles32[6][2] = tileF32Rows6Vectors2AVX512
 	k.tiles64[1][2] = tileF64Rows1Vectors2AVX512
 	k.tiles64[6][2] = tileF64Rows6Vectors2AVX512
+	k.byteTiles[1][2] = tileBytesRows1Vectors2AVX512
+	k.byteTiles[2][2] = tileBytesRows2Vectors2AVX512
+	k.byteTiles[6][2] = tileBytesRows6Vectors2AVX512
 	k.tiles32[1][4] = tileF32Rows1Vectors4AVX512
 	k.tiles32[2][4] = tileF32Rows2Vectors4AVX512
 	k.tiles32[3][4] = tileF32Rows3Vectors4AVX512
@@ -28,6 +34,9 @@ func useAVX512(k *kernels) {
 	k.tiles32[6][4] = tileF32Rows6Vectors4AVX512
 	k.tiles64[1][4] = tileF64Rows1Vectors4AVX512
 	k.tiles64[6][4] = tileF64Rows6Vectors4AVX512
+	k.byteTiles[1][4] = tileBytesRows1Vectors4AVX512
+	k.byteTiles[2][4] = tileBytesRows2Vectors4AVX512
+	k.byteTiles[6][4] = tileBytesRows6Vectors4AVX512
 	k.tiles32[1][16] = tileF32Rows1Vectors16AVX512
 	k.finish = finishAVX512
 	k.slides[Weighted] = slideWeightedAVX512
@@ -81,6 +90,21 @@ func useAVX512(k *kernels) {
 	k.moments = momentsAVX512
 	k.gradientMoments = gradientMomentsAVX512
 	k.inputGradient = inputGradientAVX512
+	k.decode[2][0] = decodeUnsigned2AVX512
+	k.codeDots[2][0] = codeDotsUnsigned2AVX512
+	k.decode[2][1] = decodeSigned2AVX512
+	k.codeDots[2][1] = codeDotsSigned2AVX512
+	k.decode[4][0] = decodeUnsigned4AVX512
+	k.codeDots[4][0] = codeDotsUnsigned4AVX512
+	k.decode[4][1] = decodeSigned4AVX512
+	k.codeDots[4][1] = codeDotsSigned4AVX512
+	k.decode[8][0] = decodeUnsigned8AVX512
+	k.codeDots[8][0] = codeDotsUnsigned8AVX512
+	k.decode[8][1] = decodeSigned8AVX512
+	k.codeDots[8][1] = codeDotsSigned8AVX512
+	k.addMultiple = addMultipleAVX512
+	k.scaleSums = scaleSumsAVX512
+	k.toBytes = toBytesAVX512
 }
 
 //go:noescape
@@ -108,6 +132,15 @@ func tileF64Rows1Vectors1AVX512(c []float64, cStride int, a []float64, rows []Ro
 func tileF64Rows6Vectors1AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
+func tileBytesRows1Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors1AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
 func tileF32Rows1Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
@@ -132,6 +165,15 @@ func tileF64Rows1Vectors2AVX512(c []float64, cStride int, a []float64, rows []Ro
 func tileF64Rows6Vectors2AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
+func tileBytesRows1Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors2AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
 func tileF32Rows1Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
@@ -154,6 +196,15 @@ func tileF64Rows1Vectors4AVX512(c []float64, cStride int, a []float64, rows []Ro
 
 //go:noescape
 func tileF64Rows6Vectors4AVX512(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows1Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors4AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func tileF32Rows1Vectors16AVX512(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
@@ -313,3 +364,48 @@ func gradientMomentsAVX512(n int, mask int, centre []float32, factor []float32, 
 
 //go:noescape
 func inputGradientAVX512(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, dy []float32, slope []float32, shift []float32, streams int, gate float32)
+
+//go:noescape
+func decodeUnsigned2AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned2AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned2AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned2AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned4AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned4AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned4AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned4AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned8AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned8AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned8AVX512(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned8AVX512(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func addMultipleAVX512(dst []int32, x []int32, factor int32)
+
+//go:noescape
+func scaleSumsAVX512(dst []float32, sums []int32, scale []float32, bias []float32, low float32, high float32)
+
+//go:noescape
+func toBytesAVX512(dst []byte, x []float32, zero int32)

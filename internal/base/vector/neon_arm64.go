@@ -12,6 +12,9 @@ func useNEON(k *kernels) {
 	k.tiles32[6][1] = tileF32Rows6Vectors1NEON
 	k.tiles64[1][1] = tileF64Rows1Vectors1NEON
 	k.tiles64[6][1] = tileF64Rows6Vectors1NEON
+	k.byteTiles[1][1] = tileBytesRows1Vectors1NEON
+	k.byteTiles[2][1] = tileBytesRows2Vectors1NEON
+	k.byteTiles[6][1] = tileBytesRows6Vectors1NEON
 	k.tiles32[1][2] = tileF32Rows1Vectors2NEON
 	k.tiles32[2][2] = tileF32Rows2Vectors2NEON
 	k.tiles32[3][2] = tileF32Rows3Vectors2NEON
@@ -20,6 +23,9 @@ func useNEON(k *kernels) {
 	k.tiles32[6][2] = tileF32Rows6Vectors2NEON
 	k.tiles64[1][2] = tileF64Rows1Vectors2NEON
 	k.tiles64[6][2] = tileF64Rows6Vectors2NEON
+	k.byteTiles[1][2] = tileBytesRows1Vectors2NEON
+	k.byteTiles[2][2] = tileBytesRows2Vectors2NEON
+	k.byteTiles[6][2] = tileBytesRows6Vectors2NEON
 	k.tiles32[1][4] = tileF32Rows1Vectors4NEON
 	k.tiles32[2][4] = tileF32Rows2Vectors4NEON
 	k.tiles32[3][4] = tileF32Rows3Vectors4NEON
@@ -28,6 +34,9 @@ func useNEON(k *kernels) {
 	k.tiles32[6][4] = tileF32Rows6Vectors4NEON
 	k.tiles64[1][4] = tileF64Rows1Vectors4NEON
 	k.tiles64[6][4] = tileF64Rows6Vectors4NEON
+	k.byteTiles[1][4] = tileBytesRows1Vectors4NEON
+	k.byteTiles[2][4] = tileBytesRows2Vectors4NEON
+	k.byteTiles[6][4] = tileBytesRows6Vectors4NEON
 	k.tiles32[1][16] = tileF32Rows1Vectors16NEON
 	k.finish = finishNEON
 	k.slides[Weighted] = slideWeightedNEON
@@ -81,6 +90,21 @@ func useNEON(k *kernels) {
 	k.moments = momentsNEON
 	k.gradientMoments = gradientMomentsNEON
 	k.inputGradient = inputGradientNEON
+	k.decode[2][0] = decodeUnsigned2NEON
+	k.codeDots[2][0] = codeDotsUnsigned2NEON
+	k.decode[2][1] = decodeSigned2NEON
+	k.codeDots[2][1] = codeDotsSigned2NEON
+	k.decode[4][0] = decodeUnsigned4NEON
+	k.codeDots[4][0] = codeDotsUnsigned4NEON
+	k.decode[4][1] = decodeSigned4NEON
+	k.codeDots[4][1] = codeDotsSigned4NEON
+	k.decode[8][0] = decodeUnsigned8NEON
+	k.codeDots[8][0] = codeDotsUnsigned8NEON
+	k.decode[8][1] = decodeSigned8NEON
+	k.codeDots[8][1] = codeDotsSigned8NEON
+	k.addMultiple = addMultipleNEON
+	k.scaleSums = scaleSumsNEON
+	k.toBytes = toBytesNEON
 }
 
 //go:noescape
@@ -108,6 +132,15 @@ func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row,
 func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
+func tileBytesRows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
 func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
@@ -132,6 +165,15 @@ func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row,
 func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
+func tileBytesRows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
 func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
@@ -154,6 +196,15 @@ func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row,
 
 //go:noescape
 func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+
+//go:noescape
+func tileBytesRows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
@@ -313,3 +364,48 @@ func gradientMomentsNEON(n int, mask int, centre []float32, factor []float32, of
 
 //go:noescape
 func inputGradientNEON(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, dy []float32, slope []float32, shift []float32, streams int, gate float32)
+
+//go:noescape
+func decodeUnsigned2NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned2NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned2NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned2NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned4NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned4NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned4NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned4NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeUnsigned8NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsUnsigned8NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func decodeSigned8NEON(codes []byte, places []uint32, dst []float32, zero float32, scale float32)
+
+//go:noescape
+func codeDotsSigned8NEON(codes []byte, places []uint32, dst []float32, x []float32, zeros []float32, scales []float32, group int)
+
+//go:noescape
+func addMultipleNEON(dst []int32, x []int32, factor int32)
+
+//go:noescape
+func scaleSumsNEON(dst []float32, sums []int32, scale []float32, bias []float32, low float32, high float32)
+
+//go:noescape
+func toBytesNEON(dst []byte, x []float32, zero int32)

@@ -1382,6 +1382,473 @@ l7:
 	CBNZ R1, l1
 	RET
 
+TEXT ·tileBytesRows1Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F1
+	FMOVQ (R4), F2
+	WORD $0x4f81e040 // sdot by element v0 v2 v1
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F1
+	FMOVQ 64(R4), F2
+	WORD $0x4f81e040 // sdot by element v0 v2 v1
+	FMOVS 8(R8), F1
+	FMOVQ 128(R4), F2
+	WORD $0x4f81e040 // sdot by element v0 v2 v1
+	FMOVS 12(R8), F1
+	FMOVQ 192(R4), F2
+	WORD $0x4f81e040 // sdot by element v0 v2 v1
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F1
+	FMOVQ (R4), F2
+	WORD $0x4f81e040 // sdot by element v0 v2 v1
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F1
+	VADD V1.S4, V0.S4, V0.S4
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
+	FMOVQ F0, (R6)
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	ADD $4, R3, R3
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows2Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
+l4:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F2
+	FMOVQ (R5), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVS (R10), F2
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F2
+	FMOVQ 64(R5), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVS 4(R10), F2
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	FMOVS 8(R9), F2
+	FMOVQ 128(R5), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVS 8(R10), F2
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	FMOVS 12(R9), F2
+	FMOVQ 192(R5), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVS 12(R10), F2
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F2
+	FMOVQ (R5), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVS (R10), F2
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
+l5:
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F2
+	VADD V2.S4, V0.S4, V0.S4
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F2
+	VADD V2.S4, V1.S4, V1.S4
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD c_base+0(FP), R5
+	MOVD cStride+24(FP), R6
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F1, (R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $4, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows6Vectors1NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F6
+	FMOVQ (R9), F7
+	WORD $0x4f86e0e0 // sdot by element v0 v7 v6
+	FMOVS (R14), F6
+	WORD $0x4f86e0e1 // sdot by element v1 v7 v6
+	FMOVS (R15), F6
+	WORD $0x4f86e0e2 // sdot by element v2 v7 v6
+	FMOVS (R19), F6
+	WORD $0x4f86e0e3 // sdot by element v3 v7 v6
+	FMOVS (R20), F6
+	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
+	FMOVS (R21), F6
+	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F6
+	FMOVQ 64(R9), F7
+	WORD $0x4f86e0e0 // sdot by element v0 v7 v6
+	FMOVS 4(R14), F6
+	WORD $0x4f86e0e1 // sdot by element v1 v7 v6
+	FMOVS 4(R15), F6
+	WORD $0x4f86e0e2 // sdot by element v2 v7 v6
+	FMOVS 4(R19), F6
+	WORD $0x4f86e0e3 // sdot by element v3 v7 v6
+	FMOVS 4(R20), F6
+	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
+	FMOVS 4(R21), F6
+	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
+	FMOVS 8(R13), F6
+	FMOVQ 128(R9), F7
+	WORD $0x4f86e0e0 // sdot by element v0 v7 v6
+	FMOVS 8(R14), F6
+	WORD $0x4f86e0e1 // sdot by element v1 v7 v6
+	FMOVS 8(R15), F6
+	WORD $0x4f86e0e2 // sdot by element v2 v7 v6
+	FMOVS 8(R19), F6
+	WORD $0x4f86e0e3 // sdot by element v3 v7 v6
+	FMOVS 8(R20), F6
+	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
+	FMOVS 8(R21), F6
+	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
+	FMOVS 12(R13), F6
+	FMOVQ 192(R9), F7
+	WORD $0x4f86e0e0 // sdot by element v0 v7 v6
+	FMOVS 12(R14), F6
+	WORD $0x4f86e0e1 // sdot by element v1 v7 v6
+	FMOVS 12(R15), F6
+	WORD $0x4f86e0e2 // sdot by element v2 v7 v6
+	FMOVS 12(R19), F6
+	WORD $0x4f86e0e3 // sdot by element v3 v7 v6
+	FMOVS 12(R20), F6
+	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
+	FMOVS 12(R21), F6
+	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F6
+	FMOVQ (R9), F7
+	WORD $0x4f86e0e0 // sdot by element v0 v7 v6
+	FMOVS (R14), F6
+	WORD $0x4f86e0e1 // sdot by element v1 v7 v6
+	FMOVS (R15), F6
+	WORD $0x4f86e0e2 // sdot by element v2 v7 v6
+	FMOVS (R19), F6
+	WORD $0x4f86e0e3 // sdot by element v3 v7 v6
+	FMOVS (R20), F6
+	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
+	FMOVS (R21), F6
+	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V0.S4, V0.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V1.S4, V1.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V2.S4, V2.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V3.S4, V3.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V4.S4, V4.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F6
+	VADD V6.S4, V5.S4, V5.S4
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F1, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F2, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F3, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F5, (R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $4, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
 TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-248
 	MOVD ahead0+216(FP), R0
 l1:
@@ -3072,6 +3539,569 @@ l7:
 	MOVD R2, rows_base+56(FP)
 	MOVD R1, rows_len+64(FP)
 	CBNZ R1, l1
+	RET
+
+TEXT ·tileBytesRows1Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F2
+	FMOVQ (R4), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVQ 16(R4), F3
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F2
+	FMOVQ 64(R4), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVQ 80(R4), F3
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	FMOVS 8(R8), F2
+	FMOVQ 128(R4), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVQ 144(R4), F3
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	FMOVS 12(R8), F2
+	FMOVQ 192(R4), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVQ 208(R4), F3
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F2
+	FMOVQ (R4), F3
+	WORD $0x4f82e060 // sdot by element v0 v3 v2
+	FMOVQ 16(R4), F3
+	WORD $0x4f82e061 // sdot by element v1 v3 v2
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F2
+	VADD V2.S4, V0.S4, V0.S4
+	FMOVQ 16(R8), F2
+	VADD V2.S4, V1.S4, V1.S4
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R6)
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	ADD $8, R3, R3
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows2Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
+l4:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F4
+	FMOVQ (R5), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 16(R5), F6
+	WORD $0x4f84e0c1 // sdot by element v1 v6 v4
+	FMOVS (R10), F4
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F4
+	FMOVQ 64(R5), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 80(R5), F6
+	WORD $0x4f84e0c1 // sdot by element v1 v6 v4
+	FMOVS 4(R10), F4
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
+	FMOVS 8(R9), F4
+	FMOVQ 128(R5), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 144(R5), F6
+	WORD $0x4f84e0c1 // sdot by element v1 v6 v4
+	FMOVS 8(R10), F4
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
+	FMOVS 12(R9), F4
+	FMOVQ 192(R5), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 208(R5), F6
+	WORD $0x4f84e0c1 // sdot by element v1 v6 v4
+	FMOVS 12(R10), F4
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F4
+	FMOVQ (R5), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 16(R5), F6
+	WORD $0x4f84e0c1 // sdot by element v1 v6 v4
+	FMOVS (R10), F4
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
+l5:
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F4
+	VADD V4.S4, V0.S4, V0.S4
+	FMOVQ 16(R9), F4
+	VADD V4.S4, V1.S4, V1.S4
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F4
+	VADD V4.S4, V2.S4, V2.S4
+	FMOVQ 16(R9), F4
+	VADD V4.S4, V3.S4, V3.S4
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD c_base+0(FP), R5
+	MOVD cStride+24(FP), R6
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F2, (R7)
+	FMOVQ F3, 16(R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $8, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows6Vectors2NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F12
+	FMOVQ (R9), F13
+	WORD $0x4f8ce1a0 // sdot by element v0 v13 v12
+	FMOVQ 16(R9), F14
+	WORD $0x4f8ce1c1 // sdot by element v1 v14 v12
+	FMOVS (R14), F12
+	WORD $0x4f8ce1a2 // sdot by element v2 v13 v12
+	WORD $0x4f8ce1c3 // sdot by element v3 v14 v12
+	FMOVS (R15), F12
+	WORD $0x4f8ce1a4 // sdot by element v4 v13 v12
+	WORD $0x4f8ce1c5 // sdot by element v5 v14 v12
+	FMOVS (R19), F12
+	WORD $0x4f8ce1a6 // sdot by element v6 v13 v12
+	WORD $0x4f8ce1c7 // sdot by element v7 v14 v12
+	FMOVS (R20), F12
+	WORD $0x4f8ce1a8 // sdot by element v8 v13 v12
+	WORD $0x4f8ce1c9 // sdot by element v9 v14 v12
+	FMOVS (R21), F12
+	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
+	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F12
+	FMOVQ 64(R9), F13
+	WORD $0x4f8ce1a0 // sdot by element v0 v13 v12
+	FMOVQ 80(R9), F14
+	WORD $0x4f8ce1c1 // sdot by element v1 v14 v12
+	FMOVS 4(R14), F12
+	WORD $0x4f8ce1a2 // sdot by element v2 v13 v12
+	WORD $0x4f8ce1c3 // sdot by element v3 v14 v12
+	FMOVS 4(R15), F12
+	WORD $0x4f8ce1a4 // sdot by element v4 v13 v12
+	WORD $0x4f8ce1c5 // sdot by element v5 v14 v12
+	FMOVS 4(R19), F12
+	WORD $0x4f8ce1a6 // sdot by element v6 v13 v12
+	WORD $0x4f8ce1c7 // sdot by element v7 v14 v12
+	FMOVS 4(R20), F12
+	WORD $0x4f8ce1a8 // sdot by element v8 v13 v12
+	WORD $0x4f8ce1c9 // sdot by element v9 v14 v12
+	FMOVS 4(R21), F12
+	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
+	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
+	FMOVS 8(R13), F12
+	FMOVQ 128(R9), F13
+	WORD $0x4f8ce1a0 // sdot by element v0 v13 v12
+	FMOVQ 144(R9), F14
+	WORD $0x4f8ce1c1 // sdot by element v1 v14 v12
+	FMOVS 8(R14), F12
+	WORD $0x4f8ce1a2 // sdot by element v2 v13 v12
+	WORD $0x4f8ce1c3 // sdot by element v3 v14 v12
+	FMOVS 8(R15), F12
+	WORD $0x4f8ce1a4 // sdot by element v4 v13 v12
+	WORD $0x4f8ce1c5 // sdot by element v5 v14 v12
+	FMOVS 8(R19), F12
+	WORD $0x4f8ce1a6 // sdot by element v6 v13 v12
+	WORD $0x4f8ce1c7 // sdot by element v7 v14 v12
+	FMOVS 8(R20), F12
+	WORD $0x4f8ce1a8 // sdot by element v8 v13 v12
+	WORD $0x4f8ce1c9 // sdot by element v9 v14 v12
+	FMOVS 8(R21), F12
+	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
+	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
+	FMOVS 12(R13), F12
+	FMOVQ 192(R9), F13
+	WORD $0x4f8ce1a0 // sdot by element v0 v13 v12
+	FMOVQ 208(R9), F14
+	WORD $0x4f8ce1c1 // sdot by element v1 v14 v12
+	FMOVS 12(R14), F12
+	WORD $0x4f8ce1a2 // sdot by element v2 v13 v12
+	WORD $0x4f8ce1c3 // sdot by element v3 v14 v12
+	FMOVS 12(R15), F12
+	WORD $0x4f8ce1a4 // sdot by element v4 v13 v12
+	WORD $0x4f8ce1c5 // sdot by element v5 v14 v12
+	FMOVS 12(R19), F12
+	WORD $0x4f8ce1a6 // sdot by element v6 v13 v12
+	WORD $0x4f8ce1c7 // sdot by element v7 v14 v12
+	FMOVS 12(R20), F12
+	WORD $0x4f8ce1a8 // sdot by element v8 v13 v12
+	WORD $0x4f8ce1c9 // sdot by element v9 v14 v12
+	FMOVS 12(R21), F12
+	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
+	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F12
+	FMOVQ (R9), F13
+	WORD $0x4f8ce1a0 // sdot by element v0 v13 v12
+	FMOVQ 16(R9), F14
+	WORD $0x4f8ce1c1 // sdot by element v1 v14 v12
+	FMOVS (R14), F12
+	WORD $0x4f8ce1a2 // sdot by element v2 v13 v12
+	WORD $0x4f8ce1c3 // sdot by element v3 v14 v12
+	FMOVS (R15), F12
+	WORD $0x4f8ce1a4 // sdot by element v4 v13 v12
+	WORD $0x4f8ce1c5 // sdot by element v5 v14 v12
+	FMOVS (R19), F12
+	WORD $0x4f8ce1a6 // sdot by element v6 v13 v12
+	WORD $0x4f8ce1c7 // sdot by element v7 v14 v12
+	FMOVS (R20), F12
+	WORD $0x4f8ce1a8 // sdot by element v8 v13 v12
+	WORD $0x4f8ce1c9 // sdot by element v9 v14 v12
+	FMOVS (R21), F12
+	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
+	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V0.S4, V0.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V1.S4, V1.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V2.S4, V2.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V3.S4, V3.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V4.S4, V4.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V5.S4, V5.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V6.S4, V6.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V7.S4, V7.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V8.S4, V8.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V9.S4, V9.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F12
+	VADD V12.S4, V10.S4, V10.S4
+	FMOVQ 16(R13), F12
+	VADD V12.S4, V11.S4, V11.S4
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	FMOVQ F1, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F2, (R11)
+	FMOVQ F3, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	FMOVQ F5, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F6, (R11)
+	FMOVQ F7, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F8, (R11)
+	FMOVQ F9, 16(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F10, (R11)
+	FMOVQ F11, 16(R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $8, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
 TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-248
@@ -5388,6 +6418,761 @@ l7:
 	MOVD R2, rows_base+56(FP)
 	MOVD R1, rows_len+64(FP)
 	CBNZ R1, l1
+	RET
+
+TEXT ·tileBytesRows1Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R3
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	ADD $0, R1, R4
+	MOVD inner_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	ADD R6<<3, R5, R6
+	B l3
+l4:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F4
+	FMOVQ (R4), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 16(R4), F5
+	WORD $0x4f84e0a1 // sdot by element v1 v5 v4
+	FMOVQ 32(R4), F5
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	FMOVQ 48(R4), F5
+	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R8), F4
+	FMOVQ 64(R4), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 80(R4), F5
+	WORD $0x4f84e0a1 // sdot by element v1 v5 v4
+	FMOVQ 96(R4), F5
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	FMOVQ 112(R4), F5
+	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
+	FMOVS 8(R8), F4
+	FMOVQ 128(R4), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 144(R4), F5
+	WORD $0x4f84e0a1 // sdot by element v1 v5 v4
+	FMOVQ 160(R4), F5
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	FMOVQ 176(R4), F5
+	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
+	FMOVS 12(R8), F4
+	FMOVQ 192(R4), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 208(R4), F5
+	WORD $0x4f84e0a1 // sdot by element v1 v5 v4
+	FMOVQ 224(R4), F5
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	FMOVQ 240(R4), F5
+	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R4, R4
+	ADD $32, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	MOVD inner_len+88(FP), R6
+	MOVD inner_base+80(FP), R7
+	ADD R6<<3, R7, R6
+	B l5
+l6:
+	MOVD 0(R5), R7
+	ADD R7<<2, R2, R8
+	FMOVS (R8), F4
+	FMOVQ (R4), F5
+	WORD $0x4f84e0a0 // sdot by element v0 v5 v4
+	FMOVQ 16(R4), F5
+	WORD $0x4f84e0a1 // sdot by element v1 v5 v4
+	FMOVQ 32(R4), F5
+	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
+	FMOVQ 48(R4), F5
+	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
+	MOVD bStride+136(FP), R7
+	ADD R7<<2, R4, R4
+	ADD $8, R5, R5
+l5:
+	CMP R6, R5
+	BLT l6
+	MOVD addends_base+168(FP), R4
+	MOVD addends_len+176(FP), R5
+	ADD R5<<0, R5, R5
+	ADD R5<<0, R5, R5
+	ADD R5<<3, R4, R5
+	B l7
+l8:
+	MOVD 0(R4), R6
+	MOVD 24(R4), R7
+	ADD R3<<2, R6, R6
+	MOVD rows_base+56(FP), R8
+	MOVD 8(R8), R8
+	MUL R7, R8
+	ADD R8<<2, R6, R8
+	FMOVQ (R8), F4
+	VADD V4.S4, V0.S4, V0.S4
+	FMOVQ 16(R8), F4
+	VADD V4.S4, V1.S4, V1.S4
+	FMOVQ 32(R8), F4
+	VADD V4.S4, V2.S4, V2.S4
+	FMOVQ 48(R8), F4
+	VADD V4.S4, V3.S4, V3.S4
+	ADD $32, R4, R4
+l7:
+	CMP R5, R4
+	BLT l8
+	MOVD c_base+0(FP), R4
+	MOVD cStride+24(FP), R5
+	ADD R3<<2, R4, R4
+	MOVD rows_base+56(FP), R6
+	MOVD 8(R6), R6
+	MUL R5, R6
+	ADD R6<<2, R4, R6
+	FMOVQ F0, (R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	MOVD panelStep+144(FP), R4
+	ADD R4<<2, R1, R1
+	ADD $16, R3, R3
+	MOVD columns+160(FP), R4
+	CMP R4, R3
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-1, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $16, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows2Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R4
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	ADD $0, R1, R5
+	MOVD inner_base+80(FP), R6
+	MOVD fours+104(FP), R7
+	ADD R7<<3, R6, R7
+	B l3
+l4:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F8
+	FMOVQ (R5), F9
+	WORD $0x4f88e120 // sdot by element v0 v9 v8
+	FMOVQ 16(R5), F10
+	WORD $0x4f88e141 // sdot by element v1 v10 v8
+	FMOVQ 32(R5), F11
+	WORD $0x4f88e162 // sdot by element v2 v11 v8
+	FMOVQ 48(R5), F12
+	WORD $0x4f88e183 // sdot by element v3 v12 v8
+	FMOVS (R10), F8
+	WORD $0x4f88e124 // sdot by element v4 v9 v8
+	WORD $0x4f88e145 // sdot by element v5 v10 v8
+	WORD $0x4f88e166 // sdot by element v6 v11 v8
+	WORD $0x4f88e187 // sdot by element v7 v12 v8
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R9), F8
+	FMOVQ 64(R5), F9
+	WORD $0x4f88e120 // sdot by element v0 v9 v8
+	FMOVQ 80(R5), F10
+	WORD $0x4f88e141 // sdot by element v1 v10 v8
+	FMOVQ 96(R5), F11
+	WORD $0x4f88e162 // sdot by element v2 v11 v8
+	FMOVQ 112(R5), F12
+	WORD $0x4f88e183 // sdot by element v3 v12 v8
+	FMOVS 4(R10), F8
+	WORD $0x4f88e124 // sdot by element v4 v9 v8
+	WORD $0x4f88e145 // sdot by element v5 v10 v8
+	WORD $0x4f88e166 // sdot by element v6 v11 v8
+	WORD $0x4f88e187 // sdot by element v7 v12 v8
+	FMOVS 8(R9), F8
+	FMOVQ 128(R5), F9
+	WORD $0x4f88e120 // sdot by element v0 v9 v8
+	FMOVQ 144(R5), F10
+	WORD $0x4f88e141 // sdot by element v1 v10 v8
+	FMOVQ 160(R5), F11
+	WORD $0x4f88e162 // sdot by element v2 v11 v8
+	FMOVQ 176(R5), F12
+	WORD $0x4f88e183 // sdot by element v3 v12 v8
+	FMOVS 8(R10), F8
+	WORD $0x4f88e124 // sdot by element v4 v9 v8
+	WORD $0x4f88e145 // sdot by element v5 v10 v8
+	WORD $0x4f88e166 // sdot by element v6 v11 v8
+	WORD $0x4f88e187 // sdot by element v7 v12 v8
+	FMOVS 12(R9), F8
+	FMOVQ 192(R5), F9
+	WORD $0x4f88e120 // sdot by element v0 v9 v8
+	FMOVQ 208(R5), F10
+	WORD $0x4f88e141 // sdot by element v1 v10 v8
+	FMOVQ 224(R5), F11
+	WORD $0x4f88e162 // sdot by element v2 v11 v8
+	FMOVQ 240(R5), F12
+	WORD $0x4f88e183 // sdot by element v3 v12 v8
+	FMOVS 12(R10), F8
+	WORD $0x4f88e124 // sdot by element v4 v9 v8
+	WORD $0x4f88e145 // sdot by element v5 v10 v8
+	WORD $0x4f88e166 // sdot by element v6 v11 v8
+	WORD $0x4f88e187 // sdot by element v7 v12 v8
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	ADD $256, R5, R5
+	ADD $32, R6, R6
+l3:
+	CMP R7, R6
+	BLT l4
+	MOVD inner_len+88(FP), R7
+	MOVD inner_base+80(FP), R8
+	ADD R7<<3, R8, R7
+	B l5
+l6:
+	MOVD 0(R6), R8
+	ADD R8<<2, R2, R9
+	ADD R8<<2, R3, R10
+	FMOVS (R9), F8
+	FMOVQ (R5), F9
+	WORD $0x4f88e120 // sdot by element v0 v9 v8
+	FMOVQ 16(R5), F10
+	WORD $0x4f88e141 // sdot by element v1 v10 v8
+	FMOVQ 32(R5), F11
+	WORD $0x4f88e162 // sdot by element v2 v11 v8
+	FMOVQ 48(R5), F12
+	WORD $0x4f88e183 // sdot by element v3 v12 v8
+	FMOVS (R10), F8
+	WORD $0x4f88e124 // sdot by element v4 v9 v8
+	WORD $0x4f88e145 // sdot by element v5 v10 v8
+	WORD $0x4f88e166 // sdot by element v6 v11 v8
+	WORD $0x4f88e187 // sdot by element v7 v12 v8
+	MOVD bStride+136(FP), R8
+	ADD R8<<2, R5, R5
+	ADD $8, R6, R6
+l5:
+	CMP R7, R6
+	BLT l6
+	MOVD addends_base+168(FP), R5
+	MOVD addends_len+176(FP), R6
+	ADD R6<<0, R6, R6
+	ADD R6<<0, R6, R6
+	ADD R6<<3, R5, R6
+	B l7
+l8:
+	MOVD 0(R5), R7
+	MOVD 24(R5), R8
+	ADD R4<<2, R7, R7
+	MOVD rows_base+56(FP), R9
+	MOVD 8(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F8
+	VADD V8.S4, V0.S4, V0.S4
+	FMOVQ 16(R9), F8
+	VADD V8.S4, V1.S4, V1.S4
+	FMOVQ 32(R9), F8
+	VADD V8.S4, V2.S4, V2.S4
+	FMOVQ 48(R9), F8
+	VADD V8.S4, V3.S4, V3.S4
+	MOVD rows_base+56(FP), R9
+	MOVD 24(R9), R9
+	MUL R8, R9
+	ADD R9<<2, R7, R9
+	FMOVQ (R9), F8
+	VADD V8.S4, V4.S4, V4.S4
+	FMOVQ 16(R9), F8
+	VADD V8.S4, V5.S4, V5.S4
+	FMOVQ 32(R9), F8
+	VADD V8.S4, V6.S4, V6.S4
+	FMOVQ 48(R9), F8
+	VADD V8.S4, V7.S4, V7.S4
+	ADD $32, R5, R5
+l7:
+	CMP R6, R5
+	BLT l8
+	MOVD c_base+0(FP), R5
+	MOVD cStride+24(FP), R6
+	ADD R4<<2, R5, R5
+	MOVD rows_base+56(FP), R7
+	MOVD 8(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F0, (R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	MOVD rows_base+56(FP), R7
+	MOVD 24(R7), R7
+	MUL R6, R7
+	ADD R7<<2, R5, R7
+	FMOVQ F4, (R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	MOVD panelStep+144(FP), R5
+	ADD R5<<2, R1, R1
+	ADD $16, R4, R4
+	MOVD columns+160(FP), R5
+	CMP R5, R4
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-2, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $32, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
+	RET
+
+TEXT ·tileBytesRows6Vectors4NEON(SB), NOSPLIT, $0-248
+	MOVD ahead0+216(FP), R0
+l1:
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<2, R1, R2
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R3
+	MOVD 16(R3), R4
+	ADD R4<<2, R1, R3
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R4
+	MOVD 32(R4), R5
+	ADD R5<<2, R1, R4
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R5
+	MOVD 48(R5), R6
+	ADD R6<<2, R1, R5
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R6
+	MOVD 64(R6), R7
+	ADD R7<<2, R1, R6
+	MOVD a_base+32(FP), R1
+	MOVD rows_base+56(FP), R7
+	MOVD 80(R7), R8
+	ADD R8<<2, R1, R7
+	MOVD b_base+112(FP), R1
+	MOVD first+152(FP), R8
+l2:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	ADD $0, R1, R9
+	MOVD inner_base+80(FP), R10
+	MOVD fours+104(FP), R11
+	ADD R11<<3, R10, R11
+	B l3
+l4:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F24
+	FMOVQ (R9), F25
+	WORD $0x4f98e320 // sdot by element v0 v25 v24
+	FMOVQ 16(R9), F26
+	WORD $0x4f98e341 // sdot by element v1 v26 v24
+	FMOVQ 32(R9), F27
+	WORD $0x4f98e362 // sdot by element v2 v27 v24
+	FMOVQ 48(R9), F28
+	WORD $0x4f98e383 // sdot by element v3 v28 v24
+	FMOVS (R14), F24
+	WORD $0x4f98e324 // sdot by element v4 v25 v24
+	WORD $0x4f98e345 // sdot by element v5 v26 v24
+	WORD $0x4f98e366 // sdot by element v6 v27 v24
+	WORD $0x4f98e387 // sdot by element v7 v28 v24
+	FMOVS (R15), F24
+	WORD $0x4f98e328 // sdot by element v8 v25 v24
+	WORD $0x4f98e349 // sdot by element v9 v26 v24
+	WORD $0x4f98e36a // sdot by element v10 v27 v24
+	WORD $0x4f98e38b // sdot by element v11 v28 v24
+	FMOVS (R19), F24
+	WORD $0x4f98e32c // sdot by element v12 v25 v24
+	WORD $0x4f98e34d // sdot by element v13 v26 v24
+	WORD $0x4f98e36e // sdot by element v14 v27 v24
+	WORD $0x4f98e38f // sdot by element v15 v28 v24
+	FMOVS (R20), F24
+	WORD $0x4f98e330 // sdot by element v16 v25 v24
+	WORD $0x4f98e351 // sdot by element v17 v26 v24
+	WORD $0x4f98e372 // sdot by element v18 v27 v24
+	WORD $0x4f98e393 // sdot by element v19 v28 v24
+	FMOVS (R21), F24
+	WORD $0x4f98e334 // sdot by element v20 v25 v24
+	WORD $0x4f98e355 // sdot by element v21 v26 v24
+	WORD $0x4f98e376 // sdot by element v22 v27 v24
+	WORD $0x4f98e397 // sdot by element v23 v28 v24
+	PRFM (R0), PLDL2KEEP
+	FMOVS 4(R13), F24
+	FMOVQ 64(R9), F25
+	WORD $0x4f98e320 // sdot by element v0 v25 v24
+	FMOVQ 80(R9), F26
+	WORD $0x4f98e341 // sdot by element v1 v26 v24
+	FMOVQ 96(R9), F27
+	WORD $0x4f98e362 // sdot by element v2 v27 v24
+	FMOVQ 112(R9), F28
+	WORD $0x4f98e383 // sdot by element v3 v28 v24
+	FMOVS 4(R14), F24
+	WORD $0x4f98e324 // sdot by element v4 v25 v24
+	WORD $0x4f98e345 // sdot by element v5 v26 v24
+	WORD $0x4f98e366 // sdot by element v6 v27 v24
+	WORD $0x4f98e387 // sdot by element v7 v28 v24
+	FMOVS 4(R15), F24
+	WORD $0x4f98e328 // sdot by element v8 v25 v24
+	WORD $0x4f98e349 // sdot by element v9 v26 v24
+	WORD $0x4f98e36a // sdot by element v10 v27 v24
+	WORD $0x4f98e38b // sdot by element v11 v28 v24
+	FMOVS 4(R19), F24
+	WORD $0x4f98e32c // sdot by element v12 v25 v24
+	WORD $0x4f98e34d // sdot by element v13 v26 v24
+	WORD $0x4f98e36e // sdot by element v14 v27 v24
+	WORD $0x4f98e38f // sdot by element v15 v28 v24
+	FMOVS 4(R20), F24
+	WORD $0x4f98e330 // sdot by element v16 v25 v24
+	WORD $0x4f98e351 // sdot by element v17 v26 v24
+	WORD $0x4f98e372 // sdot by element v18 v27 v24
+	WORD $0x4f98e393 // sdot by element v19 v28 v24
+	FMOVS 4(R21), F24
+	WORD $0x4f98e334 // sdot by element v20 v25 v24
+	WORD $0x4f98e355 // sdot by element v21 v26 v24
+	WORD $0x4f98e376 // sdot by element v22 v27 v24
+	WORD $0x4f98e397 // sdot by element v23 v28 v24
+	FMOVS 8(R13), F24
+	FMOVQ 128(R9), F25
+	WORD $0x4f98e320 // sdot by element v0 v25 v24
+	FMOVQ 144(R9), F26
+	WORD $0x4f98e341 // sdot by element v1 v26 v24
+	FMOVQ 160(R9), F27
+	WORD $0x4f98e362 // sdot by element v2 v27 v24
+	FMOVQ 176(R9), F28
+	WORD $0x4f98e383 // sdot by element v3 v28 v24
+	FMOVS 8(R14), F24
+	WORD $0x4f98e324 // sdot by element v4 v25 v24
+	WORD $0x4f98e345 // sdot by element v5 v26 v24
+	WORD $0x4f98e366 // sdot by element v6 v27 v24
+	WORD $0x4f98e387 // sdot by element v7 v28 v24
+	FMOVS 8(R15), F24
+	WORD $0x4f98e328 // sdot by element v8 v25 v24
+	WORD $0x4f98e349 // sdot by element v9 v26 v24
+	WORD $0x4f98e36a // sdot by element v10 v27 v24
+	WORD $0x4f98e38b // sdot by element v11 v28 v24
+	FMOVS 8(R19), F24
+	WORD $0x4f98e32c // sdot by element v12 v25 v24
+	WORD $0x4f98e34d // sdot by element v13 v26 v24
+	WORD $0x4f98e36e // sdot by element v14 v27 v24
+	WORD $0x4f98e38f // sdot by element v15 v28 v24
+	FMOVS 8(R20), F24
+	WORD $0x4f98e330 // sdot by element v16 v25 v24
+	WORD $0x4f98e351 // sdot by element v17 v26 v24
+	WORD $0x4f98e372 // sdot by element v18 v27 v24
+	WORD $0x4f98e393 // sdot by element v19 v28 v24
+	FMOVS 8(R21), F24
+	WORD $0x4f98e334 // sdot by element v20 v25 v24
+	WORD $0x4f98e355 // sdot by element v21 v26 v24
+	WORD $0x4f98e376 // sdot by element v22 v27 v24
+	WORD $0x4f98e397 // sdot by element v23 v28 v24
+	FMOVS 12(R13), F24
+	FMOVQ 192(R9), F25
+	WORD $0x4f98e320 // sdot by element v0 v25 v24
+	FMOVQ 208(R9), F26
+	WORD $0x4f98e341 // sdot by element v1 v26 v24
+	FMOVQ 224(R9), F27
+	WORD $0x4f98e362 // sdot by element v2 v27 v24
+	FMOVQ 240(R9), F28
+	WORD $0x4f98e383 // sdot by element v3 v28 v24
+	FMOVS 12(R14), F24
+	WORD $0x4f98e324 // sdot by element v4 v25 v24
+	WORD $0x4f98e345 // sdot by element v5 v26 v24
+	WORD $0x4f98e366 // sdot by element v6 v27 v24
+	WORD $0x4f98e387 // sdot by element v7 v28 v24
+	FMOVS 12(R15), F24
+	WORD $0x4f98e328 // sdot by element v8 v25 v24
+	WORD $0x4f98e349 // sdot by element v9 v26 v24
+	WORD $0x4f98e36a // sdot by element v10 v27 v24
+	WORD $0x4f98e38b // sdot by element v11 v28 v24
+	FMOVS 12(R19), F24
+	WORD $0x4f98e32c // sdot by element v12 v25 v24
+	WORD $0x4f98e34d // sdot by element v13 v26 v24
+	WORD $0x4f98e36e // sdot by element v14 v27 v24
+	WORD $0x4f98e38f // sdot by element v15 v28 v24
+	FMOVS 12(R20), F24
+	WORD $0x4f98e330 // sdot by element v16 v25 v24
+	WORD $0x4f98e351 // sdot by element v17 v26 v24
+	WORD $0x4f98e372 // sdot by element v18 v27 v24
+	WORD $0x4f98e393 // sdot by element v19 v28 v24
+	FMOVS 12(R21), F24
+	WORD $0x4f98e334 // sdot by element v20 v25 v24
+	WORD $0x4f98e355 // sdot by element v21 v26 v24
+	WORD $0x4f98e376 // sdot by element v22 v27 v24
+	WORD $0x4f98e397 // sdot by element v23 v28 v24
+	MOVD step0+224(FP), R16
+	ADD R16, R0
+	MOVD ahead1+232(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+240(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+232(FP)
+	ADD $256, R9, R9
+	ADD $32, R10, R10
+l3:
+	CMP R11, R10
+	BLT l4
+	MOVD inner_len+88(FP), R11
+	MOVD inner_base+80(FP), R12
+	ADD R11<<3, R12, R11
+	B l5
+l6:
+	MOVD 0(R10), R12
+	ADD R12<<2, R2, R13
+	ADD R12<<2, R3, R14
+	ADD R12<<2, R4, R15
+	ADD R12<<2, R5, R19
+	ADD R12<<2, R6, R20
+	ADD R12<<2, R7, R21
+	FMOVS (R13), F24
+	FMOVQ (R9), F25
+	WORD $0x4f98e320 // sdot by element v0 v25 v24
+	FMOVQ 16(R9), F26
+	WORD $0x4f98e341 // sdot by element v1 v26 v24
+	FMOVQ 32(R9), F27
+	WORD $0x4f98e362 // sdot by element v2 v27 v24
+	FMOVQ 48(R9), F28
+	WORD $0x4f98e383 // sdot by element v3 v28 v24
+	FMOVS (R14), F24
+	WORD $0x4f98e324 // sdot by element v4 v25 v24
+	WORD $0x4f98e345 // sdot by element v5 v26 v24
+	WORD $0x4f98e366 // sdot by element v6 v27 v24
+	WORD $0x4f98e387 // sdot by element v7 v28 v24
+	FMOVS (R15), F24
+	WORD $0x4f98e328 // sdot by element v8 v25 v24
+	WORD $0x4f98e349 // sdot by element v9 v26 v24
+	WORD $0x4f98e36a // sdot by element v10 v27 v24
+	WORD $0x4f98e38b // sdot by element v11 v28 v24
+	FMOVS (R19), F24
+	WORD $0x4f98e32c // sdot by element v12 v25 v24
+	WORD $0x4f98e34d // sdot by element v13 v26 v24
+	WORD $0x4f98e36e // sdot by element v14 v27 v24
+	WORD $0x4f98e38f // sdot by element v15 v28 v24
+	FMOVS (R20), F24
+	WORD $0x4f98e330 // sdot by element v16 v25 v24
+	WORD $0x4f98e351 // sdot by element v17 v26 v24
+	WORD $0x4f98e372 // sdot by element v18 v27 v24
+	WORD $0x4f98e393 // sdot by element v19 v28 v24
+	FMOVS (R21), F24
+	WORD $0x4f98e334 // sdot by element v20 v25 v24
+	WORD $0x4f98e355 // sdot by element v21 v26 v24
+	WORD $0x4f98e376 // sdot by element v22 v27 v24
+	WORD $0x4f98e397 // sdot by element v23 v28 v24
+	MOVD bStride+136(FP), R12
+	ADD R12<<2, R9, R9
+	ADD $8, R10, R10
+l5:
+	CMP R11, R10
+	BLT l6
+	MOVD addends_base+168(FP), R9
+	MOVD addends_len+176(FP), R10
+	ADD R10<<0, R10, R10
+	ADD R10<<0, R10, R10
+	ADD R10<<3, R9, R10
+	B l7
+l8:
+	MOVD 0(R9), R11
+	MOVD 24(R9), R12
+	ADD R8<<2, R11, R11
+	MOVD rows_base+56(FP), R13
+	MOVD 8(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V0.S4, V0.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V1.S4, V1.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V2.S4, V2.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V3.S4, V3.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 24(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V4.S4, V4.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V5.S4, V5.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V6.S4, V6.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V7.S4, V7.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 40(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V8.S4, V8.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V9.S4, V9.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V10.S4, V10.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V11.S4, V11.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 56(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V12.S4, V12.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V13.S4, V13.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V14.S4, V14.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V15.S4, V15.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 72(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V16.S4, V16.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V17.S4, V17.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V18.S4, V18.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V19.S4, V19.S4
+	MOVD rows_base+56(FP), R13
+	MOVD 88(R13), R13
+	MUL R12, R13
+	ADD R13<<2, R11, R13
+	FMOVQ (R13), F24
+	VADD V24.S4, V20.S4, V20.S4
+	FMOVQ 16(R13), F24
+	VADD V24.S4, V21.S4, V21.S4
+	FMOVQ 32(R13), F24
+	VADD V24.S4, V22.S4, V22.S4
+	FMOVQ 48(R13), F24
+	VADD V24.S4, V23.S4, V23.S4
+	ADD $32, R9, R9
+l7:
+	CMP R10, R9
+	BLT l8
+	MOVD c_base+0(FP), R9
+	MOVD cStride+24(FP), R10
+	ADD R8<<2, R9, R9
+	MOVD rows_base+56(FP), R11
+	MOVD 8(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F0, (R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 24(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F4, (R11)
+	FMOVQ F5, 16(R11)
+	FMOVQ F6, 32(R11)
+	FMOVQ F7, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 40(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F8, (R11)
+	FMOVQ F9, 16(R11)
+	FMOVQ F10, 32(R11)
+	FMOVQ F11, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 56(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F12, (R11)
+	FMOVQ F13, 16(R11)
+	FMOVQ F14, 32(R11)
+	FMOVQ F15, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 72(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F16, (R11)
+	FMOVQ F17, 16(R11)
+	FMOVQ F18, 32(R11)
+	FMOVQ F19, 48(R11)
+	MOVD rows_base+56(FP), R11
+	MOVD 88(R11), R11
+	MUL R10, R11
+	ADD R11<<2, R9, R11
+	FMOVQ F20, (R11)
+	FMOVQ F21, 16(R11)
+	FMOVQ F22, 32(R11)
+	FMOVQ F23, 48(R11)
+	MOVD panelStep+144(FP), R9
+	ADD R9<<2, R1, R1
+	ADD $16, R8, R8
+	MOVD columns+160(FP), R9
+	CMP R9, R8
+	BLT l2
+	MOVD rows_len+64(FP), R1
+	ADD $-6, R1, R2
+	MOVD rows_base+56(FP), R1
+	ADD $96, R1, R3
+	MOVD R3, rows_base+56(FP)
+	MOVD R2, rows_len+64(FP)
+	CBNZ R2, l1
 	RET
 
 TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-248
@@ -16750,6 +18535,737 @@ l9:
 l1:
 	RET
 
+TEXT ·decodeUnsigned2NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	VUSHR $30, V4.S4, V3.S4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsUnsigned2NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $30, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $30, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·decodeSigned2NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	WORD $0x4f220483 // sshr by 30 v3 v4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsSigned2NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2204c5 // sshr by 30 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.B16]
+	ADD $1, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2204c5 // sshr by 30 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·decodeUnsigned4NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	VUSHR $28, V4.S4, V3.S4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsUnsigned4NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $28, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $28, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·decodeSigned4NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	WORD $0x4f240483 // sshr by 28 v3 v4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsSigned4NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2404c5 // sshr by 28 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.H8]
+	ADD $2, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2404c5 // sshr by 28 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·decodeUnsigned8NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	VUSHR $24, V4.S4, V3.S4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsUnsigned8NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $24, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	VUSHR $24, V6.S4, V5.S4
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·decodeSigned8NEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	FMOVS zero+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS scale+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+48(FP), R1
+	MOVD $0, R2
+	MOVD dst_len+56(FP), R3
+	ADD $-3, R3, R4
+	B l1
+l2:
+	VLD1R (R0), [V3.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea04464 // ushl v4 v3 v0
+	WORD $0x4f280483 // sshr by 24 v3 v4
+	WORD $0x4e21d864 // scvtf v4 v3
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	ADD R2<<2, R1, R3
+	FMOVQ F4, (R3)
+	ADD $4, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
+TEXT ·codeDotsSigned8NEON(SB), NOSPLIT, $0-152
+	MOVD codes_base+0(FP), R0
+	MOVD places_base+24(FP), R1
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F0
+	MOVD zeros_base+96(FP), R1
+	MOVD scales_base+120(FP), R2
+	MOVD $0, R3
+	MOVD x_base+72(FP), R4
+	MOVD dst_len+56(FP), R5
+	ADD $0, R5, R6
+	B l1
+l2:
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD $0, R5
+	MOVD x_len+80(FP), R7
+	B l3
+l4:
+	FMOVS (R1), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R2), F4
+	VDUP V4.S[0], V4.S4
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	MOVD group+144(FP), R8
+	ADD R8<<0, R5, R9
+l5:
+	PRFM 2048(R0), PLDL1KEEP
+	VLD1R (R0), [V5.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2804c5 // sshr by 24 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25ccc1 // fmla v1 v6 v5
+	VLD1R (R0), [V5.S4]
+	ADD $4, R0, R0
+	WORD $0x6ea044a6 // ushl v6 v5 v0
+	WORD $0x4f2804c5 // sshr by 24 v5 v6
+	WORD $0x4e21d8a6 // scvtf v6 v5
+	WORD $0x4ea3d4c5 // fsub v5 v6 v3
+	WORD $0x6e24dca6 // fmul v6 v5 v4
+	ADD R5<<2, R4, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25ccc2 // fmla v2 v6 v5
+	ADD $8, R5, R5
+	CMP R9, R5
+	BLT l5
+l3:
+	CMP R7, R5
+	BLT l4
+	WORD $0x4e22d423 // fadd v3 v1 v2
+	VREV64 V3.S4, V1.S4
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	VEXT $8, V3.B16, V3.B16, V1.B16
+	WORD $0x4e21d463 // fadd v3 v3 v1
+	MOVD dst_base+48(FP), R5
+	ADD R3<<2, R5, R7
+	FMOVS F3, (R7)
+	ADD $1, R3, R3
+l1:
+	CMP R6, R3
+	BLT l2
+	RET
+
+TEXT ·addMultipleNEON(SB), NOSPLIT, $0-52
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	FMOVS factor+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	MOVD dst_len+8(FP), R2
+	MOVD $0, R3
+	ADD $-3, R2, R4
+	B l1
+l2:
+	ADD R3<<2, R0, R5
+	FMOVQ (R5), F1
+	WORD $0x4ea09c22 // mul v2 v1 v0
+	ADD R3<<2, R1, R5
+	FMOVQ (R5), F1
+	VADD V2.S4, V1.S4, V3.S4
+	ADD R3<<2, R1, R5
+	FMOVQ F3, (R5)
+	ADD $4, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $0, R2, R4
+	B l3
+l4:
+	ADD R3<<2, R0, R2
+	FMOVS (R2), F1
+	WORD $0x4ea09c22 // mul v2 v1 v0
+	ADD R3<<2, R1, R2
+	FMOVS (R2), F1
+	VADD V2.S4, V1.S4, V3.S4
+	ADD R3<<2, R1, R2
+	FMOVS F3, (R2)
+	ADD $1, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	RET
+
+TEXT ·scaleSumsNEON(SB), NOSPLIT, $0-104
+	MOVD dst_base+0(FP), R0
+	MOVD sums_base+24(FP), R1
+	MOVD scale_len+56(FP), R2
+	MOVD scale_base+48(FP), R3
+	MOVD bias_base+72(FP), R4
+	FMOVS low+96(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS high+100(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD $0, R5
+	ADD $-3, R2, R6
+	B l1
+l2:
+	ADD R5<<2, R3, R7
+	FMOVQ (R7), F2
+	ADD R5<<2, R4, R7
+	FMOVQ (R7), F3
+	ADD R5<<2, R1, R7
+	FMOVQ (R7), F4
+	WORD $0x4e21d885 // scvtf v5 v4
+	WORD $0x6e22dca4 // fmul v4 v5 v2
+	WORD $0x4e23d482 // fadd v2 v4 v3
+	WORD $0x4e20f443 // fmax v3 v2 v0
+	WORD $0x4ea1f462 // fmin v2 v3 v1
+	ADD R5<<2, R0, R7
+	FMOVQ F2, (R7)
+	ADD $4, R5, R5
+l1:
+	CMP R6, R5
+	BLT l2
+	ADD $0, R2, R6
+	B l3
+l4:
+	ADD R5<<2, R3, R2
+	FMOVS (R2), F2
+	ADD R5<<2, R4, R2
+	FMOVS (R2), F3
+	ADD R5<<2, R1, R2
+	FMOVS (R2), F4
+	WORD $0x4e21d885 // scvtf v5 v4
+	WORD $0x6e22dca4 // fmul v4 v5 v2
+	WORD $0x4e23d482 // fadd v2 v4 v3
+	WORD $0x4e20f443 // fmax v3 v2 v0
+	WORD $0x4ea1f462 // fmin v2 v3 v1
+	ADD R5<<2, R0, R2
+	FMOVS F2, (R2)
+	ADD $1, R5, R5
+l3:
+	CMP R6, R5
+	BLT l4
+	RET
+
+TEXT ·toBytesNEON(SB), NOSPLIT, $0-52
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	FMOVS zero+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+108(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+244(SB), F2
+	VDUP V2.S[0], V2.S4
+	MOVD $0, R3
+	ADD $-3, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F3
+	WORD $0x4e21d464 // fadd v4 v3 v1
+	VADD V0.S4, V4.S4, V3.S4
+	VAND V2.B16, V3.B16, V4.B16
+	WORD $0x0e612883 // xtn v3 v4
+	WORD $0x0e212864 // xtn v4 v3
+	ADD R3<<0, R0, R5
+	FMOVS F4, (R5)
+	ADD $4, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $0, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F3
+	WORD $0x4e21d464 // fadd v4 v3 v1
+	VADD V0.S4, V4.S4, V3.S4
+	VAND V2.B16, V3.B16, V4.B16
+	WORD $0x0e612883 // xtn v3 v4
+	WORD $0x0e212864 // xtn v4 v3
+	ADD R3<<0, R0, R1
+	VST1 V4.B[0], (R1)
+	ADD $1, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	RET
+
 DATA constants<>+0(SB)/4, $0x80000000
 DATA constants<>+4(SB)/4, $0x00000000
 DATA constants<>+8(SB)/4, $0xff800000
@@ -16811,4 +19327,5 @@ DATA constants<>+228(SB)/4, $0xbec093a3
 DATA constants<>+232(SB)/4, $0x3f906ebb
 DATA constants<>+236(SB)/4, $0x3d922279
 DATA constants<>+240(SB)/4, $0x3fcc422a
-GLOBL constants<>(SB), RODATA|NOPTR, $244
+DATA constants<>+244(SB)/4, $0x000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $248

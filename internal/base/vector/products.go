@@ -1,6 +1,9 @@
 package vector
 
-import "unsafe"
+import (
+	"runtime"
+	"unsafe"
+)
 
 // Float is a type that products take.
 type Float interface{ float32 | float64 }
@@ -24,6 +27,12 @@ func Lanes[T Float]() int { return active().vectorBytes / sizeOf[T]() }
 
 // PanelWidth returns the number of columns in a panel.
 func PanelWidth[T Float]() int { return active().panelBytes / sizeOf[T]() }
+
+// MultipliesBytes reports whether the processor has the dot products that a Product of Bytes needs.
+func MultipliesBytes() bool { return active().multipliesBytes }
+
+// SignedBytes reports whether those take signed bytes for A. Those of B always are.
+func SignedBytes() bool { return runtime.GOARCH == "arm64" }
 
 // Panels is a matrix cut into strips of PanelWidth columns. Stride is the distance between the rows of a panel, and Step
 // that between panels.
@@ -49,7 +58,10 @@ type Product[T Float] struct {
 	Inner []int
 	// InFours promises that each four offsets of Inner, from its start, are adjacent.
 	InFours bool
-	B       Panels[T]
+	// Bytes says that each float32 of A and B holds four bytes, whose products are summed, and each of C and the Addends
+	// an int32. It allows no Bounds.
+	Bytes bool
+	B     Panels[T]
 	// Columns is rounded up to whole vectors, for which the rows of B, C and the Addends must have room.
 	Columns int
 	C       Matrix[T]
@@ -64,7 +76,9 @@ type Product[T Float] struct {
 func (p *Product[T]) Run() {
 	k := active()
 	kernels, ok := any(&k.tiles32).(*tiles[T])
-	if !ok {
+	if p.Bytes {
+		kernels = any(&k.byteTiles).(*tiles[T])
+	} else if !ok {
 		kernels = any(&k.tiles64).(*tiles[T])
 	}
 	lanes, panel := Lanes[T](), PanelWidth[T]()

@@ -7,9 +7,9 @@ func processorSets() (sets []*kernels) {
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
 		return nil
 	}
-	sets = append(sets, newSet("avx2", useAVX2))
+	sets = append(sets, newSet("avx2", useAVX2, withByteProducts(cpu.X86.HasAVXVNNI)))
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL {
-		sets = append(sets, newSet("avx512", useAVX512))
+		sets = append(sets, newSet("avx512", useAVX512, withByteProducts(cpu.X86.HasAVX512VNNI)))
 	}
 	return sets
 }

@@ -16,8 +16,10 @@ type kernels struct {
 	name string
 	// vectorBytes is the size of a vector, and panelBytes the width of a product's panel.
 	vectorBytes, panelBytes int
+	// multipliesBytes says that the processor can run byteTiles.
+	multipliesBytes bool
 
-	tiles32               tiles[float32]
+	tiles32, byteTiles    tiles[float32]
 	tiles64               tiles[float64]
 	gather                func(dst []float32, stride int, src []float32, rows []int, n int)
 	gatherF16, gatherBF16 func(dst []float32, stride int, src []uint16, rows []int, n int)
@@ -43,11 +45,18 @@ type kernels struct {
 	moments         func(n, mask int, centre, factor, offset, first, second, x []float32)
 	gradientMoments func(n, mask int, centre, factor, offset, first, second, x, dy []float32, gate float32)
 	inputGradient   func(n, mask int, centre, factor, offset, dst, x, dy, slope, shift []float32, streams int, gate float32)
+
+	// These are by the width of the codes, and then 1 if they are signed.
+	decode      [9][2]decodeKernel
+	codeDots    [9][2]dotsKernel
+	addMultiple func(dst, x []int32, factor int32)
+	scaleSums   func(dst []float32, sums []int32, scale, bias []float32, low, high float32)
+	toBytes     func(dst []byte, x []float32, zero int32)
 }
 
 var (
 	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms)}, processorSets()...)
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms, usePlainCodes)}, processorSets()...)
 	forced atomic.Pointer[kernels]
 )
 
@@ -57,6 +66,10 @@ func newSet(name string, fillers ...func(*kernels)) *kernels {
 		fill(k)
 	}
 	return k
+}
+
+func withByteProducts(present bool) func(*kernels) {
+	return func(k *kernels) { k.multipliesBytes = present }
 }
 
 func active() *kernels {

@@ -23,7 +23,7 @@ var (
 )
 
 // guarded returns n small integers, on which arithmetic is exact. Touching the memory after them is a fault.
-func guarded[T Float | uint16](t *testing.T, n int) []T {
+func guarded[T Float | uint16 | int32](t *testing.T, n int) []T {
 	page, size := os.Getpagesize(), n*int(unsafe.Sizeof(T(0)))
 	end := (size/page + 1) * page
 	memory, err := unix.Mmap(-1, 0, end+page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
@@ -327,6 +327,82 @@ func TestNorm(t *testing.T) {
 				m.InputGradient(dx, x, dy, of(9), of(10))
 				return slices.Concat(y, dx, slices.Concat(sums...))
 			})
+		}
+	}
+}
+
+func guardedBytes(t *testing.T, n int) []byte {
+	bytes := hostmem.Bytes(guarded[uint16](t, (n+1)/2))[n%2:]
+	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(bytes)
+	return bytes
+}
+
+func TestCodes(t *testing.T) {
+	require.Equal(t, []int32{9, -7, -2}, []int32{Codes{4, false}.At([]byte{0x92}, 1), Codes{4, true}.At([]byte{0x92}, 1), Codes{2, true}.At([]byte{0x92}, 0)})
+	for _, c := range []Codes{{2, false}, {2, true}, {4, false}, {4, true}, {8, false}, {8, true}} {
+		requireSetsAgree(t, func() (all []float32) {
+			for _, n := range lengths {
+				for _, first := range []int{0, 1, 4} {
+					dst := guarded[float32](t, n)
+					c.Decode(dst, guardedBytes(t, ((first+n)*c.Bits+7)/8), first, 3, -0.5)
+					all = append(all, dst...)
+				}
+			}
+			for _, group := range []int{32, 64} {
+				dots, zeros := guarded[float32](t, 3), guarded[float32](t, 3*128/group)
+				c.Dots(dots, guarded[float32](t, 128), guardedBytes(t, 3*128*c.Bits/8), zeros, guarded[float32](t, len(zeros)+1)[1:], group)
+				all = append(all, dots...)
+			}
+			return all
+		})
+	}
+}
+
+func TestRescalingIntegers(t *testing.T) {
+	for _, n := range lengths {
+		requireSetsAgree(t, func() []float32 {
+			sums, x, values, bytes := guarded[int32](t, n), guarded[int32](t, n+1)[1:], guarded[float32](t, n), guardedBytes(t, n)
+			AddMultiple(sums, x, -7)
+			Fill(values, 0.25)
+			ScaleSums(values, sums, values, guarded[float32](t, n), -12, 15)
+			ToBytes(bytes, values, 250)
+			for _, b := range bytes {
+				values = append(values, float32(b))
+			}
+			return values
+		})
+	}
+}
+
+func TestMultiplyBytes(t *testing.T) {
+	inner := []int{0, 1, 2, 3, 4}
+	for name := range EachSet {
+		lanes, width := Lanes[float32](), PanelWidth[float32]()
+		for m := 1; m <= 9 && MultipliesBytes(); m++ {
+			n := lanes * (m%7 + 1)
+			p := Product[float32]{
+				A: guarded[float32](t, 5*m), Inner: inner, InFours: true, Bytes: true, Columns: n,
+				B: Panels[float32]{guarded[float32](t, 5*((n+width-1)&-width)), width, 5 * width}, C: Matrix[float32]{guarded[float32](t, m*n), n},
+			}
+			a, b := hostmem.Bytes(p.A), hostmem.Bytes(p.B.Data)
+			copy(a, guardedBytes(t, len(a)))
+			copy(b, guardedBytes(t, len(b)))
+			var want, got []int32
+			for i := range m {
+				p.Rows, p.Addends = append(p.Rows, Row{5 * i, i}), []Matrix[float32]{p.C}
+				for j := range n {
+					sum := int32(math.Float32bits(p.C.Data[i*n+j]))
+					for l := range 20 {
+						sum += Codes{8, SignedBytes()}.At(a, 20*i+l) * int32(int8(b[4*(j/width*5*width+l/4*width+j%width)+l%4]))
+					}
+					want = append(want, sum)
+				}
+			}
+			p.Run()
+			for _, v := range p.C.Data {
+				got = append(got, int32(math.Float32bits(v)))
+			}
+			require.Equal(t, want, got, "%s: %d×%d", name, m, n)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // byteValues holds the value of each byte, for each type of that size.
@@ -26,24 +27,30 @@ func tabulate(value func(uint8) float32) (table *[256]float32) {
 // codes is the quantised operand of a product.
 type codes struct {
 	blasdriver.QuantizedGEMM
-	bytes       []uint8
-	values      [256]float32
+	bytes []uint8
+	// Integer codes have a format. Others have values.
+	format      vector.Codes
+	values      *[256]float32
 	scale, zero parameters
 }
 
 func newCodes(p blasdriver.QuantizedGEMM, args Args) *codes {
 	rows := p.Batch * p.N
 	c := &codes{
-		QuantizedGEMM: p, bytes: hostmem.Slice[uint8](args.Operands[1], rows*p.RowBytes()), values: *byteValues[p.Codes],
+		QuantizedGEMM: p, bytes: hostmem.Slice[uint8](args.Operands[1], rows*p.RowBytes()),
 		scale: parameters{absent: 1}, zero: newParameters(p.Zero, args, 5, rows*p.Groups(), 0),
 	}
 	if !p.Integers() {
 		c.scale = newParameters(p.Scale, args, 4, rows*p.Groups(), 1)
 	}
-	if count := 1 << p.Bits; p.Levels {
-		copy(c.values[:], hostmem.Slice[float32](args.Operands[8], count))
-	} else if p.Codes == executor.I8 {
-		copy(c.values[count/2:count], c.values[len(c.values)-count/2:])
+	switch {
+	case p.Levels:
+		c.values = new([256]float32)
+		copy(c.values[:], hostmem.Slice[float32](args.Operands[8], 1<<p.Bits))
+	case p.Codes.IsFloat8():
+		c.values = byteValues[p.Codes]
+	default:
+		c.format = vector.Codes{Bits: p.Bits, Signed: p.Codes == executor.I8}
 	}
 	return c
 }
@@ -66,11 +73,28 @@ func (c *codes) block(rows, inner span, s *scratch) matrix[float32] {
 	return m
 }
 
+// dots sets each row of sums to the dot products of that of a with some rows, which it decodes in registers.
+// It uses s.extra.
+func (c *codes) dots(sums, a matrix[float32], rows span, s *scratch) {
+	perRow := c.Groups()
+	for part := range rows.pieces(ceilDiv(8*pieceSize, c.RowBytes())) {
+		both := dense[float32](&s.extra, 2, part.len()*perRow)
+		c.zero.load(both.row(0), part.start*perRow)
+		c.scale.load(both.row(1), part.start*perRow)
+		for i := range sums.rows {
+			dst := sums.row(i)[part.start-rows.start:][:part.len()]
+			c.format.Dots(dst, a.row(i), c.bytes[part.start*c.RowBytes():], both.row(0), both.row(1), c.Group)
+		}
+	}
+}
+
 // decode fills dst from a row's codes, from the first'th on.
 func (c *codes) decode(dst []float32, row []uint8, first int, zero, scale float32) {
 	switch {
+	case c.values == nil:
+		c.format.Decode(dst, row, first, zero, scale)
 	case c.Bits == 8:
-		decodeBytes(dst, row[first:], &c.values, zero, scale)
+		decodeBytes(dst, row[first:], c.values, zero, scale)
 	case c.Bits == 4 && (first|len(dst))%2 == 0:
 		var values [16]float32
 		for code := range values {
@@ -93,11 +117,20 @@ func decodeBytes(dst []float32, src []uint8, values *[256]float32, zero, scale f
 	}
 }
 
+// widenBytes fills dst with the values of bytes of some type, less zero.
+func widenBytes(dst []float32, src []uint8, dtype executor.DType, zero float32) {
+	if dtype.IsFloat8() {
+		decodeBytes(dst, src, byteValues[dtype], zero, 1)
+	} else {
+		vector.Codes{Bits: 8, Signed: dtype == executor.I8}.Decode(dst, src, 0, zero, 1)
+	}
+}
+
 // parameters is a Scale or a Zero of any type, or none.
 type parameters struct {
 	floats *array[float32]
 	bytes  []uint8
-	values *[256]float32
+	dtype  executor.DType
 	absent float32
 }
 
@@ -108,7 +141,7 @@ func newParameters(dtype executor.DType, args Args, operand, n int, absent float
 	case dtype.IsFloat():
 		return parameters{floats: floats(dtype, args.Operands[operand], n)}
 	}
-	return parameters{bytes: hostmem.Slice[uint8](args.Operands[operand], n), values: byteValues[dtype]}
+	return parameters{bytes: hostmem.Slice[uint8](args.Operands[operand], n), dtype: dtype}
 }
 
 func (p *parameters) load(dst []float32, offset int) {
@@ -116,8 +149,8 @@ func (p *parameters) load(dst []float32, offset int) {
 	case p.floats != nil:
 		p.floats.load(dst, offset)
 	case p.bytes != nil:
-		decodeBytes(dst, p.bytes[offset:], p.values, 0, 1)
+		widenBytes(dst, p.bytes[offset:], p.dtype, 0)
 	default:
-		fill(dst, p.absent)
+		vector.Fill(dst, p.absent)
 	}
 }

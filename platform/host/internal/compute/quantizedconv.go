@@ -24,7 +24,7 @@ func QuantizedConv(p dnndriver.QuantizedConv, args Args) {
 			if p.Layout == dnndriver.NCHW {
 				offset, stride = (row/pixels*filters+columns.start)*pixels+row%pixels, pixels
 			}
-			r.store(sums[(row-rows.start)*columns.len():], columns, offset, stride, &s.extra)
+			r.store(asIntegers(sums.row(row-rows.start)), columns, offset, stride, &s.extra)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // rescaler turns integer sums into results. Of its three outputs, one is set.
@@ -13,9 +14,8 @@ type rescaler struct {
 	integers []int32
 	bytes    []uint8
 	floats   *array[float32]
-	// Each of these has a value for each column, or is nil.
-	integerBias      []int32
-	scale, floatBias []float32
+	// Each of these has a value for each column, unless the results are the sums themselves.
+	scale, bias []float32
 	// A scaled sum is kept from low to high, and a byte is that plus zero.
 	low, high float32
 	zero      uint8
@@ -42,36 +42,34 @@ func newRescaler(p blasdriver.QuantizedGEMM, args Args) *rescaler {
 	if p.Scale != 0 {
 		r.scale = hostmem.Slice[float32](args.Operands[4], columns)
 	}
-	switch p.Bias {
-	case executor.I32:
-		r.integerBias = hostmem.Slice[int32](args.Operands[3], columns)
-	case executor.F32:
-		r.floatBias = hostmem.Slice[float32](args.Operands[3], columns)
+	if p.Bias == executor.F32 {
+		r.bias = hostmem.Slice[float32](args.Operands[3], columns)
+	} else if p.Scale != 0 {
+		// Adding -0 changes nothing.
+		r.bias = make([]float32, columns)
+		vector.Fill(r.bias, float32(math.Copysign(0, -1)))
 	}
 	return r
 }
 
 // store finishes the sums of some columns of one row, which it may change. Their results lie stride apart from offset on.
 func (r *rescaler) store(sums []int32, columns span, offset, stride int, b *buffer) {
-	if sums = sums[:columns.len()]; r.integerBias != nil {
-		for j, bias := range r.integerBias[columns.start:columns.end] {
-			sums[j] += bias
-		}
-	}
 	if r.integers != nil {
-		for j, sum := range sums {
-			r.integers[offset+j*stride] = sum
-		}
+		scatter(r.integers[offset:], stride, sums)
 		return
 	}
-	values := r.scaled(sums, columns, b)
+	values := room[float32](b, len(sums))
+	if r.floats != nil && stride == 1 {
+		values = r.floats.target(span{0, len(sums)}.shift(offset), b)
+	}
+	vector.ScaleSums(values, sums, r.scale[columns.start:], r.bias[columns.start:], r.low, r.high)
 	switch {
+	case r.bytes != nil && stride == 1:
+		vector.ToBytes(r.bytes[offset:], values, r.zero)
 	case r.bytes != nil:
-		// Adding this rounds to a whole number, with ties to even, and leaves that in the lowest bits.
-		const rounder = 3 << 22
-		for j, v := range values {
-			r.bytes[offset+j*stride] = uint8(math.Float32bits(v+rounder)) + r.zero
-		}
+		bytes := hostmem.Bytes(sums)[:len(sums)]
+		vector.ToBytes(bytes, values, r.zero)
+		scatter(r.bytes[offset:], stride, bytes)
 	case stride == 1:
 		r.floats.store(offset, values)
 	default:
@@ -81,14 +79,12 @@ func (r *rescaler) store(sums []int32, columns span, offset, stride int, b *buff
 	}
 }
 
-func (r *rescaler) scaled(sums []int32, columns span, b *buffer) []float32 {
-	values := room[float32](b, len(sums))
-	for j, scale := range r.scale[columns.start:columns.end] {
-		v := float32(sums[j]) * scale
-		if r.floatBias != nil {
-			v += r.floatBias[columns.start+j]
-		}
-		values[j] = min(max(v, r.low), r.high)
+func scatter[T any](dst []T, stride int, values []T) {
+	if stride == 1 {
+		copy(dst, values)
+		return
 	}
-	return values
+	for j, v := range values {
+		dst[j*stride] = v
+	}
 }
