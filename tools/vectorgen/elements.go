@@ -42,6 +42,17 @@ func defineElements(f *file) {
 	f.define("largest", "largest", func(k *kernel) {
 		reduce(k, []string{"x"}, nil, math.Inf(-1), maximum, func(total *variable, v ...*variable) { maximum(k, total, total, v[0]) })
 	})
+	f.define("least", "least", func(k *kernel) {
+		reduce(k, []string{"x"}, nil, math.Inf(1), minimum, func(total *variable, v ...*variable) { minimum(k, total, total, v[0]) })
+	})
+	f.define("accumulate", "accumulate", func(k *kernel) {
+		totals, x := k.declare("totals", "[]float64"), k.base(k.declare("x", "[]float32"))
+		to, i := k.base(totals), k.integer(literal.with(0))
+		k.stride(i, k.length(totals), k.lanes()/2, func() {
+			wide := k.vector(widenF32, k.read(loadHalves, address{x, i, 0}, 4))
+			k.write(storeAll, address{to, i, 0}, 8, k.vector(addDoubles, k.read(loadAll, address{to, i, 0}, 8), wide))
+		})
+	})
 	f.define("sum", "sum", func(k *kernel) {
 		reduce(k, []string{"x"}, []string{"centre"}, 0, by(add), func(total *variable, v ...*variable) {
 			k.emit(add, total, total, k.vector(sub, v[0], v[1]))
@@ -56,7 +67,9 @@ func defineElements(f *file) {
 	f.define("dot", "dot", func(k *kernel) {
 		reduce(k, []string{"x", "y"}, nil, 0, by(add), func(total *variable, v ...*variable) { k.emit(addProduct, total, v[0], v[1]) })
 	})
-	f.define("fourDots", "fourDots", fourDots)
+	f.define("fourDots", "fourDots", func(k *kernel) { fourDots(k, "[]float32", 4, k.load) })
+	f.define("fourDotsF16", "fourDotsF16", func(k *kernel) { fourDots(k, "[]uint16", 2, k.widening(widenF16)) })
+	f.define("fourDotsBF16", "fourDotsBF16", func(k *kernel) { fourDots(k, "[]uint16", 2, k.widening(widenBF16)) })
 	f.define("exponentiate", "exponentiate", exponentiate)
 }
 
@@ -111,23 +124,23 @@ func mergeLanes(k *kernel, merge combiner, total *variable) {
 
 // fourDots reads four rows at once, which keeps more of them on their way from memory. It fetches what lies some
 // elements ahead.
-func fourDots(k *kernel) {
-	dst, x, y, starts := k.base(k.declare("dst", "[]float32")), k.declare("x", "[]float32"), k.declare("y", "[]float32"), k.declare("starts", "[]int")
+func fourDots(k *kernel, goType string, size int, load func(address) *variable) {
+	dst, x, y, starts := k.base(k.declare("dst", "[]float32")), k.declare("x", "[]float32"), k.declare("y", goType), k.declare("starts", "[]int")
 	ahead := k.declare("ahead", "int")
-	rows := several(4, func(j int) *variable { return k.element(k.base(y), k.entry(k.base(starts), j)) })
+	rows := several(4, func(j int) *variable { return k.integer(plusTimes(size), k.base(y), k.entry(k.base(starts), j)) })
 	totals := several(4, func(int) *variable { return k.vector(zero) })
 	i, n, base := k.integer(literal.with(0)), k.length(x), k.base(x)
 	fold := func() {
 		factor := k.load(address{base, i, 0})
 		for j, total := range totals {
-			k.emit(addProduct, total, factor, k.load(address{rows[j], i, 0}))
+			k.emit(addProduct, total, factor, load(address{rows[j], i, 0}))
 		}
 	}
 	k.stride(i, n, k.lanes(), func() {
 		fold()
 		later := k.integer(plusTimes(1), i, k.value(ahead))
 		for _, row := range rows {
-			k.fetch(fetchNear, address{row, later, 0})
+			k.fetch(fetchNear, address{base: k.integer(plusTimes(size), row, later)})
 		}
 	})
 	k.together(len(totals), func(j int) { mergeLanes(k, by(add), totals[j]) })

@@ -37,6 +37,65 @@ func defineFunctions(f *file) {
 	unary("Erf", erf)
 	unary("Gelu", gelu)
 	unary("GeluTanh", geluTanh)
+	unary("Floor", func(k *kernel, x *variable) *variable { return k.vector(roundDown, x) })
+	unary("Ceil", func(k *kernel, x *variable) *variable { return k.vector(roundUp, x) })
+	unary("Round", func(k *kernel, x *variable) *variable { return k.vector(roundToEven, x) })
+	unary("Sin", func(k *kernel, x *variable) *variable {
+		return k.vector(xor, wave(k, k.abs(x), 0), k.vector(andNot, k.sign(), x))
+	})
+	unary("Cos", func(k *kernel, x *variable) *variable { return wave(k, x, 0.5) })
+}
+
+func defineGradients(f *file) {
+	define := func(name string, of func(k *kernel, dy, x *variable) *variable) {
+		f.define("gradient"+name, "gradient["+name+"Grad]", func(k *kernel) {
+			dst, dy := k.base(k.declare("dst", "[]float32")), k.base(k.declare("dy", "[]float32"))
+			n, read := inputs(k, []string{"x"}, nil)
+			k.eachElement(n, 1, func(i *variable, _ int) { k.store(address{dst, i, 0}, of(k, k.load(address{dy, i, 0}), read(i, 0)[0])) })
+		})
+	}
+	sloped := func(name string, slope func(k *kernel, x *variable) *variable) {
+		define(name, func(k *kernel, dy, x *variable) *variable { return k.vector(mul, dy, slope(k, x)) })
+	}
+	define("Relu6", func(k *kernel, dy, y *variable) *variable {
+		return k.vector(andNot, dy, k.vector(or, k.vector(notLess, k.vector(zero), y), k.vector(notLess, y, k.constant(6))))
+	})
+	sloped("Sigmoid", sigmoidSlope)
+	sloped("Tanh", func(k *kernel, y *variable) *variable { return k.vector(sub, k.constant(1), k.vector(mul, y, y)) })
+	sloped("Gelu", func(k *kernel, x *variable) *variable {
+		slope, bell := normalCDF(k, x), exp(k, k.vector(mul, x, k.vector(mul, x, k.constant(-0.5))))
+		k.emit(addProduct, slope, k.vector(mul, x, bell), k.constant(1/(math.Sqrt2*math.SqrtPi)))
+		return slope
+	})
+	sloped("GeluTanh", func(k *kernel, x *variable) *variable {
+		s := gated(k, k.constant(1), geluCubic(k, x, 1))
+		rate := sigmoidSlope(k, s)
+		return k.vector(add, s, k.vector(and, k.vector(mul, rate, geluCubic(k, x, 3)), k.vector(greater, rate, k.vector(zero))))
+	})
+	sloped("Silu", func(k *kernel, x *variable) *variable {
+		s, factor := gated(k, k.constant(1), x), k.constant(1)
+		k.emit(addProduct, factor, x, k.vector(sub, k.constant(1), s))
+		return k.vector(mul, s, factor)
+	})
+}
+
+func sigmoidSlope(k *kernel, y *variable) *variable {
+	return k.vector(mul, y, k.vector(sub, k.constant(1), y))
+}
+
+// wave is -sin(x - phase π), for a phase of 0 or ½ and an x of up to 10⁵. It spoils x.
+func wave(k *kernel, x *variable, phase float64) *variable {
+	rounded := k.vector(add, k.polynomial(x, -phase, 1/math.Pi), k.constant(rounder))
+	n := k.vector(add, k.vector(sub, rounded, k.constant(rounder)), k.constant(phase))
+	const first, second = 0x1.921fb6p1, -0x1.777a5cp-24 // Each is the nearest float32 to what is left of π.
+	for _, part := range []float64{first, second, math.Pi - first - second} {
+		k.emit(addProduct, x, n, k.constant(-part))
+	}
+	square := k.vector(mul, x, x)
+	series := k.polynomial(square, -1.0/6, 1.0/120, -1.0/5040, 1.0/362880, -1.0/39916800, 1.0/6227020800)
+	k.emit(addProduct, x, series, k.vector(mul, x, square))
+	// The rounder is odd, so the lowest bit is set after an even number of half turns.
+	return k.vector(xor, x, k.vector(shiftLeft.with(31), rounded))
 }
 
 // Adding rounder to a small number rounds it to an integer, which is left in the low bits plus the exponent's bias.
@@ -177,12 +236,17 @@ func erf(k *kernel, x *variable) *variable {
 	return k.withSignOf(x, k.choose(k.vector(greater, k.constant(1), a), near, far))
 }
 
-func gelu(k *kernel, x *variable) *variable {
+func normalCDF(k *kernel, x *variable) *variable {
 	tail := k.vector(mul, erfc(k, k.vector(mul, k.abs(x), k.constant(1/math.Sqrt2))), k.constant(0.5))
-	return k.vector(mul, x, k.choose(k.vector(greater, x, k.vector(zero)), k.vector(sub, k.constant(1), tail), tail))
+	return k.choose(k.vector(greater, x, k.vector(zero)), k.vector(sub, k.constant(1), tail), tail)
 }
 
-func geluTanh(k *kernel, x *variable) *variable {
+func gelu(k *kernel, x *variable) *variable { return k.vector(mul, x, normalCDF(k, x)) }
+
+// geluCubic is the argument of GeluTanh's sigmoid, with its cubic term scaled.
+func geluCubic(k *kernel, x *variable, scale float64) *variable {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
-	return gated(k, x, k.vector(mul, x, k.polynomial(k.vector(mul, x, x), linear, 0.044715*linear)))
+	return k.vector(mul, x, k.polynomial(k.vector(mul, x, x), linear, scale*0.044715*linear))
 }
+
+func geluTanh(k *kernel, x *variable) *variable { return gated(k, x, geluCubic(k, x, 1)) }

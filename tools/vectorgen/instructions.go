@@ -87,6 +87,12 @@ var (
 	widenF16  = instruction{avx2: "VCVTPH2PS {h1}, {0}", neon: "0x0e217800 fcvtl"}
 	widenBF16 = instruction{avx2: "VPMOVZXWD {h1}, {0}; VPSLLD $16, {0}, {0}", neon: "0x2e613800 shll"}
 	narrowF16 = instruction{avx2: "VCVTPS2PH $0, {1}, {h0}", neon: "0x0e216800 fcvtn"}
+	// widenF32 takes half a vector, for addDoubles.
+	widenF32    = instruction{avx2: "VCVTPS2PD {h1}, {0}", neon: "0x0e617800 fcvtl"}
+	addDoubles  = instruction{avx2: "VADDPD {2}, {1}, {0}", neon: "0x4e60d400 fadd"}
+	roundToEven = instruction{avx2: "VROUNDPS $8, {1}, {0}", neon: "0x4e218800 frintn", avx512: "VRNDSCALEPS $8, {1}, {0}"}
+	roundDown   = instruction{avx2: "VROUNDPS $9, {1}, {0}", neon: "0x4e219800 frintm", avx512: "VRNDSCALEPS $9, {1}, {0}"}
+	roundUp     = instruction{avx2: "VROUNDPS $10, {1}, {0}", neon: "0x4ea18800 frintp", avx512: "VRNDSCALEPS $10, {1}, {0}"}
 	// addProduct and addScaled add {1} * {2} to {0}, and round once.
 	addProduct = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4e20cc00 fmla"}
 	addScaled  = instruction{avx2: "VFMADD231PS {2}, {1}, {0}", neon: "0x4f801000 fmla by element"}

@@ -67,6 +67,7 @@ func generate() map[string]string {
 		defineMoves(f)
 		defineElements(f)
 		defineFunctions(f)
+		defineGradients(f)
 		defineNorms(f)
 		defineCodes(f)
 		f.assembly.WriteString("\n")

@@ -2,8 +2,8 @@ package main
 
 func defineMoves(f *file) {
 	f.define("gather", "gather", func(k *kernel) { gather(k, "[]float32", 4, k.load) })
-	f.define("gatherF16", "gatherF16", func(k *kernel) { gatherHalves(k, widenF16) })
-	f.define("gatherBF16", "gatherBF16", func(k *kernel) { gatherHalves(k, widenBF16) })
+	f.define("gatherF16", "gatherF16", func(k *kernel) { gather(k, "[]uint16", 2, k.widening(widenF16)) })
+	f.define("gatherBF16", "gatherBF16", func(k *kernel) { gather(k, "[]uint16", 2, k.widening(widenBF16)) })
 	f.define("transpose", "transpose", transpose)
 	f.define("stream", "stream", stream)
 	f.define("toF16", "toF16", func(k *kernel) { narrow(k, func(x *variable) *variable { return k.vector(narrowF16, x) }) })
@@ -20,10 +20,9 @@ func gather(k *kernel, goType string, size int, load func(address) *variable) {
 	})
 }
 
-func gatherHalves(k *kernel, widen instruction) {
-	gather(k, "[]uint16", 2, func(at address) *variable {
-		return k.vector(widen, k.read(k.either(loadHalves, loadHalf), at, 2))
-	})
+// widening returns a loader of 16-bit floats.
+func (k *kernel) widening(widen instruction) func(address) *variable {
+	return func(at address) *variable { return k.vector(widen, k.read(k.either(loadHalves, loadHalf), at, 2)) }
 }
 
 // transpose turns four by four elements at a time.

@@ -51,10 +51,14 @@ func useAVX2(k *kernels) {
 	k.fill = fillAVX2
 	k.rescale = rescaleAVX2
 	k.largest = largestAVX2
+	k.least = leastAVX2
+	k.accumulate = accumulateAVX2
 	k.sum = sumAVX2
 	k.squares = squaresAVX2
 	k.dot = dotAVX2
 	k.fourDots = fourDotsAVX2
+	k.fourDotsF16 = fourDotsF16AVX2
+	k.fourDotsBF16 = fourDotsBF16AVX2
 	k.exponentiate = exponentiateAVX2
 	k.unary[Relu] = unaryReluAVX2
 	k.unary[Relu6] = unaryRelu6AVX2
@@ -75,6 +79,17 @@ func useAVX2(k *kernels) {
 	k.unary[Erf] = unaryErfAVX2
 	k.unary[Gelu] = unaryGeluAVX2
 	k.unary[GeluTanh] = unaryGeluTanhAVX2
+	k.unary[Floor] = unaryFloorAVX2
+	k.unary[Ceil] = unaryCeilAVX2
+	k.unary[Round] = unaryRoundAVX2
+	k.unary[Sin] = unarySinAVX2
+	k.unary[Cos] = unaryCosAVX2
+	k.gradient[Relu6Grad] = gradientRelu6AVX2
+	k.gradient[SigmoidGrad] = gradientSigmoidAVX2
+	k.gradient[TanhGrad] = gradientTanhAVX2
+	k.gradient[GeluGrad] = gradientGeluAVX2
+	k.gradient[GeluTanhGrad] = gradientGeluTanhAVX2
+	k.gradient[SiluGrad] = gradientSiluAVX2
 	k.normalise = normaliseAVX2
 	k.moments = momentsAVX2
 	k.gradientMoments = gradientMomentsAVX2
@@ -238,6 +253,12 @@ func rescaleAVX2(dst []float32, x []float32, centre float32, scale float32)
 func largestAVX2(x []float32) float32
 
 //go:noescape
+func leastAVX2(x []float32) float32
+
+//go:noescape
+func accumulateAVX2(totals []float64, x []float32)
+
+//go:noescape
 func sumAVX2(x []float32, centre float32) float32
 
 //go:noescape
@@ -248,6 +269,12 @@ func dotAVX2(x []float32, y []float32) float32
 
 //go:noescape
 func fourDotsAVX2(dst []float32, x []float32, y []float32, starts []int, ahead int)
+
+//go:noescape
+func fourDotsF16AVX2(dst []float32, x []float32, y []uint16, starts []int, ahead int)
+
+//go:noescape
+func fourDotsBF16AVX2(dst []float32, x []float32, y []uint16, starts []int, ahead int)
 
 //go:noescape
 func exponentiateAVX2(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
@@ -308,6 +335,39 @@ func unaryGeluAVX2(dst []float32, x []float32)
 
 //go:noescape
 func unaryGeluTanhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryFloorAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryCeilAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryRoundAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unarySinAVX2(dst []float32, x []float32)
+
+//go:noescape
+func unaryCosAVX2(dst []float32, x []float32)
+
+//go:noescape
+func gradientRelu6AVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSigmoidAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientTanhAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluTanhAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSiluAVX2(dst []float32, dy []float32, x []float32)
 
 //go:noescape
 func normaliseAVX2(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, bounds []float32, streams int)

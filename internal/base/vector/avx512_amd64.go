@@ -62,10 +62,14 @@ func useAVX512(k *kernels) {
 	k.fill = fillAVX512
 	k.rescale = rescaleAVX512
 	k.largest = largestAVX512
+	k.least = leastAVX512
+	k.accumulate = accumulateAVX512
 	k.sum = sumAVX512
 	k.squares = squaresAVX512
 	k.dot = dotAVX512
 	k.fourDots = fourDotsAVX512
+	k.fourDotsF16 = fourDotsF16AVX512
+	k.fourDotsBF16 = fourDotsBF16AVX512
 	k.exponentiate = exponentiateAVX512
 	k.unary[Relu] = unaryReluAVX512
 	k.unary[Relu6] = unaryRelu6AVX512
@@ -86,6 +90,17 @@ func useAVX512(k *kernels) {
 	k.unary[Erf] = unaryErfAVX512
 	k.unary[Gelu] = unaryGeluAVX512
 	k.unary[GeluTanh] = unaryGeluTanhAVX512
+	k.unary[Floor] = unaryFloorAVX512
+	k.unary[Ceil] = unaryCeilAVX512
+	k.unary[Round] = unaryRoundAVX512
+	k.unary[Sin] = unarySinAVX512
+	k.unary[Cos] = unaryCosAVX512
+	k.gradient[Relu6Grad] = gradientRelu6AVX512
+	k.gradient[SigmoidGrad] = gradientSigmoidAVX512
+	k.gradient[TanhGrad] = gradientTanhAVX512
+	k.gradient[GeluGrad] = gradientGeluAVX512
+	k.gradient[GeluTanhGrad] = gradientGeluTanhAVX512
+	k.gradient[SiluGrad] = gradientSiluAVX512
 	k.normalise = normaliseAVX512
 	k.moments = momentsAVX512
 	k.gradientMoments = gradientMomentsAVX512
@@ -282,6 +297,12 @@ func rescaleAVX512(dst []float32, x []float32, centre float32, scale float32)
 func largestAVX512(x []float32) float32
 
 //go:noescape
+func leastAVX512(x []float32) float32
+
+//go:noescape
+func accumulateAVX512(totals []float64, x []float32)
+
+//go:noescape
 func sumAVX512(x []float32, centre float32) float32
 
 //go:noescape
@@ -292,6 +313,12 @@ func dotAVX512(x []float32, y []float32) float32
 
 //go:noescape
 func fourDotsAVX512(dst []float32, x []float32, y []float32, starts []int, ahead int)
+
+//go:noescape
+func fourDotsF16AVX512(dst []float32, x []float32, y []uint16, starts []int, ahead int)
+
+//go:noescape
+func fourDotsBF16AVX512(dst []float32, x []float32, y []uint16, starts []int, ahead int)
 
 //go:noescape
 func exponentiateAVX512(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
@@ -352,6 +379,39 @@ func unaryGeluAVX512(dst []float32, x []float32)
 
 //go:noescape
 func unaryGeluTanhAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryFloorAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryCeilAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryRoundAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unarySinAVX512(dst []float32, x []float32)
+
+//go:noescape
+func unaryCosAVX512(dst []float32, x []float32)
+
+//go:noescape
+func gradientRelu6AVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSigmoidAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientTanhAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluTanhAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSiluAVX512(dst []float32, dy []float32, x []float32)
 
 //go:noescape
 func normaliseAVX512(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, bounds []float32, streams int)

@@ -1,6 +1,11 @@
 package vector
 
-import "math"
+import (
+	"math"
+	"slices"
+
+	"github.com/streamexec/streamexec/internal/base/half"
+)
 
 // Function is a function of one element. Its error is a few units in the last place.
 type Function int
@@ -26,11 +31,23 @@ const (
 	Erf
 	Gelu
 	GeluTanh
+	Floor
+	Ceil
+	Round // with ties to even
+	Sin
+	Cos
 	functions
 )
 
 // Apply sets each element of dst, which may be x, to the function of x's.
-func (f Function) Apply(dst, x []float32) { active().unary[f](dst, x[:len(dst)]) }
+func (f Function) Apply(dst, x []float32) {
+	const widestAngle = 1e5 // that the kernels reduce accurately
+	k := active()
+	if x = x[:len(dst)]; (f == Sin || f == Cos) && !(max(k.largest(x), -k.least(x)) <= widestAngle) {
+		k = sets[0]
+	}
+	k.unary[f](dst, x)
+}
 
 // Of computes the function in double precision.
 func (f Function) Of(x float64) float64 { return definitions[f](x) }
@@ -54,7 +71,12 @@ var definitions = [functions]func(float64) float64{
 	Tanh:       math.Tanh,
 	Erf:        math.Erf,
 	Gelu:       func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
-	GeluTanh:   func(x float64) float64 { return x * sigmoid(2*math.Sqrt2/math.SqrtPi*x*(1+0.044715*x*x)) },
+	GeluTanh:   func(x float64) float64 { return x * geluGate(x) },
+	Floor:      math.Floor,
+	Ceil:       math.Ceil,
+	Round:      math.RoundToEven,
+	Sin:        math.Sin,
+	Cos:        math.Cos,
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
@@ -92,6 +114,22 @@ func Fill(dst []float32, value float32) { active().fill(dst, value) }
 // Largest returns the maximum of x, or -∞ if it is empty.
 func Largest(x []float32) float32 { return active().largest(x) }
 
+// Least returns the minimum of x, or ∞ if it is empty.
+func Least(x []float32) float32 { return active().least(x) }
+
+// Accumulate adds each element of x to its total.
+func Accumulate(totals []float64, x []float32) {
+	whole := len(x) & -Lanes[float64]()
+	active().accumulate(totals[:whole], x)
+	plainAccumulate(totals[whole:len(x)], x[whole:])
+}
+
+func plainAccumulate(totals []float64, x []float32) {
+	for i := range totals {
+		totals[i] += float64(x[i])
+	}
+}
+
 // Sum adds up x - centre.
 func Sum(x []float32, centre float32) float64 {
 	return byPieces(len(x), func(start, end int) float32 { return active().sum(x[start:end], centre) })
@@ -110,11 +148,43 @@ func Dot(x, y []float32) float64 {
 // AddDots adds to each element of dst the dot product of x with the elements of y from the same one of starts on.
 func AddDots(dst, x, y []float32, starts []int) {
 	k := active()
-	for ; len(starts) >= 4; dst, starts = dst[4:], starts[4:] {
-		k.fourDots(dst[:4], x, y[:starts[3]+len(x)], starts, (starts[1]-starts[0])*max(4, 512/max(len(x), 1)))
+	done := byFours(k.fourDots, dst, x, y, starts)
+	for j, start := range starts[done:] {
+		dst[done+j] += k.dot(x, y[start:][:len(x)])
 	}
-	for j, start := range starts {
-		dst[j] += k.dot(x, y[start:][:len(x)])
+}
+
+// AddDotsF16 is AddDots, widening IEEE binary16.
+func AddDotsF16(dst, x []float32, y []uint16, starts []int) {
+	addHalfDots(active().fourDotsF16, dst, x, y, starts)
+}
+
+// AddDotsBF16 is AddDots, widening bfloat16.
+func AddDotsBF16(dst, x []float32, y []uint16, starts []int) {
+	addHalfDots(active().fourDotsBF16, dst, x, y, starts)
+}
+
+// fourDotsKernel fetches what lies some elements ahead of each row.
+type fourDotsKernel[T any] func(dst, x []float32, y []T, starts []int, ahead int)
+
+// byFours returns how many of starts it took.
+func byFours[T any](kernel fourDotsKernel[T], dst, x []float32, y []T, starts []int) (done int) {
+	const leastAhead = 512
+	for rowsAhead := max(4, leastAhead/max(len(x), 1)); done+4 <= len(starts); done += 4 {
+		four := starts[done:][:4]
+		kernel(dst[done:][:4], x, y[:four[3]+len(x)], four, (four[1]-four[0])*rowsAhead)
+	}
+	return done
+}
+
+// addHalfDots makes up the last four by repeating a row.
+func addHalfDots(kernel fourDotsKernel[uint16], dst, x []float32, y []uint16, starts []int) {
+	if done := byFours(kernel, dst, x, y, starts); done < len(starts) {
+		sums, last := make([]float32, 4), slices.Repeat(starts[len(starts)-1:], 4)
+		copy(sums, dst[done:len(starts)])
+		copy(last, starts[done:])
+		byFours(kernel, sums, x, y, last)
+		copy(dst[done:len(starts)], sums)
 	}
 }
 
@@ -171,6 +241,23 @@ func usePlainElements(k *kernels) {
 	k.fill = func(dst []float32, value float32) { set(dst, func(int) float32 { return value }) }
 	k.fourDots = func(dst, x, y []float32, starts []int, _ int) {
 		set(dst, func(j int) float32 { return dst[j] + k.dot(x, y[starts[j]:]) })
+	}
+	halfDots := func(widen func([]float32, []uint16)) fourDotsKernel[uint16] {
+		return func(dst, x []float32, y []uint16, starts []int, _ int) {
+			row := make([]float32, len(x))
+			for j, start := range starts {
+				widen(row, y[start:][:len(x)])
+				dst[j] += k.dot(x, row)
+			}
+		}
+	}
+	k.fourDotsF16, k.fourDotsBF16, k.accumulate = halfDots(half.FromF16s), halfDots(half.FromBF16s), plainAccumulate
+	k.least = func(x []float32) float32 {
+		least := float32(math.Inf(1))
+		for _, v := range x {
+			least = min(least, v)
+		}
+		return least
 	}
 	k.rescale = func(dst, x []float32, centre, scale float32) {
 		set(dst, func(i int) float32 { return (x[i] - centre) * scale })

@@ -62,10 +62,14 @@ func useNEON(k *kernels) {
 	k.fill = fillNEON
 	k.rescale = rescaleNEON
 	k.largest = largestNEON
+	k.least = leastNEON
+	k.accumulate = accumulateNEON
 	k.sum = sumNEON
 	k.squares = squaresNEON
 	k.dot = dotNEON
 	k.fourDots = fourDotsNEON
+	k.fourDotsF16 = fourDotsF16NEON
+	k.fourDotsBF16 = fourDotsBF16NEON
 	k.exponentiate = exponentiateNEON
 	k.unary[Relu] = unaryReluNEON
 	k.unary[Relu6] = unaryRelu6NEON
@@ -86,6 +90,17 @@ func useNEON(k *kernels) {
 	k.unary[Erf] = unaryErfNEON
 	k.unary[Gelu] = unaryGeluNEON
 	k.unary[GeluTanh] = unaryGeluTanhNEON
+	k.unary[Floor] = unaryFloorNEON
+	k.unary[Ceil] = unaryCeilNEON
+	k.unary[Round] = unaryRoundNEON
+	k.unary[Sin] = unarySinNEON
+	k.unary[Cos] = unaryCosNEON
+	k.gradient[Relu6Grad] = gradientRelu6NEON
+	k.gradient[SigmoidGrad] = gradientSigmoidNEON
+	k.gradient[TanhGrad] = gradientTanhNEON
+	k.gradient[GeluGrad] = gradientGeluNEON
+	k.gradient[GeluTanhGrad] = gradientGeluTanhNEON
+	k.gradient[SiluGrad] = gradientSiluNEON
 	k.normalise = normaliseNEON
 	k.moments = momentsNEON
 	k.gradientMoments = gradientMomentsNEON
@@ -282,6 +297,12 @@ func rescaleNEON(dst []float32, x []float32, centre float32, scale float32)
 func largestNEON(x []float32) float32
 
 //go:noescape
+func leastNEON(x []float32) float32
+
+//go:noescape
+func accumulateNEON(totals []float64, x []float32)
+
+//go:noescape
 func sumNEON(x []float32, centre float32) float32
 
 //go:noescape
@@ -292,6 +313,12 @@ func dotNEON(x []float32, y []float32) float32
 
 //go:noescape
 func fourDotsNEON(dst []float32, x []float32, y []float32, starts []int, ahead int)
+
+//go:noescape
+func fourDotsF16NEON(dst []float32, x []float32, y []uint16, starts []int, ahead int)
+
+//go:noescape
+func fourDotsBF16NEON(dst []float32, x []float32, y []uint16, starts []int, ahead int)
 
 //go:noescape
 func exponentiateNEON(dst []float32, x []float32, stride int, n int, tops []float32, sums []float32)
@@ -352,6 +379,39 @@ func unaryGeluNEON(dst []float32, x []float32)
 
 //go:noescape
 func unaryGeluTanhNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryFloorNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryCeilNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryRoundNEON(dst []float32, x []float32)
+
+//go:noescape
+func unarySinNEON(dst []float32, x []float32)
+
+//go:noescape
+func unaryCosNEON(dst []float32, x []float32)
+
+//go:noescape
+func gradientRelu6NEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSigmoidNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientTanhNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientGeluTanhNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func gradientSiluNEON(dst []float32, dy []float32, x []float32)
 
 //go:noescape
 func normaliseNEON(n int, mask int, centre []float32, factor []float32, offset []float32, dst []float32, x []float32, bounds []float32, streams int)

@@ -9951,6 +9951,89 @@ l5:
 	FMOVS F0, ret+24(FP)
 	RET
 
+TEXT ·leastNEON(SB), NOSPLIT, $0-28
+	MOVD x_len+8(FP), R0
+	MOVD x_base+0(FP), R1
+	FMOVS constants<>+24(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+24(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+24(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+24(SB), F3
+	VDUP V3.S[0], V3.S4
+	MOVD $0, R2
+	ADD $-15, R0, R3
+	B l1
+l2:
+	ADD R2<<2, R1, R4
+	FMOVQ (R4), F4
+	WORD $0x4ea4f400 // fmin v0 v0 v4
+	ADD R2<<2, R1, R4
+	FMOVQ 16(R4), F4
+	WORD $0x4ea4f421 // fmin v1 v1 v4
+	ADD R2<<2, R1, R4
+	FMOVQ 32(R4), F4
+	WORD $0x4ea4f442 // fmin v2 v2 v4
+	ADD R2<<2, R1, R4
+	FMOVQ 48(R4), F4
+	WORD $0x4ea4f463 // fmin v3 v3 v4
+	ADD $16, R2, R2
+l1:
+	CMP R3, R2
+	BLT l2
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+	WORD $0x4ea2f400 // fmin v0 v0 v2
+	WORD $0x4ea3f400 // fmin v0 v0 v3
+	ADD $-3, R0, R3
+	B l3
+l4:
+	ADD R2<<2, R1, R4
+	FMOVQ (R4), F1
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+	ADD $4, R2, R2
+l3:
+	CMP R3, R2
+	BLT l4
+	VREV64 V0.S4, V1.S4
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+	ADD $0, R0, R3
+	B l5
+l6:
+	ADD R2<<2, R1, R0
+	FMOVS (R0), F1
+	WORD $0x4ea1f400 // fmin v0 v0 v1
+	ADD $1, R2, R2
+l5:
+	CMP R3, R2
+	BLT l6
+	FMOVS F0, ret+24(FP)
+	RET
+
+TEXT ·accumulateNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+24(FP), R0
+	MOVD totals_base+0(FP), R1
+	MOVD $0, R2
+	MOVD totals_len+8(FP), R3
+	ADD $-1, R3, R4
+	B l1
+l2:
+	ADD R2<<2, R0, R3
+	FMOVD (R3), F0
+	WORD $0x0e617801 // fcvtl v1 v0
+	ADD R2<<3, R1, R3
+	FMOVQ (R3), F0
+	WORD $0x4e61d402 // fadd v2 v0 v1
+	ADD R2<<3, R1, R3
+	FMOVQ F2, (R3)
+	ADD $2, R2, R2
+l1:
+	CMP R4, R2
+	BLT l2
+	RET
+
 TEXT ·sumNEON(SB), NOSPLIT, $0-36
 	MOVD x_len+8(FP), R0
 	MOVD x_base+0(FP), R1
@@ -10270,6 +10353,236 @@ l3:
 	FMOVS F1, 12(R0)
 	RET
 
+TEXT ·fourDotsF16NEON(SB), NOSPLIT, $0-104
+	MOVD dst_base+0(FP), R0
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<1, R1, R2
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R3
+	MOVD 8(R3), R4
+	ADD R4<<1, R1, R3
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R4
+	MOVD 16(R4), R5
+	ADD R5<<1, R1, R4
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R5
+	MOVD 24(R5), R6
+	ADD R6<<1, R1, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD $0, R1
+	MOVD x_len+32(FP), R6
+	MOVD x_base+24(FP), R7
+	ADD $-3, R6, R8
+	B l1
+l2:
+	ADD R1<<2, R7, R9
+	FMOVQ (R9), F4
+	ADD R1<<1, R2, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc80 // fmla v0 v4 v6
+	ADD R1<<1, R3, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc81 // fmla v1 v4 v6
+	ADD R1<<1, R4, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	ADD R1<<1, R5, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	MOVD ahead+96(FP), R9
+	ADD R9<<0, R1, R10
+	ADD R10<<1, R2, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R3, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R4, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R5, R9
+	PRFM (R9), PLDL1KEEP
+	ADD $4, R1, R1
+l1:
+	CMP R8, R1
+	BLT l2
+	VREV64 V0.S4, V4.S4
+	VREV64 V1.S4, V5.S4
+	VREV64 V2.S4, V6.S4
+	VREV64 V3.S4, V7.S4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	VEXT $8, V0.B16, V0.B16, V4.B16
+	VEXT $8, V1.B16, V1.B16, V5.B16
+	VEXT $8, V2.B16, V2.B16, V6.B16
+	VEXT $8, V3.B16, V3.B16, V7.B16
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	ADD $0, R6, R8
+	B l3
+l4:
+	ADD R1<<2, R7, R6
+	FMOVS (R6), F4
+	ADD R1<<1, R2, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc80 // fmla v0 v4 v6
+	ADD R1<<1, R3, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc81 // fmla v1 v4 v6
+	ADD R1<<1, R4, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	ADD R1<<1, R5, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x0e2178a6 // fcvtl v6 v5
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	ADD $1, R1, R1
+l3:
+	CMP R8, R1
+	BLT l4
+	FMOVS (R0), F4
+	WORD $0x4e24d405 // fadd v5 v0 v4
+	FMOVS F5, (R0)
+	FMOVS 4(R0), F0
+	WORD $0x4e20d424 // fadd v4 v1 v0
+	FMOVS F4, 4(R0)
+	FMOVS 8(R0), F0
+	WORD $0x4e20d441 // fadd v1 v2 v0
+	FMOVS F1, 8(R0)
+	FMOVS 12(R0), F0
+	WORD $0x4e20d461 // fadd v1 v3 v0
+	FMOVS F1, 12(R0)
+	RET
+
+TEXT ·fourDotsBF16NEON(SB), NOSPLIT, $0-104
+	MOVD dst_base+0(FP), R0
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R2
+	MOVD 0(R2), R3
+	ADD R3<<1, R1, R2
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R3
+	MOVD 8(R3), R4
+	ADD R4<<1, R1, R3
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R4
+	MOVD 16(R4), R5
+	ADD R5<<1, R1, R4
+	MOVD y_base+48(FP), R1
+	MOVD starts_base+72(FP), R5
+	MOVD 24(R5), R6
+	ADD R6<<1, R1, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD $0, R1
+	MOVD x_len+32(FP), R6
+	MOVD x_base+24(FP), R7
+	ADD $-3, R6, R8
+	B l1
+l2:
+	ADD R1<<2, R7, R9
+	FMOVQ (R9), F4
+	ADD R1<<1, R2, R9
+	FMOVD (R9), F5
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc80 // fmla v0 v4 v6
+	ADD R1<<1, R3, R9
+	FMOVD (R9), F5
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc81 // fmla v1 v4 v6
+	ADD R1<<1, R4, R9
+	FMOVD (R9), F5
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	ADD R1<<1, R5, R9
+	FMOVD (R9), F5
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	MOVD ahead+96(FP), R9
+	ADD R9<<0, R1, R10
+	ADD R10<<1, R2, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R3, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R4, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R10<<1, R5, R9
+	PRFM (R9), PLDL1KEEP
+	ADD $4, R1, R1
+l1:
+	CMP R8, R1
+	BLT l2
+	VREV64 V0.S4, V4.S4
+	VREV64 V1.S4, V5.S4
+	VREV64 V2.S4, V6.S4
+	VREV64 V3.S4, V7.S4
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	VEXT $8, V0.B16, V0.B16, V4.B16
+	VEXT $8, V1.B16, V1.B16, V5.B16
+	VEXT $8, V2.B16, V2.B16, V6.B16
+	VEXT $8, V3.B16, V3.B16, V7.B16
+	WORD $0x4e24d400 // fadd v0 v0 v4
+	WORD $0x4e25d421 // fadd v1 v1 v5
+	WORD $0x4e26d442 // fadd v2 v2 v6
+	WORD $0x4e27d463 // fadd v3 v3 v7
+	ADD $0, R6, R8
+	B l3
+l4:
+	ADD R1<<2, R7, R6
+	FMOVS (R6), F4
+	ADD R1<<1, R2, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc80 // fmla v0 v4 v6
+	ADD R1<<1, R3, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc81 // fmla v1 v4 v6
+	ADD R1<<1, R4, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	ADD R1<<1, R5, R6
+	VLD1R (R6), [V5.H4]
+	WORD $0x2e6138a6 // shll v6 v5
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	ADD $1, R1, R1
+l3:
+	CMP R8, R1
+	BLT l4
+	FMOVS (R0), F4
+	WORD $0x4e24d405 // fadd v5 v0 v4
+	FMOVS F5, (R0)
+	FMOVS 4(R0), F0
+	WORD $0x4e20d424 // fadd v4 v1 v0
+	FMOVS F4, 4(R0)
+	FMOVS 8(R0), F0
+	WORD $0x4e20d441 // fadd v1 v2 v0
+	FMOVS F1, 8(R0)
+	FMOVS 12(R0), F0
+	WORD $0x4e20d461 // fadd v1 v3 v0
+	FMOVS F1, 12(R0)
+	RET
+
 TEXT ·exponentiateNEON(SB), NOSPLIT, $0-112
 	MOVD $0, R0
 	MOVD $0, R1
@@ -10278,7 +10591,7 @@ TEXT ·exponentiateNEON(SB), NOSPLIT, $0-112
 l2:
 	MOVD x_base+24(FP), R3
 	ADD R1<<2, R3, R4
-	FMOVS constants<>+24(SB), F0
+	FMOVS constants<>+28(SB), F0
 	VDUP V0.S[0], V0.S4
 	MOVD $0, R3
 	MOVD n+56(FP), R5
@@ -10368,13 +10681,13 @@ l12:
 	WORD $0x4ea0d462 // fsub v2 v3 v0
 	WORD $0x4ea0d483 // fsub v3 v4 v0
 	WORD $0x4ea0d4a4 // fsub v4 v5 v0
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+32(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+28(SB), F8
+	FMOVS constants<>+32(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x6ea6e4aa // fcmgt v10 v5 v6
 	WORD $0x6ea2e4e5 // fcmgt v5 v7 v2
@@ -10384,38 +10697,18 @@ l12:
 	WORD $0x4e651c46 // bic v6 v2 v5
 	WORD $0x4e671c62 // bic v2 v3 v7
 	WORD $0x4e681c83 // bic v3 v4 v8
-	FMOVS constants<>+32(SB), F4
+	FMOVS constants<>+36(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+32(SB), F11
+	FMOVS constants<>+36(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+32(SB), F12
+	FMOVS constants<>+36(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+32(SB), F13
+	FMOVS constants<>+36(SB), F13
 	VDUP V13.S[0], V13.S4
 	WORD $0x4ea4f52e // fmin v14 v9 v4
 	WORD $0x4eabf4c4 // fmin v4 v6 v11
 	WORD $0x4eacf446 // fmin v6 v2 v12
 	WORD $0x4eadf462 // fmin v2 v3 v13
-	FMOVS constants<>+36(SB), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+36(SB), F9
-	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+36(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+36(SB), F12
-	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F16
-	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+40(SB), F17
-	VDUP V17.S[0], V17.S4
-	WORD $0x4e2ecc6d // fmla v13 v3 v14
-	WORD $0x4e24cd2f // fmla v15 v9 v4
-	WORD $0x4e26cd70 // fmla v16 v11 v6
-	WORD $0x4e22cd91 // fmla v17 v12 v2
 	FMOVS constants<>+40(SB), F3
 	VDUP V3.S[0], V3.S4
 	FMOVS constants<>+40(SB), F9
@@ -10424,22 +10717,30 @@ l12:
 	VDUP V11.S[0], V11.S4
 	FMOVS constants<>+40(SB), F12
 	VDUP V12.S[0], V12.S4
-	WORD $0x4ea3d5b2 // fsub v18 v13 v3
-	WORD $0x4ea9d5e3 // fsub v3 v15 v9
-	WORD $0x4eabd609 // fsub v9 v16 v11
-	WORD $0x4eacd62b // fsub v11 v17 v12
-	FMOVS constants<>+44(SB), F12
-	VDUP V12.S[0], V12.S4
 	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
-	WORD $0x4e2cce4e // fmla v14 v18 v12
-	WORD $0x4e2dcc64 // fmla v4 v3 v13
-	WORD $0x4e2fcd26 // fmla v6 v9 v15
-	WORD $0x4e30cd62 // fmla v2 v11 v16
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e2ecc6d // fmla v13 v3 v14
+	WORD $0x4e24cd2f // fmla v15 v9 v4
+	WORD $0x4e26cd70 // fmla v16 v11 v6
+	WORD $0x4e22cd91 // fmla v17 v12 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4ea3d5b2 // fsub v18 v13 v3
+	WORD $0x4ea9d5e3 // fsub v3 v15 v9
+	WORD $0x4eabd609 // fsub v9 v16 v11
+	WORD $0x4eacd62b // fsub v11 v17 v12
 	FMOVS constants<>+48(SB), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS constants<>+48(SB), F13
@@ -10460,61 +10761,73 @@ l12:
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+52(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+56(SB), F17
+	WORD $0x4e2cce4e // fmla v14 v18 v12
+	WORD $0x4e2dcc64 // fmla v4 v3 v13
+	WORD $0x4e2fcd26 // fmla v6 v9 v15
+	WORD $0x4e30cd62 // fmla v2 v11 v16
+	FMOVS constants<>+56(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+56(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+60(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+56(SB), F19
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+56(SB), F20
+	FMOVS constants<>+60(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+56(SB), F21
+	FMOVS constants<>+60(SB), F21
 	VDUP V21.S[0], V21.S4
 	WORD $0x4e2ecd91 // fmla v17 v12 v14
 	WORD $0x4e24cdb3 // fmla v19 v13 v4
 	WORD $0x4e26cdf4 // fmla v20 v15 v6
 	WORD $0x4e22ce15 // fmla v21 v16 v2
-	FMOVS constants<>+60(SB), F12
+	FMOVS constants<>+64(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+60(SB), F13
+	FMOVS constants<>+64(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+60(SB), F15
+	FMOVS constants<>+64(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+60(SB), F16
+	FMOVS constants<>+64(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e2ece2c // fmla v12 v17 v14
 	WORD $0x4e24ce6d // fmla v13 v19 v4
 	WORD $0x4e26ce8f // fmla v15 v20 v6
 	WORD $0x4e22ceb0 // fmla v16 v21 v2
-	FMOVS constants<>+64(SB), F17
+	FMOVS constants<>+68(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+64(SB), F20
+	FMOVS constants<>+68(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+64(SB), F21
+	FMOVS constants<>+68(SB), F21
 	VDUP V21.S[0], V21.S4
 	WORD $0x4e2ecd91 // fmla v17 v12 v14
 	WORD $0x4e24cdb3 // fmla v19 v13 v4
 	WORD $0x4e26cdf4 // fmla v20 v15 v6
 	WORD $0x4e22ce15 // fmla v21 v16 v2
-	FMOVS constants<>+68(SB), F12
+	FMOVS constants<>+72(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+68(SB), F13
+	FMOVS constants<>+72(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+68(SB), F15
+	FMOVS constants<>+72(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+68(SB), F16
+	FMOVS constants<>+72(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e2ece2c // fmla v12 v17 v14
 	WORD $0x4e24ce6d // fmla v13 v19 v4
 	WORD $0x4e26ce8f // fmla v15 v20 v6
 	WORD $0x4e22ceb0 // fmla v16 v21 v2
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F20
+	FMOVS constants<>+76(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
 	WORD $0x4e2ecd91 // fmla v17 v12 v14
 	WORD $0x4e24cdb3 // fmla v19 v13 v4
@@ -10528,21 +10841,21 @@ l12:
 	WORD $0x4e2dce64 // fmla v4 v19 v13
 	WORD $0x4e2fce86 // fmla v6 v20 v15
 	WORD $0x4e30cea2 // fmla v2 v21 v16
-	FMOVS constants<>+72(SB), F12
+	FMOVS constants<>+76(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+72(SB), F13
+	FMOVS constants<>+76(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F16
+	FMOVS constants<>+76(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F20
+	FMOVS constants<>+44(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
 	WORD $0x4e32cd91 // fmla v17 v12 v18
 	WORD $0x4e23cdb3 // fmla v19 v13 v3
@@ -10556,13 +10869,13 @@ l12:
 	WORD $0x4e24cdad // fmla v13 v13 v4
 	WORD $0x4e26cdef // fmla v15 v15 v6
 	WORD $0x4e22ce10 // fmla v16 v16 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4ea2d631 // fsub v17 v17 v2
 	WORD $0x4ea4d673 // fsub v19 v19 v4
@@ -10572,13 +10885,13 @@ l12:
 	WORD $0x4eb3d463 // fsub v3 v3 v19
 	WORD $0x4eb4d529 // fsub v9 v9 v20
 	WORD $0x4eb5d56b // fsub v11 v11 v21
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e22d652 // fadd v18 v18 v2
 	WORD $0x4e24d463 // fadd v3 v3 v4
@@ -10619,58 +10932,58 @@ l14:
 	ADD R3<<2, R4, R6
 	FMOVQ (R6), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	WORD $0x4e641c62 // bic v2 v3 v4
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f445 // fmin v5 v2 v3
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e25cc43 // fmla v3 v2 v5
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d466 // fsub v6 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	WORD $0x4ea2d466 // fsub v6 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22ccc5 // fmla v5 v6 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc62 // fmla v2 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc62 // fmla v2 v3 v5
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
 	WORD $0x6e25dca2 // fmul v2 v5 v5
 	WORD $0x4e22cc65 // fmla v5 v3 v2
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
 	VSHL $23, V3.S4, V2.S4
 	WORD $0x4e25cc42 // fmla v2 v2 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d463 // fsub v3 v3 v5
 	WORD $0x4ea3d4c6 // fsub v6 v6 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4c6 // fadd v6 v6 v3
 	VSHL $23, V6.S4, V3.S4
@@ -10694,58 +11007,58 @@ l16:
 	ADD R3<<2, R4, R6
 	FMOVS (R6), F2
 	WORD $0x4ea0d443 // fsub v3 v2 v0
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	WORD $0x4e641c62 // bic v2 v3 v4
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f445 // fmin v5 v2 v3
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e25cc43 // fmla v3 v2 v5
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d466 // fsub v6 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc43 // fmla v3 v2 v5
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	WORD $0x4ea2d466 // fsub v6 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22ccc5 // fmla v5 v6 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22ccc5 // fmla v5 v6 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc62 // fmla v2 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc62 // fmla v2 v3 v5
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc43 // fmla v3 v2 v5
 	WORD $0x6e25dca2 // fmul v2 v5 v5
 	WORD $0x4e22cc65 // fmla v5 v3 v2
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
 	VSHL $23, V3.S4, V2.S4
 	WORD $0x4e25cc42 // fmla v2 v2 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d463 // fsub v3 v3 v5
 	WORD $0x4ea3d4c6 // fsub v6 v6 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4c6 // fadd v6 v6 v3
 	VSHL $23, V6.S4, V3.S4
@@ -10867,13 +11180,13 @@ l2:
 	WORD $0x4e25d404 // fadd v4 v0 v5
 	WORD $0x4e26d420 // fadd v0 v1 v6
 	WORD $0x4e27d441 // fadd v1 v2 v7
-	FMOVS constants<>+76(SB), F2
+	FMOVS constants<>+80(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+76(SB), F5
+	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+76(SB), F6
+	FMOVS constants<>+80(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+76(SB), F7
+	FMOVS constants<>+80(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4ea2f468 // fmin v8 v3 v2
 	WORD $0x4ea5f482 // fmin v2 v4 v5
@@ -10899,7 +11212,7 @@ l4:
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+76(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R5
@@ -10916,7 +11229,7 @@ l6:
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f402 // fmax v2 v0 v1
 	WORD $0x4e21d440 // fadd v0 v2 v1
-	FMOVS constants<>+76(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f402 // fmin v2 v0 v1
 	ADD R3<<2, R0, R1
@@ -11001,13 +11314,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6ea1f808 // fsqrt v8 v0
 	WORD $0x6ea1f820 // fsqrt v0 v1
@@ -11034,7 +11347,7 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1f802 // fsqrt v2 v0
 	WORD $0x6e22fc20 // fdiv v0 v1 v2
@@ -11049,7 +11362,7 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1f802 // fsqrt v2 v0
 	WORD $0x6e22fc20 // fdiv v0 v1 v2
@@ -11077,13 +11390,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+84(SB), F4
+	FMOVS constants<>+88(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+84(SB), F5
+	FMOVS constants<>+88(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+84(SB), F6
+	FMOVS constants<>+88(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+84(SB), F7
+	FMOVS constants<>+88(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e24d408 // fadd v8 v0 v4
 	WORD $0x4e25d424 // fadd v4 v1 v5
@@ -11101,25 +11414,25 @@ l2:
 	WORD $0x4e29d507 // fadd v7 v8 v9
 	WORD $0x4e2ad488 // fadd v8 v4 v10
 	WORD $0x4e2bd4a4 // fadd v4 v5 v11
-	FMOVS constants<>+76(SB), F5
+	FMOVS constants<>+80(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+76(SB), F9
+	FMOVS constants<>+80(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+76(SB), F10
+	FMOVS constants<>+80(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+76(SB), F11
+	FMOVS constants<>+80(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x4ea5f4cc // fmin v12 v6 v5
 	WORD $0x4ea9f4e5 // fmin v5 v7 v9
 	WORD $0x4eaaf506 // fmin v6 v8 v10
 	WORD $0x4eabf487 // fmin v7 v4 v11
-	FMOVS constants<>+68(SB), F4
+	FMOVS constants<>+72(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+68(SB), F8
+	FMOVS constants<>+72(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+68(SB), F9
+	FMOVS constants<>+72(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+68(SB), F10
+	FMOVS constants<>+72(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x6e24dd8b // fmul v11 v12 v4
 	WORD $0x6e28dca4 // fmul v4 v5 v8
@@ -11146,16 +11459,16 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+84(SB), F1
+	FMOVS constants<>+88(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f443 // fmax v3 v2 v1
 	WORD $0x4e21d462 // fadd v2 v3 v1
-	FMOVS constants<>+76(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2 v3 v1
 	WORD $0x6e22dc01 // fmul v1 v0 v2
@@ -11170,16 +11483,16 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+84(SB), F1
+	FMOVS constants<>+88(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x4e21f443 // fmax v3 v2 v1
 	WORD $0x4e21d462 // fadd v2 v3 v1
-	FMOVS constants<>+76(SB), F1
+	FMOVS constants<>+80(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2 v3 v1
 	WORD $0x6e22dc01 // fmul v1 v0 v2
@@ -11347,13 +11660,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6e20fc88 // fdiv v8 v4 v0
 	WORD $0x6e21fca0 // fdiv v0 v5 v1
@@ -11376,7 +11689,7 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e20fc22 // fdiv v2 v1 v0
 	ADD R3<<2, R0, R5
@@ -11390,7 +11703,7 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e20fc22 // fdiv v2 v1 v0
 	ADD R3<<2, R0, R1
@@ -11417,13 +11730,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+32(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+32(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F6
+	FMOVS constants<>+32(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6ea0e488 // fcmgt v8 v4 v0
 	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
@@ -11433,38 +11746,18 @@ l2:
 	WORD $0x4e641c20 // bic v0 v1 v4
 	WORD $0x4e651c41 // bic v1 v2 v5
 	WORD $0x4e661c62 // bic v2 v3 v6
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+32(SB), F9
+	FMOVS constants<>+36(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+32(SB), F10
+	FMOVS constants<>+36(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+32(SB), F11
+	FMOVS constants<>+36(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x4ea3f4ec // fmin v12 v7 v3
 	WORD $0x4ea9f403 // fmin v3 v0 v9
 	WORD $0x4eaaf420 // fmin v0 v1 v10
 	WORD $0x4eabf441 // fmin v1 v2 v11
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+36(SB), F7
-	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+36(SB), F9
-	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+36(SB), F10
-	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	WORD $0x4e2ccc4b // fmla v11 v2 v12
-	WORD $0x4e23cced // fmla v13 v7 v3
-	WORD $0x4e20cd2e // fmla v14 v9 v0
-	WORD $0x4e21cd4f // fmla v15 v10 v1
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
 	FMOVS constants<>+40(SB), F7
@@ -11473,22 +11766,30 @@ l2:
 	VDUP V9.S[0], V9.S4
 	FMOVS constants<>+40(SB), F10
 	VDUP V10.S[0], V10.S4
-	WORD $0x4ea2d570 // fsub v16 v11 v2
-	WORD $0x4ea7d5a2 // fsub v2 v13 v7
-	WORD $0x4ea9d5c7 // fsub v7 v14 v9
-	WORD $0x4eaad5e9 // fsub v9 v15 v10
-	FMOVS constants<>+44(SB), F10
-	VDUP V10.S[0], V10.S4
 	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
 	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4e2ace0c // fmla v12 v16 v10
-	WORD $0x4e2bcc43 // fmla v3 v2 v11
-	WORD $0x4e2dcce0 // fmla v0 v7 v13
-	WORD $0x4e2ecd21 // fmla v1 v9 v14
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2ccc4b // fmla v11 v2 v12
+	WORD $0x4e23cced // fmla v13 v7 v3
+	WORD $0x4e20cd2e // fmla v14 v9 v0
+	WORD $0x4e21cd4f // fmla v15 v10 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4ea2d570 // fsub v16 v11 v2
+	WORD $0x4ea7d5a2 // fsub v2 v13 v7
+	WORD $0x4ea9d5c7 // fsub v7 v14 v9
+	WORD $0x4eaad5e9 // fsub v9 v15 v10
 	FMOVS constants<>+48(SB), F10
 	VDUP V10.S[0], V10.S4
 	FMOVS constants<>+48(SB), F11
@@ -11509,61 +11810,73 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+52(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+56(SB), F15
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bcc43 // fmla v3 v2 v11
+	WORD $0x4e2dcce0 // fmla v0 v7 v13
+	WORD $0x4e2ecd21 // fmla v1 v9 v14
+	FMOVS constants<>+56(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+56(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+56(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+56(SB), F17
+	FMOVS constants<>+60(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+56(SB), F18
+	FMOVS constants<>+60(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e23cd71 // fmla v17 v11 v3
 	WORD $0x4e20cdb2 // fmla v18 v13 v0
 	WORD $0x4e21cdd3 // fmla v19 v14 v1
-	FMOVS constants<>+60(SB), F10
+	FMOVS constants<>+64(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+60(SB), F11
+	FMOVS constants<>+64(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+60(SB), F13
+	FMOVS constants<>+64(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ccdea // fmla v10 v15 v12
 	WORD $0x4e23ce2b // fmla v11 v17 v3
 	WORD $0x4e20ce4d // fmla v13 v18 v0
 	WORD $0x4e21ce6e // fmla v14 v19 v1
-	FMOVS constants<>+64(SB), F15
+	FMOVS constants<>+68(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+64(SB), F17
+	FMOVS constants<>+68(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+64(SB), F18
+	FMOVS constants<>+68(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e23cd71 // fmla v17 v11 v3
 	WORD $0x4e20cdb2 // fmla v18 v13 v0
 	WORD $0x4e21cdd3 // fmla v19 v14 v1
-	FMOVS constants<>+68(SB), F10
+	FMOVS constants<>+72(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+68(SB), F11
+	FMOVS constants<>+72(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+68(SB), F13
+	FMOVS constants<>+72(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ccdea // fmla v10 v15 v12
 	WORD $0x4e23ce2b // fmla v11 v17 v3
 	WORD $0x4e20ce4d // fmla v13 v18 v0
 	WORD $0x4e21ce6e // fmla v14 v19 v1
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e23cd71 // fmla v17 v11 v3
@@ -11577,21 +11890,21 @@ l2:
 	WORD $0x4e2bce23 // fmla v3 v17 v11
 	WORD $0x4e2dce40 // fmla v0 v18 v13
 	WORD $0x4e2ece61 // fmla v1 v19 v14
-	FMOVS constants<>+72(SB), F10
+	FMOVS constants<>+76(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+72(SB), F11
+	FMOVS constants<>+76(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+72(SB), F13
+	FMOVS constants<>+76(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+72(SB), F14
+	FMOVS constants<>+76(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
+	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
+	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e30cd4f // fmla v15 v10 v16
 	WORD $0x4e22cd71 // fmla v17 v11 v2
@@ -11605,13 +11918,13 @@ l2:
 	WORD $0x4e23cd6b // fmla v11 v11 v3
 	WORD $0x4e20cdad // fmla v13 v13 v0
 	WORD $0x4e21cdce // fmla v14 v14 v1
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4ea0d5ef // fsub v15 v15 v0
 	WORD $0x4ea1d631 // fsub v17 v17 v1
@@ -11621,13 +11934,13 @@ l2:
 	WORD $0x4eb1d442 // fsub v2 v2 v17
 	WORD $0x4eb2d4e7 // fsub v7 v7 v18
 	WORD $0x4eb3d529 // fsub v9 v9 v19
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4e20d610 // fadd v16 v16 v0
 	WORD $0x4e21d442 // fadd v2 v2 v1
@@ -11662,58 +11975,58 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0f423 // fmin v3 v1 v0
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
+	WORD $0x4ea0f423 // fmin v3 v1 v0
 	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
+	WORD $0x4ea0d424 // fsub v4 v1 v0
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e20cc83 // fmla v3 v4 v0
 	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+56(SB), F1
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+56(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+60(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+64(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+68(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+68(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+72(SB), F0
+	FMOVS constants<>+76(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
 	VSHL $23, V1.S4, V0.S4
 	WORD $0x4e23cc00 // fmla v0 v0 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d421 // fsub v1 v1 v3
 	WORD $0x4ea1d484 // fsub v4 v4 v1
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d484 // fadd v4 v4 v1
 	VSHL $23, V4.S4, V1.S4
@@ -11730,58 +12043,58 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+32(SB), F0
-	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0f423 // fmin v3 v1 v0
 	FMOVS constants<>+36(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e23cc01 // fmla v1 v0 v3
+	WORD $0x4ea0f423 // fmin v3 v1 v0
 	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d424 // fsub v4 v1 v0
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e23cc01 // fmla v1 v0 v3
 	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cc83 // fmla v3 v4 v0
+	WORD $0x4ea0d424 // fsub v4 v1 v0
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e20cc83 // fmla v3 v4 v0
 	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+56(SB), F1
+	WORD $0x4e20cc83 // fmla v3 v4 v0
+	FMOVS constants<>+56(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+60(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+64(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+64(SB), F1
+	FMOVS constants<>+68(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
-	FMOVS constants<>+68(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e23cc20 // fmla v0 v1 v3
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc01 // fmla v1 v0 v3
 	WORD $0x6e23dc60 // fmul v0 v3 v3
 	WORD $0x4e20cc23 // fmla v3 v1 v0
-	FMOVS constants<>+72(SB), F0
+	FMOVS constants<>+76(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc01 // fmla v1 v0 v4
 	VSHL $23, V1.S4, V0.S4
 	WORD $0x4e23cc00 // fmla v0 v0 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d421 // fsub v1 v1 v3
 	WORD $0x4ea1d484 // fsub v4 v4 v1
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d484 // fadd v4 v4 v1
 	VSHL $23, V4.S4, V1.S4
@@ -11811,50 +12124,30 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+88(SB), F4
+	FMOVS constants<>+92(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+88(SB), F5
+	FMOVS constants<>+92(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+88(SB), F6
+	FMOVS constants<>+92(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+88(SB), F7
+	FMOVS constants<>+92(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4ea4f408 // fmin v8 v0 v4
 	WORD $0x4ea5f424 // fmin v4 v1 v5
 	WORD $0x4ea6f445 // fmin v5 v2 v6
 	WORD $0x4ea7f466 // fmin v6 v3 v7
-	FMOVS constants<>+92(SB), F7
+	FMOVS constants<>+96(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+92(SB), F9
+	FMOVS constants<>+96(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+92(SB), F10
+	FMOVS constants<>+96(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+92(SB), F11
+	FMOVS constants<>+96(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x4e27f50c // fmax v12 v8 v7
 	WORD $0x4e29f487 // fmax v7 v4 v9
 	WORD $0x4e2af4a4 // fmax v4 v5 v10
 	WORD $0x4e2bf4c5 // fmax v5 v6 v11
-	FMOVS constants<>+36(SB), F6
-	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+36(SB), F8
-	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+36(SB), F9
-	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+36(SB), F10
-	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	WORD $0x4e2ccccb // fmla v11 v6 v12
-	WORD $0x4e27cd0d // fmla v13 v8 v7
-	WORD $0x4e24cd2e // fmla v14 v9 v4
-	WORD $0x4e25cd4f // fmla v15 v10 v5
 	FMOVS constants<>+40(SB), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS constants<>+40(SB), F8
@@ -11863,22 +12156,30 @@ l2:
 	VDUP V9.S[0], V9.S4
 	FMOVS constants<>+40(SB), F10
 	VDUP V10.S[0], V10.S4
-	WORD $0x4ea6d570 // fsub v16 v11 v6
-	WORD $0x4ea8d5a6 // fsub v6 v13 v8
-	WORD $0x4ea9d5c8 // fsub v8 v14 v9
-	WORD $0x4eaad5e9 // fsub v9 v15 v10
-	FMOVS constants<>+44(SB), F10
-	VDUP V10.S[0], V10.S4
 	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
 	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4e2ace0c // fmla v12 v16 v10
-	WORD $0x4e2bccc7 // fmla v7 v6 v11
-	WORD $0x4e2dcd04 // fmla v4 v8 v13
-	WORD $0x4e2ecd25 // fmla v5 v9 v14
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2ccccb // fmla v11 v6 v12
+	WORD $0x4e27cd0d // fmla v13 v8 v7
+	WORD $0x4e24cd2e // fmla v14 v9 v4
+	WORD $0x4e25cd4f // fmla v15 v10 v5
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+44(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4ea6d570 // fsub v16 v11 v6
+	WORD $0x4ea8d5a6 // fsub v6 v13 v8
+	WORD $0x4ea9d5c8 // fsub v8 v14 v9
+	WORD $0x4eaad5e9 // fsub v9 v15 v10
 	FMOVS constants<>+48(SB), F10
 	VDUP V10.S[0], V10.S4
 	FMOVS constants<>+48(SB), F11
@@ -11899,61 +12200,73 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+52(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+56(SB), F15
+	WORD $0x4e2ace0c // fmla v12 v16 v10
+	WORD $0x4e2bccc7 // fmla v7 v6 v11
+	WORD $0x4e2dcd04 // fmla v4 v8 v13
+	WORD $0x4e2ecd25 // fmla v5 v9 v14
+	FMOVS constants<>+56(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+56(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+56(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+56(SB), F17
+	FMOVS constants<>+60(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+56(SB), F18
+	FMOVS constants<>+60(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e27cd71 // fmla v17 v11 v7
 	WORD $0x4e24cdb2 // fmla v18 v13 v4
 	WORD $0x4e25cdd3 // fmla v19 v14 v5
-	FMOVS constants<>+60(SB), F10
+	FMOVS constants<>+64(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+60(SB), F11
+	FMOVS constants<>+64(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+60(SB), F13
+	FMOVS constants<>+64(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ccdea // fmla v10 v15 v12
 	WORD $0x4e27ce2b // fmla v11 v17 v7
 	WORD $0x4e24ce4d // fmla v13 v18 v4
 	WORD $0x4e25ce6e // fmla v14 v19 v5
-	FMOVS constants<>+64(SB), F15
+	FMOVS constants<>+68(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+64(SB), F17
+	FMOVS constants<>+68(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+64(SB), F18
+	FMOVS constants<>+68(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e27cd71 // fmla v17 v11 v7
 	WORD $0x4e24cdb2 // fmla v18 v13 v4
 	WORD $0x4e25cdd3 // fmla v19 v14 v5
-	FMOVS constants<>+68(SB), F10
+	FMOVS constants<>+72(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+68(SB), F11
+	FMOVS constants<>+72(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+68(SB), F13
+	FMOVS constants<>+72(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ccdea // fmla v10 v15 v12
 	WORD $0x4e27ce2b // fmla v11 v17 v7
 	WORD $0x4e24ce4d // fmla v13 v18 v4
 	WORD $0x4e25ce6e // fmla v14 v19 v5
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd4f // fmla v15 v10 v12
 	WORD $0x4e27cd71 // fmla v17 v11 v7
@@ -11967,13 +12280,13 @@ l2:
 	WORD $0x4e2bce27 // fmla v7 v17 v11
 	WORD $0x4e2dce44 // fmla v4 v18 v13
 	WORD $0x4e2ece65 // fmla v5 v19 v14
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F11
+	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F13
+	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ad60f // fadd v15 v16 v10
 	WORD $0x4e2bd4ca // fadd v10 v6 v11
@@ -11983,13 +12296,13 @@ l2:
 	VSHL $23, V10.S4, V11.S4
 	VSHL $23, V6.S4, V10.S4
 	VSHL $23, V8.S4, V6.S4
-	FMOVS constants<>+80(SB), F8
+	FMOVS constants<>+84(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+80(SB), F13
+	FMOVS constants<>+84(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea8d530 // fsub v16 v9 v8
 	WORD $0x4eadd568 // fsub v8 v11 v13
@@ -11999,13 +12312,13 @@ l2:
 	WORD $0x4e27cd68 // fmla v8 v11 v7
 	WORD $0x4e24cd4d // fmla v13 v10 v4
 	WORD $0x4e25ccce // fmla v14 v6 v5
-	FMOVS constants<>+28(SB), F4
+	FMOVS constants<>+32(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+32(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F6
+	FMOVS constants<>+32(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6ea0e489 // fcmgt v9 v4 v0
 	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
@@ -12015,38 +12328,18 @@ l2:
 	WORD $0x4e641c2a // bic v10 v1 v4
 	WORD $0x4e651c4b // bic v11 v2 v5
 	WORD $0x4e661c6c // bic v12 v3 v6
-	FMOVS constants<>+32(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+32(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+32(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+32(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4eaff4f4 // fmin v20 v7 v15
-	WORD $0x4eb1f547 // fmin v7 v10 v17
-	WORD $0x4eb2f56a // fmin v10 v11 v18
-	WORD $0x4eb3f58b // fmin v11 v12 v19
-	FMOVS constants<>+36(SB), F12
-	VDUP V12.S[0], V12.S4
 	FMOVS constants<>+36(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+36(SB), F17
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+36(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+36(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
-	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
-	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
-	VDUP V23.S[0], V23.S4
-	WORD $0x4e34cd93 // fmla v19 v12 v20
-	WORD $0x4e27cdf5 // fmla v21 v15 v7
-	WORD $0x4e2ace36 // fmla v22 v17 v10
-	WORD $0x4e2bce57 // fmla v23 v18 v11
+	WORD $0x4eaff4f4 // fmin v20 v7 v15
+	WORD $0x4eb1f547 // fmin v7 v10 v17
+	WORD $0x4eb2f56a // fmin v10 v11 v18
+	WORD $0x4eb3f58b // fmin v11 v12 v19
 	FMOVS constants<>+40(SB), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS constants<>+40(SB), F15
@@ -12055,22 +12348,30 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+40(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4eacd678 // fsub v24 v19 v12
-	WORD $0x4eafd6ac // fsub v12 v21 v15
-	WORD $0x4eb1d6cf // fsub v15 v22 v17
-	WORD $0x4eb2d6f1 // fsub v17 v23 v18
-	FMOVS constants<>+44(SB), F18
-	VDUP V18.S[0], V18.S4
 	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
 	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
 	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	WORD $0x4e32cf14 // fmla v20 v24 v18
-	WORD $0x4e33cd87 // fmla v7 v12 v19
-	WORD $0x4e35cdea // fmla v10 v15 v21
-	WORD $0x4e36ce2b // fmla v11 v17 v22
+	FMOVS constants<>+44(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34cd93 // fmla v19 v12 v20
+	WORD $0x4e27cdf5 // fmla v21 v15 v7
+	WORD $0x4e2ace36 // fmla v22 v17 v10
+	WORD $0x4e2bce57 // fmla v23 v18 v11
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eacd678 // fsub v24 v19 v12
+	WORD $0x4eafd6ac // fsub v12 v21 v15
+	WORD $0x4eb1d6cf // fsub v15 v22 v17
+	WORD $0x4eb2d6f1 // fsub v17 v23 v18
 	FMOVS constants<>+48(SB), F18
 	VDUP V18.S[0], V18.S4
 	FMOVS constants<>+48(SB), F19
@@ -12091,61 +12392,73 @@ l2:
 	VDUP V21.S[0], V21.S4
 	FMOVS constants<>+52(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cd87 // fmla v7 v12 v19
+	WORD $0x4e35cdea // fmla v10 v15 v21
+	WORD $0x4e36ce2b // fmla v11 v17 v22
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+56(SB), F25
+	FMOVS constants<>+60(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+56(SB), F26
+	FMOVS constants<>+60(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+56(SB), F27
+	FMOVS constants<>+60(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e27ce79 // fmla v25 v19 v7
 	WORD $0x4e2aceba // fmla v26 v21 v10
 	WORD $0x4e2bcedb // fmla v27 v22 v11
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+60(SB), F19
+	FMOVS constants<>+64(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+60(SB), F21
+	FMOVS constants<>+64(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+60(SB), F22
+	FMOVS constants<>+64(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4e34cef2 // fmla v18 v23 v20
 	WORD $0x4e27cf33 // fmla v19 v25 v7
 	WORD $0x4e2acf55 // fmla v21 v26 v10
 	WORD $0x4e2bcf76 // fmla v22 v27 v11
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+64(SB), F25
+	FMOVS constants<>+68(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+64(SB), F26
+	FMOVS constants<>+68(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+64(SB), F27
+	FMOVS constants<>+68(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e27ce79 // fmla v25 v19 v7
 	WORD $0x4e2aceba // fmla v26 v21 v10
 	WORD $0x4e2bcedb // fmla v27 v22 v11
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+68(SB), F19
+	FMOVS constants<>+72(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+68(SB), F21
+	FMOVS constants<>+72(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+68(SB), F22
+	FMOVS constants<>+72(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4e34cef2 // fmla v18 v23 v20
 	WORD $0x4e27cf33 // fmla v19 v25 v7
 	WORD $0x4e2acf55 // fmla v21 v26 v10
 	WORD $0x4e2bcf76 // fmla v22 v27 v11
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+72(SB), F25
+	FMOVS constants<>+76(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+72(SB), F26
+	FMOVS constants<>+76(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+72(SB), F27
+	FMOVS constants<>+76(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e27ce79 // fmla v25 v19 v7
@@ -12159,21 +12472,21 @@ l2:
 	WORD $0x4e33cf27 // fmla v7 v25 v19
 	WORD $0x4e35cf4a // fmla v10 v26 v21
 	WORD $0x4e36cf6b // fmla v11 v27 v22
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+40(SB), F25
+	FMOVS constants<>+44(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+40(SB), F26
+	FMOVS constants<>+44(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+40(SB), F27
+	FMOVS constants<>+44(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e38ce57 // fmla v23 v18 v24
 	WORD $0x4e2cce79 // fmla v25 v19 v12
@@ -12187,13 +12500,13 @@ l2:
 	WORD $0x4e27ce73 // fmla v19 v19 v7
 	WORD $0x4e2aceb5 // fmla v21 v21 v10
 	WORD $0x4e2bced6 // fmla v22 v22 v11
-	FMOVS constants<>+40(SB), F7
+	FMOVS constants<>+44(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F11
+	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F20
+	FMOVS constants<>+44(SB), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4ea7d6f7 // fsub v23 v23 v7
 	WORD $0x4eaad739 // fsub v25 v25 v10
@@ -12203,13 +12516,13 @@ l2:
 	WORD $0x4eb9d58c // fsub v12 v12 v25
 	WORD $0x4ebad5ef // fsub v15 v15 v26
 	WORD $0x4ebbd631 // fsub v17 v17 v27
-	FMOVS constants<>+40(SB), F7
+	FMOVS constants<>+44(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F11
+	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F20
+	FMOVS constants<>+44(SB), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4e27d718 // fadd v24 v24 v7
 	WORD $0x4e2ad58c // fadd v12 v12 v10
@@ -12227,13 +12540,13 @@ l2:
 	WORD $0x4e641ce9 // bic v9 v7 v4
 	WORD $0x4e651d44 // bic v4 v10 v5
 	WORD $0x4e661d65 // bic v5 v11 v6
-	FMOVS constants<>+88(SB), F6
+	FMOVS constants<>+92(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+88(SB), F7
+	FMOVS constants<>+92(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+88(SB), F10
+	FMOVS constants<>+92(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+88(SB), F11
+	FMOVS constants<>+92(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6ea6e40f // fcmgt v15 v0 v6
 	WORD $0x6ea7e426 // fcmgt v6 v1 v7
@@ -12296,111 +12609,111 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+88(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1f402 // fmin v2 v0 v1
 	FMOVS constants<>+92(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21f443 // fmax v3 v2 v1
-	FMOVS constants<>+36(SB), F1
+	WORD $0x4ea1f402 // fmin v2 v0 v1
+	FMOVS constants<>+96(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e23cc22 // fmla v2 v1 v3
+	WORD $0x4e21f443 // fmax v3 v2 v1
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d444 // fsub v4 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x4ea1d444 // fsub v4 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cc83 // fmla v3 v4 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc41 // fmla v1 v2 v3
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc41 // fmla v1 v2 v3
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
 	WORD $0x6e23dc61 // fmul v1 v3 v3
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	VSHL $23, V2.S4, V1.S4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d424 // fsub v4 v1 v2
 	WORD $0x4e23cc24 // fmla v4 v1 v3
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f425 // fmin v5 v1 v3
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e25cc23 // fmla v3 v1 v5
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d466 // fsub v6 v3 v1
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	WORD $0x4ea1d466 // fsub v6 v3 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21ccc5 // fmla v5 v6 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc61 // fmla v1 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc61 // fmla v1 v3 v5
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc65 // fmla v5 v3 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc23 // fmla v3 v1 v6
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d463 // fsub v3 v3 v5
 	WORD $0x4ea3d4c6 // fsub v6 v6 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4c6 // fadd v6 v6 v3
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc25 // fmul v5 v1 v3
 	WORD $0x4e621ca1 // bic v1 v5 v2
-	FMOVS constants<>+88(SB), F2
+	FMOVS constants<>+92(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea2e403 // fcmgt v3 v0 v2
 	VAND V3.B16, V1.B16, V2.B16
@@ -12424,111 +12737,111 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+88(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1f402 // fmin v2 v0 v1
 	FMOVS constants<>+92(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21f443 // fmax v3 v2 v1
-	FMOVS constants<>+36(SB), F1
+	WORD $0x4ea1f402 // fmin v2 v0 v1
+	FMOVS constants<>+96(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e23cc22 // fmla v2 v1 v3
+	WORD $0x4e21f443 // fmax v3 v2 v1
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d444 // fsub v4 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cc22 // fmla v2 v1 v3
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x4ea1d444 // fsub v4 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cc83 // fmla v3 v4 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc41 // fmla v1 v2 v3
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e23cc41 // fmla v1 v2 v3
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e23cc22 // fmla v2 v1 v3
 	WORD $0x6e23dc61 // fmul v1 v3 v3
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	VSHL $23, V2.S4, V1.S4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d424 // fsub v4 v1 v2
 	WORD $0x4e23cc24 // fmla v4 v1 v3
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	WORD $0x4e621c01 // bic v1 v0 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f425 // fmin v5 v1 v3
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e25cc23 // fmla v3 v1 v5
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d466 // fsub v6 v3 v1
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e25cc23 // fmla v3 v1 v5
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	WORD $0x4ea1d466 // fsub v6 v3 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21ccc5 // fmla v5 v6 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc61 // fmla v1 v3 v5
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc61 // fmla v1 v3 v5
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc65 // fmla v5 v3 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc23 // fmla v3 v1 v6
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d463 // fsub v3 v3 v5
 	WORD $0x4ea3d4c6 // fsub v6 v6 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4c6 // fadd v6 v6 v3
 	VSHL $23, V6.S4, V3.S4
 	WORD $0x6e23dc25 // fmul v5 v1 v3
 	WORD $0x4e621ca1 // bic v1 v5 v2
-	FMOVS constants<>+88(SB), F2
+	FMOVS constants<>+92(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea2e403 // fcmgt v3 v0 v2
 	VAND V3.B16, V1.B16, V2.B16
@@ -12565,37 +12878,37 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+96(SB), F4
+	FMOVS constants<>+100(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+96(SB), F5
+	FMOVS constants<>+100(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+96(SB), F6
+	FMOVS constants<>+100(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+96(SB), F7
+	FMOVS constants<>+100(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6ea0e488 // fcmgt v8 v4 v0
 	WORD $0x6ea1e4a4 // fcmgt v4 v5 v1
 	WORD $0x6ea2e4c5 // fcmgt v5 v6 v2
 	WORD $0x6ea3e4e6 // fcmgt v6 v7 v3
-	FMOVS constants<>+100(SB), F7
+	FMOVS constants<>+104(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+100(SB), F9
+	FMOVS constants<>+104(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+100(SB), F10
+	FMOVS constants<>+104(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+100(SB), F11
+	FMOVS constants<>+104(SB), F11
 	VDUP V11.S[0], V11.S4
 	VAND V7.B16, V8.B16, V12.B16
 	VAND V9.B16, V4.B16, V7.B16
 	VAND V10.B16, V5.B16, V4.B16
 	VAND V11.B16, V6.B16, V5.B16
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F8
+	FMOVS constants<>+44(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+40(SB), F9
+	FMOVS constants<>+44(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x4e26d58b // fadd v11 v12 v6
 	WORD $0x4e28d4e6 // fadd v6 v7 v8
@@ -12609,13 +12922,13 @@ l2:
 	WORD $0x6e2bdc2a // fmul v10 v1 v11
 	WORD $0x6e26dc4b // fmul v11 v2 v6
 	WORD $0x6e28dc66 // fmul v6 v3 v8
-	FMOVS constants<>+104(SB), F8
+	FMOVS constants<>+108(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+104(SB), F13
+	FMOVS constants<>+108(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+104(SB), F14
+	FMOVS constants<>+108(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+104(SB), F15
+	FMOVS constants<>+108(SB), F15
 	VDUP V15.S[0], V15.S4
 	VADD V8.S4, V9.S4, V16.S4
 	VADD V13.S4, V10.S4, V8.S4
@@ -12625,25 +12938,25 @@ l2:
 	VUSHR $23, V8.S4, V11.S4
 	VUSHR $23, V9.S4, V13.S4
 	VUSHR $23, V10.S4, V14.S4
-	FMOVS constants<>+108(SB), F15
+	FMOVS constants<>+112(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+108(SB), F17
+	FMOVS constants<>+112(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+108(SB), F18
+	FMOVS constants<>+112(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+108(SB), F19
+	FMOVS constants<>+112(SB), F19
 	VDUP V19.S[0], V19.S4
 	VORR V15.B16, V6.B16, V20.B16
 	VORR V17.B16, V11.B16, V6.B16
 	VORR V18.B16, V13.B16, V11.B16
 	VORR V19.B16, V14.B16, V13.B16
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
+	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
+	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4eaed693 // fsub v19 v20 v14
 	WORD $0x4eafd4ce // fsub v14 v6 v15
@@ -12653,49 +12966,49 @@ l2:
 	WORD $0x4ea7d5cc // fsub v12 v14 v7
 	WORD $0x4ea4d4c7 // fsub v7 v6 v4
 	WORD $0x4ea5d564 // fsub v4 v11 v5
-	FMOVS constants<>+112(SB), F5
+	FMOVS constants<>+116(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+112(SB), F6
+	FMOVS constants<>+116(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+112(SB), F11
+	FMOVS constants<>+116(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+112(SB), F14
+	FMOVS constants<>+116(SB), F14
 	VDUP V14.S[0], V14.S4
 	VAND V5.B16, V16.B16, V15.B16
 	VAND V6.B16, V8.B16, V5.B16
 	VAND V11.B16, V9.B16, V6.B16
 	VAND V14.B16, V10.B16, V8.B16
-	FMOVS constants<>+116(SB), F9
+	FMOVS constants<>+120(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+116(SB), F10
+	FMOVS constants<>+120(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+116(SB), F11
+	FMOVS constants<>+120(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+116(SB), F14
+	FMOVS constants<>+120(SB), F14
 	VDUP V14.S[0], V14.S4
 	VADD V9.S4, V15.S4, V16.S4
 	VADD V10.S4, V5.S4, V9.S4
 	VADD V11.S4, V6.S4, V5.S4
 	VADD V14.S4, V8.S4, V6.S4
-	FMOVS constants<>+80(SB), F8
+	FMOVS constants<>+84(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+80(SB), F11
+	FMOVS constants<>+84(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4ea8d60f // fsub v15 v16 v8
 	WORD $0x4eaad528 // fsub v8 v9 v10
 	WORD $0x4eabd4aa // fsub v10 v5 v11
 	WORD $0x4eaed4cb // fsub v11 v6 v14
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F17
+	FMOVS constants<>+84(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+80(SB), F19
+	FMOVS constants<>+84(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ed614 // fadd v20 v16 v14
 	WORD $0x4e31d52e // fadd v14 v9 v17
@@ -12709,57 +13022,57 @@ l2:
 	WORD $0x6e2fddea // fmul v10 v15 v15
 	WORD $0x6e28dd0b // fmul v11 v8 v8
 	WORD $0x6e29dd2e // fmul v14 v9 v9
-	FMOVS constants<>+120(SB), F16
+	FMOVS constants<>+124(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+120(SB), F17
+	FMOVS constants<>+124(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+120(SB), F18
+	FMOVS constants<>+124(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+120(SB), F19
+	FMOVS constants<>+124(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+124(SB), F20
+	FMOVS constants<>+128(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+124(SB), F21
+	FMOVS constants<>+128(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+124(SB), F22
+	FMOVS constants<>+128(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+124(SB), F23
+	FMOVS constants<>+128(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e25ce14 // fmla v20 v16 v5
 	WORD $0x4e2ace35 // fmla v21 v17 v10
 	WORD $0x4e2bce56 // fmla v22 v18 v11
 	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+128(SB), F16
+	FMOVS constants<>+132(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+128(SB), F17
+	FMOVS constants<>+132(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+128(SB), F18
+	FMOVS constants<>+132(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+128(SB), F19
+	FMOVS constants<>+132(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e25ce90 // fmla v16 v20 v5
 	WORD $0x4e2aceb1 // fmla v17 v21 v10
 	WORD $0x4e2bced2 // fmla v18 v22 v11
 	WORD $0x4e2ecef3 // fmla v19 v23 v14
-	FMOVS constants<>+132(SB), F20
+	FMOVS constants<>+136(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+132(SB), F21
+	FMOVS constants<>+136(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+132(SB), F22
+	FMOVS constants<>+136(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+132(SB), F23
+	FMOVS constants<>+136(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e25ce14 // fmla v20 v16 v5
 	WORD $0x4e2ace35 // fmla v21 v17 v10
 	WORD $0x4e2bce56 // fmla v22 v18 v11
 	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+136(SB), F16
+	FMOVS constants<>+140(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+136(SB), F17
+	FMOVS constants<>+140(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+136(SB), F18
+	FMOVS constants<>+140(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+136(SB), F19
+	FMOVS constants<>+140(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e25ce90 // fmla v16 v20 v5
 	WORD $0x4e2aceb1 // fmla v17 v21 v10
@@ -12769,25 +13082,25 @@ l2:
 	WORD $0x6e31dde6 // fmul v6 v15 v17
 	WORD $0x6e32dd0a // fmul v10 v8 v18
 	WORD $0x6e33dd28 // fmul v8 v9 v19
-	FMOVS constants<>+140(SB), F9
+	FMOVS constants<>+144(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+140(SB), F11
+	FMOVS constants<>+144(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+140(SB), F14
+	FMOVS constants<>+144(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+140(SB), F15
+	FMOVS constants<>+144(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4e29cda5 // fmla v5 v13 v9
 	WORD $0x4e2bcd86 // fmla v6 v12 v11
 	WORD $0x4e2eccea // fmla v10 v7 v14
 	WORD $0x4e2fcc88 // fmla v8 v4 v15
-	FMOVS constants<>+144(SB), F4
+	FMOVS constants<>+148(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+144(SB), F7
+	FMOVS constants<>+148(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+144(SB), F9
+	FMOVS constants<>+148(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+144(SB), F11
+	FMOVS constants<>+148(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6ea4e40c // fcmgt v12 v0 v4
 	WORD $0x6ea7e424 // fcmgt v4 v1 v7
@@ -12841,13 +13154,13 @@ l2:
 	WORD $0x6e28e420 // fcmge v0 v1 v8
 	WORD $0x6e29e441 // fcmge v1 v2 v9
 	WORD $0x6e2be462 // fcmge v2 v3 v11
-	FMOVS constants<>+148(SB), F3
+	FMOVS constants<>+152(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+148(SB), F5
+	FMOVS constants<>+152(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+148(SB), F8
+	FMOVS constants<>+152(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+148(SB), F9
+	FMOVS constants<>+152(SB), F9
 	VDUP V9.S[0], V9.S4
 	VAND V12.B16, V10.B16, V11.B16
 	VAND V0.B16, V4.B16, V10.B16
@@ -12878,61 +13191,61 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+96(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	FMOVS constants<>+100(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
 	VAND V1.B16, V2.B16, V3.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d462 // fadd v2 v3 v1
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x6e21dc02 // fmul v2 v0 v1
-	FMOVS constants<>+104(SB), F1
+	FMOVS constants<>+108(SB), F1
 	VDUP V1.S[0], V1.S4
 	VADD V1.S4, V2.S4, V4.S4
 	VUSHR $23, V4.S4, V1.S4
-	FMOVS constants<>+108(SB), F2
+	FMOVS constants<>+112(SB), F2
 	VDUP V2.S[0], V2.S4
 	VORR V2.B16, V1.B16, V5.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d4a2 // fsub v2 v5 v1
 	WORD $0x4ea3d441 // fsub v1 v2 v3
-	FMOVS constants<>+112(SB), F2
-	VDUP V2.S[0], V2.S4
-	VAND V2.B16, V4.B16, V3.B16
 	FMOVS constants<>+116(SB), F2
 	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V3.B16
+	FMOVS constants<>+120(SB), F2
+	VDUP V2.S[0], V2.S4
 	VADD V2.S4, V3.S4, V4.S4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d483 // fsub v3 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d485 // fadd v5 v4 v2
 	WORD $0x6e25fc62 // fdiv v2 v3 v5
 	WORD $0x6e22dc43 // fmul v3 v2 v2
-	FMOVS constants<>+120(SB), F4
+	FMOVS constants<>+124(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+124(SB), F5
+	FMOVS constants<>+128(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
-	FMOVS constants<>+128(SB), F4
+	FMOVS constants<>+132(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cca4 // fmla v4 v5 v3
-	FMOVS constants<>+132(SB), F5
+	FMOVS constants<>+136(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
-	FMOVS constants<>+136(SB), F4
+	FMOVS constants<>+140(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cca4 // fmla v4 v5 v3
 	WORD $0x6e24dc43 // fmul v3 v2 v4
-	FMOVS constants<>+140(SB), F2
+	FMOVS constants<>+144(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc23 // fmla v3 v1 v2
-	FMOVS constants<>+144(SB), F1
+	FMOVS constants<>+148(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
 	VAND V2.B16, V0.B16, V1.B16
@@ -12947,7 +13260,7 @@ l4:
 	VORR V2.B16, V4.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	WORD $0x6e22e403 // fcmge v3 v0 v2
-	FMOVS constants<>+148(SB), F0
+	FMOVS constants<>+152(SB), F0
 	VDUP V0.S[0], V0.S4
 	VAND V3.B16, V1.B16, V2.B16
 	WORD $0x4e631c01 // bic v1 v0 v3
@@ -12963,61 +13276,61 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+96(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6ea0e422 // fcmgt v2 v1 v0
 	FMOVS constants<>+100(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x6ea0e422 // fcmgt v2 v1 v0
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
 	VAND V1.B16, V2.B16, V3.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d462 // fadd v2 v3 v1
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x6e21dc02 // fmul v2 v0 v1
-	FMOVS constants<>+104(SB), F1
+	FMOVS constants<>+108(SB), F1
 	VDUP V1.S[0], V1.S4
 	VADD V1.S4, V2.S4, V4.S4
 	VUSHR $23, V4.S4, V1.S4
-	FMOVS constants<>+108(SB), F2
+	FMOVS constants<>+112(SB), F2
 	VDUP V2.S[0], V2.S4
 	VORR V2.B16, V1.B16, V5.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d4a2 // fsub v2 v5 v1
 	WORD $0x4ea3d441 // fsub v1 v2 v3
-	FMOVS constants<>+112(SB), F2
-	VDUP V2.S[0], V2.S4
-	VAND V2.B16, V4.B16, V3.B16
 	FMOVS constants<>+116(SB), F2
 	VDUP V2.S[0], V2.S4
+	VAND V2.B16, V4.B16, V3.B16
+	FMOVS constants<>+120(SB), F2
+	VDUP V2.S[0], V2.S4
 	VADD V2.S4, V3.S4, V4.S4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d483 // fsub v3 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d485 // fadd v5 v4 v2
 	WORD $0x6e25fc62 // fdiv v2 v3 v5
 	WORD $0x6e22dc43 // fmul v3 v2 v2
-	FMOVS constants<>+120(SB), F4
+	FMOVS constants<>+124(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+124(SB), F5
+	FMOVS constants<>+128(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
-	FMOVS constants<>+128(SB), F4
+	FMOVS constants<>+132(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cca4 // fmla v4 v5 v3
-	FMOVS constants<>+132(SB), F5
+	FMOVS constants<>+136(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
-	FMOVS constants<>+136(SB), F4
+	FMOVS constants<>+140(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cca4 // fmla v4 v5 v3
 	WORD $0x6e24dc43 // fmul v3 v2 v4
-	FMOVS constants<>+140(SB), F2
+	FMOVS constants<>+144(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc23 // fmla v3 v1 v2
-	FMOVS constants<>+144(SB), F1
+	FMOVS constants<>+148(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
 	VAND V2.B16, V0.B16, V1.B16
@@ -13032,7 +13345,7 @@ l6:
 	VORR V2.B16, V4.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	WORD $0x6e22e403 // fcmge v3 v0 v2
-	FMOVS constants<>+148(SB), F0
+	FMOVS constants<>+152(SB), F0
 	VDUP V0.S[0], V0.S4
 	VAND V3.B16, V1.B16, V2.B16
 	WORD $0x4e631c01 // bic v1 v0 v3
@@ -13061,49 +13374,49 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e24d408 // fadd v8 v0 v4
 	WORD $0x4e25d424 // fadd v4 v1 v5
 	WORD $0x4e26d445 // fadd v5 v2 v6
 	WORD $0x4e27d466 // fadd v6 v3 v7
-	FMOVS constants<>+96(SB), F7
+	FMOVS constants<>+100(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+96(SB), F9
+	FMOVS constants<>+100(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+96(SB), F10
+	FMOVS constants<>+100(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+96(SB), F11
+	FMOVS constants<>+100(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
 	WORD $0x6ea4e527 // fcmgt v7 v9 v4
 	WORD $0x6ea5e549 // fcmgt v9 v10 v5
 	WORD $0x6ea6e56a // fcmgt v10 v11 v6
-	FMOVS constants<>+100(SB), F11
+	FMOVS constants<>+104(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+100(SB), F13
+	FMOVS constants<>+104(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+100(SB), F14
+	FMOVS constants<>+104(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+100(SB), F15
+	FMOVS constants<>+104(SB), F15
 	VDUP V15.S[0], V15.S4
 	VAND V11.B16, V12.B16, V16.B16
 	VAND V13.B16, V7.B16, V11.B16
 	VAND V14.B16, V9.B16, V7.B16
 	VAND V15.B16, V10.B16, V9.B16
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
+	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2ad60f // fadd v15 v16 v10
 	WORD $0x4e2cd56a // fadd v10 v11 v12
@@ -13117,13 +13430,13 @@ l2:
 	WORD $0x6e2fdc8e // fmul v14 v4 v15
 	WORD $0x6e2adcaf // fmul v15 v5 v10
 	WORD $0x6e2cdcca // fmul v10 v6 v12
-	FMOVS constants<>+104(SB), F12
+	FMOVS constants<>+108(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+104(SB), F17
+	FMOVS constants<>+108(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+104(SB), F18
+	FMOVS constants<>+108(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+104(SB), F19
+	FMOVS constants<>+108(SB), F19
 	VDUP V19.S[0], V19.S4
 	VADD V12.S4, V13.S4, V20.S4
 	VADD V17.S4, V14.S4, V12.S4
@@ -13133,25 +13446,25 @@ l2:
 	VUSHR $23, V12.S4, V15.S4
 	VUSHR $23, V13.S4, V17.S4
 	VUSHR $23, V14.S4, V18.S4
-	FMOVS constants<>+108(SB), F19
+	FMOVS constants<>+112(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+108(SB), F21
+	FMOVS constants<>+112(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+108(SB), F22
+	FMOVS constants<>+112(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+108(SB), F23
+	FMOVS constants<>+112(SB), F23
 	VDUP V23.S[0], V23.S4
 	VORR V19.B16, V10.B16, V24.B16
 	VORR V21.B16, V15.B16, V10.B16
 	VORR V22.B16, V17.B16, V15.B16
 	VORR V23.B16, V18.B16, V17.B16
-	FMOVS constants<>+40(SB), F18
+	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4eb2d717 // fsub v23 v24 v18
 	WORD $0x4eb3d552 // fsub v18 v10 v19
@@ -13161,49 +13474,49 @@ l2:
 	WORD $0x4eabd650 // fsub v16 v18 v11
 	WORD $0x4ea7d54b // fsub v11 v10 v7
 	WORD $0x4ea9d5e7 // fsub v7 v15 v9
-	FMOVS constants<>+112(SB), F9
+	FMOVS constants<>+116(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+112(SB), F10
+	FMOVS constants<>+116(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+112(SB), F15
+	FMOVS constants<>+116(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+112(SB), F18
+	FMOVS constants<>+116(SB), F18
 	VDUP V18.S[0], V18.S4
 	VAND V9.B16, V20.B16, V19.B16
 	VAND V10.B16, V12.B16, V9.B16
 	VAND V15.B16, V13.B16, V10.B16
 	VAND V18.B16, V14.B16, V12.B16
-	FMOVS constants<>+116(SB), F13
+	FMOVS constants<>+120(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+116(SB), F14
+	FMOVS constants<>+120(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+116(SB), F15
+	FMOVS constants<>+120(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+116(SB), F18
+	FMOVS constants<>+120(SB), F18
 	VDUP V18.S[0], V18.S4
 	VADD V13.S4, V19.S4, V20.S4
 	VADD V14.S4, V9.S4, V13.S4
 	VADD V15.S4, V10.S4, V9.S4
 	VADD V18.S4, V12.S4, V10.S4
-	FMOVS constants<>+80(SB), F12
+	FMOVS constants<>+84(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4eacd693 // fsub v19 v20 v12
 	WORD $0x4eaed5ac // fsub v12 v13 v14
 	WORD $0x4eafd52e // fsub v14 v9 v15
 	WORD $0x4eb2d54f // fsub v15 v10 v18
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+80(SB), F21
+	FMOVS constants<>+84(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+80(SB), F22
+	FMOVS constants<>+84(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+80(SB), F23
+	FMOVS constants<>+84(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e32d698 // fadd v24 v20 v18
 	WORD $0x4e35d5b2 // fadd v18 v13 v21
@@ -13217,57 +13530,57 @@ l2:
 	WORD $0x6e33de6e // fmul v14 v19 v19
 	WORD $0x6e2cdd8f // fmul v15 v12 v12
 	WORD $0x6e2dddb2 // fmul v18 v13 v13
-	FMOVS constants<>+120(SB), F20
+	FMOVS constants<>+124(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+120(SB), F21
+	FMOVS constants<>+124(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+120(SB), F22
+	FMOVS constants<>+124(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+120(SB), F23
+	FMOVS constants<>+124(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+124(SB), F24
+	FMOVS constants<>+128(SB), F24
 	VDUP V24.S[0], V24.S4
-	FMOVS constants<>+124(SB), F25
+	FMOVS constants<>+128(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+124(SB), F26
+	FMOVS constants<>+128(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+124(SB), F27
+	FMOVS constants<>+128(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e29ce98 // fmla v24 v20 v9
 	WORD $0x4e2eceb9 // fmla v25 v21 v14
 	WORD $0x4e2fceda // fmla v26 v22 v15
 	WORD $0x4e32cefb // fmla v27 v23 v18
-	FMOVS constants<>+128(SB), F20
+	FMOVS constants<>+132(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+128(SB), F21
+	FMOVS constants<>+132(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+128(SB), F22
+	FMOVS constants<>+132(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+128(SB), F23
+	FMOVS constants<>+132(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e29cf14 // fmla v20 v24 v9
 	WORD $0x4e2ecf35 // fmla v21 v25 v14
 	WORD $0x4e2fcf56 // fmla v22 v26 v15
 	WORD $0x4e32cf77 // fmla v23 v27 v18
-	FMOVS constants<>+132(SB), F24
+	FMOVS constants<>+136(SB), F24
 	VDUP V24.S[0], V24.S4
-	FMOVS constants<>+132(SB), F25
+	FMOVS constants<>+136(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+132(SB), F26
+	FMOVS constants<>+136(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+132(SB), F27
+	FMOVS constants<>+136(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e29ce98 // fmla v24 v20 v9
 	WORD $0x4e2eceb9 // fmla v25 v21 v14
 	WORD $0x4e2fceda // fmla v26 v22 v15
 	WORD $0x4e32cefb // fmla v27 v23 v18
-	FMOVS constants<>+136(SB), F20
+	FMOVS constants<>+140(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+136(SB), F21
+	FMOVS constants<>+140(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+136(SB), F22
+	FMOVS constants<>+140(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+136(SB), F23
+	FMOVS constants<>+140(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e29cf14 // fmla v20 v24 v9
 	WORD $0x4e2ecf35 // fmla v21 v25 v14
@@ -13277,25 +13590,25 @@ l2:
 	WORD $0x6e35de6a // fmul v10 v19 v21
 	WORD $0x6e36dd8e // fmul v14 v12 v22
 	WORD $0x6e37ddac // fmul v12 v13 v23
-	FMOVS constants<>+140(SB), F13
+	FMOVS constants<>+144(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+140(SB), F15
+	FMOVS constants<>+144(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+140(SB), F18
+	FMOVS constants<>+144(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+140(SB), F19
+	FMOVS constants<>+144(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2dce29 // fmla v9 v17 v13
 	WORD $0x4e2fce0a // fmla v10 v16 v15
 	WORD $0x4e32cd6e // fmla v14 v11 v18
 	WORD $0x4e33ccec // fmla v12 v7 v19
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+80(SB), F11
+	FMOVS constants<>+84(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+80(SB), F13
+	FMOVS constants<>+84(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea7d510 // fsub v16 v8 v7
 	WORD $0x4eabd487 // fsub v7 v4 v11
@@ -13313,13 +13626,13 @@ l2:
 	WORD $0x4e2fd549 // fadd v9 v10 v15
 	WORD $0x4e30d5ca // fadd v10 v14 v16
 	WORD $0x4e27d58d // fadd v13 v12 v7
-	FMOVS constants<>+144(SB), F7
+	FMOVS constants<>+148(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+144(SB), F12
+	FMOVS constants<>+148(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+144(SB), F14
+	FMOVS constants<>+148(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+144(SB), F15
+	FMOVS constants<>+148(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x6ea7e510 // fcmgt v16 v8 v7
 	WORD $0x6eace487 // fcmgt v7 v4 v12
@@ -13373,13 +13686,13 @@ l2:
 	WORD $0x6e2ce488 // fcmge v8 v4 v12
 	WORD $0x6e2de4a4 // fcmge v4 v5 v13
 	WORD $0x6e2fe4c5 // fcmge v5 v6 v15
-	FMOVS constants<>+148(SB), F6
+	FMOVS constants<>+152(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+148(SB), F11
+	FMOVS constants<>+152(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+148(SB), F12
+	FMOVS constants<>+152(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+148(SB), F13
+	FMOVS constants<>+152(SB), F13
 	VDUP V13.S[0], V13.S4
 	VAND V16.B16, V14.B16, V15.B16
 	VAND V8.B16, V7.B16, V14.B16
@@ -13438,70 +13751,70 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
-	FMOVS constants<>+96(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	FMOVS constants<>+100(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
 	VAND V1.B16, V3.B16, V4.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d483 // fadd v3 v4 v1
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+104(SB), F1
+	FMOVS constants<>+108(SB), F1
 	VDUP V1.S[0], V1.S4
 	VADD V1.S4, V3.S4, V5.S4
 	VUSHR $23, V5.S4, V1.S4
-	FMOVS constants<>+108(SB), F3
+	FMOVS constants<>+112(SB), F3
 	VDUP V3.S[0], V3.S4
 	VORR V3.B16, V1.B16, V6.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d4c3 // fsub v3 v6 v1
 	WORD $0x4ea4d461 // fsub v1 v3 v4
-	FMOVS constants<>+112(SB), F3
-	VDUP V3.S[0], V3.S4
-	VAND V3.B16, V5.B16, V4.B16
 	FMOVS constants<>+116(SB), F3
 	VDUP V3.S[0], V3.S4
+	VAND V3.B16, V5.B16, V4.B16
+	FMOVS constants<>+120(SB), F3
+	VDUP V3.S[0], V3.S4
 	VADD V3.S4, V4.S4, V5.S4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d4a4 // fsub v4 v5 v3
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a6 // fadd v6 v5 v3
 	WORD $0x6e26fc83 // fdiv v3 v4 v6
 	WORD $0x6e23dc64 // fmul v4 v3 v3
-	FMOVS constants<>+120(SB), F5
+	FMOVS constants<>+124(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+124(SB), F6
+	FMOVS constants<>+128(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e24cca6 // fmla v6 v5 v4
-	FMOVS constants<>+128(SB), F5
+	FMOVS constants<>+132(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24ccc5 // fmla v5 v6 v4
-	FMOVS constants<>+132(SB), F6
+	FMOVS constants<>+136(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e24cca6 // fmla v6 v5 v4
-	FMOVS constants<>+136(SB), F5
+	FMOVS constants<>+140(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24ccc5 // fmla v5 v6 v4
 	WORD $0x6e25dc64 // fmul v4 v3 v5
-	FMOVS constants<>+140(SB), F3
+	FMOVS constants<>+144(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23cc24 // fmla v4 v1 v3
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d443 // fsub v3 v2 v1
 	WORD $0x4ea3d401 // fsub v1 v0 v3
 	WORD $0x6e22fc23 // fdiv v3 v1 v2
 	WORD $0x4e23d481 // fadd v1 v4 v3
-	FMOVS constants<>+144(SB), F3
+	FMOVS constants<>+148(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	VAND V4.B16, V2.B16, V3.B16
@@ -13516,7 +13829,7 @@ l4:
 	VORR V1.B16, V5.B16, V3.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6e21e444 // fcmge v4 v2 v1
-	FMOVS constants<>+148(SB), F1
+	FMOVS constants<>+152(SB), F1
 	VDUP V1.S[0], V1.S4
 	VAND V4.B16, V3.B16, V2.B16
 	WORD $0x4e641c23 // bic v3 v1 v4
@@ -13539,70 +13852,70 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d402 // fadd v2 v0 v1
-	FMOVS constants<>+96(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	FMOVS constants<>+100(SB), F1
 	VDUP V1.S[0], V1.S4
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+104(SB), F1
+	VDUP V1.S[0], V1.S4
 	VAND V1.B16, V3.B16, V4.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d483 // fadd v3 v4 v1
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+104(SB), F1
+	FMOVS constants<>+108(SB), F1
 	VDUP V1.S[0], V1.S4
 	VADD V1.S4, V3.S4, V5.S4
 	VUSHR $23, V5.S4, V1.S4
-	FMOVS constants<>+108(SB), F3
+	FMOVS constants<>+112(SB), F3
 	VDUP V3.S[0], V3.S4
 	VORR V3.B16, V1.B16, V6.B16
-	FMOVS constants<>+40(SB), F1
+	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d4c3 // fsub v3 v6 v1
 	WORD $0x4ea4d461 // fsub v1 v3 v4
-	FMOVS constants<>+112(SB), F3
-	VDUP V3.S[0], V3.S4
-	VAND V3.B16, V5.B16, V4.B16
 	FMOVS constants<>+116(SB), F3
 	VDUP V3.S[0], V3.S4
+	VAND V3.B16, V5.B16, V4.B16
+	FMOVS constants<>+120(SB), F3
+	VDUP V3.S[0], V3.S4
 	VADD V3.S4, V4.S4, V5.S4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d4a4 // fsub v4 v5 v3
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a6 // fadd v6 v5 v3
 	WORD $0x6e26fc83 // fdiv v3 v4 v6
 	WORD $0x6e23dc64 // fmul v4 v3 v3
-	FMOVS constants<>+120(SB), F5
+	FMOVS constants<>+124(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+124(SB), F6
+	FMOVS constants<>+128(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e24cca6 // fmla v6 v5 v4
-	FMOVS constants<>+128(SB), F5
+	FMOVS constants<>+132(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24ccc5 // fmla v5 v6 v4
-	FMOVS constants<>+132(SB), F6
+	FMOVS constants<>+136(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e24cca6 // fmla v6 v5 v4
-	FMOVS constants<>+136(SB), F5
+	FMOVS constants<>+140(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24ccc5 // fmla v5 v6 v4
 	WORD $0x6e25dc64 // fmul v4 v3 v5
-	FMOVS constants<>+140(SB), F3
+	FMOVS constants<>+144(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23cc24 // fmla v4 v1 v3
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1d443 // fsub v3 v2 v1
 	WORD $0x4ea3d401 // fsub v1 v0 v3
 	WORD $0x6e22fc23 // fdiv v3 v1 v2
 	WORD $0x4e23d481 // fadd v1 v4 v3
-	FMOVS constants<>+144(SB), F3
+	FMOVS constants<>+148(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	VAND V4.B16, V2.B16, V3.B16
@@ -13617,7 +13930,7 @@ l6:
 	VORR V1.B16, V5.B16, V3.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6e21e444 // fcmge v4 v2 v1
-	FMOVS constants<>+148(SB), F1
+	FMOVS constants<>+152(SB), F1
 	VDUP V1.S[0], V1.S4
 	VAND V4.B16, V3.B16, V2.B16
 	WORD $0x4e641c23 // bic v3 v1 v4
@@ -13665,13 +13978,13 @@ l2:
 	VORR V5.B16, V1.B16, V4.B16
 	VORR V6.B16, V2.B16, V5.B16
 	VORR V7.B16, V3.B16, V6.B16
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+28(SB), F10
+	FMOVS constants<>+32(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+28(SB), F11
+	FMOVS constants<>+32(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
 	WORD $0x6ea4e527 // fcmgt v7 v9 v4
@@ -13681,38 +13994,18 @@ l2:
 	WORD $0x4e671c88 // bic v8 v4 v7
 	WORD $0x4e691ca4 // bic v4 v5 v9
 	WORD $0x4e6a1cc5 // bic v5 v6 v10
-	FMOVS constants<>+32(SB), F6
+	FMOVS constants<>+36(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+32(SB), F13
+	FMOVS constants<>+36(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+32(SB), F14
+	FMOVS constants<>+36(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+32(SB), F15
+	FMOVS constants<>+36(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea6f570 // fmin v16 v11 v6
 	WORD $0x4eadf506 // fmin v6 v8 v13
 	WORD $0x4eaef488 // fmin v8 v4 v14
 	WORD $0x4eaff4a4 // fmin v4 v5 v15
-	FMOVS constants<>+36(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+36(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+36(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+36(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e30ccaf // fmla v15 v5 v16
-	WORD $0x4e26cd71 // fmla v17 v11 v6
-	WORD $0x4e28cdb2 // fmla v18 v13 v8
-	WORD $0x4e24cdd3 // fmla v19 v14 v4
 	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS constants<>+40(SB), F11
@@ -13721,22 +14014,30 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+40(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4ea5d5f4 // fsub v20 v15 v5
-	WORD $0x4eabd625 // fsub v5 v17 v11
-	WORD $0x4eadd64b // fsub v11 v18 v13
-	WORD $0x4eaed66d // fsub v13 v19 v14
-	FMOVS constants<>+44(SB), F14
-	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4e2ece90 // fmla v16 v20 v14
-	WORD $0x4e2fcca6 // fmla v6 v5 v15
-	WORD $0x4e31cd68 // fmla v8 v11 v17
-	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd71 // fmla v17 v11 v6
+	WORD $0x4e28cdb2 // fmla v18 v13 v8
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eabd625 // fsub v5 v17 v11
+	WORD $0x4eadd64b // fsub v11 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
 	FMOVS constants<>+48(SB), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+48(SB), F15
@@ -13757,61 +14058,73 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+52(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+56(SB), F21
+	FMOVS constants<>+60(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+56(SB), F22
+	FMOVS constants<>+60(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e28ce36 // fmla v22 v17 v8
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+60(SB), F15
+	FMOVS constants<>+64(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+60(SB), F17
+	FMOVS constants<>+64(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e28ced1 // fmla v17 v22 v8
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+64(SB), F21
+	FMOVS constants<>+68(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+64(SB), F22
+	FMOVS constants<>+68(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e28ce36 // fmla v22 v17 v8
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+68(SB), F15
+	FMOVS constants<>+72(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+68(SB), F17
+	FMOVS constants<>+72(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e28ced1 // fmla v17 v22 v8
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
@@ -13825,21 +14138,21 @@ l2:
 	WORD $0x4e2fcea6 // fmla v6 v21 v15
 	WORD $0x4e31cec8 // fmla v8 v22 v17
 	WORD $0x4e32cee4 // fmla v4 v23 v18
-	FMOVS constants<>+72(SB), F14
+	FMOVS constants<>+76(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e34cdd3 // fmla v19 v14 v20
 	WORD $0x4e25cdf5 // fmla v21 v15 v5
@@ -13853,13 +14166,13 @@ l2:
 	WORD $0x4e26cdef // fmla v15 v15 v6
 	WORD $0x4e28ce31 // fmla v17 v17 v8
 	WORD $0x4e24ce52 // fmla v18 v18 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F8
+	FMOVS constants<>+44(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4ea4d673 // fsub v19 v19 v4
 	WORD $0x4ea6d6b5 // fsub v21 v21 v6
@@ -13869,13 +14182,13 @@ l2:
 	WORD $0x4eb5d4a5 // fsub v5 v5 v21
 	WORD $0x4eb6d56b // fsub v11 v11 v22
 	WORD $0x4eb7d5ad // fsub v13 v13 v23
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F8
+	FMOVS constants<>+44(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e24d694 // fadd v20 v20 v4
 	WORD $0x4e26d4a5 // fadd v5 v5 v6
@@ -13893,49 +14206,49 @@ l2:
 	WORD $0x4e671c8b // bic v11 v4 v7
 	WORD $0x4e691cc4 // bic v4 v6 v9
 	WORD $0x4e6a1ca6 // bic v6 v5 v10
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x4e25d50c // fadd v12 v8 v5
 	WORD $0x4e27d565 // fadd v5 v11 v7
 	WORD $0x4e29d487 // fadd v7 v4 v9
 	WORD $0x4e2ad4c9 // fadd v9 v6 v10
-	FMOVS constants<>+96(SB), F10
+	FMOVS constants<>+100(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+96(SB), F13
+	FMOVS constants<>+100(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+96(SB), F14
+	FMOVS constants<>+100(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+96(SB), F15
+	FMOVS constants<>+100(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x6eace550 // fcmgt v16 v10 v12
 	WORD $0x6ea5e5aa // fcmgt v10 v13 v5
 	WORD $0x6ea7e5cd // fcmgt v13 v14 v7
 	WORD $0x6ea9e5ee // fcmgt v14 v15 v9
-	FMOVS constants<>+100(SB), F15
+	FMOVS constants<>+104(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+100(SB), F17
+	FMOVS constants<>+104(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+100(SB), F18
+	FMOVS constants<>+104(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+100(SB), F19
+	FMOVS constants<>+104(SB), F19
 	VDUP V19.S[0], V19.S4
 	VAND V15.B16, V16.B16, V20.B16
 	VAND V17.B16, V10.B16, V15.B16
 	VAND V18.B16, V13.B16, V10.B16
 	VAND V19.B16, V14.B16, V13.B16
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
+	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e2ed693 // fadd v19 v20 v14
 	WORD $0x4e30d5ee // fadd v14 v15 v16
@@ -13949,13 +14262,13 @@ l2:
 	WORD $0x6e33dcb2 // fmul v18 v5 v19
 	WORD $0x6e2edcf3 // fmul v19 v7 v14
 	WORD $0x6e30dd2e // fmul v14 v9 v16
-	FMOVS constants<>+104(SB), F16
+	FMOVS constants<>+108(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+104(SB), F21
+	FMOVS constants<>+108(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+104(SB), F22
+	FMOVS constants<>+108(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+104(SB), F23
+	FMOVS constants<>+108(SB), F23
 	VDUP V23.S[0], V23.S4
 	VADD V16.S4, V17.S4, V24.S4
 	VADD V21.S4, V18.S4, V16.S4
@@ -13965,25 +14278,25 @@ l2:
 	VUSHR $23, V16.S4, V19.S4
 	VUSHR $23, V17.S4, V21.S4
 	VUSHR $23, V18.S4, V22.S4
-	FMOVS constants<>+108(SB), F23
+	FMOVS constants<>+112(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+108(SB), F25
+	FMOVS constants<>+112(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+108(SB), F26
+	FMOVS constants<>+112(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+108(SB), F27
+	FMOVS constants<>+112(SB), F27
 	VDUP V27.S[0], V27.S4
 	VORR V23.B16, V14.B16, V28.B16
 	VORR V25.B16, V19.B16, V14.B16
 	VORR V26.B16, V21.B16, V19.B16
 	VORR V27.B16, V22.B16, V21.B16
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+40(SB), F25
+	FMOVS constants<>+44(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+40(SB), F26
+	FMOVS constants<>+44(SB), F26
 	VDUP V26.S[0], V26.S4
 	WORD $0x4eb6d79b // fsub v27 v28 v22
 	WORD $0x4eb7d5d6 // fsub v22 v14 v23
@@ -13993,49 +14306,49 @@ l2:
 	WORD $0x4eafd6d4 // fsub v20 v22 v15
 	WORD $0x4eaad5cf // fsub v15 v14 v10
 	WORD $0x4eadd66a // fsub v10 v19 v13
-	FMOVS constants<>+112(SB), F13
+	FMOVS constants<>+116(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+112(SB), F14
+	FMOVS constants<>+116(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+112(SB), F19
+	FMOVS constants<>+116(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+112(SB), F22
+	FMOVS constants<>+116(SB), F22
 	VDUP V22.S[0], V22.S4
 	VAND V13.B16, V24.B16, V23.B16
 	VAND V14.B16, V16.B16, V13.B16
 	VAND V19.B16, V17.B16, V14.B16
 	VAND V22.B16, V18.B16, V16.B16
-	FMOVS constants<>+116(SB), F17
+	FMOVS constants<>+120(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+116(SB), F18
+	FMOVS constants<>+120(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+116(SB), F19
+	FMOVS constants<>+120(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+116(SB), F22
+	FMOVS constants<>+120(SB), F22
 	VDUP V22.S[0], V22.S4
 	VADD V17.S4, V23.S4, V24.S4
 	VADD V18.S4, V13.S4, V17.S4
 	VADD V19.S4, V14.S4, V13.S4
 	VADD V22.S4, V16.S4, V14.S4
-	FMOVS constants<>+80(SB), F16
+	FMOVS constants<>+84(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+80(SB), F19
+	FMOVS constants<>+84(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+80(SB), F22
+	FMOVS constants<>+84(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4eb0d717 // fsub v23 v24 v16
 	WORD $0x4eb2d630 // fsub v16 v17 v18
 	WORD $0x4eb3d5b2 // fsub v18 v13 v19
 	WORD $0x4eb6d5d3 // fsub v19 v14 v22
-	FMOVS constants<>+80(SB), F22
+	FMOVS constants<>+84(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+80(SB), F25
+	FMOVS constants<>+84(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+80(SB), F26
+	FMOVS constants<>+84(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+80(SB), F27
+	FMOVS constants<>+84(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e36d71c // fadd v28 v24 v22
 	WORD $0x4e39d636 // fadd v22 v17 v25
@@ -14049,57 +14362,57 @@ l2:
 	WORD $0x6e37def2 // fmul v18 v23 v23
 	WORD $0x6e30de13 // fmul v19 v16 v16
 	WORD $0x6e31de36 // fmul v22 v17 v17
-	FMOVS constants<>+120(SB), F24
+	FMOVS constants<>+124(SB), F24
 	VDUP V24.S[0], V24.S4
-	FMOVS constants<>+120(SB), F25
+	FMOVS constants<>+124(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+120(SB), F26
+	FMOVS constants<>+124(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+120(SB), F27
+	FMOVS constants<>+124(SB), F27
 	VDUP V27.S[0], V27.S4
-	FMOVS constants<>+124(SB), F28
+	FMOVS constants<>+128(SB), F28
 	VDUP V28.S[0], V28.S4
-	FMOVS constants<>+124(SB), F29
+	FMOVS constants<>+128(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+124(SB), F30
+	FMOVS constants<>+128(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+124(SB), F31
+	FMOVS constants<>+128(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e2dcf1c // fmla v28 v24 v13
 	WORD $0x4e32cf3d // fmla v29 v25 v18
 	WORD $0x4e33cf5e // fmla v30 v26 v19
 	WORD $0x4e36cf7f // fmla v31 v27 v22
-	FMOVS constants<>+128(SB), F24
+	FMOVS constants<>+132(SB), F24
 	VDUP V24.S[0], V24.S4
-	FMOVS constants<>+128(SB), F25
+	FMOVS constants<>+132(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+128(SB), F26
+	FMOVS constants<>+132(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+128(SB), F27
+	FMOVS constants<>+132(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e2dcf98 // fmla v24 v28 v13
 	WORD $0x4e32cfb9 // fmla v25 v29 v18
 	WORD $0x4e33cfda // fmla v26 v30 v19
 	WORD $0x4e36cffb // fmla v27 v31 v22
-	FMOVS constants<>+132(SB), F28
+	FMOVS constants<>+136(SB), F28
 	VDUP V28.S[0], V28.S4
-	FMOVS constants<>+132(SB), F29
+	FMOVS constants<>+136(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+132(SB), F30
+	FMOVS constants<>+136(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+132(SB), F31
+	FMOVS constants<>+136(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e2dcf1c // fmla v28 v24 v13
 	WORD $0x4e32cf3d // fmla v29 v25 v18
 	WORD $0x4e33cf5e // fmla v30 v26 v19
 	WORD $0x4e36cf7f // fmla v31 v27 v22
-	FMOVS constants<>+136(SB), F24
+	FMOVS constants<>+140(SB), F24
 	VDUP V24.S[0], V24.S4
-	FMOVS constants<>+136(SB), F25
+	FMOVS constants<>+140(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+136(SB), F26
+	FMOVS constants<>+140(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+136(SB), F27
+	FMOVS constants<>+140(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e2dcf98 // fmla v24 v28 v13
 	WORD $0x4e32cfb9 // fmla v25 v29 v18
@@ -14109,25 +14422,25 @@ l2:
 	WORD $0x6e39deee // fmul v14 v23 v25
 	WORD $0x6e3ade12 // fmul v18 v16 v26
 	WORD $0x6e3bde30 // fmul v16 v17 v27
-	FMOVS constants<>+140(SB), F17
+	FMOVS constants<>+144(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+140(SB), F19
+	FMOVS constants<>+144(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+140(SB), F22
+	FMOVS constants<>+144(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+140(SB), F23
+	FMOVS constants<>+144(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e31cead // fmla v13 v21 v17
 	WORD $0x4e33ce8e // fmla v14 v20 v19
 	WORD $0x4e36cdf2 // fmla v18 v15 v22
 	WORD $0x4e37cd50 // fmla v16 v10 v23
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+80(SB), F17
+	FMOVS constants<>+84(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+80(SB), F19
+	FMOVS constants<>+84(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4eaad594 // fsub v20 v12 v10
 	WORD $0x4eafd4aa // fsub v10 v5 v15
@@ -14145,13 +14458,13 @@ l2:
 	WORD $0x4e33d5cd // fadd v13 v14 v19
 	WORD $0x4e34d64e // fadd v14 v18 v20
 	WORD $0x4e2ad611 // fadd v17 v16 v10
-	FMOVS constants<>+144(SB), F10
+	FMOVS constants<>+148(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+144(SB), F16
+	FMOVS constants<>+148(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+144(SB), F18
+	FMOVS constants<>+148(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+144(SB), F19
+	FMOVS constants<>+148(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x6eaae594 // fcmgt v20 v12 v10
 	WORD $0x6eb0e4aa // fcmgt v10 v5 v16
@@ -14205,13 +14518,13 @@ l2:
 	WORD $0x6e30e4ac // fcmge v12 v5 v16
 	WORD $0x6e31e4e5 // fcmge v5 v7 v17
 	WORD $0x6e33e527 // fcmge v7 v9 v19
-	FMOVS constants<>+148(SB), F9
+	FMOVS constants<>+152(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+148(SB), F15
+	FMOVS constants<>+152(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+148(SB), F16
+	FMOVS constants<>+152(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+148(SB), F17
+	FMOVS constants<>+152(SB), F17
 	VDUP V17.S[0], V17.S4
 	VAND V20.B16, V18.B16, V19.B16
 	VAND V12.B16, V10.B16, V18.B16
@@ -14289,127 +14602,127 @@ l4:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VORR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+32(SB), F2
+	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d442 // fsub v2 v2 v4
 	WORD $0x4ea2d4a5 // fsub v5 v5 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a5 // fadd v5 v5 v2
 	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
-	FMOVS constants<>+96(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	FMOVS constants<>+100(SB), F2
 	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+104(SB), F2
+	VDUP V2.S[0], V2.S4
 	VAND V2.B16, V4.B16, V5.B16
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a4 // fadd v4 v5 v2
 	VSHL $23, V4.S4, V2.S4
 	WORD $0x6e22dc64 // fmul v4 v3 v2
-	FMOVS constants<>+104(SB), F2
+	FMOVS constants<>+108(SB), F2
 	VDUP V2.S[0], V2.S4
 	VADD V2.S4, V4.S4, V6.S4
 	VUSHR $23, V6.S4, V2.S4
-	FMOVS constants<>+108(SB), F4
+	FMOVS constants<>+112(SB), F4
 	VDUP V4.S[0], V4.S4
 	VORR V4.B16, V2.B16, V7.B16
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d4e4 // fsub v4 v7 v2
 	WORD $0x4ea5d482 // fsub v2 v4 v5
-	FMOVS constants<>+112(SB), F4
-	VDUP V4.S[0], V4.S4
-	VAND V4.B16, V6.B16, V5.B16
 	FMOVS constants<>+116(SB), F4
 	VDUP V4.S[0], V4.S4
+	VAND V4.B16, V6.B16, V5.B16
+	FMOVS constants<>+120(SB), F4
+	VDUP V4.S[0], V4.S4
 	VADD V4.S4, V5.S4, V6.S4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d4c5 // fsub v5 v6 v4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24d4c7 // fadd v7 v6 v4
 	WORD $0x6e27fca4 // fdiv v4 v5 v7
 	WORD $0x6e24dc85 // fmul v5 v4 v4
-	FMOVS constants<>+120(SB), F6
+	FMOVS constants<>+124(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+124(SB), F7
+	FMOVS constants<>+128(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e25ccc7 // fmla v7 v6 v5
-	FMOVS constants<>+128(SB), F6
+	FMOVS constants<>+132(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cce6 // fmla v6 v7 v5
-	FMOVS constants<>+132(SB), F7
+	FMOVS constants<>+136(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e25ccc7 // fmla v7 v6 v5
-	FMOVS constants<>+136(SB), F6
+	FMOVS constants<>+140(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cce6 // fmla v6 v7 v5
 	WORD $0x6e26dc85 // fmul v5 v4 v6
-	FMOVS constants<>+140(SB), F4
+	FMOVS constants<>+144(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d464 // fsub v4 v3 v2
 	WORD $0x4ea4d422 // fsub v2 v1 v4
 	WORD $0x6e23fc44 // fdiv v4 v2 v3
 	WORD $0x4e24d4a2 // fadd v2 v5 v4
-	FMOVS constants<>+144(SB), F4
+	FMOVS constants<>+148(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6ea4e465 // fcmgt v5 v3 v4
 	VAND V5.B16, V3.B16, V4.B16
@@ -14424,7 +14737,7 @@ l4:
 	VORR V2.B16, V6.B16, V4.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	WORD $0x6e22e465 // fcmge v5 v3 v2
-	FMOVS constants<>+148(SB), F2
+	FMOVS constants<>+152(SB), F2
 	VDUP V2.S[0], V2.S4
 	VAND V5.B16, V4.B16, V3.B16
 	WORD $0x4e651c44 // bic v4 v2 v5
@@ -14454,127 +14767,127 @@ l6:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VORR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+32(SB), F2
+	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d442 // fsub v2 v2 v4
 	WORD $0x4ea2d4a5 // fsub v5 v5 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a5 // fadd v5 v5 v2
 	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
-	FMOVS constants<>+96(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x6ea3e444 // fcmgt v4 v2 v3
 	FMOVS constants<>+100(SB), F2
 	VDUP V2.S[0], V2.S4
+	WORD $0x6ea3e444 // fcmgt v4 v2 v3
+	FMOVS constants<>+104(SB), F2
+	VDUP V2.S[0], V2.S4
 	VAND V2.B16, V4.B16, V5.B16
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a4 // fadd v4 v5 v2
 	VSHL $23, V4.S4, V2.S4
 	WORD $0x6e22dc64 // fmul v4 v3 v2
-	FMOVS constants<>+104(SB), F2
+	FMOVS constants<>+108(SB), F2
 	VDUP V2.S[0], V2.S4
 	VADD V2.S4, V4.S4, V6.S4
 	VUSHR $23, V6.S4, V2.S4
-	FMOVS constants<>+108(SB), F4
+	FMOVS constants<>+112(SB), F4
 	VDUP V4.S[0], V4.S4
 	VORR V4.B16, V2.B16, V7.B16
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d4e4 // fsub v4 v7 v2
 	WORD $0x4ea5d482 // fsub v2 v4 v5
-	FMOVS constants<>+112(SB), F4
-	VDUP V4.S[0], V4.S4
-	VAND V4.B16, V6.B16, V5.B16
 	FMOVS constants<>+116(SB), F4
 	VDUP V4.S[0], V4.S4
+	VAND V4.B16, V6.B16, V5.B16
+	FMOVS constants<>+120(SB), F4
+	VDUP V4.S[0], V4.S4
 	VADD V4.S4, V5.S4, V6.S4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d4c5 // fsub v5 v6 v4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24d4c7 // fadd v7 v6 v4
 	WORD $0x6e27fca4 // fdiv v4 v5 v7
 	WORD $0x6e24dc85 // fmul v5 v4 v4
-	FMOVS constants<>+120(SB), F6
+	FMOVS constants<>+124(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+124(SB), F7
+	FMOVS constants<>+128(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e25ccc7 // fmla v7 v6 v5
-	FMOVS constants<>+128(SB), F6
+	FMOVS constants<>+132(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cce6 // fmla v6 v7 v5
-	FMOVS constants<>+132(SB), F7
+	FMOVS constants<>+136(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e25ccc7 // fmla v7 v6 v5
-	FMOVS constants<>+136(SB), F6
+	FMOVS constants<>+140(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4e25cce6 // fmla v6 v7 v5
 	WORD $0x6e26dc85 // fmul v5 v4 v6
-	FMOVS constants<>+140(SB), F4
+	FMOVS constants<>+144(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2d464 // fsub v4 v3 v2
 	WORD $0x4ea4d422 // fsub v2 v1 v4
 	WORD $0x6e23fc44 // fdiv v4 v2 v3
 	WORD $0x4e24d4a2 // fadd v2 v5 v4
-	FMOVS constants<>+144(SB), F4
+	FMOVS constants<>+148(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6ea4e465 // fcmgt v5 v3 v4
 	VAND V5.B16, V3.B16, V4.B16
@@ -14589,7 +14902,7 @@ l6:
 	VORR V2.B16, V6.B16, V4.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	WORD $0x6e22e465 // fcmge v5 v3 v2
-	FMOVS constants<>+148(SB), F2
+	FMOVS constants<>+152(SB), F2
 	VDUP V2.S[0], V2.S4
 	VAND V5.B16, V4.B16, V3.B16
 	WORD $0x4e651c44 // bic v4 v2 v5
@@ -14629,13 +14942,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
 	FMOVS constants<>+0(SB), F8
 	VDUP V8.S[0], V8.S4
@@ -14649,13 +14962,13 @@ l2:
 	VEOR V9.B16, V1.B16, V0.B16
 	VEOR V10.B16, V2.B16, V1.B16
 	VEOR V11.B16, V3.B16, V2.B16
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+28(SB), F8
+	FMOVS constants<>+32(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+28(SB), F10
+	FMOVS constants<>+32(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x6eace46b // fcmgt v11 v3 v12
 	WORD $0x6ea0e503 // fcmgt v3 v8 v0
@@ -14665,38 +14978,18 @@ l2:
 	WORD $0x4e631c0c // bic v12 v0 v3
 	WORD $0x4e681c20 // bic v0 v1 v8
 	WORD $0x4e691c41 // bic v1 v2 v9
-	FMOVS constants<>+32(SB), F2
+	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+32(SB), F13
+	FMOVS constants<>+36(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+32(SB), F14
+	FMOVS constants<>+36(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+32(SB), F15
+	FMOVS constants<>+36(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea2f550 // fmin v16 v10 v2
 	WORD $0x4eadf582 // fmin v2 v12 v13
 	WORD $0x4eaef40a // fmin v10 v0 v14
 	WORD $0x4eaff420 // fmin v0 v1 v15
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+36(SB), F12
-	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+36(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+36(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e30cc2f // fmla v15 v1 v16
-	WORD $0x4e22cd91 // fmla v17 v12 v2
-	WORD $0x4e2acdb2 // fmla v18 v13 v10
-	WORD $0x4e20cdd3 // fmla v19 v14 v0
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+40(SB), F12
@@ -14705,22 +14998,30 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+40(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4ea1d5f4 // fsub v20 v15 v1
-	WORD $0x4eacd621 // fsub v1 v17 v12
-	WORD $0x4eadd64c // fsub v12 v18 v13
-	WORD $0x4eaed66d // fsub v13 v19 v14
-	FMOVS constants<>+44(SB), F14
-	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4e2ece90 // fmla v16 v20 v14
-	WORD $0x4e2fcc22 // fmla v2 v1 v15
-	WORD $0x4e31cd8a // fmla v10 v12 v17
-	WORD $0x4e32cda0 // fmla v0 v13 v18
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30cc2f // fmla v15 v1 v16
+	WORD $0x4e22cd91 // fmla v17 v12 v2
+	WORD $0x4e2acdb2 // fmla v18 v13 v10
+	WORD $0x4e20cdd3 // fmla v19 v14 v0
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea1d5f4 // fsub v20 v15 v1
+	WORD $0x4eacd621 // fsub v1 v17 v12
+	WORD $0x4eadd64c // fsub v12 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
 	FMOVS constants<>+48(SB), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+48(SB), F15
@@ -14741,61 +15042,73 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+52(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcc22 // fmla v2 v1 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda0 // fmla v0 v13 v18
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+56(SB), F21
+	FMOVS constants<>+60(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+56(SB), F22
+	FMOVS constants<>+60(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e22cdf5 // fmla v21 v15 v2
 	WORD $0x4e2ace36 // fmla v22 v17 v10
 	WORD $0x4e20ce57 // fmla v23 v18 v0
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+60(SB), F15
+	FMOVS constants<>+64(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+60(SB), F17
+	FMOVS constants<>+64(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e22ceaf // fmla v15 v21 v2
 	WORD $0x4e2aced1 // fmla v17 v22 v10
 	WORD $0x4e20cef2 // fmla v18 v23 v0
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+64(SB), F21
+	FMOVS constants<>+68(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+64(SB), F22
+	FMOVS constants<>+68(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e22cdf5 // fmla v21 v15 v2
 	WORD $0x4e2ace36 // fmla v22 v17 v10
 	WORD $0x4e20ce57 // fmla v23 v18 v0
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+68(SB), F15
+	FMOVS constants<>+72(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+68(SB), F17
+	FMOVS constants<>+72(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e22ceaf // fmla v15 v21 v2
 	WORD $0x4e2aced1 // fmla v17 v22 v10
 	WORD $0x4e20cef2 // fmla v18 v23 v0
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e22cdf5 // fmla v21 v15 v2
@@ -14809,21 +15122,21 @@ l2:
 	WORD $0x4e2fcea2 // fmla v2 v21 v15
 	WORD $0x4e31ceca // fmla v10 v22 v17
 	WORD $0x4e32cee0 // fmla v0 v23 v18
-	FMOVS constants<>+72(SB), F14
+	FMOVS constants<>+76(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e34cdd3 // fmla v19 v14 v20
 	WORD $0x4e21cdf5 // fmla v21 v15 v1
@@ -14837,13 +15150,13 @@ l2:
 	WORD $0x4e22cdef // fmla v15 v15 v2
 	WORD $0x4e2ace31 // fmla v17 v17 v10
 	WORD $0x4e20ce52 // fmla v18 v18 v0
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4ea0d673 // fsub v19 v19 v0
 	WORD $0x4ea2d6b5 // fsub v21 v21 v2
@@ -14853,13 +15166,13 @@ l2:
 	WORD $0x4eb5d421 // fsub v1 v1 v21
 	WORD $0x4eb6d58c // fsub v12 v12 v22
 	WORD $0x4eb7d5ad // fsub v13 v13 v23
-	FMOVS constants<>+40(SB), F0
+	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e20d694 // fadd v20 v20 v0
 	WORD $0x4e22d421 // fadd v1 v1 v2
@@ -14877,13 +15190,13 @@ l2:
 	WORD $0x4e631c0b // bic v11 v0 v3
 	WORD $0x4e681c40 // bic v0 v2 v8
 	WORD $0x4e691c22 // bic v2 v1 v9
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
-	FMOVS constants<>+80(SB), F8
+	FMOVS constants<>+84(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4e21d54c // fadd v12 v10 v1
 	WORD $0x4e23d561 // fadd v1 v11 v3
@@ -14910,69 +15223,69 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+32(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
+	WORD $0x4ea0d465 // fsub v5 v3 v0
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e20cca4 // fmla v4 v5 v0
 	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+56(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+64(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+68(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+72(SB), F0
+	FMOVS constants<>+76(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
 	VSHL $23, V3.S4, V0.S4
 	WORD $0x4e24cc00 // fmla v0 v0 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d463 // fsub v3 v3 v4
 	WORD $0x4ea3d4a5 // fsub v5 v5 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a5 // fadd v5 v5 v3
 	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
@@ -14987,69 +15300,69 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V0.B16, V3.B16
-	FMOVS constants<>+28(SB), F0
+	FMOVS constants<>+32(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x6ea3e402 // fcmgt v2 v0 v3
 	WORD $0x4e621c60 // bic v0 v3 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f404 // fmin v4 v0 v3
-	FMOVS constants<>+36(SB), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+40(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4ea0d465 // fsub v5 v3 v0
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc03 // fmla v3 v0 v4
 	FMOVS constants<>+44(SB), F0
 	VDUP V0.S[0], V0.S4
-	WORD $0x4e20cca4 // fmla v4 v5 v0
+	WORD $0x4ea0d465 // fsub v5 v3 v0
 	FMOVS constants<>+48(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e20cca4 // fmla v4 v5 v0
 	FMOVS constants<>+52(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e20cca4 // fmla v4 v5 v0
+	FMOVS constants<>+56(SB), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+60(SB), F0
+	FMOVS constants<>+64(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
-	FMOVS constants<>+68(SB), F0
+	FMOVS constants<>+72(SB), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4e24cc60 // fmla v0 v3 v4
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc03 // fmla v3 v0 v4
 	WORD $0x6e24dc80 // fmul v0 v4 v4
 	WORD $0x4e20cc64 // fmla v4 v3 v0
-	FMOVS constants<>+72(SB), F0
+	FMOVS constants<>+76(SB), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc03 // fmla v3 v0 v5
 	VSHL $23, V3.S4, V0.S4
 	WORD $0x4e24cc00 // fmla v0 v0 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d463 // fsub v3 v3 v4
 	WORD $0x4ea3d4a5 // fsub v5 v5 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a5 // fadd v5 v5 v3
 	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc04 // fmul v4 v0 v3
 	WORD $0x4e621c80 // bic v0 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d403 // fadd v3 v0 v2
 	WORD $0x6e23fc20 // fdiv v0 v1 v3
@@ -15089,13 +15402,13 @@ l2:
 	VEOR V5.B16, V1.B16, V4.B16
 	VEOR V6.B16, V2.B16, V5.B16
 	VEOR V7.B16, V3.B16, V6.B16
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+28(SB), F10
+	FMOVS constants<>+32(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+28(SB), F11
+	FMOVS constants<>+32(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6ea8e4ec // fcmgt v12 v7 v8
 	WORD $0x6ea4e527 // fcmgt v7 v9 v4
@@ -15105,38 +15418,18 @@ l2:
 	WORD $0x4e671c88 // bic v8 v4 v7
 	WORD $0x4e691ca4 // bic v4 v5 v9
 	WORD $0x4e6a1cc5 // bic v5 v6 v10
-	FMOVS constants<>+32(SB), F6
+	FMOVS constants<>+36(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+32(SB), F13
+	FMOVS constants<>+36(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+32(SB), F14
+	FMOVS constants<>+36(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+32(SB), F15
+	FMOVS constants<>+36(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea6f570 // fmin v16 v11 v6
 	WORD $0x4eadf506 // fmin v6 v8 v13
 	WORD $0x4eaef488 // fmin v8 v4 v14
 	WORD $0x4eaff4a4 // fmin v4 v5 v15
-	FMOVS constants<>+36(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+36(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+36(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+36(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e30ccaf // fmla v15 v5 v16
-	WORD $0x4e26cd71 // fmla v17 v11 v6
-	WORD $0x4e28cdb2 // fmla v18 v13 v8
-	WORD $0x4e24cdd3 // fmla v19 v14 v4
 	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS constants<>+40(SB), F11
@@ -15145,22 +15438,30 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+40(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4ea5d5f4 // fsub v20 v15 v5
-	WORD $0x4eabd625 // fsub v5 v17 v11
-	WORD $0x4eadd64b // fsub v11 v18 v13
-	WORD $0x4eaed66d // fsub v13 v19 v14
-	FMOVS constants<>+44(SB), F14
-	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4e2ece90 // fmla v16 v20 v14
-	WORD $0x4e2fcca6 // fmla v6 v5 v15
-	WORD $0x4e31cd68 // fmla v8 v11 v17
-	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd71 // fmla v17 v11 v6
+	WORD $0x4e28cdb2 // fmla v18 v13 v8
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eabd625 // fsub v5 v17 v11
+	WORD $0x4eadd64b // fsub v11 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
 	FMOVS constants<>+48(SB), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+48(SB), F15
@@ -15181,61 +15482,73 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+52(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd68 // fmla v8 v11 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+56(SB), F21
+	FMOVS constants<>+60(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+56(SB), F22
+	FMOVS constants<>+60(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e28ce36 // fmla v22 v17 v8
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+60(SB), F15
+	FMOVS constants<>+64(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+60(SB), F17
+	FMOVS constants<>+64(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e28ced1 // fmla v17 v22 v8
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+64(SB), F21
+	FMOVS constants<>+68(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+64(SB), F22
+	FMOVS constants<>+68(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e28ce36 // fmla v22 v17 v8
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+68(SB), F15
+	FMOVS constants<>+72(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+68(SB), F17
+	FMOVS constants<>+72(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e28ced1 // fmla v17 v22 v8
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
@@ -15249,21 +15562,21 @@ l2:
 	WORD $0x4e2fcea6 // fmla v6 v21 v15
 	WORD $0x4e31cec8 // fmla v8 v22 v17
 	WORD $0x4e32cee4 // fmla v4 v23 v18
-	FMOVS constants<>+72(SB), F14
+	FMOVS constants<>+76(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e34cdd3 // fmla v19 v14 v20
 	WORD $0x4e25cdf5 // fmla v21 v15 v5
@@ -15277,13 +15590,13 @@ l2:
 	WORD $0x4e26cdef // fmla v15 v15 v6
 	WORD $0x4e28ce31 // fmla v17 v17 v8
 	WORD $0x4e24ce52 // fmla v18 v18 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F8
+	FMOVS constants<>+44(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4ea4d673 // fsub v19 v19 v4
 	WORD $0x4ea6d6b5 // fsub v21 v21 v6
@@ -15293,13 +15606,13 @@ l2:
 	WORD $0x4eb5d4a5 // fsub v5 v5 v21
 	WORD $0x4eb6d56b // fsub v11 v11 v22
 	WORD $0x4eb7d5ad // fsub v13 v13 v23
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F8
+	FMOVS constants<>+44(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e24d694 // fadd v20 v20 v4
 	WORD $0x4e26d4a5 // fadd v5 v5 v6
@@ -15317,13 +15630,13 @@ l2:
 	WORD $0x4e671c8b // bic v11 v4 v7
 	WORD $0x4e691cc4 // bic v4 v6 v9
 	WORD $0x4e6a1ca6 // bic v6 v5 v10
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x4e25d50c // fadd v12 v8 v5
 	WORD $0x4e27d565 // fadd v5 v11 v7
@@ -15353,64 +15666,64 @@ l4:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+32(SB), F2
+	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d442 // fsub v2 v2 v4
 	WORD $0x4ea2d4a5 // fsub v5 v5 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a5 // fadd v5 v5 v2
 	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -15428,64 +15741,64 @@ l6:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V0.B16, V2.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea2e423 // fcmgt v3 v1 v2
 	WORD $0x4e631c41 // bic v1 v2 v3
-	FMOVS constants<>+32(SB), F2
+	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f424 // fmin v4 v1 v2
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d445 // fsub v5 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cc22 // fmla v2 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d445 // fsub v5 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc41 // fmla v1 v2 v4
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cc22 // fmla v2 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d442 // fsub v2 v2 v4
 	WORD $0x4ea2d4a5 // fsub v5 v5 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4a5 // fadd v5 v5 v2
 	VSHL $23, V5.S4, V2.S4
 	WORD $0x6e22dc24 // fmul v4 v1 v2
 	WORD $0x4e631c81 // bic v1 v4 v3
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -15525,13 +15838,13 @@ l2:
 	WORD $0x4e651c24 // bic v4 v1 v5
 	WORD $0x4e661c45 // bic v5 v2 v6
 	WORD $0x4e671c66 // bic v6 v3 v7
-	FMOVS constants<>+152(SB), F7
+	FMOVS constants<>+156(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+152(SB), F9
+	FMOVS constants<>+156(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+152(SB), F10
+	FMOVS constants<>+156(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+152(SB), F11
+	FMOVS constants<>+156(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x4ea7f50c // fmin v12 v8 v7
 	WORD $0x4ea9f487 // fmin v7 v4 v9
@@ -15541,26 +15854,6 @@ l2:
 	WORD $0x4e27d4e8 // fadd v8 v7 v7
 	WORD $0x4e24d487 // fadd v7 v4 v4
 	WORD $0x4e25d4a4 // fadd v4 v5 v5
-	FMOVS constants<>+36(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+36(SB), F9
-	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+36(SB), F10
-	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+36(SB), F11
-	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F12
-	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	WORD $0x4e26ccac // fmla v12 v5 v6
-	WORD $0x4e28cd2d // fmla v13 v9 v8
-	WORD $0x4e27cd4e // fmla v14 v10 v7
-	WORD $0x4e24cd6f // fmla v15 v11 v4
 	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS constants<>+40(SB), F9
@@ -15569,22 +15862,30 @@ l2:
 	VDUP V10.S[0], V10.S4
 	FMOVS constants<>+40(SB), F11
 	VDUP V11.S[0], V11.S4
-	WORD $0x4ea5d590 // fsub v16 v12 v5
-	WORD $0x4ea9d5a5 // fsub v5 v13 v9
-	WORD $0x4eaad5c9 // fsub v9 v14 v10
-	WORD $0x4eabd5ea // fsub v10 v15 v11
-	FMOVS constants<>+44(SB), F11
-	VDUP V11.S[0], V11.S4
 	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4e2bce06 // fmla v6 v16 v11
-	WORD $0x4e2ccca8 // fmla v8 v5 v12
-	WORD $0x4e2dcd27 // fmla v7 v9 v13
-	WORD $0x4e2ecd44 // fmla v4 v10 v14
+	FMOVS constants<>+44(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e26ccac // fmla v12 v5 v6
+	WORD $0x4e28cd2d // fmla v13 v9 v8
+	WORD $0x4e27cd4e // fmla v14 v10 v7
+	WORD $0x4e24cd6f // fmla v15 v11 v4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4ea5d590 // fsub v16 v12 v5
+	WORD $0x4ea9d5a5 // fsub v5 v13 v9
+	WORD $0x4eaad5c9 // fsub v9 v14 v10
+	WORD $0x4eabd5ea // fsub v10 v15 v11
 	FMOVS constants<>+48(SB), F11
 	VDUP V11.S[0], V11.S4
 	FMOVS constants<>+48(SB), F12
@@ -15605,61 +15906,73 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+52(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+56(SB), F15
+	WORD $0x4e2bce06 // fmla v6 v16 v11
+	WORD $0x4e2ccca8 // fmla v8 v5 v12
+	WORD $0x4e2dcd27 // fmla v7 v9 v13
+	WORD $0x4e2ecd44 // fmla v4 v10 v14
+	FMOVS constants<>+56(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+56(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+56(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+60(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+56(SB), F17
+	FMOVS constants<>+60(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+56(SB), F18
+	FMOVS constants<>+60(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e26cd6f // fmla v15 v11 v6
 	WORD $0x4e28cd91 // fmla v17 v12 v8
 	WORD $0x4e27cdb2 // fmla v18 v13 v7
 	WORD $0x4e24cdd3 // fmla v19 v14 v4
-	FMOVS constants<>+60(SB), F11
+	FMOVS constants<>+64(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+60(SB), F12
+	FMOVS constants<>+64(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+60(SB), F13
+	FMOVS constants<>+64(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e26cdeb // fmla v11 v15 v6
 	WORD $0x4e28ce2c // fmla v12 v17 v8
 	WORD $0x4e27ce4d // fmla v13 v18 v7
 	WORD $0x4e24ce6e // fmla v14 v19 v4
-	FMOVS constants<>+64(SB), F15
+	FMOVS constants<>+68(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+64(SB), F17
+	FMOVS constants<>+68(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+64(SB), F18
+	FMOVS constants<>+68(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e26cd6f // fmla v15 v11 v6
 	WORD $0x4e28cd91 // fmla v17 v12 v8
 	WORD $0x4e27cdb2 // fmla v18 v13 v7
 	WORD $0x4e24cdd3 // fmla v19 v14 v4
-	FMOVS constants<>+68(SB), F11
+	FMOVS constants<>+72(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+68(SB), F12
+	FMOVS constants<>+72(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+68(SB), F13
+	FMOVS constants<>+72(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e26cdeb // fmla v11 v15 v6
 	WORD $0x4e28ce2c // fmla v12 v17 v8
 	WORD $0x4e27ce4d // fmla v13 v18 v7
 	WORD $0x4e24ce6e // fmla v14 v19 v4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e26cd6f // fmla v15 v11 v6
 	WORD $0x4e28cd91 // fmla v17 v12 v8
@@ -15673,13 +15986,13 @@ l2:
 	WORD $0x4e2cce28 // fmla v8 v17 v12
 	WORD $0x4e2dce47 // fmla v7 v18 v13
 	WORD $0x4e2ece64 // fmla v4 v19 v14
-	FMOVS constants<>+40(SB), F11
+	FMOVS constants<>+44(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
+	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F14
+	FMOVS constants<>+44(SB), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4e2bd60f // fadd v15 v16 v11
 	WORD $0x4e2cd4ab // fadd v11 v5 v12
@@ -15689,13 +16002,13 @@ l2:
 	VSHL $23, V11.S4, V12.S4
 	VSHL $23, V5.S4, V11.S4
 	VSHL $23, V9.S4, V5.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+80(SB), F13
+	FMOVS constants<>+84(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea9d550 // fsub v16 v10 v9
 	WORD $0x4eadd589 // fsub v9 v12 v13
@@ -15705,13 +16018,13 @@ l2:
 	WORD $0x4e28cd89 // fmla v9 v12 v8
 	WORD $0x4e27cd6d // fmla v13 v11 v7
 	WORD $0x4e24ccae // fmla v14 v5 v4
-	FMOVS constants<>+136(SB), F4
+	FMOVS constants<>+140(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+136(SB), F5
+	FMOVS constants<>+140(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+136(SB), F6
+	FMOVS constants<>+140(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+136(SB), F7
+	FMOVS constants<>+140(SB), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x4e24d608 // fadd v8 v16 v4
 	WORD $0x4e25d524 // fadd v4 v9 v5
@@ -15769,52 +16082,52 @@ l4:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+152(SB), F1
+	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
+	WORD $0x4ea2d464 // fsub v4 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+136(SB), F1
+	FMOVS constants<>+140(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -15839,52 +16152,52 @@ l6:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+152(SB), F1
+	FMOVS constants<>+156(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f443 // fmin v3 v2 v1
 	WORD $0x4e23d461 // fadd v1 v3 v3
-	FMOVS constants<>+36(SB), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d464 // fsub v4 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cc43 // fmla v3 v2 v1
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
+	WORD $0x4ea2d464 // fsub v4 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc62 // fmla v2 v3 v1
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e21dc22 // fmul v2 v1 v1
 	WORD $0x4e22cc61 // fmla v1 v3 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d483 // fadd v3 v4 v2
 	VSHL $23, V3.S4, V2.S4
-	FMOVS constants<>+80(SB), F3
+	FMOVS constants<>+84(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3d444 // fsub v4 v2 v3
 	WORD $0x4e21cc44 // fmla v4 v2 v1
-	FMOVS constants<>+136(SB), F1
+	FMOVS constants<>+140(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d482 // fadd v2 v4 v1
 	WORD $0x6e22fc81 // fdiv v1 v4 v2
@@ -15919,13 +16232,13 @@ l2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R8), F3
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
 	FMOVS constants<>+0(SB), F8
 	VDUP V8.S[0], V8.S4
@@ -15939,29 +16252,29 @@ l2:
 	WORD $0x4e691c28 // bic v8 v1 v9
 	WORD $0x4e6a1c49 // bic v9 v2 v10
 	WORD $0x4e6b1c6a // bic v10 v3 v11
-	FMOVS constants<>+80(SB), F11
+	FMOVS constants<>+84(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+80(SB), F13
+	FMOVS constants<>+84(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+128(SB), F16
+	FMOVS constants<>+132(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+128(SB), F17
+	FMOVS constants<>+132(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+128(SB), F18
+	FMOVS constants<>+132(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+128(SB), F19
+	FMOVS constants<>+132(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+80(SB), F20
+	FMOVS constants<>+84(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+80(SB), F21
+	FMOVS constants<>+84(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+80(SB), F22
+	FMOVS constants<>+84(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+80(SB), F23
+	FMOVS constants<>+84(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e2cce14 // fmla v20 v16 v12
 	WORD $0x4e28ce35 // fmla v21 v17 v8
@@ -15971,105 +16284,105 @@ l2:
 	WORD $0x6e35fdab // fdiv v11 v13 v21
 	WORD $0x6e36fdcd // fdiv v13 v14 v22
 	WORD $0x6e37fdee // fdiv v14 v15 v23
-	FMOVS constants<>+156(SB), F15
+	FMOVS constants<>+160(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+156(SB), F17
+	FMOVS constants<>+160(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+156(SB), F18
+	FMOVS constants<>+160(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+156(SB), F19
+	FMOVS constants<>+160(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+160(SB), F20
+	FMOVS constants<>+164(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+160(SB), F21
+	FMOVS constants<>+164(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+160(SB), F22
+	FMOVS constants<>+164(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+160(SB), F23
+	FMOVS constants<>+164(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdf4 // fmla v20 v15 v16
 	WORD $0x4e2bce35 // fmla v21 v17 v11
 	WORD $0x4e2dce56 // fmla v22 v18 v13
 	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+164(SB), F15
+	FMOVS constants<>+168(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+164(SB), F17
+	FMOVS constants<>+168(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+164(SB), F18
+	FMOVS constants<>+168(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+164(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e30ce8f // fmla v15 v20 v16
-	WORD $0x4e2bceb1 // fmla v17 v21 v11
-	WORD $0x4e2dced2 // fmla v18 v22 v13
-	WORD $0x4e2ecef3 // fmla v19 v23 v14
-	FMOVS constants<>+168(SB), F20
-	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+168(SB), F21
-	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+168(SB), F22
-	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+168(SB), F23
-	VDUP V23.S[0], V23.S4
-	WORD $0x4e30cdf4 // fmla v20 v15 v16
-	WORD $0x4e2bce35 // fmla v21 v17 v11
-	WORD $0x4e2dce56 // fmla v22 v18 v13
-	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+172(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+172(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+172(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+172(SB), F19
+	FMOVS constants<>+168(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e30ce8f // fmla v15 v20 v16
 	WORD $0x4e2bceb1 // fmla v17 v21 v11
 	WORD $0x4e2dced2 // fmla v18 v22 v13
 	WORD $0x4e2ecef3 // fmla v19 v23 v14
-	FMOVS constants<>+176(SB), F20
+	FMOVS constants<>+172(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+176(SB), F21
+	FMOVS constants<>+172(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+176(SB), F22
+	FMOVS constants<>+172(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+176(SB), F23
+	FMOVS constants<>+172(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdf4 // fmla v20 v15 v16
 	WORD $0x4e2bce35 // fmla v21 v17 v11
 	WORD $0x4e2dce56 // fmla v22 v18 v13
 	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+180(SB), F15
+	FMOVS constants<>+176(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+180(SB), F17
+	FMOVS constants<>+176(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+180(SB), F18
+	FMOVS constants<>+176(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+180(SB), F19
+	FMOVS constants<>+176(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e30ce8f // fmla v15 v20 v16
 	WORD $0x4e2bceb1 // fmla v17 v21 v11
 	WORD $0x4e2dced2 // fmla v18 v22 v13
 	WORD $0x4e2ecef3 // fmla v19 v23 v14
-	FMOVS constants<>+184(SB), F20
+	FMOVS constants<>+180(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+184(SB), F21
+	FMOVS constants<>+180(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+184(SB), F22
+	FMOVS constants<>+180(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+184(SB), F23
+	FMOVS constants<>+180(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdf4 // fmla v20 v15 v16
 	WORD $0x4e2bce35 // fmla v21 v17 v11
 	WORD $0x4e2dce56 // fmla v22 v18 v13
 	WORD $0x4e2ece77 // fmla v23 v19 v14
-	FMOVS constants<>+188(SB), F15
+	FMOVS constants<>+184(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+188(SB), F17
+	FMOVS constants<>+184(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+188(SB), F18
+	FMOVS constants<>+184(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+188(SB), F19
+	FMOVS constants<>+184(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ce8f // fmla v15 v20 v16
+	WORD $0x4e2bceb1 // fmla v17 v21 v11
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+188(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+188(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+188(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+188(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e30cdf4 // fmla v20 v15 v16
+	WORD $0x4e2bce35 // fmla v21 v17 v11
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+192(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+192(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+192(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+192(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e30ce8f // fmla v15 v20 v16
 	WORD $0x4e2bceb1 // fmla v17 v21 v11
@@ -16095,13 +16408,13 @@ l2:
 	WORD $0x6e2edd0c // fmul v12 v8 v14
 	WORD $0x6e30dd28 // fmul v8 v9 v16
 	WORD $0x6e31dd49 // fmul v9 v10 v17
-	FMOVS constants<>+28(SB), F10
+	FMOVS constants<>+32(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+28(SB), F14
+	FMOVS constants<>+32(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+28(SB), F16
+	FMOVS constants<>+32(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+28(SB), F17
+	FMOVS constants<>+32(SB), F17
 	VDUP V17.S[0], V17.S4
 	WORD $0x6eb2e553 // fcmgt v19 v10 v18
 	WORD $0x6eace5ca // fcmgt v10 v14 v12
@@ -16111,38 +16424,18 @@ l2:
 	WORD $0x4e6a1d92 // bic v18 v12 v10
 	WORD $0x4e6e1d0c // bic v12 v8 v14
 	WORD $0x4e701d28 // bic v8 v9 v16
-	FMOVS constants<>+32(SB), F9
+	FMOVS constants<>+36(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+32(SB), F21
+	FMOVS constants<>+36(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+32(SB), F22
+	FMOVS constants<>+36(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+32(SB), F23
+	FMOVS constants<>+36(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4ea9f638 // fmin v24 v17 v9
 	WORD $0x4eb5f649 // fmin v9 v18 v21
 	WORD $0x4eb6f591 // fmin v17 v12 v22
 	WORD $0x4eb7f50c // fmin v12 v8 v23
-	FMOVS constants<>+36(SB), F8
-	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+36(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+36(SB), F21
-	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+36(SB), F22
-	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
-	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+40(SB), F25
-	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+40(SB), F26
-	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+40(SB), F27
-	VDUP V27.S[0], V27.S4
-	WORD $0x4e38cd17 // fmla v23 v8 v24
-	WORD $0x4e29ce59 // fmla v25 v18 v9
-	WORD $0x4e31ceba // fmla v26 v21 v17
-	WORD $0x4e2ccedb // fmla v27 v22 v12
 	FMOVS constants<>+40(SB), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS constants<>+40(SB), F18
@@ -16151,22 +16444,30 @@ l2:
 	VDUP V21.S[0], V21.S4
 	FMOVS constants<>+40(SB), F22
 	VDUP V22.S[0], V22.S4
-	WORD $0x4ea8d6fc // fsub v28 v23 v8
-	WORD $0x4eb2d728 // fsub v8 v25 v18
-	WORD $0x4eb5d752 // fsub v18 v26 v21
-	WORD $0x4eb6d775 // fsub v21 v27 v22
-	FMOVS constants<>+44(SB), F22
-	VDUP V22.S[0], V22.S4
 	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
 	FMOVS constants<>+44(SB), F25
 	VDUP V25.S[0], V25.S4
 	FMOVS constants<>+44(SB), F26
 	VDUP V26.S[0], V26.S4
-	WORD $0x4e36cf98 // fmla v24 v28 v22
-	WORD $0x4e37cd09 // fmla v9 v8 v23
-	WORD $0x4e39ce51 // fmla v17 v18 v25
-	WORD $0x4e3aceac // fmla v12 v21 v26
+	FMOVS constants<>+44(SB), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e38cd17 // fmla v23 v8 v24
+	WORD $0x4e29ce59 // fmla v25 v18 v9
+	WORD $0x4e31ceba // fmla v26 v21 v17
+	WORD $0x4e2ccedb // fmla v27 v22 v12
+	FMOVS constants<>+44(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+44(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+44(SB), F22
+	VDUP V22.S[0], V22.S4
+	WORD $0x4ea8d6fc // fsub v28 v23 v8
+	WORD $0x4eb2d728 // fsub v8 v25 v18
+	WORD $0x4eb5d752 // fsub v18 v26 v21
+	WORD $0x4eb6d775 // fsub v21 v27 v22
 	FMOVS constants<>+48(SB), F22
 	VDUP V22.S[0], V22.S4
 	FMOVS constants<>+48(SB), F23
@@ -16187,61 +16488,73 @@ l2:
 	VDUP V25.S[0], V25.S4
 	FMOVS constants<>+52(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+56(SB), F27
+	WORD $0x4e36cf98 // fmla v24 v28 v22
+	WORD $0x4e37cd09 // fmla v9 v8 v23
+	WORD $0x4e39ce51 // fmla v17 v18 v25
+	WORD $0x4e3aceac // fmla v12 v21 v26
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+56(SB), F23
+	VDUP V23.S[0], V23.S4
+	FMOVS constants<>+56(SB), F25
+	VDUP V25.S[0], V25.S4
+	FMOVS constants<>+56(SB), F26
+	VDUP V26.S[0], V26.S4
+	FMOVS constants<>+60(SB), F27
 	VDUP V27.S[0], V27.S4
-	FMOVS constants<>+56(SB), F29
+	FMOVS constants<>+60(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+56(SB), F30
+	FMOVS constants<>+60(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+56(SB), F31
+	FMOVS constants<>+60(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e38cedb // fmla v27 v22 v24
 	WORD $0x4e29cefd // fmla v29 v23 v9
 	WORD $0x4e31cf3e // fmla v30 v25 v17
 	WORD $0x4e2ccf5f // fmla v31 v26 v12
-	FMOVS constants<>+60(SB), F22
+	FMOVS constants<>+64(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+60(SB), F23
+	FMOVS constants<>+64(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+60(SB), F25
+	FMOVS constants<>+64(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+60(SB), F26
+	FMOVS constants<>+64(SB), F26
 	VDUP V26.S[0], V26.S4
 	WORD $0x4e38cf76 // fmla v22 v27 v24
 	WORD $0x4e29cfb7 // fmla v23 v29 v9
 	WORD $0x4e31cfd9 // fmla v25 v30 v17
 	WORD $0x4e2ccffa // fmla v26 v31 v12
-	FMOVS constants<>+64(SB), F27
+	FMOVS constants<>+68(SB), F27
 	VDUP V27.S[0], V27.S4
-	FMOVS constants<>+64(SB), F29
+	FMOVS constants<>+68(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+64(SB), F30
+	FMOVS constants<>+68(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+64(SB), F31
+	FMOVS constants<>+68(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e38cedb // fmla v27 v22 v24
 	WORD $0x4e29cefd // fmla v29 v23 v9
 	WORD $0x4e31cf3e // fmla v30 v25 v17
 	WORD $0x4e2ccf5f // fmla v31 v26 v12
-	FMOVS constants<>+68(SB), F22
+	FMOVS constants<>+72(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+68(SB), F23
+	FMOVS constants<>+72(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+68(SB), F25
+	FMOVS constants<>+72(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+68(SB), F26
+	FMOVS constants<>+72(SB), F26
 	VDUP V26.S[0], V26.S4
 	WORD $0x4e38cf76 // fmla v22 v27 v24
 	WORD $0x4e29cfb7 // fmla v23 v29 v9
 	WORD $0x4e31cfd9 // fmla v25 v30 v17
 	WORD $0x4e2ccffa // fmla v26 v31 v12
-	FMOVS constants<>+72(SB), F27
+	FMOVS constants<>+76(SB), F27
 	VDUP V27.S[0], V27.S4
-	FMOVS constants<>+72(SB), F29
+	FMOVS constants<>+76(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+72(SB), F30
+	FMOVS constants<>+76(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+72(SB), F31
+	FMOVS constants<>+76(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e38cedb // fmla v27 v22 v24
 	WORD $0x4e29cefd // fmla v29 v23 v9
@@ -16255,21 +16568,21 @@ l2:
 	WORD $0x4e37cfa9 // fmla v9 v29 v23
 	WORD $0x4e39cfd1 // fmla v17 v30 v25
 	WORD $0x4e3acfec // fmla v12 v31 v26
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+72(SB), F25
+	FMOVS constants<>+76(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+72(SB), F26
+	FMOVS constants<>+76(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+40(SB), F27
+	FMOVS constants<>+44(SB), F27
 	VDUP V27.S[0], V27.S4
-	FMOVS constants<>+40(SB), F29
+	FMOVS constants<>+44(SB), F29
 	VDUP V29.S[0], V29.S4
-	FMOVS constants<>+40(SB), F30
+	FMOVS constants<>+44(SB), F30
 	VDUP V30.S[0], V30.S4
-	FMOVS constants<>+40(SB), F31
+	FMOVS constants<>+44(SB), F31
 	VDUP V31.S[0], V31.S4
 	WORD $0x4e3ccedb // fmla v27 v22 v28
 	WORD $0x4e28cefd // fmla v29 v23 v8
@@ -16283,13 +16596,13 @@ l2:
 	WORD $0x4e29cef7 // fmla v23 v23 v9
 	WORD $0x4e31cf39 // fmla v25 v25 v17
 	WORD $0x4e2ccf5a // fmla v26 v26 v12
-	FMOVS constants<>+40(SB), F9
+	FMOVS constants<>+44(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F24
+	FMOVS constants<>+44(SB), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4ea9d77b // fsub v27 v27 v9
 	WORD $0x4eacd7bd // fsub v29 v29 v12
@@ -16299,13 +16612,13 @@ l2:
 	WORD $0x4ebdd508 // fsub v8 v8 v29
 	WORD $0x4ebed652 // fsub v18 v18 v30
 	WORD $0x4ebfd6b5 // fsub v21 v21 v31
-	FMOVS constants<>+40(SB), F9
+	FMOVS constants<>+44(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F17
+	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F24
+	FMOVS constants<>+44(SB), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4e29d79c // fadd v28 v28 v9
 	WORD $0x4e2cd508 // fadd v8 v8 v12
@@ -16347,129 +16660,129 @@ l2:
 	WORD $0x6e27dced // fmul v13 v7 v7
 	WORD $0x6e28dd0e // fmul v14 v8 v8
 	WORD $0x6e29dd2f // fmul v15 v9 v9
-	FMOVS constants<>+192(SB), F16
+	FMOVS constants<>+196(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+192(SB), F17
+	FMOVS constants<>+196(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+192(SB), F18
+	FMOVS constants<>+196(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+192(SB), F19
+	FMOVS constants<>+196(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+196(SB), F20
+	FMOVS constants<>+200(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+196(SB), F21
+	FMOVS constants<>+200(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+196(SB), F22
+	FMOVS constants<>+200(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+196(SB), F23
+	FMOVS constants<>+200(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e2bce14 // fmla v20 v16 v11
 	WORD $0x4e2dce35 // fmla v21 v17 v13
 	WORD $0x4e2ece56 // fmla v22 v18 v14
 	WORD $0x4e2fce77 // fmla v23 v19 v15
-	FMOVS constants<>+200(SB), F16
+	FMOVS constants<>+204(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+200(SB), F17
+	FMOVS constants<>+204(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+200(SB), F18
+	FMOVS constants<>+204(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+200(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e2bce90 // fmla v16 v20 v11
-	WORD $0x4e2dceb1 // fmla v17 v21 v13
-	WORD $0x4e2eced2 // fmla v18 v22 v14
-	WORD $0x4e2fcef3 // fmla v19 v23 v15
-	FMOVS constants<>+204(SB), F20
-	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+204(SB), F21
-	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+204(SB), F22
-	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+204(SB), F23
-	VDUP V23.S[0], V23.S4
-	WORD $0x4e2bce14 // fmla v20 v16 v11
-	WORD $0x4e2dce35 // fmla v21 v17 v13
-	WORD $0x4e2ece56 // fmla v22 v18 v14
-	WORD $0x4e2fce77 // fmla v23 v19 v15
-	FMOVS constants<>+208(SB), F16
-	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+208(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+208(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+208(SB), F19
+	FMOVS constants<>+204(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bce90 // fmla v16 v20 v11
 	WORD $0x4e2dceb1 // fmla v17 v21 v13
 	WORD $0x4e2eced2 // fmla v18 v22 v14
 	WORD $0x4e2fcef3 // fmla v19 v23 v15
-	FMOVS constants<>+212(SB), F20
+	FMOVS constants<>+208(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+212(SB), F21
+	FMOVS constants<>+208(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+212(SB), F22
+	FMOVS constants<>+208(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+212(SB), F23
+	FMOVS constants<>+208(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e2bce14 // fmla v20 v16 v11
 	WORD $0x4e2dce35 // fmla v21 v17 v13
 	WORD $0x4e2ece56 // fmla v22 v18 v14
 	WORD $0x4e2fce77 // fmla v23 v19 v15
-	FMOVS constants<>+216(SB), F16
+	FMOVS constants<>+212(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+216(SB), F17
+	FMOVS constants<>+212(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+216(SB), F18
+	FMOVS constants<>+212(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+216(SB), F19
+	FMOVS constants<>+212(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bce90 // fmla v16 v20 v11
 	WORD $0x4e2dceb1 // fmla v17 v21 v13
 	WORD $0x4e2eced2 // fmla v18 v22 v14
 	WORD $0x4e2fcef3 // fmla v19 v23 v15
-	FMOVS constants<>+220(SB), F20
+	FMOVS constants<>+216(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+220(SB), F21
+	FMOVS constants<>+216(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+220(SB), F22
+	FMOVS constants<>+216(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+220(SB), F23
+	FMOVS constants<>+216(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e2bce14 // fmla v20 v16 v11
 	WORD $0x4e2dce35 // fmla v21 v17 v13
 	WORD $0x4e2ece56 // fmla v22 v18 v14
 	WORD $0x4e2fce77 // fmla v23 v19 v15
-	FMOVS constants<>+224(SB), F16
+	FMOVS constants<>+220(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+224(SB), F17
+	FMOVS constants<>+220(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+224(SB), F18
+	FMOVS constants<>+220(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+224(SB), F19
+	FMOVS constants<>+220(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bce90 // fmla v16 v20 v11
 	WORD $0x4e2dceb1 // fmla v17 v21 v13
 	WORD $0x4e2eced2 // fmla v18 v22 v14
 	WORD $0x4e2fcef3 // fmla v19 v23 v15
-	FMOVS constants<>+228(SB), F20
+	FMOVS constants<>+224(SB), F20
 	VDUP V20.S[0], V20.S4
-	FMOVS constants<>+228(SB), F21
+	FMOVS constants<>+224(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+228(SB), F22
+	FMOVS constants<>+224(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+228(SB), F23
+	FMOVS constants<>+224(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e2bce14 // fmla v20 v16 v11
 	WORD $0x4e2dce35 // fmla v21 v17 v13
 	WORD $0x4e2ece56 // fmla v22 v18 v14
 	WORD $0x4e2fce77 // fmla v23 v19 v15
-	FMOVS constants<>+232(SB), F16
+	FMOVS constants<>+228(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+232(SB), F17
+	FMOVS constants<>+228(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+232(SB), F18
+	FMOVS constants<>+228(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+232(SB), F19
+	FMOVS constants<>+228(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce90 // fmla v16 v20 v11
+	WORD $0x4e2dceb1 // fmla v17 v21 v13
+	WORD $0x4e2eced2 // fmla v18 v22 v14
+	WORD $0x4e2fcef3 // fmla v19 v23 v15
+	FMOVS constants<>+232(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+232(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+232(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+232(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bce14 // fmla v20 v16 v11
+	WORD $0x4e2dce35 // fmla v21 v17 v13
+	WORD $0x4e2ece56 // fmla v22 v18 v14
+	WORD $0x4e2fce77 // fmla v23 v19 v15
+	FMOVS constants<>+236(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+236(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+236(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+236(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bce90 // fmla v16 v20 v11
 	WORD $0x4e2dceb1 // fmla v17 v21 v13
@@ -16479,13 +16792,13 @@ l2:
 	WORD $0x6e31dced // fmul v13 v7 v17
 	WORD $0x6e32dd0e // fmul v14 v8 v18
 	WORD $0x6e33dd2f // fmul v15 v9 v19
-	FMOVS constants<>+80(SB), F16
+	FMOVS constants<>+84(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+80(SB), F17
+	FMOVS constants<>+84(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+80(SB), F19
+	FMOVS constants<>+84(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x6eace614 // fcmgt v20 v16 v12
 	WORD $0x6ea7e62c // fcmgt v12 v17 v7
@@ -16548,43 +16861,43 @@ l1:
 l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e621c03 // bic v3 v0 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+128(SB), F4
+	FMOVS constants<>+132(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
 	WORD $0x6e25fc44 // fdiv v4 v2 v5
-	FMOVS constants<>+156(SB), F2
+	FMOVS constants<>+160(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+160(SB), F5
+	FMOVS constants<>+164(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+164(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+168(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+172(SB), F2
+	FMOVS constants<>+168(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+176(SB), F5
+	FMOVS constants<>+172(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+180(SB), F2
+	FMOVS constants<>+176(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+184(SB), F5
+	FMOVS constants<>+180(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+188(SB), F2
+	FMOVS constants<>+184(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+188(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+192(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
 	WORD $0x6e24dc45 // fmul v5 v2 v4
@@ -16592,58 +16905,58 @@ l4:
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V3.B16, V4.B16
 	WORD $0x6e24dc62 // fmul v2 v3 v4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea2e464 // fcmgt v4 v3 v2
 	WORD $0x4e641c43 // bic v3 v2 v4
-	FMOVS constants<>+32(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2f466 // fmin v6 v3 v2
 	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x4ea2f466 // fmin v6 v3 v2
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cce6 // fmla v6 v7 v2
+	WORD $0x4ea2d467 // fsub v7 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cce6 // fmla v6 v7 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc62 // fmla v2 v3 v6
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc62 // fmla v2 v3 v6
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
 	WORD $0x6e26dcc2 // fmul v2 v6 v6
 	WORD $0x4e22cc66 // fmla v6 v3 v2
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e27cc43 // fmla v3 v2 v7
 	VSHL $23, V3.S4, V2.S4
 	WORD $0x4e26cc42 // fmla v2 v2 v6
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6d463 // fsub v3 v3 v6
 	WORD $0x4ea3d4e7 // fsub v7 v7 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4e7 // fadd v7 v7 v3
 	VSHL $23, V7.S4, V3.S4
@@ -16655,40 +16968,40 @@ l4:
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c03 // bic v3 v0 v1
 	WORD $0x6e23dc61 // fmul v1 v3 v3
-	FMOVS constants<>+192(SB), F4
+	FMOVS constants<>+196(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+196(SB), F5
+	FMOVS constants<>+200(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+200(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+204(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+208(SB), F4
+	FMOVS constants<>+204(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+212(SB), F5
+	FMOVS constants<>+208(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+216(SB), F4
+	FMOVS constants<>+212(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+220(SB), F5
+	FMOVS constants<>+216(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+224(SB), F4
+	FMOVS constants<>+220(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+228(SB), F5
+	FMOVS constants<>+224(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+232(SB), F4
+	FMOVS constants<>+228(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+232(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+236(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	WORD $0x6e24dc61 // fmul v1 v3 v4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6ea3e485 // fcmgt v5 v4 v3
 	VAND V5.B16, V1.B16, V3.B16
@@ -16712,43 +17025,43 @@ l3:
 l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e621c03 // bic v3 v0 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+128(SB), F4
+	FMOVS constants<>+132(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e23cc85 // fmla v5 v4 v3
 	WORD $0x6e25fc44 // fdiv v4 v2 v5
-	FMOVS constants<>+156(SB), F2
+	FMOVS constants<>+160(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+160(SB), F5
+	FMOVS constants<>+164(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+164(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+168(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+172(SB), F2
+	FMOVS constants<>+168(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+176(SB), F5
+	FMOVS constants<>+172(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+180(SB), F2
+	FMOVS constants<>+176(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
-	FMOVS constants<>+184(SB), F5
+	FMOVS constants<>+180(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e24cc45 // fmla v5 v2 v4
-	FMOVS constants<>+188(SB), F2
+	FMOVS constants<>+184(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e24cca2 // fmla v2 v5 v4
+	FMOVS constants<>+188(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc45 // fmla v5 v2 v4
+	FMOVS constants<>+192(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e24cca2 // fmla v2 v5 v4
 	WORD $0x6e24dc45 // fmul v5 v2 v4
@@ -16756,58 +17069,58 @@ l6:
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V3.B16, V4.B16
 	WORD $0x6e24dc62 // fmul v2 v3 v4
-	FMOVS constants<>+28(SB), F3
+	FMOVS constants<>+32(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x6ea2e464 // fcmgt v4 v3 v2
 	WORD $0x4e641c43 // bic v3 v2 v4
-	FMOVS constants<>+32(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2f466 // fmin v6 v3 v2
 	FMOVS constants<>+36(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x4ea2f466 // fmin v6 v3 v2
 	FMOVS constants<>+40(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
 	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
-	WORD $0x4e22cce6 // fmla v6 v7 v2
+	WORD $0x4ea2d467 // fsub v7 v3 v2
 	FMOVS constants<>+48(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cce6 // fmla v6 v7 v2
 	FMOVS constants<>+52(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
-	FMOVS constants<>+60(SB), F2
+	FMOVS constants<>+64(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc62 // fmla v2 v3 v6
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
-	FMOVS constants<>+68(SB), F2
+	FMOVS constants<>+72(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc62 // fmla v2 v3 v6
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e26cc43 // fmla v3 v2 v6
 	WORD $0x6e26dcc2 // fmul v2 v6 v6
 	WORD $0x4e22cc66 // fmla v6 v3 v2
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e27cc43 // fmla v3 v2 v7
 	VSHL $23, V3.S4, V2.S4
 	WORD $0x4e26cc42 // fmla v2 v2 v6
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6d463 // fsub v3 v3 v6
 	WORD $0x4ea3d4e7 // fsub v7 v7 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4e7 // fadd v7 v7 v3
 	VSHL $23, V7.S4, V3.S4
@@ -16819,40 +17132,40 @@ l6:
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c03 // bic v3 v0 v1
 	WORD $0x6e23dc61 // fmul v1 v3 v3
-	FMOVS constants<>+192(SB), F4
+	FMOVS constants<>+196(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+196(SB), F5
+	FMOVS constants<>+200(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+200(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+204(SB), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+208(SB), F4
+	FMOVS constants<>+204(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+212(SB), F5
+	FMOVS constants<>+208(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+216(SB), F4
+	FMOVS constants<>+212(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+220(SB), F5
+	FMOVS constants<>+216(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+224(SB), F4
+	FMOVS constants<>+220(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
-	FMOVS constants<>+228(SB), F5
+	FMOVS constants<>+224(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e21cc85 // fmla v5 v4 v1
-	FMOVS constants<>+232(SB), F4
+	FMOVS constants<>+228(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+232(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc85 // fmla v5 v4 v1
+	FMOVS constants<>+236(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	WORD $0x6e24dc61 // fmul v1 v3 v4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6ea3e485 // fcmgt v5 v4 v3
 	VAND V5.B16, V1.B16, V3.B16
@@ -16901,41 +17214,41 @@ l2:
 	WORD $0x4e651c24 // bic v4 v1 v5
 	WORD $0x4e661c45 // bic v5 v2 v6
 	WORD $0x4e671c66 // bic v6 v3 v7
-	FMOVS constants<>+116(SB), F7
+	FMOVS constants<>+120(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+116(SB), F9
+	FMOVS constants<>+120(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+116(SB), F10
+	FMOVS constants<>+120(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+116(SB), F11
+	FMOVS constants<>+120(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6e27dd0c // fmul v12 v8 v7
 	WORD $0x6e29dc87 // fmul v7 v4 v9
 	WORD $0x6e2adca4 // fmul v4 v5 v10
 	WORD $0x6e2bdcc5 // fmul v5 v6 v11
-	FMOVS constants<>+80(SB), F6
+	FMOVS constants<>+84(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+80(SB), F8
+	FMOVS constants<>+84(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+128(SB), F11
+	FMOVS constants<>+132(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+128(SB), F13
+	FMOVS constants<>+132(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+128(SB), F14
+	FMOVS constants<>+132(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+128(SB), F15
+	FMOVS constants<>+132(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+80(SB), F16
+	FMOVS constants<>+84(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+80(SB), F17
+	FMOVS constants<>+84(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+80(SB), F18
+	FMOVS constants<>+84(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+80(SB), F19
+	FMOVS constants<>+84(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2ccd70 // fmla v16 v11 v12
 	WORD $0x4e27cdb1 // fmla v17 v13 v7
@@ -16945,105 +17258,105 @@ l2:
 	WORD $0x6e31fd06 // fdiv v6 v8 v17
 	WORD $0x6e32fd28 // fdiv v8 v9 v18
 	WORD $0x6e33fd49 // fdiv v9 v10 v19
-	FMOVS constants<>+156(SB), F10
+	FMOVS constants<>+160(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+156(SB), F13
+	FMOVS constants<>+160(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+156(SB), F14
+	FMOVS constants<>+160(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+156(SB), F15
+	FMOVS constants<>+160(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+160(SB), F16
+	FMOVS constants<>+164(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+160(SB), F17
+	FMOVS constants<>+164(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+160(SB), F18
+	FMOVS constants<>+164(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+160(SB), F19
+	FMOVS constants<>+164(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bcd50 // fmla v16 v10 v11
 	WORD $0x4e26cdb1 // fmla v17 v13 v6
 	WORD $0x4e28cdd2 // fmla v18 v14 v8
 	WORD $0x4e29cdf3 // fmla v19 v15 v9
-	FMOVS constants<>+164(SB), F10
+	FMOVS constants<>+168(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+164(SB), F13
+	FMOVS constants<>+168(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+164(SB), F14
+	FMOVS constants<>+168(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+164(SB), F15
-	VDUP V15.S[0], V15.S4
-	WORD $0x4e2bce0a // fmla v10 v16 v11
-	WORD $0x4e26ce2d // fmla v13 v17 v6
-	WORD $0x4e28ce4e // fmla v14 v18 v8
-	WORD $0x4e29ce6f // fmla v15 v19 v9
-	FMOVS constants<>+168(SB), F16
-	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+168(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+168(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+168(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e2bcd50 // fmla v16 v10 v11
-	WORD $0x4e26cdb1 // fmla v17 v13 v6
-	WORD $0x4e28cdd2 // fmla v18 v14 v8
-	WORD $0x4e29cdf3 // fmla v19 v15 v9
-	FMOVS constants<>+172(SB), F10
-	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+172(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+172(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+172(SB), F15
+	FMOVS constants<>+168(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4e2bce0a // fmla v10 v16 v11
 	WORD $0x4e26ce2d // fmla v13 v17 v6
 	WORD $0x4e28ce4e // fmla v14 v18 v8
 	WORD $0x4e29ce6f // fmla v15 v19 v9
-	FMOVS constants<>+176(SB), F16
+	FMOVS constants<>+172(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+176(SB), F17
+	FMOVS constants<>+172(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+176(SB), F18
+	FMOVS constants<>+172(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+176(SB), F19
+	FMOVS constants<>+172(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bcd50 // fmla v16 v10 v11
 	WORD $0x4e26cdb1 // fmla v17 v13 v6
 	WORD $0x4e28cdd2 // fmla v18 v14 v8
 	WORD $0x4e29cdf3 // fmla v19 v15 v9
-	FMOVS constants<>+180(SB), F10
+	FMOVS constants<>+176(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+180(SB), F13
+	FMOVS constants<>+176(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+180(SB), F14
+	FMOVS constants<>+176(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+180(SB), F15
+	FMOVS constants<>+176(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4e2bce0a // fmla v10 v16 v11
 	WORD $0x4e26ce2d // fmla v13 v17 v6
 	WORD $0x4e28ce4e // fmla v14 v18 v8
 	WORD $0x4e29ce6f // fmla v15 v19 v9
-	FMOVS constants<>+184(SB), F16
+	FMOVS constants<>+180(SB), F16
 	VDUP V16.S[0], V16.S4
-	FMOVS constants<>+184(SB), F17
+	FMOVS constants<>+180(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+184(SB), F18
+	FMOVS constants<>+180(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+184(SB), F19
+	FMOVS constants<>+180(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4e2bcd50 // fmla v16 v10 v11
 	WORD $0x4e26cdb1 // fmla v17 v13 v6
 	WORD $0x4e28cdd2 // fmla v18 v14 v8
 	WORD $0x4e29cdf3 // fmla v19 v15 v9
-	FMOVS constants<>+188(SB), F10
+	FMOVS constants<>+184(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+188(SB), F13
+	FMOVS constants<>+184(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+188(SB), F14
+	FMOVS constants<>+184(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+188(SB), F15
+	FMOVS constants<>+184(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2bce0a // fmla v10 v16 v11
+	WORD $0x4e26ce2d // fmla v13 v17 v6
+	WORD $0x4e28ce4e // fmla v14 v18 v8
+	WORD $0x4e29ce6f // fmla v15 v19 v9
+	FMOVS constants<>+188(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+188(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+188(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+188(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bcd50 // fmla v16 v10 v11
+	WORD $0x4e26cdb1 // fmla v17 v13 v6
+	WORD $0x4e28cdd2 // fmla v18 v14 v8
+	WORD $0x4e29cdf3 // fmla v19 v15 v9
+	FMOVS constants<>+192(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+192(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+192(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+192(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4e2bce0a // fmla v10 v16 v11
 	WORD $0x4e26ce2d // fmla v13 v17 v6
@@ -17069,13 +17382,13 @@ l2:
 	WORD $0x6e29dcec // fmul v12 v7 v9
 	WORD $0x6e2bdc87 // fmul v7 v4 v11
 	WORD $0x6e2ddca4 // fmul v4 v5 v13
-	FMOVS constants<>+28(SB), F5
+	FMOVS constants<>+32(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+28(SB), F11
+	FMOVS constants<>+32(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+28(SB), F13
+	FMOVS constants<>+32(SB), F13
 	VDUP V13.S[0], V13.S4
 	WORD $0x6eaee4af // fcmgt v15 v5 v14
 	WORD $0x6eace525 // fcmgt v5 v9 v12
@@ -17085,38 +17398,18 @@ l2:
 	WORD $0x4e651d8e // bic v14 v12 v5
 	WORD $0x4e691cec // bic v12 v7 v9
 	WORD $0x4e6b1c87 // bic v7 v4 v11
-	FMOVS constants<>+32(SB), F4
+	FMOVS constants<>+36(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+32(SB), F17
+	FMOVS constants<>+36(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+32(SB), F18
+	FMOVS constants<>+36(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+32(SB), F19
+	FMOVS constants<>+36(SB), F19
 	VDUP V19.S[0], V19.S4
 	WORD $0x4ea4f5b4 // fmin v20 v13 v4
 	WORD $0x4eb1f5c4 // fmin v4 v14 v17
 	WORD $0x4eb2f58d // fmin v13 v12 v18
 	WORD $0x4eb3f4ec // fmin v12 v7 v19
-	FMOVS constants<>+36(SB), F7
-	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+36(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+36(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+36(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
-	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
-	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
-	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
-	VDUP V23.S[0], V23.S4
-	WORD $0x4e34ccf3 // fmla v19 v7 v20
-	WORD $0x4e24cdd5 // fmla v21 v14 v4
-	WORD $0x4e2dce36 // fmla v22 v17 v13
-	WORD $0x4e2cce57 // fmla v23 v18 v12
 	FMOVS constants<>+40(SB), F7
 	VDUP V7.S[0], V7.S4
 	FMOVS constants<>+40(SB), F14
@@ -17125,22 +17418,30 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+40(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4ea7d678 // fsub v24 v19 v7
-	WORD $0x4eaed6a7 // fsub v7 v21 v14
-	WORD $0x4eb1d6ce // fsub v14 v22 v17
-	WORD $0x4eb2d6f1 // fsub v17 v23 v18
-	FMOVS constants<>+44(SB), F18
-	VDUP V18.S[0], V18.S4
 	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
 	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
 	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	WORD $0x4e32cf14 // fmla v20 v24 v18
-	WORD $0x4e33cce4 // fmla v4 v7 v19
-	WORD $0x4e35cdcd // fmla v13 v14 v21
-	WORD $0x4e36ce2c // fmla v12 v17 v22
+	FMOVS constants<>+44(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e34ccf3 // fmla v19 v7 v20
+	WORD $0x4e24cdd5 // fmla v21 v14 v4
+	WORD $0x4e2dce36 // fmla v22 v17 v13
+	WORD $0x4e2cce57 // fmla v23 v18 v12
+	FMOVS constants<>+44(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+44(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+44(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4ea7d678 // fsub v24 v19 v7
+	WORD $0x4eaed6a7 // fsub v7 v21 v14
+	WORD $0x4eb1d6ce // fsub v14 v22 v17
+	WORD $0x4eb2d6f1 // fsub v17 v23 v18
 	FMOVS constants<>+48(SB), F18
 	VDUP V18.S[0], V18.S4
 	FMOVS constants<>+48(SB), F19
@@ -17161,61 +17462,73 @@ l2:
 	VDUP V21.S[0], V21.S4
 	FMOVS constants<>+52(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	WORD $0x4e32cf14 // fmla v20 v24 v18
+	WORD $0x4e33cce4 // fmla v4 v7 v19
+	WORD $0x4e35cdcd // fmla v13 v14 v21
+	WORD $0x4e36ce2c // fmla v12 v17 v22
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+56(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+56(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+56(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+56(SB), F25
+	FMOVS constants<>+60(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+56(SB), F26
+	FMOVS constants<>+60(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+56(SB), F27
+	FMOVS constants<>+60(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e24ce79 // fmla v25 v19 v4
 	WORD $0x4e2dceba // fmla v26 v21 v13
 	WORD $0x4e2ccedb // fmla v27 v22 v12
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+60(SB), F19
+	FMOVS constants<>+64(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+60(SB), F21
+	FMOVS constants<>+64(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+60(SB), F22
+	FMOVS constants<>+64(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4e34cef2 // fmla v18 v23 v20
 	WORD $0x4e24cf33 // fmla v19 v25 v4
 	WORD $0x4e2dcf55 // fmla v21 v26 v13
 	WORD $0x4e2ccf76 // fmla v22 v27 v12
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+64(SB), F25
+	FMOVS constants<>+68(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+64(SB), F26
+	FMOVS constants<>+68(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+64(SB), F27
+	FMOVS constants<>+68(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e24ce79 // fmla v25 v19 v4
 	WORD $0x4e2dceba // fmla v26 v21 v13
 	WORD $0x4e2ccedb // fmla v27 v22 v12
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+68(SB), F19
+	FMOVS constants<>+72(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+68(SB), F21
+	FMOVS constants<>+72(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+68(SB), F22
+	FMOVS constants<>+72(SB), F22
 	VDUP V22.S[0], V22.S4
 	WORD $0x4e34cef2 // fmla v18 v23 v20
 	WORD $0x4e24cf33 // fmla v19 v25 v4
 	WORD $0x4e2dcf55 // fmla v21 v26 v13
 	WORD $0x4e2ccf76 // fmla v22 v27 v12
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+72(SB), F25
+	FMOVS constants<>+76(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+72(SB), F26
+	FMOVS constants<>+76(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+72(SB), F27
+	FMOVS constants<>+76(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e34ce57 // fmla v23 v18 v20
 	WORD $0x4e24ce79 // fmla v25 v19 v4
@@ -17229,21 +17542,21 @@ l2:
 	WORD $0x4e33cf24 // fmla v4 v25 v19
 	WORD $0x4e35cf4d // fmla v13 v26 v21
 	WORD $0x4e36cf6c // fmla v12 v27 v22
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
-	FMOVS constants<>+40(SB), F25
+	FMOVS constants<>+44(SB), F25
 	VDUP V25.S[0], V25.S4
-	FMOVS constants<>+40(SB), F26
+	FMOVS constants<>+44(SB), F26
 	VDUP V26.S[0], V26.S4
-	FMOVS constants<>+40(SB), F27
+	FMOVS constants<>+44(SB), F27
 	VDUP V27.S[0], V27.S4
 	WORD $0x4e38ce57 // fmla v23 v18 v24
 	WORD $0x4e27ce79 // fmla v25 v19 v7
@@ -17257,13 +17570,13 @@ l2:
 	WORD $0x4e24ce73 // fmla v19 v19 v4
 	WORD $0x4e2dceb5 // fmla v21 v21 v13
 	WORD $0x4e2cced6 // fmla v22 v22 v12
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
+	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F20
+	FMOVS constants<>+44(SB), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4ea4d6f7 // fsub v23 v23 v4
 	WORD $0x4eacd739 // fsub v25 v25 v12
@@ -17273,13 +17586,13 @@ l2:
 	WORD $0x4eb9d4e7 // fsub v7 v7 v25
 	WORD $0x4ebad5ce // fsub v14 v14 v26
 	WORD $0x4ebbd631 // fsub v17 v17 v27
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F12
+	FMOVS constants<>+44(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+40(SB), F13
+	FMOVS constants<>+44(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+40(SB), F20
+	FMOVS constants<>+44(SB), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4e24d718 // fadd v24 v24 v4
 	WORD $0x4e2cd4e7 // fadd v7 v7 v12
@@ -17301,13 +17614,13 @@ l2:
 	WORD $0x6e2edd49 // fmul v9 v10 v14
 	WORD $0x6e24dcca // fmul v10 v6 v4
 	WORD $0x6e25dd04 // fmul v4 v8 v5
-	FMOVS constants<>+72(SB), F5
+	FMOVS constants<>+76(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+72(SB), F6
+	FMOVS constants<>+76(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+72(SB), F8
+	FMOVS constants<>+76(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+72(SB), F11
+	FMOVS constants<>+76(SB), F11
 	VDUP V11.S[0], V11.S4
 	WORD $0x6e25dcec // fmul v12 v7 v5
 	WORD $0x6e26dd25 // fmul v5 v9 v6
@@ -17321,13 +17634,13 @@ l2:
 	WORD $0x6ea8e424 // fcmgt v4 v1 v8
 	WORD $0x6ea9e448 // fcmgt v8 v2 v9
 	WORD $0x6eaae469 // fcmgt v9 v3 v10
-	FMOVS constants<>+80(SB), F10
+	FMOVS constants<>+84(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+80(SB), F13
+	FMOVS constants<>+84(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+80(SB), F14
+	FMOVS constants<>+84(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+80(SB), F15
+	FMOVS constants<>+84(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4eacd550 // fsub v16 v10 v12
 	WORD $0x4ea5d5aa // fsub v10 v13 v5
@@ -17369,41 +17682,41 @@ l4:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+116(SB), F1
+	FMOVS constants<>+120(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+128(SB), F2
+	FMOVS constants<>+132(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+156(SB), F1
+	FMOVS constants<>+160(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+160(SB), F4
+	FMOVS constants<>+164(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+164(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+168(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+172(SB), F1
+	FMOVS constants<>+168(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+176(SB), F4
+	FMOVS constants<>+172(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+180(SB), F1
+	FMOVS constants<>+176(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+184(SB), F4
+	FMOVS constants<>+180(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+188(SB), F1
+	FMOVS constants<>+184(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+188(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+192(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
@@ -17411,70 +17724,70 @@ l4:
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1f445 // fmin v5 v2 v1
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
+	WORD $0x4ea1f445 // fmin v5 v2 v1
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	WORD $0x4ea1d446 // fsub v6 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21ccc5 // fmla v5 v6 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d442 // fsub v2 v2 v5
 	WORD $0x4ea2d4c6 // fsub v6 v6 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4c6 // fadd v6 v6 v2
 	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -17495,41 +17808,41 @@ l6:
 	FMOVS constants<>+0(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e611c02 // bic v2 v0 v1
-	FMOVS constants<>+116(SB), F1
+	FMOVS constants<>+120(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+128(SB), F2
+	FMOVS constants<>+132(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+80(SB), F4
+	FMOVS constants<>+84(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e23cc44 // fmla v4 v2 v3
 	WORD $0x6e24fc22 // fdiv v2 v1 v4
-	FMOVS constants<>+156(SB), F1
+	FMOVS constants<>+160(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+160(SB), F4
+	FMOVS constants<>+164(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+164(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+168(SB), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+172(SB), F1
+	FMOVS constants<>+168(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+176(SB), F4
+	FMOVS constants<>+172(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+180(SB), F1
+	FMOVS constants<>+176(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
-	FMOVS constants<>+184(SB), F4
+	FMOVS constants<>+180(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4e22cc24 // fmla v4 v1 v2
-	FMOVS constants<>+188(SB), F1
+	FMOVS constants<>+184(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e22cc81 // fmla v1 v4 v2
+	FMOVS constants<>+188(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e22cc24 // fmla v4 v1 v2
+	FMOVS constants<>+192(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e22cc81 // fmla v1 v4 v2
 	WORD $0x6e22dc24 // fmul v4 v1 v2
@@ -17537,70 +17850,70 @@ l6:
 	VDUP V1.S[0], V1.S4
 	VEOR V1.B16, V3.B16, V2.B16
 	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVS constants<>+28(SB), F2
+	FMOVS constants<>+32(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6ea1e443 // fcmgt v3 v2 v1
 	WORD $0x4e631c22 // bic v2 v1 v3
-	FMOVS constants<>+32(SB), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1f445 // fmin v5 v2 v1
 	FMOVS constants<>+36(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e25cc22 // fmla v2 v1 v5
+	WORD $0x4ea1f445 // fmin v5 v2 v1
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d446 // fsub v6 v2 v1
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e25cc22 // fmla v2 v1 v5
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	WORD $0x4ea1d446 // fsub v6 v2 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21ccc5 // fmla v5 v6 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F2
+	WORD $0x4e21ccc5 // fmla v5 v6 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+64(SB), F2
+	FMOVS constants<>+68(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e25cc41 // fmla v1 v2 v5
-	FMOVS constants<>+72(SB), F2
+	FMOVS constants<>+76(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e25cc22 // fmla v2 v1 v5
 	WORD $0x6e25dca1 // fmul v1 v5 v5
 	WORD $0x4e21cc45 // fmla v5 v2 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e26cc22 // fmla v2 v1 v6
 	VSHL $23, V2.S4, V1.S4
 	WORD $0x4e25cc21 // fmla v1 v1 v5
-	FMOVS constants<>+40(SB), F5
+	FMOVS constants<>+44(SB), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4ea5d442 // fsub v2 v2 v5
 	WORD $0x4ea2d4c6 // fsub v6 v6 v2
-	FMOVS constants<>+40(SB), F2
+	FMOVS constants<>+44(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d4c6 // fadd v6 v6 v2
 	VSHL $23, V6.S4, V2.S4
 	WORD $0x6e22dc25 // fmul v5 v1 v2
 	WORD $0x4e631ca1 // bic v1 v5 v3
 	WORD $0x6e21dc82 // fmul v2 v4 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc43 // fmul v3 v2 v1
 	VEOR V1.B16, V1.B16, V1.B16
 	WORD $0x6ea1e402 // fcmgt v2 v0 v1
-	FMOVS constants<>+80(SB), F1
+	FMOVS constants<>+84(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea3d424 // fsub v4 v1 v3
 	VAND V2.B16, V4.B16, V1.B16
@@ -17635,21 +17948,21 @@ l2:
 	WORD $0x6e21dc25 // fmul v5 v1 v1
 	WORD $0x6e22dc46 // fmul v6 v2 v2
 	WORD $0x6e23dc67 // fmul v7 v3 v3
-	FMOVS constants<>+236(SB), F8
+	FMOVS constants<>+240(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+236(SB), F9
+	FMOVS constants<>+240(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+236(SB), F10
+	FMOVS constants<>+240(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+236(SB), F11
+	FMOVS constants<>+240(SB), F11
 	VDUP V11.S[0], V11.S4
-	FMOVS constants<>+240(SB), F12
+	FMOVS constants<>+244(SB), F12
 	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+240(SB), F13
+	FMOVS constants<>+244(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+240(SB), F14
+	FMOVS constants<>+244(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+240(SB), F15
+	FMOVS constants<>+244(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4e24cd0c // fmla v12 v8 v4
 	WORD $0x4e25cd2d // fmla v13 v9 v5
@@ -17671,13 +17984,13 @@ l2:
 	VEOR V9.B16, V5.B16, V4.B16
 	VEOR V10.B16, V6.B16, V5.B16
 	VEOR V11.B16, V7.B16, V6.B16
-	FMOVS constants<>+28(SB), F7
+	FMOVS constants<>+32(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+28(SB), F8
+	FMOVS constants<>+32(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+28(SB), F9
+	FMOVS constants<>+32(SB), F9
 	VDUP V9.S[0], V9.S4
-	FMOVS constants<>+28(SB), F10
+	FMOVS constants<>+32(SB), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x6eace4eb // fcmgt v11 v7 v12
 	WORD $0x6ea4e507 // fcmgt v7 v8 v4
@@ -17687,38 +18000,18 @@ l2:
 	WORD $0x4e671c8c // bic v12 v4 v7
 	WORD $0x4e681ca4 // bic v4 v5 v8
 	WORD $0x4e691cc5 // bic v5 v6 v9
-	FMOVS constants<>+32(SB), F6
+	FMOVS constants<>+36(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+32(SB), F13
+	FMOVS constants<>+36(SB), F13
 	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+32(SB), F14
+	FMOVS constants<>+36(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+32(SB), F15
+	FMOVS constants<>+36(SB), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x4ea6f550 // fmin v16 v10 v6
 	WORD $0x4eadf586 // fmin v6 v12 v13
 	WORD $0x4eaef48a // fmin v10 v4 v14
 	WORD $0x4eaff4a4 // fmin v4 v5 v15
-	FMOVS constants<>+36(SB), F5
-	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+36(SB), F12
-	VDUP V12.S[0], V12.S4
-	FMOVS constants<>+36(SB), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS constants<>+36(SB), F14
-	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+40(SB), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+40(SB), F17
-	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+40(SB), F18
-	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
-	VDUP V19.S[0], V19.S4
-	WORD $0x4e30ccaf // fmla v15 v5 v16
-	WORD $0x4e26cd91 // fmla v17 v12 v6
-	WORD $0x4e2acdb2 // fmla v18 v13 v10
-	WORD $0x4e24cdd3 // fmla v19 v14 v4
 	FMOVS constants<>+40(SB), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS constants<>+40(SB), F12
@@ -17727,22 +18020,30 @@ l2:
 	VDUP V13.S[0], V13.S4
 	FMOVS constants<>+40(SB), F14
 	VDUP V14.S[0], V14.S4
-	WORD $0x4ea5d5f4 // fsub v20 v15 v5
-	WORD $0x4eacd625 // fsub v5 v17 v12
-	WORD $0x4eadd64c // fsub v12 v18 v13
-	WORD $0x4eaed66d // fsub v13 v19 v14
-	FMOVS constants<>+44(SB), F14
-	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+44(SB), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS constants<>+44(SB), F17
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+44(SB), F18
 	VDUP V18.S[0], V18.S4
-	WORD $0x4e2ece90 // fmla v16 v20 v14
-	WORD $0x4e2fcca6 // fmla v6 v5 v15
-	WORD $0x4e31cd8a // fmla v10 v12 v17
-	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+44(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e30ccaf // fmla v15 v5 v16
+	WORD $0x4e26cd91 // fmla v17 v12 v6
+	WORD $0x4e2acdb2 // fmla v18 v13 v10
+	WORD $0x4e24cdd3 // fmla v19 v14 v4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4ea5d5f4 // fsub v20 v15 v5
+	WORD $0x4eacd625 // fsub v5 v17 v12
+	WORD $0x4eadd64c // fsub v12 v18 v13
+	WORD $0x4eaed66d // fsub v13 v19 v14
 	FMOVS constants<>+48(SB), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS constants<>+48(SB), F15
@@ -17763,61 +18064,73 @@ l2:
 	VDUP V17.S[0], V17.S4
 	FMOVS constants<>+52(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+56(SB), F19
+	WORD $0x4e2ece90 // fmla v16 v20 v14
+	WORD $0x4e2fcca6 // fmla v6 v5 v15
+	WORD $0x4e31cd8a // fmla v10 v12 v17
+	WORD $0x4e32cda4 // fmla v4 v13 v18
+	FMOVS constants<>+56(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+56(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+56(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+56(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+60(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+56(SB), F21
+	FMOVS constants<>+60(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+56(SB), F22
+	FMOVS constants<>+60(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+56(SB), F23
+	FMOVS constants<>+60(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e2ace36 // fmla v22 v17 v10
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+60(SB), F14
+	FMOVS constants<>+64(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+60(SB), F15
+	FMOVS constants<>+64(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+60(SB), F17
+	FMOVS constants<>+64(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+60(SB), F18
+	FMOVS constants<>+64(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e2aced1 // fmla v17 v22 v10
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+64(SB), F19
+	FMOVS constants<>+68(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+64(SB), F21
+	FMOVS constants<>+68(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+64(SB), F22
+	FMOVS constants<>+68(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+64(SB), F23
+	FMOVS constants<>+68(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
 	WORD $0x4e2ace36 // fmla v22 v17 v10
 	WORD $0x4e24ce57 // fmla v23 v18 v4
-	FMOVS constants<>+68(SB), F14
+	FMOVS constants<>+72(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+68(SB), F15
+	FMOVS constants<>+72(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+68(SB), F17
+	FMOVS constants<>+72(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+68(SB), F18
+	FMOVS constants<>+72(SB), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4e30ce6e // fmla v14 v19 v16
 	WORD $0x4e26ceaf // fmla v15 v21 v6
 	WORD $0x4e2aced1 // fmla v17 v22 v10
 	WORD $0x4e24cef2 // fmla v18 v23 v4
-	FMOVS constants<>+72(SB), F19
+	FMOVS constants<>+76(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+72(SB), F21
+	FMOVS constants<>+76(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+72(SB), F22
+	FMOVS constants<>+76(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+72(SB), F23
+	FMOVS constants<>+76(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e30cdd3 // fmla v19 v14 v16
 	WORD $0x4e26cdf5 // fmla v21 v15 v6
@@ -17831,21 +18144,21 @@ l2:
 	WORD $0x4e2fcea6 // fmla v6 v21 v15
 	WORD $0x4e31ceca // fmla v10 v22 v17
 	WORD $0x4e32cee4 // fmla v4 v23 v18
-	FMOVS constants<>+72(SB), F14
+	FMOVS constants<>+76(SB), F14
 	VDUP V14.S[0], V14.S4
-	FMOVS constants<>+72(SB), F15
+	FMOVS constants<>+76(SB), F15
 	VDUP V15.S[0], V15.S4
-	FMOVS constants<>+72(SB), F17
+	FMOVS constants<>+76(SB), F17
 	VDUP V17.S[0], V17.S4
-	FMOVS constants<>+72(SB), F18
+	FMOVS constants<>+76(SB), F18
 	VDUP V18.S[0], V18.S4
-	FMOVS constants<>+40(SB), F19
+	FMOVS constants<>+44(SB), F19
 	VDUP V19.S[0], V19.S4
-	FMOVS constants<>+40(SB), F21
+	FMOVS constants<>+44(SB), F21
 	VDUP V21.S[0], V21.S4
-	FMOVS constants<>+40(SB), F22
+	FMOVS constants<>+44(SB), F22
 	VDUP V22.S[0], V22.S4
-	FMOVS constants<>+40(SB), F23
+	FMOVS constants<>+44(SB), F23
 	VDUP V23.S[0], V23.S4
 	WORD $0x4e34cdd3 // fmla v19 v14 v20
 	WORD $0x4e25cdf5 // fmla v21 v15 v5
@@ -17859,13 +18172,13 @@ l2:
 	WORD $0x4e26cdef // fmla v15 v15 v6
 	WORD $0x4e2ace31 // fmla v17 v17 v10
 	WORD $0x4e24ce52 // fmla v18 v18 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4ea4d673 // fsub v19 v19 v4
 	WORD $0x4ea6d6b5 // fsub v21 v21 v6
@@ -17875,13 +18188,13 @@ l2:
 	WORD $0x4eb5d4a5 // fsub v5 v5 v21
 	WORD $0x4eb6d58c // fsub v12 v12 v22
 	WORD $0x4eb7d5ad // fsub v13 v13 v23
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
-	FMOVS constants<>+40(SB), F6
+	FMOVS constants<>+44(SB), F6
 	VDUP V6.S[0], V6.S4
-	FMOVS constants<>+40(SB), F10
+	FMOVS constants<>+44(SB), F10
 	VDUP V10.S[0], V10.S4
-	FMOVS constants<>+40(SB), F16
+	FMOVS constants<>+44(SB), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4e24d694 // fadd v20 v20 v4
 	WORD $0x4e26d4a5 // fadd v5 v5 v6
@@ -17899,13 +18212,13 @@ l2:
 	WORD $0x4e671c8b // bic v11 v4 v7
 	WORD $0x4e681cc4 // bic v4 v6 v8
 	WORD $0x4e691ca6 // bic v6 v5 v9
-	FMOVS constants<>+80(SB), F5
+	FMOVS constants<>+84(SB), F5
 	VDUP V5.S[0], V5.S4
-	FMOVS constants<>+80(SB), F7
+	FMOVS constants<>+84(SB), F7
 	VDUP V7.S[0], V7.S4
-	FMOVS constants<>+80(SB), F8
+	FMOVS constants<>+84(SB), F8
 	VDUP V8.S[0], V8.S4
-	FMOVS constants<>+80(SB), F9
+	FMOVS constants<>+84(SB), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4e25d54c // fadd v12 v10 v5
 	WORD $0x4e27d565 // fadd v5 v11 v7
@@ -17933,73 +18246,73 @@ l4:
 	ADD R3<<2, R2, R5
 	FMOVQ (R5), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+236(SB), F2
+	FMOVS constants<>+240(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+240(SB), F3
+	FMOVS constants<>+244(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d465 // fsub v5 v3 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d463 // fsub v3 v3 v4
 	WORD $0x4ea3d4a5 // fsub v5 v5 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a5 // fadd v5 v5 v3
 	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -18015,73 +18328,73 @@ l6:
 	ADD R3<<2, R2, R1
 	FMOVS (R1), F0
 	WORD $0x6e20dc01 // fmul v1 v0 v0
-	FMOVS constants<>+236(SB), F2
+	FMOVS constants<>+240(SB), F2
 	VDUP V2.S[0], V2.S4
-	FMOVS constants<>+240(SB), F3
+	FMOVS constants<>+244(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e21cc43 // fmla v3 v2 v1
 	WORD $0x6e23dc01 // fmul v1 v0 v3
 	FMOVS constants<>+0(SB), F2
 	VDUP V2.S[0], V2.S4
 	VEOR V2.B16, V1.B16, V3.B16
-	FMOVS constants<>+28(SB), F1
+	FMOVS constants<>+32(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6ea3e422 // fcmgt v2 v1 v3
 	WORD $0x4e621c61 // bic v1 v3 v2
-	FMOVS constants<>+32(SB), F3
+	FMOVS constants<>+36(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f424 // fmin v4 v1 v3
-	FMOVS constants<>+36(SB), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+40(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d465 // fsub v5 v3 v1
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e24cc23 // fmla v3 v1 v4
 	FMOVS constants<>+44(SB), F1
 	VDUP V1.S[0], V1.S4
-	WORD $0x4e21cca4 // fmla v4 v5 v1
+	WORD $0x4ea1d465 // fsub v5 v3 v1
 	FMOVS constants<>+48(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e21cca4 // fmla v4 v5 v1
 	FMOVS constants<>+52(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+56(SB), F3
+	WORD $0x4e21cca4 // fmla v4 v5 v1
+	FMOVS constants<>+56(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+60(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+60(SB), F1
+	FMOVS constants<>+64(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+64(SB), F3
+	FMOVS constants<>+68(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
-	FMOVS constants<>+68(SB), F1
+	FMOVS constants<>+72(SB), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4e24cc61 // fmla v1 v3 v4
-	FMOVS constants<>+72(SB), F3
+	FMOVS constants<>+76(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e24cc23 // fmla v3 v1 v4
 	WORD $0x6e24dc81 // fmul v1 v4 v4
 	WORD $0x4e21cc64 // fmla v4 v3 v1
-	FMOVS constants<>+72(SB), F1
+	FMOVS constants<>+76(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e25cc23 // fmla v3 v1 v5
 	VSHL $23, V3.S4, V1.S4
 	WORD $0x4e24cc21 // fmla v1 v1 v4
-	FMOVS constants<>+40(SB), F4
+	FMOVS constants<>+44(SB), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4d463 // fsub v3 v3 v4
 	WORD $0x4ea3d4a5 // fsub v5 v5 v3
-	FMOVS constants<>+40(SB), F3
+	FMOVS constants<>+44(SB), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4e23d4a5 // fadd v5 v5 v3
 	VSHL $23, V5.S4, V3.S4
 	WORD $0x6e23dc24 // fmul v4 v1 v3
 	WORD $0x4e621c81 // bic v1 v4 v2
-	FMOVS constants<>+80(SB), F2
+	FMOVS constants<>+84(SB), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22d423 // fadd v3 v1 v2
 	WORD $0x6e23fc01 // fdiv v1 v0 v3
@@ -18091,6 +18404,1792 @@ l6:
 l5:
 	CMP R4, R3
 	BLT l6
+	RET
+
+TEXT ·unaryFloorNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	WORD $0x4e219804 // frintm v4 v0
+	WORD $0x4e219820 // frintm v0 v1
+	WORD $0x4e219841 // frintm v1 v2
+	WORD $0x4e219862 // frintm v2 v3
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F4, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	WORD $0x4e219801 // frintm v1 v0
+	ADD R3<<2, R0, R5
+	FMOVQ F1, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	WORD $0x4e219801 // frintm v1 v0
+	ADD R3<<2, R0, R1
+	FMOVS F1, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryCeilNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	WORD $0x4ea18804 // frintp v4 v0
+	WORD $0x4ea18820 // frintp v0 v1
+	WORD $0x4ea18841 // frintp v1 v2
+	WORD $0x4ea18862 // frintp v2 v3
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F4, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	WORD $0x4ea18801 // frintp v1 v0
+	ADD R3<<2, R0, R5
+	FMOVQ F1, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	WORD $0x4ea18801 // frintp v1 v0
+	ADD R3<<2, R0, R1
+	FMOVS F1, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryRoundNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	WORD $0x4e218804 // frintn v4 v0
+	WORD $0x4e218820 // frintn v0 v1
+	WORD $0x4e218841 // frintn v1 v2
+	WORD $0x4e218862 // frintn v2 v3
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F4, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	WORD $0x4e218801 // frintn v1 v0
+	ADD R3<<2, R0, R5
+	FMOVQ F1, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	WORD $0x4e218801 // frintn v1 v0
+	ADD R3<<2, R0, R1
+	FMOVS F1, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unarySinNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+0(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e641c08 // bic v8 v0 v4
+	WORD $0x4e651c24 // bic v4 v1 v5
+	WORD $0x4e661c45 // bic v5 v2 v6
+	WORD $0x4e671c66 // bic v6 v3 v7
+	FMOVS constants<>+248(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+248(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+248(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+248(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+0(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+0(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+0(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+0(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e28ccec // fmla v12 v7 v8
+	WORD $0x4e24cd2d // fmla v13 v9 v4
+	WORD $0x4e25cd4e // fmla v14 v10 v5
+	WORD $0x4e26cd6f // fmla v15 v11 v6
+	FMOVS constants<>+44(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e27d590 // fadd v16 v12 v7
+	WORD $0x4e29d5a7 // fadd v7 v13 v9
+	WORD $0x4e2ad5c9 // fadd v9 v14 v10
+	WORD $0x4e2bd5ea // fadd v10 v15 v11
+	FMOVS constants<>+44(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+44(SB), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS constants<>+44(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+44(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eabd60f // fsub v15 v16 v11
+	WORD $0x4eacd4eb // fsub v11 v7 v12
+	WORD $0x4eadd52c // fsub v12 v9 v13
+	WORD $0x4eaed54d // fsub v13 v10 v14
+	FMOVS constants<>+4(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+4(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+4(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+4(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2ed5f4 // fadd v20 v15 v14
+	WORD $0x4e31d56e // fadd v14 v11 v17
+	WORD $0x4e32d58b // fadd v11 v12 v18
+	WORD $0x4e33d5ac // fadd v12 v13 v19
+	FMOVS constants<>+252(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+252(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+252(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+252(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2dce88 // fmla v8 v20 v13
+	WORD $0x4e2fcdc4 // fmla v4 v14 v15
+	WORD $0x4e31cd65 // fmla v5 v11 v17
+	WORD $0x4e32cd86 // fmla v6 v12 v18
+	FMOVS constants<>+256(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+256(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+256(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+256(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2dce88 // fmla v8 v20 v13
+	WORD $0x4e2fcdc4 // fmla v4 v14 v15
+	WORD $0x4e31cd65 // fmla v5 v11 v17
+	WORD $0x4e32cd86 // fmla v6 v12 v18
+	FMOVS constants<>+260(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+260(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+260(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+260(SB), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e2dce88 // fmla v8 v20 v13
+	WORD $0x4e2fcdc4 // fmla v4 v14 v15
+	WORD $0x4e31cd65 // fmla v5 v11 v17
+	WORD $0x4e32cd86 // fmla v6 v12 v18
+	WORD $0x6e28dd0b // fmul v11 v8 v8
+	WORD $0x6e24dc8c // fmul v12 v4 v4
+	WORD $0x6e25dcad // fmul v13 v5 v5
+	WORD $0x6e26dcce // fmul v14 v6 v6
+	FMOVS constants<>+264(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+264(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+264(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+264(SB), F19
+	VDUP V19.S[0], V19.S4
+	FMOVS constants<>+268(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+268(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+268(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+268(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bcdf4 // fmla v20 v15 v11
+	WORD $0x4e2cce35 // fmla v21 v17 v12
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+272(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+272(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+272(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+272(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce8f // fmla v15 v20 v11
+	WORD $0x4e2cceb1 // fmla v17 v21 v12
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+276(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+276(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+276(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+276(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bcdf4 // fmla v20 v15 v11
+	WORD $0x4e2cce35 // fmla v21 v17 v12
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	FMOVS constants<>+64(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+64(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+64(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+64(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e2bce8f // fmla v15 v20 v11
+	WORD $0x4e2cceb1 // fmla v17 v21 v12
+	WORD $0x4e2dced2 // fmla v18 v22 v13
+	WORD $0x4e2ecef3 // fmla v19 v23 v14
+	FMOVS constants<>+280(SB), F20
+	VDUP V20.S[0], V20.S4
+	FMOVS constants<>+280(SB), F21
+	VDUP V21.S[0], V21.S4
+	FMOVS constants<>+280(SB), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS constants<>+280(SB), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e2bcdf4 // fmla v20 v15 v11
+	WORD $0x4e2cce35 // fmla v21 v17 v12
+	WORD $0x4e2dce56 // fmla v22 v18 v13
+	WORD $0x4e2ece77 // fmla v23 v19 v14
+	WORD $0x6e2bdd0f // fmul v15 v8 v11
+	WORD $0x6e2cdc8b // fmul v11 v4 v12
+	WORD $0x6e2ddcac // fmul v12 v5 v13
+	WORD $0x6e2edccd // fmul v13 v6 v14
+	WORD $0x4e2fce88 // fmla v8 v20 v15
+	WORD $0x4e2bcea4 // fmla v4 v21 v11
+	WORD $0x4e2ccec5 // fmla v5 v22 v12
+	WORD $0x4e2dcee6 // fmla v6 v23 v13
+	VSHL $31, V16.S4, V11.S4
+	VSHL $31, V7.S4, V12.S4
+	VSHL $31, V9.S4, V7.S4
+	VSHL $31, V10.S4, V9.S4
+	VEOR V11.B16, V8.B16, V10.B16
+	VEOR V12.B16, V4.B16, V8.B16
+	VEOR V7.B16, V5.B16, V4.B16
+	VEOR V9.B16, V6.B16, V5.B16
+	FMOVS constants<>+0(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+0(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+0(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+0(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e601ccc // bic v12 v6 v0
+	WORD $0x4e611ce0 // bic v0 v7 v1
+	WORD $0x4e621d21 // bic v1 v9 v2
+	WORD $0x4e631d62 // bic v2 v11 v3
+	VEOR V12.B16, V10.B16, V3.B16
+	VEOR V0.B16, V8.B16, V6.B16
+	VEOR V1.B16, V4.B16, V0.B16
+	VEOR V2.B16, V5.B16, V1.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F3, (R5)
+	FMOVQ F6, 16(R6)
+	FMOVQ F0, 32(R7)
+	FMOVQ F1, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c02 // bic v2 v0 v1
+	FMOVS constants<>+248(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e22cc23 // fmla v3 v1 v2
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d464 // fadd v4 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d465 // fadd v5 v3 v1
+	FMOVS constants<>+252(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	FMOVS constants<>+256(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	FMOVS constants<>+260(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	WORD $0x6e22dc41 // fmul v1 v2 v2
+	FMOVS constants<>+264(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+268(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+272(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cca3 // fmla v3 v5 v1
+	FMOVS constants<>+276(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cca3 // fmla v3 v5 v1
+	FMOVS constants<>+280(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	VSHL $31, V4.S4, V1.S4
+	VEOR V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e601c22 // bic v2 v1 v0
+	VEOR V2.B16, V3.B16, V0.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F0, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e611c02 // bic v2 v0 v1
+	FMOVS constants<>+248(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e22cc23 // fmla v3 v1 v2
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d464 // fadd v4 v3 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d483 // fsub v3 v4 v1
+	FMOVS constants<>+4(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d465 // fadd v5 v3 v1
+	FMOVS constants<>+252(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	FMOVS constants<>+256(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	FMOVS constants<>+260(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cca2 // fmla v2 v5 v1
+	WORD $0x6e22dc41 // fmul v1 v2 v2
+	FMOVS constants<>+264(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+268(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+272(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cca3 // fmla v3 v5 v1
+	FMOVS constants<>+276(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e21cca3 // fmla v3 v5 v1
+	FMOVS constants<>+280(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21cc65 // fmla v5 v3 v1
+	WORD $0x6e21dc43 // fmul v3 v2 v1
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	VSHL $31, V4.S4, V1.S4
+	VEOR V1.B16, V2.B16, V3.B16
+	FMOVS constants<>+0(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e601c22 // bic v2 v1 v0
+	VEOR V2.B16, V3.B16, V0.B16
+	ADD R3<<2, R0, R1
+	FMOVS F0, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·unaryCosNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_len+32(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD $0, R3
+	ADD $-15, R1, R4
+	B l1
+l2:
+	ADD R3<<2, R2, R5
+	ADD R3<<2, R2, R6
+	ADD R3<<2, R2, R7
+	ADD R3<<2, R2, R8
+	FMOVQ (R5), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R8), F3
+	FMOVS constants<>+248(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+248(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+248(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+248(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+284(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+284(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+284(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+284(SB), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x4e20cc88 // fmla v8 v4 v0
+	WORD $0x4e21cca9 // fmla v9 v5 v1
+	WORD $0x4e22ccca // fmla v10 v6 v2
+	WORD $0x4e23cceb // fmla v11 v7 v3
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS constants<>+44(SB), F7
+	VDUP V7.S[0], V7.S4
+	WORD $0x4e24d50c // fadd v12 v8 v4
+	WORD $0x4e25d524 // fadd v4 v9 v5
+	WORD $0x4e26d545 // fadd v5 v10 v6
+	WORD $0x4e27d566 // fadd v6 v11 v7
+	FMOVS constants<>+44(SB), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS constants<>+44(SB), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS constants<>+44(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+44(SB), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4ea7d58b // fsub v11 v12 v7
+	WORD $0x4ea8d487 // fsub v7 v4 v8
+	WORD $0x4ea9d4a8 // fsub v8 v5 v9
+	WORD $0x4eaad4c9 // fsub v9 v6 v10
+	FMOVS constants<>+76(SB), F10
+	VDUP V10.S[0], V10.S4
+	FMOVS constants<>+76(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+76(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+76(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e2ad570 // fadd v16 v11 v10
+	WORD $0x4e2dd4ea // fadd v10 v7 v13
+	WORD $0x4e2ed507 // fadd v7 v8 v14
+	WORD $0x4e2fd528 // fadd v8 v9 v15
+	FMOVS constants<>+252(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+252(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+252(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+252(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e29ce00 // fmla v0 v16 v9
+	WORD $0x4e2bcd41 // fmla v1 v10 v11
+	WORD $0x4e2dcce2 // fmla v2 v7 v13
+	WORD $0x4e2ecd03 // fmla v3 v8 v14
+	FMOVS constants<>+256(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+256(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+256(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+256(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e29ce00 // fmla v0 v16 v9
+	WORD $0x4e2bcd41 // fmla v1 v10 v11
+	WORD $0x4e2dcce2 // fmla v2 v7 v13
+	WORD $0x4e2ecd03 // fmla v3 v8 v14
+	FMOVS constants<>+260(SB), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS constants<>+260(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+260(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+260(SB), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e29ce00 // fmla v0 v16 v9
+	WORD $0x4e2bcd41 // fmla v1 v10 v11
+	WORD $0x4e2dcce2 // fmla v2 v7 v13
+	WORD $0x4e2ecd03 // fmla v3 v8 v14
+	WORD $0x6e20dc07 // fmul v7 v0 v0
+	WORD $0x6e21dc28 // fmul v8 v1 v1
+	WORD $0x6e22dc49 // fmul v9 v2 v2
+	WORD $0x6e23dc6a // fmul v10 v3 v3
+	FMOVS constants<>+264(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+264(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+264(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+264(SB), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS constants<>+268(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+268(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+268(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+268(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e27cd70 // fmla v16 v11 v7
+	WORD $0x4e28cdb1 // fmla v17 v13 v8
+	WORD $0x4e29cdd2 // fmla v18 v14 v9
+	WORD $0x4e2acdf3 // fmla v19 v15 v10
+	FMOVS constants<>+272(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+272(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+272(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+272(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e27ce0b // fmla v11 v16 v7
+	WORD $0x4e28ce2d // fmla v13 v17 v8
+	WORD $0x4e29ce4e // fmla v14 v18 v9
+	WORD $0x4e2ace6f // fmla v15 v19 v10
+	FMOVS constants<>+276(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+276(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+276(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+276(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e27cd70 // fmla v16 v11 v7
+	WORD $0x4e28cdb1 // fmla v17 v13 v8
+	WORD $0x4e29cdd2 // fmla v18 v14 v9
+	WORD $0x4e2acdf3 // fmla v19 v15 v10
+	FMOVS constants<>+64(SB), F11
+	VDUP V11.S[0], V11.S4
+	FMOVS constants<>+64(SB), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS constants<>+64(SB), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS constants<>+64(SB), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e27ce0b // fmla v11 v16 v7
+	WORD $0x4e28ce2d // fmla v13 v17 v8
+	WORD $0x4e29ce4e // fmla v14 v18 v9
+	WORD $0x4e2ace6f // fmla v15 v19 v10
+	FMOVS constants<>+280(SB), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS constants<>+280(SB), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS constants<>+280(SB), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS constants<>+280(SB), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e27cd70 // fmla v16 v11 v7
+	WORD $0x4e28cdb1 // fmla v17 v13 v8
+	WORD $0x4e29cdd2 // fmla v18 v14 v9
+	WORD $0x4e2acdf3 // fmla v19 v15 v10
+	WORD $0x6e27dc0b // fmul v11 v0 v7
+	WORD $0x6e28dc27 // fmul v7 v1 v8
+	WORD $0x6e29dc48 // fmul v8 v2 v9
+	WORD $0x6e2adc69 // fmul v9 v3 v10
+	WORD $0x4e2bce00 // fmla v0 v16 v11
+	WORD $0x4e27ce21 // fmla v1 v17 v7
+	WORD $0x4e28ce42 // fmla v2 v18 v8
+	WORD $0x4e29ce63 // fmla v3 v19 v9
+	VSHL $31, V12.S4, V7.S4
+	VSHL $31, V4.S4, V8.S4
+	VSHL $31, V5.S4, V4.S4
+	VSHL $31, V6.S4, V5.S4
+	VEOR V7.B16, V0.B16, V6.B16
+	VEOR V8.B16, V1.B16, V0.B16
+	VEOR V4.B16, V2.B16, V1.B16
+	VEOR V5.B16, V3.B16, V2.B16
+	ADD R3<<2, R0, R5
+	ADD R3<<2, R0, R6
+	ADD R3<<2, R0, R7
+	ADD R3<<2, R0, R8
+	FMOVQ F6, (R5)
+	FMOVQ F0, 16(R6)
+	FMOVQ F1, 32(R7)
+	FMOVQ F2, 48(R8)
+	ADD $16, R3, R3
+l1:
+	CMP R4, R3
+	BLT l2
+	ADD $-3, R1, R4
+	B l3
+l4:
+	ADD R3<<2, R2, R5
+	FMOVQ (R5), F0
+	FMOVS constants<>+248(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+284(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e20cc22 // fmla v2 v1 v0
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d443 // fadd v3 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d462 // fsub v2 v3 v1
+	FMOVS constants<>+76(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d444 // fadd v4 v2 v1
+	FMOVS constants<>+252(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	FMOVS constants<>+256(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	FMOVS constants<>+260(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVS constants<>+264(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+268(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+272(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc82 // fmla v2 v4 v1
+	FMOVS constants<>+276(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc82 // fmla v2 v4 v1
+	FMOVS constants<>+280(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	WORD $0x4e22cc80 // fmla v0 v4 v2
+	VSHL $31, V3.S4, V1.S4
+	VEOR V1.B16, V0.B16, V2.B16
+	ADD R3<<2, R0, R5
+	FMOVQ F2, (R5)
+	ADD $4, R3, R3
+l3:
+	CMP R4, R3
+	BLT l4
+	ADD $0, R1, R4
+	B l5
+l6:
+	ADD R3<<2, R2, R1
+	FMOVS (R1), F0
+	FMOVS constants<>+248(SB), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS constants<>+284(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e20cc22 // fmla v2 v1 v0
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d443 // fadd v3 v2 v1
+	FMOVS constants<>+44(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d462 // fsub v2 v3 v1
+	FMOVS constants<>+76(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d444 // fadd v4 v2 v1
+	FMOVS constants<>+252(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	FMOVS constants<>+256(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	FMOVS constants<>+260(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc80 // fmla v0 v4 v1
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVS constants<>+264(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+268(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+272(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc82 // fmla v2 v4 v1
+	FMOVS constants<>+276(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc82 // fmla v2 v4 v1
+	FMOVS constants<>+280(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e21cc44 // fmla v4 v2 v1
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	WORD $0x4e22cc80 // fmla v0 v4 v2
+	VSHL $31, V3.S4, V1.S4
+	VEOR V1.B16, V0.B16, V2.B16
+	ADD R3<<2, R0, R1
+	FMOVS F2, (R1)
+	ADD $1, R3, R3
+l5:
+	CMP R4, R3
+	BLT l6
+	RET
+
+TEXT ·gradientRelu6NEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e21e443 // fcmge v3 v2 v1
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22e424 // fcmge v4 v1 v2
+	VORR V4.B16, V3.B16, V1.B16
+	WORD $0x4e611c02 // bic v2 v0 v1
+	ADD R4<<2, R0, R6
+	FMOVQ F2, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6e21e443 // fcmge v3 v2 v1
+	FMOVS constants<>+80(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22e424 // fcmge v4 v1 v2
+	VORR V4.B16, V3.B16, V1.B16
+	WORD $0x4e611c02 // bic v2 v0 v1
+	ADD R4<<2, R0, R2
+	FMOVS F2, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	RET
+
+TEXT ·gradientSigmoidNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea1d443 // fsub v3 v2 v1
+	WORD $0x6e23dc22 // fmul v2 v1 v3
+	WORD $0x6e22dc01 // fmul v1 v0 v2
+	ADD R4<<2, R0, R6
+	FMOVQ F1, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea1d443 // fsub v3 v2 v1
+	WORD $0x6e23dc22 // fmul v2 v1 v3
+	WORD $0x6e22dc01 // fmul v1 v0 v2
+	ADD R4<<2, R0, R2
+	FMOVS F1, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	RET
+
+TEXT ·gradientTanhNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e21dc23 // fmul v3 v1 v1
+	WORD $0x4ea3d441 // fsub v1 v2 v3
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R6
+	FMOVQ F2, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e21dc23 // fmul v3 v1 v1
+	WORD $0x4ea3d441 // fsub v1 v2 v3
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R2
+	FMOVS F2, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	RET
+
+TEXT ·gradientGeluNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c23 // bic v3 v1 v2
+	FMOVS constants<>+120(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+132(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+84(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc65 // fmla v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+160(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+164(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+168(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+172(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+176(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+180(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+184(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+188(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+192(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	WORD $0x6e23dc45 // fmul v5 v2 v3
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VEOR V2.B16, V4.B16, V3.B16
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea2e464 // fcmgt v4 v3 v2
+	WORD $0x4e641c43 // bic v3 v2 v4
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f466 // fmin v6 v3 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc66 // fmla v6 v3 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e27cc43 // fmla v3 v2 v7
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d463 // fsub v3 v3 v6
+	WORD $0x4ea3d4e7 // fsub v7 v7 v3
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4e7 // fadd v7 v7 v3
+	VSHL $23, V7.S4, V3.S4
+	WORD $0x6e23dc46 // fmul v6 v2 v3
+	WORD $0x4e641cc2 // bic v2 v6 v4
+	WORD $0x6e22dca3 // fmul v3 v5 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea4d445 // fsub v5 v2 v4
+	VAND V3.B16, V5.B16, V2.B16
+	WORD $0x4e631c85 // bic v5 v4 v3
+	VORR V5.B16, V2.B16, V3.B16
+	FMOVS constants<>+284(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	WORD $0x6e24dc22 // fmul v2 v1 v4
+	FMOVS constants<>+32(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea2e485 // fcmgt v5 v4 v2
+	WORD $0x4e651c44 // bic v4 v2 v5
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f486 // fmin v6 v4 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d487 // fsub v7 v4 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	FMOVS constants<>+68(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	FMOVS constants<>+76(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc86 // fmla v6 v4 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e27cc44 // fmla v4 v2 v7
+	VSHL $23, V4.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d484 // fsub v4 v4 v6
+	WORD $0x4ea4d4e7 // fsub v7 v7 v4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4e7 // fadd v7 v7 v4
+	VSHL $23, V7.S4, V4.S4
+	WORD $0x6e24dc46 // fmul v6 v2 v4
+	WORD $0x4e651cc2 // bic v2 v6 v5
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	FMOVS constants<>+288(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x6e23dc01 // fmul v1 v0 v3
+	ADD R4<<2, R0, R6
+	FMOVQ F1, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e621c23 // bic v3 v1 v2
+	FMOVS constants<>+120(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+132(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+84(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e24cc65 // fmla v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+160(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+164(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+168(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+172(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+176(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+180(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+184(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	FMOVS constants<>+188(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc45 // fmla v5 v2 v3
+	FMOVS constants<>+192(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e23cca2 // fmla v2 v5 v3
+	WORD $0x6e23dc45 // fmul v5 v2 v3
+	FMOVS constants<>+0(SB), F2
+	VDUP V2.S[0], V2.S4
+	VEOR V2.B16, V4.B16, V3.B16
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea2e464 // fcmgt v4 v3 v2
+	WORD $0x4e641c43 // bic v3 v2 v4
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f466 // fmin v6 v3 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d467 // fsub v7 v3 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+68(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc62 // fmla v2 v3 v6
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc43 // fmla v3 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc66 // fmla v6 v3 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e27cc43 // fmla v3 v2 v7
+	VSHL $23, V3.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d463 // fsub v3 v3 v6
+	WORD $0x4ea3d4e7 // fsub v7 v7 v3
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23d4e7 // fadd v7 v7 v3
+	VSHL $23, V7.S4, V3.S4
+	WORD $0x6e23dc46 // fmul v6 v2 v3
+	WORD $0x4e641cc2 // bic v2 v6 v4
+	WORD $0x6e22dca3 // fmul v3 v5 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc64 // fmul v4 v3 v2
+	VEOR V2.B16, V2.B16, V2.B16
+	WORD $0x6ea2e423 // fcmgt v3 v1 v2
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea4d445 // fsub v5 v2 v4
+	VAND V3.B16, V5.B16, V2.B16
+	WORD $0x4e631c85 // bic v5 v4 v3
+	VORR V5.B16, V2.B16, V3.B16
+	FMOVS constants<>+284(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	WORD $0x6e24dc22 // fmul v2 v1 v4
+	FMOVS constants<>+32(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6ea2e485 // fcmgt v5 v4 v2
+	WORD $0x4e651c44 // bic v4 v2 v5
+	FMOVS constants<>+36(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f486 // fmin v6 v4 v2
+	FMOVS constants<>+40(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+44(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d487 // fsub v7 v4 v2
+	FMOVS constants<>+48(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+52(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cce6 // fmla v6 v7 v2
+	FMOVS constants<>+56(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+64(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	FMOVS constants<>+68(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	FMOVS constants<>+72(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e26cc82 // fmla v2 v4 v6
+	FMOVS constants<>+76(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc44 // fmla v4 v2 v6
+	WORD $0x6e26dcc2 // fmul v2 v6 v6
+	WORD $0x4e22cc86 // fmla v6 v4 v2
+	FMOVS constants<>+76(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e27cc44 // fmla v4 v2 v7
+	VSHL $23, V4.S4, V2.S4
+	WORD $0x4e26cc42 // fmla v2 v2 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d484 // fsub v4 v4 v6
+	WORD $0x4ea4d4e7 // fsub v7 v7 v4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4e7 // fadd v7 v7 v4
+	VSHL $23, V7.S4, V4.S4
+	WORD $0x6e24dc46 // fmul v6 v2 v4
+	WORD $0x4e651cc2 // bic v2 v6 v5
+	WORD $0x6e22dc24 // fmul v4 v1 v2
+	FMOVS constants<>+288(SB), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21cc83 // fmla v3 v4 v1
+	WORD $0x6e23dc01 // fmul v1 v0 v3
+	ADD R4<<2, R0, R2
+	FMOVS F1, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	RET
+
+TEXT ·gradientGeluTanhNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e21dc23 // fmul v3 v1 v1
+	FMOVS constants<>+240(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+244(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	WORD $0x6e25dc23 // fmul v3 v1 v5
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	VEOR V4.B16, V3.B16, V5.B16
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea5e464 // fcmgt v4 v3 v5
+	WORD $0x4e641ca3 // bic v3 v5 v4
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5f466 // fmin v6 v3 v5
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d4a7 // fsub v7 v5 v3
+	FMOVS constants<>+48(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+52(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+60(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cca3 // fmla v3 v5 v6
+	FMOVS constants<>+68(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cca3 // fmla v3 v5 v6
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	WORD $0x6e26dcc3 // fmul v3 v6 v6
+	WORD $0x4e23cca6 // fmla v6 v5 v3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e27cc65 // fmla v5 v3 v7
+	VSHL $23, V5.S4, V3.S4
+	WORD $0x4e26cc63 // fmla v3 v3 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d4a5 // fsub v5 v5 v6
+	WORD $0x4ea5d4e7 // fsub v7 v7 v5
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e25d4e7 // fadd v7 v7 v5
+	VSHL $23, V7.S4, V5.S4
+	WORD $0x6e25dc66 // fmul v6 v3 v5
+	WORD $0x4e641cc3 // bic v3 v6 v4
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d465 // fadd v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea3d444 // fsub v4 v2 v3
+	WORD $0x6e24dc62 // fmul v2 v3 v4
+	WORD $0x6e21dc24 // fmul v4 v1 v1
+	FMOVS constants<>+292(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+244(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	WORD $0x6e26dc24 // fmul v4 v1 v6
+	WORD $0x6e24dc41 // fmul v1 v2 v4
+	VEOR V4.B16, V4.B16, V4.B16
+	WORD $0x6ea4e445 // fcmgt v5 v2 v4
+	VAND V5.B16, V1.B16, V2.B16
+	WORD $0x4e22d461 // fadd v1 v3 v2
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R6
+	FMOVQ F2, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e21dc23 // fmul v3 v1 v1
+	FMOVS constants<>+240(SB), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS constants<>+244(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e23cc85 // fmla v5 v4 v3
+	WORD $0x6e25dc23 // fmul v3 v1 v5
+	FMOVS constants<>+0(SB), F4
+	VDUP V4.S[0], V4.S4
+	VEOR V4.B16, V3.B16, V5.B16
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea5e464 // fcmgt v4 v3 v5
+	WORD $0x4e641ca3 // bic v3 v5 v4
+	FMOVS constants<>+36(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5f466 // fmin v6 v3 v5
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d4a7 // fsub v7 v5 v3
+	FMOVS constants<>+48(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+52(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+60(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cca3 // fmla v3 v5 v6
+	FMOVS constants<>+68(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cca3 // fmla v3 v5 v6
+	FMOVS constants<>+76(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e26cc65 // fmla v5 v3 v6
+	WORD $0x6e26dcc3 // fmul v3 v6 v6
+	WORD $0x4e23cca6 // fmla v6 v5 v3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e27cc65 // fmla v5 v3 v7
+	VSHL $23, V5.S4, V3.S4
+	WORD $0x4e26cc63 // fmla v3 v3 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d4a5 // fsub v5 v5 v6
+	WORD $0x4ea5d4e7 // fsub v7 v7 v5
+	FMOVS constants<>+44(SB), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e25d4e7 // fadd v7 v7 v5
+	VSHL $23, V7.S4, V5.S4
+	WORD $0x6e25dc66 // fmul v6 v3 v5
+	WORD $0x4e641cc3 // bic v3 v6 v4
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d465 // fadd v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea3d444 // fsub v4 v2 v3
+	WORD $0x6e24dc62 // fmul v2 v3 v4
+	WORD $0x6e21dc24 // fmul v4 v1 v1
+	FMOVS constants<>+292(SB), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS constants<>+244(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4e24cca6 // fmla v6 v5 v4
+	WORD $0x6e26dc24 // fmul v4 v1 v6
+	WORD $0x6e24dc41 // fmul v1 v2 v4
+	VEOR V4.B16, V4.B16, V4.B16
+	WORD $0x6ea4e445 // fcmgt v5 v2 v4
+	VAND V5.B16, V1.B16, V2.B16
+	WORD $0x4e22d461 // fadd v1 v3 v2
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R2
+	FMOVS F2, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
+	RET
+
+TEXT ·gradientSiluNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+56(FP), R2
+	MOVD x_base+48(FP), R3
+	MOVD $0, R4
+	ADD $-3, R2, R5
+	B l1
+l2:
+	ADD R4<<2, R1, R6
+	FMOVQ (R6), F0
+	ADD R4<<2, R3, R6
+	FMOVQ (R6), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	VEOR V3.B16, V1.B16, V4.B16
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	WORD $0x4e651c83 // bic v3 v4 v5
+	FMOVS constants<>+36(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f466 // fmin v6 v3 v4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d487 // fsub v7 v4 v3
+	FMOVS constants<>+48(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+52(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	FMOVS constants<>+68(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	FMOVS constants<>+76(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	WORD $0x6e26dcc3 // fmul v3 v6 v6
+	WORD $0x4e23cc86 // fmla v6 v4 v3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e27cc64 // fmla v4 v3 v7
+	VSHL $23, V4.S4, V3.S4
+	WORD $0x4e26cc63 // fmla v3 v3 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d484 // fsub v4 v4 v6
+	WORD $0x4ea4d4e7 // fsub v7 v7 v4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4e7 // fadd v7 v7 v4
+	VSHL $23, V7.S4, V4.S4
+	WORD $0x6e24dc66 // fmul v6 v3 v4
+	WORD $0x4e651cc3 // bic v3 v6 v5
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d465 // fadd v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea3d485 // fsub v5 v4 v3
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	WORD $0x6e22dc61 // fmul v1 v3 v2
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R6
+	FMOVQ F2, (R6)
+	ADD $4, R4, R4
+l1:
+	CMP R5, R4
+	BLT l2
+	ADD $0, R2, R5
+	B l3
+l4:
+	ADD R4<<2, R1, R2
+	FMOVS (R2), F0
+	ADD R4<<2, R3, R2
+	FMOVS (R2), F1
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+0(SB), F3
+	VDUP V3.S[0], V3.S4
+	VEOR V3.B16, V1.B16, V4.B16
+	FMOVS constants<>+32(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea4e465 // fcmgt v5 v3 v4
+	WORD $0x4e651c83 // bic v3 v4 v5
+	FMOVS constants<>+36(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f466 // fmin v6 v3 v4
+	FMOVS constants<>+40(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+44(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3d487 // fsub v7 v4 v3
+	FMOVS constants<>+48(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+52(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e23cce6 // fmla v6 v7 v3
+	FMOVS constants<>+56(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+60(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+64(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	FMOVS constants<>+68(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	FMOVS constants<>+72(SB), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4e26cc83 // fmla v3 v4 v6
+	FMOVS constants<>+76(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e26cc64 // fmla v4 v3 v6
+	WORD $0x6e26dcc3 // fmul v3 v6 v6
+	WORD $0x4e23cc86 // fmla v6 v4 v3
+	FMOVS constants<>+76(SB), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e27cc64 // fmla v4 v3 v7
+	VSHL $23, V4.S4, V3.S4
+	WORD $0x4e26cc63 // fmla v3 v3 v6
+	FMOVS constants<>+44(SB), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d484 // fsub v4 v4 v6
+	WORD $0x4ea4d4e7 // fsub v7 v7 v4
+	FMOVS constants<>+44(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d4e7 // fadd v7 v7 v4
+	VSHL $23, V7.S4, V4.S4
+	WORD $0x6e24dc66 // fmul v6 v3 v4
+	WORD $0x4e651cc3 // bic v3 v6 v5
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4e24d465 // fadd v5 v3 v4
+	WORD $0x6e25fc43 // fdiv v3 v2 v5
+	FMOVS constants<>+84(SB), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS constants<>+84(SB), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea3d485 // fsub v5 v4 v3
+	WORD $0x4e25cc22 // fmla v2 v1 v5
+	WORD $0x6e22dc61 // fmul v1 v3 v2
+	WORD $0x6e21dc02 // fmul v2 v0 v1
+	ADD R4<<2, R0, R2
+	FMOVS F2, (R2)
+	ADD $1, R4, R4
+l3:
+	CMP R5, R4
+	BLT l4
 	RET
 
 TEXT ·normaliseNEON(SB), NOSPLIT, $0-168
@@ -19227,9 +21326,9 @@ TEXT ·toBytesNEON(SB), NOSPLIT, $0-52
 	MOVD x_base+24(FP), R2
 	FMOVS zero+48(FP), F0
 	VDUP V0.S[0], V0.S4
-	FMOVS constants<>+108(SB), F1
+	FMOVS constants<>+112(SB), F1
 	VDUP V1.S[0], V1.S4
-	FMOVS constants<>+244(SB), F2
+	FMOVS constants<>+296(SB), F2
 	VDUP V2.S[0], V2.S4
 	MOVD $0, R3
 	ADD $-3, R1, R4
@@ -19272,60 +21371,73 @@ DATA constants<>+8(SB)/4, $0xff800000
 DATA constants<>+12(SB)/4, $0x00000001
 DATA constants<>+16(SB)/4, $0x00007fff
 DATA constants<>+20(SB)/4, $0x00400000
-DATA constants<>+24(SB)/4, $0xff7fffff
-DATA constants<>+28(SB)/4, $0xc2d00000
-DATA constants<>+32(SB)/4, $0x42b20000
-DATA constants<>+36(SB)/4, $0x3fb8aa3b
-DATA constants<>+40(SB)/4, $0x4b40007f
-DATA constants<>+44(SB)/4, $0xbf318000
-DATA constants<>+48(SB)/4, $0x395e8083
-DATA constants<>+52(SB)/4, $0x39500d01
-DATA constants<>+56(SB)/4, $0x3ab60b61
-DATA constants<>+60(SB)/4, $0x3c088889
-DATA constants<>+64(SB)/4, $0x3d2aaaab
-DATA constants<>+68(SB)/4, $0x3e2aaaab
-DATA constants<>+72(SB)/4, $0x3f000000
-DATA constants<>+76(SB)/4, $0x40c00000
-DATA constants<>+80(SB)/4, $0x3f800000
-DATA constants<>+84(SB)/4, $0x40400000
-DATA constants<>+88(SB)/4, $0x41a00000
-DATA constants<>+92(SB)/4, $0xc1a00000
-DATA constants<>+96(SB)/4, $0x00800000
-DATA constants<>+100(SB)/4, $0x41c00000
-DATA constants<>+104(SB)/4, $0x004afb0d
-DATA constants<>+108(SB)/4, $0x4b400000
-DATA constants<>+112(SB)/4, $0x007fffff
-DATA constants<>+116(SB)/4, $0x3f3504f3
-DATA constants<>+120(SB)/4, $0x3e638e39
-DATA constants<>+124(SB)/4, $0x3e924925
-DATA constants<>+128(SB)/4, $0x3ecccccd
-DATA constants<>+132(SB)/4, $0x3f2aaaab
-DATA constants<>+136(SB)/4, $0x40000000
-DATA constants<>+140(SB)/4, $0x3f317218
-DATA constants<>+144(SB)/4, $0x7f7fffff
-DATA constants<>+148(SB)/4, $0x7fc00000
-DATA constants<>+152(SB)/4, $0x41200000
-DATA constants<>+156(SB)/4, $0x3d2bcb2b
-DATA constants<>+160(SB)/4, $0xbe130907
-DATA constants<>+164(SB)/4, $0x3db9773b
-DATA constants<>+168(SB)/4, $0x3da53d6e
-DATA constants<>+172(SB)/4, $0x3dad442e
-DATA constants<>+176(SB)/4, $0x3e440254
-DATA constants<>+180(SB)/4, $0x3e4f39fd
-DATA constants<>+184(SB)/4, $0x3e67cfee
-DATA constants<>+188(SB)/4, $0x3e670d96
-DATA constants<>+192(SB)/4, $0x327e62b9
-DATA constants<>+196(SB)/4, $0xb42fba17
-DATA constants<>+200(SB)/4, $0x35dcf365
-DATA constants<>+204(SB)/4, $0xb77a692e
-DATA constants<>+208(SB)/4, $0x38fcd193
-DATA constants<>+212(SB)/4, $0xba6016da
-DATA constants<>+216(SB)/4, $0x3bab2de7
-DATA constants<>+220(SB)/4, $0xbcdc1672
-DATA constants<>+224(SB)/4, $0x3de71791
-DATA constants<>+228(SB)/4, $0xbec093a3
-DATA constants<>+232(SB)/4, $0x3f906ebb
-DATA constants<>+236(SB)/4, $0x3d922279
-DATA constants<>+240(SB)/4, $0x3fcc422a
-DATA constants<>+244(SB)/4, $0x000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $248
+DATA constants<>+24(SB)/4, $0x7f800000
+DATA constants<>+28(SB)/4, $0xff7fffff
+DATA constants<>+32(SB)/4, $0xc2d00000
+DATA constants<>+36(SB)/4, $0x42b20000
+DATA constants<>+40(SB)/4, $0x3fb8aa3b
+DATA constants<>+44(SB)/4, $0x4b40007f
+DATA constants<>+48(SB)/4, $0xbf318000
+DATA constants<>+52(SB)/4, $0x395e8083
+DATA constants<>+56(SB)/4, $0x39500d01
+DATA constants<>+60(SB)/4, $0x3ab60b61
+DATA constants<>+64(SB)/4, $0x3c088889
+DATA constants<>+68(SB)/4, $0x3d2aaaab
+DATA constants<>+72(SB)/4, $0x3e2aaaab
+DATA constants<>+76(SB)/4, $0x3f000000
+DATA constants<>+80(SB)/4, $0x40c00000
+DATA constants<>+84(SB)/4, $0x3f800000
+DATA constants<>+88(SB)/4, $0x40400000
+DATA constants<>+92(SB)/4, $0x41a00000
+DATA constants<>+96(SB)/4, $0xc1a00000
+DATA constants<>+100(SB)/4, $0x00800000
+DATA constants<>+104(SB)/4, $0x41c00000
+DATA constants<>+108(SB)/4, $0x004afb0d
+DATA constants<>+112(SB)/4, $0x4b400000
+DATA constants<>+116(SB)/4, $0x007fffff
+DATA constants<>+120(SB)/4, $0x3f3504f3
+DATA constants<>+124(SB)/4, $0x3e638e39
+DATA constants<>+128(SB)/4, $0x3e924925
+DATA constants<>+132(SB)/4, $0x3ecccccd
+DATA constants<>+136(SB)/4, $0x3f2aaaab
+DATA constants<>+140(SB)/4, $0x40000000
+DATA constants<>+144(SB)/4, $0x3f317218
+DATA constants<>+148(SB)/4, $0x7f7fffff
+DATA constants<>+152(SB)/4, $0x7fc00000
+DATA constants<>+156(SB)/4, $0x41200000
+DATA constants<>+160(SB)/4, $0x3d2bcb2b
+DATA constants<>+164(SB)/4, $0xbe130907
+DATA constants<>+168(SB)/4, $0x3db9773b
+DATA constants<>+172(SB)/4, $0x3da53d6e
+DATA constants<>+176(SB)/4, $0x3dad442e
+DATA constants<>+180(SB)/4, $0x3e440254
+DATA constants<>+184(SB)/4, $0x3e4f39fd
+DATA constants<>+188(SB)/4, $0x3e67cfee
+DATA constants<>+192(SB)/4, $0x3e670d96
+DATA constants<>+196(SB)/4, $0x327e62b9
+DATA constants<>+200(SB)/4, $0xb42fba17
+DATA constants<>+204(SB)/4, $0x35dcf365
+DATA constants<>+208(SB)/4, $0xb77a692e
+DATA constants<>+212(SB)/4, $0x38fcd193
+DATA constants<>+216(SB)/4, $0xba6016da
+DATA constants<>+220(SB)/4, $0x3bab2de7
+DATA constants<>+224(SB)/4, $0xbcdc1672
+DATA constants<>+228(SB)/4, $0x3de71791
+DATA constants<>+232(SB)/4, $0xbec093a3
+DATA constants<>+236(SB)/4, $0x3f906ebb
+DATA constants<>+240(SB)/4, $0x3d922279
+DATA constants<>+244(SB)/4, $0x3fcc422a
+DATA constants<>+248(SB)/4, $0x3ea2f983
+DATA constants<>+252(SB)/4, $0xc0490fdb
+DATA constants<>+256(SB)/4, $0x33bbbd2e
+DATA constants<>+260(SB)/4, $0x27772ced
+DATA constants<>+264(SB)/4, $0x2f309231
+DATA constants<>+268(SB)/4, $0xb2d7322b
+DATA constants<>+272(SB)/4, $0x3638ef1d
+DATA constants<>+276(SB)/4, $0xb9500d01
+DATA constants<>+280(SB)/4, $0xbe2aaaab
+DATA constants<>+284(SB)/4, $0xbf000000
+DATA constants<>+288(SB)/4, $0x3ecc422a
+DATA constants<>+292(SB)/4, $0x3e5b33b6
+DATA constants<>+296(SB)/4, $0x000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $300

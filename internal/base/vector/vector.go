@@ -30,16 +30,19 @@ type kernels struct {
 		rowBias, columnBias, residual []float32, scale, low, high float32)
 	slides [folds]slideKernel
 
-	unary        [functions]func(dst, x []float32)
-	binary       [operators]func(dst, x, y []float32)
-	rescale      func(dst, x []float32, centre, scale float32)
-	mulAdd       func(dst, x, y, z []float32)
-	fill         func(dst []float32, value float32)
-	fourDots     func(dst, x, y []float32, starts []int, ahead int)
-	exponentiate func(dst, x []float32, stride, n int, tops, sums []float32)
-	largest      func(x []float32) float32
-	sum, squares func(x []float32, centre float32) float32
-	dot          func(x, y []float32) float32
+	unary                     [functions]func(dst, x []float32)
+	binary                    [operators]func(dst, x, y []float32)
+	rescale                   func(dst, x []float32, centre, scale float32)
+	mulAdd                    func(dst, x, y, z []float32)
+	fill                      func(dst []float32, value float32)
+	gradient                  [gradients]func(dst, dy, x []float32)
+	accumulate                func(totals []float64, x []float32)
+	fourDotsF16, fourDotsBF16 func(dst, x []float32, y []uint16, starts []int, ahead int)
+	fourDots                  func(dst, x, y []float32, starts []int, ahead int)
+	exponentiate              func(dst, x []float32, stride, n int, tops, sums []float32)
+	largest, least            func(x []float32) float32
+	sum, squares              func(x []float32, centre float32) float32
+	dot                       func(x, y []float32) float32
 
 	normalise       func(n, mask int, centre, factor, offset, dst, x, bounds []float32, streams int)
 	moments         func(n, mask int, centre, factor, offset, first, second, x []float32)
@@ -56,7 +59,7 @@ type kernels struct {
 
 var (
 	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms, usePlainCodes)}, processorSets()...)
+	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainGradients, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms, usePlainCodes)}, processorSets()...)
 	forced atomic.Pointer[kernels]
 )
 

@@ -108,6 +108,44 @@ func TestFunctionsAreAccurate(t *testing.T) {
 	}
 }
 
+func TestSinesAreAccurateAtAnyAngle(t *testing.T) {
+	x, got := guarded[float32](t, 1001), guarded[float32](t, 1001)
+	for _, step := range []float64{1e-9, 0.01, math.Pi / 2, 63 * math.Pi, 1e4} {
+		set(x, func(i int) float32 { return float32(float64(500-i) * -step) })
+		for name := range EachSet {
+			for _, f := range []Function{Sin, Cos} {
+				f.Apply(got, x)
+				for i, v := range x {
+					want := f.Of(float64(v))
+					if math.Abs(float64(got[i])-want) > 3e-7*math.Abs(want) || math.Signbit(float64(got[i])) != math.Signbit(want) {
+						require.Failf(t, "wrong value", "%s: function %d of %v is %v, want %v", name, f, v, got[i], want)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestGradientsAreAccurate(t *testing.T) {
+	x, dy, got := guarded[float32](t, 2003), guarded[float32](t, 2003), guarded[float32](t, 2003)
+	set(x, func(i int) float32 { return float32(i-1000) / 50 })
+	copy(x, specials)
+	for name := range EachSet {
+		for g := range gradients {
+			g.Apply(got, dy, x)
+			for i, v := range x {
+				if (g == SigmoidGrad || g == TanhGrad) && math.Abs(float64(v)) > 1 {
+					continue // No such output exists.
+				}
+				want := g.Of(float64(dy[i]), float64(v))
+				if math.IsNaN(want) != math.IsNaN(float64(got[i])) || math.Abs(float64(got[i])-want) > 4e-6*math.Abs(float64(dy[i])) {
+					require.Failf(t, "wrong value", "%s: gradient %d at %v is %v, want %v", name, g, v, got[i], want)
+				}
+			}
+		}
+	}
+}
+
 func TestReductions(t *testing.T) {
 	for _, n := range append(lengths, 2100) {
 		for _, odd := range []float32{20, nan, inf} {
@@ -116,7 +154,7 @@ func TestReductions(t *testing.T) {
 					x, y := guarded[float32](t, n), guarded[float32](t, n)
 					x[at] = odd
 					Rescale(y, y, 9, 2)
-					return []float64{float64(Largest(x)), float64(Largest(y)), Sum(x, 3), Squares(x, 3), Dot(x, y)}
+					return []float64{float64(Largest(x)), float64(Largest(y)), float64(Least(x)), Sum(x, 3), Squares(x, 3), Dot(x, y)}
 				})
 			}
 		}
@@ -207,7 +245,17 @@ func TestFillMulAddAndDots(t *testing.T) {
 			Fill(z, 3)
 			MulAdd(z, x, y[9:], z)
 			AddDots(dots, z, y, []int{0, 5, 2, 9, 1, 3, 4, 9, 9})
+			halves := guarded[uint16](t, n+9)
+			ToF16s(halves, y)
+			AddDotsF16(dots, z, halves, []int{0, 5, 2, 9, 1, 3, 9})
+			ToBF16s(halves, y)
+			AddDotsBF16(dots[4:], z, halves, []int{0, 5, 2, 9, 9})
 			return slices.Concat(z, dots)
+		})
+		requireSetsAgree(t, func() []float64 {
+			totals := guarded[float64](t, n)
+			Accumulate(totals, guarded[float32](t, n+1)[1:])
+			return totals
 		})
 	}
 }

@@ -120,27 +120,6 @@ func reluGrad[T float](r, x, y []T) {
 	}
 }
 
-func relu6Grad[T float](r, x, y []T) {
-	x, y = x[:len(r)], y[:len(r)]
-	for i := range r {
-		r[i] = pick(bit(y[i] <= 0)|bit(y[i] >= 6) != 0, 0, x[i])
-	}
-}
-
-func sigmoidGrad[T float](r, x, y []T) {
-	x, y = x[:len(r)], y[:len(r)]
-	for i := range r {
-		r[i] = x[i] * (y[i] * (1 - y[i]))
-	}
-}
-
-func tanhGrad[T float](r, x, y []T) {
-	x, y = x[:len(r)], y[:len(r)]
-	for i := range r {
-		r[i] = x[i] * (1 - y[i]*y[i])
-	}
-}
-
 func neg[T number](r, x []T) {
 	for i, v := range x[:len(r)] {
 		r[i] = -v

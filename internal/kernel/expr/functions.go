@@ -38,35 +38,6 @@ func powInt[T integer](x, y T) T {
 
 func isInf(x float64) bool { return math.IsInf(x, 0) }
 
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-func siluGrad(dy, x float64) float64 {
-	s := sigmoid(x)
-	return dy * (s * (1 + x*(1-s)))
-}
-
-func normalCDF(x float64) float64 { return 0.5 + 0.5*math.Erf(x*(1/math.Sqrt2)) }
-
-func geluGrad(dy, x float64) float64 {
-	return dy * (normalCDF(x) + x*math.Exp(-0.5*x*x)*(1/(math.Sqrt2*math.SqrtPi)))
-}
-
-// GELU's approximation (1 + tanh(u)) / 2 is sigmoid(2u), which needs one exponential and does not cancel.
-const (
-	geluLinear = 2 * math.Sqrt2 / math.SqrtPi
-	geluCubic  = 0.044715 * geluLinear
-)
-
-func geluGate(x float64) float64 { return sigmoid(x * (geluLinear + geluCubic*x*x)) }
-
-func geluTanhGrad(dy, x float64) float64 {
-	s := geluGate(x)
-	if s == 0 || s == 1 { // The cubic may have overflowed.
-		return dy * s
-	}
-	return dy * (s + x*s*(1-s)*(geluLinear+3*geluCubic*x*x))
-}
-
 func hardSigmoid(x, alpha, beta float64) float64 { return min(max(x*alpha+beta, 0), 1) }
 
 func leakyGrad(dy, x, alpha float64) float64 { return pick(x <= 0, dy*alpha, dy) }

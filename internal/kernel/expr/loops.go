@@ -89,11 +89,9 @@ func (l loops) withSingles(f loop) loops {
 
 func vectorised(f vector.Function) loops { return loops{loop1(f.Apply), each1[float64, float64](f.Of)} }
 
-// float1, scalar2, float3 and predicate take functions of one element.
-func float1(f func(float64) float64) loops {
-	return loops{each1[float32, float32](f), each1[float64, float64](f)}
-}
+func gradient(g vector.Gradient) loops { return loops{loop2(g.Apply), each2[float64](g.Of)} }
 
+// scalar2, float3 and predicate take functions of one element.
 func scalar2(f func(x, y float64) float64, i func(x, y int64) int64, u func(x, y uint64) uint64) loops {
 	return loops{each2[float32](f), each2[float64](f), each2[int64](i), each2[uint64](u)}
 }

@@ -70,8 +70,12 @@ func combine[T number](op Op, a, b T) T {
 
 func (r *running[A, T]) fold(s stretch) {
 	x, op := span[T](s.values, s.end)[s.first:], r.op
-	if singles, ok := any(x).([]float32); ok && s.along && (op == ReduceSum || op == ReduceMax) {
+	switch singles, ok := any(x).([]float32); {
+	case ok && s.along && op != ReduceProd:
 		r.values[s.row] = combine(op, r.values[s.row], A(reduceSingles(op, singles)))
+		return
+	case ok && op == ReduceSum:
+		vector.Accumulate(any(r.values[s.row:]).([]float64), singles)
 		return
 	}
 	if s.along {
@@ -91,6 +95,9 @@ func (r *running[A, T]) fold(s stretch) {
 func reduceSingles(op Op, x []float32) float64 {
 	if op == ReduceMax {
 		return float64(vector.Largest(x))
+	}
+	if op == ReduceMin {
+		return float64(vector.Least(x))
 	}
 	return vector.Sum(x, 0)
 }

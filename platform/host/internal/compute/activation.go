@@ -28,17 +28,11 @@ func activationGradient(a dnndriver.Activation, dx, dy, y []float32) {
 	case dnndriver.Relu:
 		vector.ReluGrad.Apply(dx, dy, y)
 	case dnndriver.Relu6:
-		for i, v := range y {
-			dx[i] = zeroIf(v <= 0, zeroIf(v >= 6, dy[i]))
-		}
+		vector.Relu6Grad.Apply(dx, dy, y)
 	case dnndriver.Sigmoid:
-		for i, v := range y {
-			dx[i] = dy[i] * v * (1 - v)
-		}
+		vector.SigmoidGrad.Apply(dx, dy, y)
 	case dnndriver.Tanh:
-		for i, v := range y {
-			dx[i] = dy[i] * (1 - v*v)
-		}
+		vector.TanhGrad.Apply(dx, dy, y)
 	}
 }
 

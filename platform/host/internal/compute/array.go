@@ -14,19 +14,26 @@ type float interface{ float32 | float64 }
 
 // array is an operand whose elements are read and written as T. They are stored either as T, or as a half type.
 type array[T float] struct {
-	native []T
-	halves []uint16
-	gather func(dst []T, stride int, src []uint16, rows []int, n int)
-	widen  func([]T, []uint16)
-	narrow func([]uint16, []T)
+	native  []T
+	halves  []uint16
+	gather  func(dst []T, stride int, src []uint16, rows []int, n int)
+	addDots func(dst, x []T, y []uint16, starts []int)
+	widen   func([]T, []uint16)
+	narrow  func([]uint16, []T)
 }
 
 func floats(dtype executor.DType, p driver.Ptr, n int) *array[float32] {
 	switch dtype {
 	case executor.F16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherF16, widen: vector.FromF16s, narrow: vector.ToF16s}
+		return &array[float32]{
+			halves: hostmem.Slice[uint16](p, n),
+			gather: vector.GatherF16, addDots: vector.AddDotsF16, widen: vector.FromF16s, narrow: vector.ToF16s,
+		}
 	case executor.BF16:
-		return &array[float32]{halves: hostmem.Slice[uint16](p, n), gather: vector.GatherBF16, widen: vector.FromBF16s, narrow: vector.ToBF16s}
+		return &array[float32]{
+			halves: hostmem.Slice[uint16](p, n),
+			gather: vector.GatherBF16, addDots: vector.AddDotsBF16, widen: vector.FromBF16s, narrow: vector.ToBF16s,
+		}
 	}
 	return &array[float32]{native: hostmem.Slice[float32](p, n)}
 }

@@ -21,7 +21,7 @@ func TestGEMMMatchesItsDefinition(t *testing.T) {
 			DType: rapid.SampledFrom(append([]executor.DType{executor.F64}, floatTypes...)).Draw(t, "type"),
 			M:     size[0], N: size[1], K: size[2], TransposeA: flag("transpose A"), TransposeB: flag("transpose B"), FrozenB: flag("frozen"),
 			LeadingA: max(size[0], size[2]), LeadingB: max(size[1], size[2]) + 1, LeadingC: size[1] + 2,
-			Batch: []blasdriver.Axis{{Count: 2, A: rapid.IntRange(0, 9).Draw(t, "step"), B: 3, C: size[0] * (size[1] + 2)}},
+			Batch: []blasdriver.Axis{{Count: rapid.IntRange(1, 2).Draw(t, "batch"), A: rapid.IntRange(0, 9).Draw(t, "step"), B: 3, C: size[0] * (size[1] + 2)}},
 		}
 		spanA, spanB, spanC := p.Spans()
 		a, b, c := random(p.DType, spanA, 1), random(p.DType, spanB, 2), random(p.DType, spanC, 3)
@@ -33,7 +33,7 @@ func TestGEMMMatchesItsDefinition(t *testing.T) {
 			}
 			return i*leading + j
 		}
-		for e := range 2 * p.M * p.N {
+		for e := range p.Products() * p.M * p.N {
 			startA, startB, startC := p.Offsets(e / p.N / p.M)
 			i, j := e/p.N%p.M, e%p.N
 			sum := &want[startC+i*p.LeadingC+j]

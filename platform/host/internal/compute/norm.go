@@ -51,19 +51,6 @@ func (n rowNorm) parameters(p driver.Ptr, absent float32) []float32 {
 	return slices.Repeat([]float32{absent}, n.groups*n.width)
 }
 
-// channels yields each element of a row with the index of its parameters.
-func (n rowNorm) channels(row int, yield func(i, channel int)) {
-	first := row % n.groups * n.width
-	for i, c, left := 0, 0, n.repeat; i < n.count; i++ {
-		yield(i, first+c)
-		if left--; left == 0 {
-			if c, left = c+1, n.repeat; c == n.width {
-				c = 0
-			}
-		}
-	}
-}
-
 func (n rowNorm) statistics(values []float32) (mean, inverse float32) {
 	count := float64(n.count)
 	if n.centred {
@@ -133,7 +120,7 @@ func (n rowNorm) backward(operands []driver.Ptr) {
 				mean = hostmem.Slice[float32](operands[3], n.rows)[row]
 			}
 			g := n.read(dy, row, &s.y)
-			n.backwardRow(row, g, n.read(x, row, &s.x), scale, mean, hostmem.Slice[float32](operands[4], n.rows)[row], parts[part])
+			n.backwardRow(row, g, n.read(x, row, &s.x), scale, mean, hostmem.Slice[float32](operands[4], n.rows)[row], parts[part], &s.extra)
 			n.write(dx, row, g)
 		}
 	})
@@ -153,20 +140,28 @@ func (n rowNorm) backward(operands []driver.Ptr) {
 }
 
 // backwardRow turns g from DY into DX, and adds to sums, which holds DScale and then DOffset. It spoils z.
-func (n rowNorm) backwardRow(row int, g, z, scale []float32, mean, inverse float32, sums []float64) {
-	var shift, slope float64
-	n.channels(row, func(i, c int) {
-		z[i] = (z[i] - mean) * inverse
-		sums[c] += float64(g[i] * z[i])
-		sums[len(scale)+c] += float64(g[i])
-		g[i] *= scale[c]
-		shift, slope = shift+float64(g[i]), slope+float64(g[i]*z[i])
-	})
-	if !n.centred {
-		shift = 0
+func (n rowNorm) backwardRow(row int, g, z, scale []float32, mean, inverse float32, sums []float64, b *buffer) {
+	first := row % n.groups * n.width
+	dScale, dOffset := sums[first:], sums[len(scale)+first:]
+	vector.Rescale(z, z, mean, inverse)
+	for i := 0; n.repeat == 1 && i < len(g); i += n.width {
+		part, products := g[i:i+n.width], room[float32](b, n.width)
+		vector.Mul.Apply(products, part, z[i:])
+		vector.Accumulate(dScale, products)
+		vector.Accumulate(dOffset, part)
+		vector.Mul.Apply(part, part, scale[first:])
 	}
-	a, b := float32(shift/float64(n.count)), float32(slope/float64(n.count))
-	for i := range g {
-		g[i] = (g[i] - a - z[i]*b) * inverse
+	for c := 0; n.repeat > 1 && c < n.width; c++ {
+		part := g[c*n.repeat:][:n.repeat]
+		dScale[c] += vector.Dot(part, z[c*n.repeat:])
+		dOffset[c] += vector.Sum(part, 0)
+		vector.Rescale(part, part, 0, scale[first+c])
 	}
+	shift, slope := 0.0, vector.Dot(g, z)/float64(n.count)
+	if n.centred {
+		shift = vector.Sum(g, 0) / float64(n.count)
+	}
+	vector.Rescale(z, z, 0, float32(slope))
+	vector.Sub.Apply(g, g, z)
+	vector.Rescale(g, g, float32(shift), inverse)
 }

@@ -73,6 +73,25 @@ func (p *product[T]) packAll(batch int, originOf func(int) origin, size int, b *
 	return packs
 }
 
+// halvesByColumn views a copy of a frozen B whose columns are contiguous. Packing would double what each run reads.
+func (p *product[T]) halvesByColumn(start int) view[T] {
+	const side = 32
+	b, k, n := p.b, p.k, p.n
+	return remember(p.frozenB, "by column", func() view[T] {
+		copied := *b.data
+		copied.halves = room[uint16](new(buffer), k*n)
+		withScratch(ceilDiv(n, side), ceilDiv(elementGrain, side*k), func(i int, s *scratch) {
+			columns := b.columns.offsets(piece(i, side, n), &s.bTables.columns)
+			for l, row := range b.rows.offsets(span{0, k}, &s.bTables.rows) {
+				for j, column := range columns {
+					copied.halves[(i*side+j)*k+l] = b.data.halves[start+row+column]
+				}
+			}
+		})
+		return copied.strided(0, k).transposed()
+	})
+}
+
 // Packs keeps, for as long as a plan lives, what it derives from weights that never change.
 type Packs struct{ entries sync.Map }
 

@@ -32,7 +32,13 @@ type product[T float] struct {
 // dots reports whether each result is best found on its own, from a row of A and a column of B that are both contiguous.
 func (p *product[T]) dots() bool {
 	_, single := any(T(0)).(float32)
-	return single && min(p.m, p.n) < 4 && p.k >= 32 && p.edges == nil && p.a.columns == every(1) && p.b.rows == every(1)
+	return single && p.thin() && p.b.rows == every(1)
+}
+
+// thin reports whether dots would suit the product, were B's columns contiguous.
+func (p *product[T]) thin() bool {
+	few := min(p.m, p.n) < 4 || p.m <= vector.TileRows && p.b.data.isHalf()
+	return few && p.k >= 32 && p.edges == nil && p.a.columns == every(1)
 }
 
 // streams reports whether B is row-major, and is best read where it lies, since each element is loaded only once.
@@ -85,6 +91,11 @@ type origin struct{ a, b, bias, out int }
 func (p product[T]) runBatch(batch int, originOf func(i int) origin, e *epilogue[T], stride int) {
 	if batch == 0 || p.m == 0 || p.n == 0 {
 		return
+	}
+	if batch == 1 && p.frozenB.packs != nil && p.b.data.isHalf() && p.thin() && !p.dots() {
+		at := originOf(0)
+		p.b, at.b = p.halvesByColumn(at.b), 0
+		originOf = func(int) origin { return at }
 	}
 	shared := borrowScratch()
 	defer shared.release()

@@ -1,13 +1,12 @@
 package compute
 
 import (
-	"math"
-
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/parallel"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // rowSet views a tensor as rows of count elements. A row is runs of adjacent elements, and inner rows interleave theirs.
@@ -98,19 +97,15 @@ func SoftmaxGrad(p dnndriver.SoftmaxGrad, args Args) {
 	r := rowsAlong(p.Channels)
 	dy, y, dx := r.array(p.DType, args.Operands[0]), r.array(p.DType, args.Operands[1]), r.array(p.DType, args.Operands[2])
 	r.each(func(row int, s *scratch) {
-		g, values, sum := r.read(dy, row, &s.x), r.read(y, row, &s.y), 0.0
-		for i, v := range values {
-			if p.Log {
-				v = 1
-			}
-			sum += float64(g[i]) * float64(v)
-		}
-		for i, v := range values {
-			if p.Log {
-				g[i] -= float32(math.Exp(float64(v)) * sum)
-			} else {
-				g[i] = v * (g[i] - float32(sum))
-			}
+		g, values := r.read(dy, row, &s.x), r.view(y, row, &s.y)
+		if p.Log {
+			shares := room[float32](&s.y, len(g))
+			vector.Exp.Apply(shares, values)
+			vector.Rescale(shares, shares, 0, float32(vector.Sum(g, 0)))
+			vector.Sub.Apply(g, g, shares)
+		} else {
+			vector.Rescale(g, g, float32(vector.Dot(g, values)), 1)
+			vector.Mul.Apply(g, g, values)
 		}
 		r.write(dx, row, g)
 	})

@@ -156,12 +156,10 @@ func addDots(sums matrix[float32], p product[float32], rows, columns span, s *sc
 		starts := p.b.columns.offsets(columns, &s.bTables.columns)
 		for i := range sums.rows {
 			a, row := p.a.data.view(inner.shift(p.a.start+p.a.rows.offset(rows.start+i)), &s.a), sums.row(i)
-			if !p.b.data.isHalf() {
-				vector.AddDots(row, a, p.b.data.native[p.b.start+inner.start:], starts)
-				continue
-			}
-			for j, start := range starts {
-				row[j] += float32(vector.Dot(a, p.b.data.view(inner.shift(p.b.start+start), &s.b)))
+			if b, first := p.b.data, p.b.start+inner.start; b.isHalf() {
+				b.addDots(row, a, b.halves[first:], starts)
+			} else {
+				vector.AddDots(row, a, b.native[first:], starts)
 			}
 		}
 	}
