@@ -17,6 +17,19 @@ const barrierPTX = `.version 7.8
   ret;
 }`
 
+var oneThread = driver.LaunchDims{Grid: driver.Dim3{X: 1}, Block: driver.Dim3{X: 1}}
+
+// Barrier is for a kernel that is known not to wait, since the libraries' kernels may let the next start early too.
+func (s *stream) Barrier() error {
+	if s.dev.major < 9 {
+		return nil
+	}
+	if err := s.dev.loadBarrier(); err != nil {
+		return err
+	}
+	return s.LaunchEx(s.dev.barrier.Load(), oneThread, launcher.Options{Programmatic: true}, nil)
+}
+
 // loadBarrier comes before the first launch that may need a barrier, which can report an error where Handle cannot.
 func (d *device) loadBarrier() error {
 	if d.barrier.Load() != nil {
@@ -46,9 +59,8 @@ func (s *stream) Handle() uintptr {
 	s.launch.mu.Lock()
 	defer s.launch.mu.Unlock()
 	if barrier := s.dev.barrier.Load(); s.launch.released && barrier != nil {
-		one := driver.Dim3{X: 1}
 		// An empty kernel fails only on a broken context or capture, which the caller's own call reports.
-		_ = s.launchWith(barrier, driver.LaunchDims{Grid: one, Block: one}, launcher.Options{Programmatic: true}, nil)
+		_ = s.launchWith(barrier, oneThread, launcher.Options{Programmatic: true}, nil)
 	}
 	return uintptr(s.handle)
 }

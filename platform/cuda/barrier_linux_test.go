@@ -35,9 +35,8 @@ func canOvertake(s driver.Stream) bool {
 
 func TestALibraryCannotOvertakeOurKernels(t *testing.T) {
 	dev, s := openMock(t, "cuda")
-	ours, p := releasing(t, dev), pointwise(executor.F32)
-	p.Residual = true
-	conv := must(dev.Driver().(*device).dnn.Conv(p)[0].Build(t.Context(), nil))
+	ours := releasing(t, dev)
+	conv := must(dev.Driver().(*device).dnn.Conv(pointwise(executor.F32))[0].Build(t.Context(), nil))
 	run, raced := conv.Run, []bool{}
 	conv.Run = func(call *driver.Call) error {
 		defer cabi.Intercept(func(name string) int {
@@ -56,6 +55,21 @@ func TestALibraryCannotOvertakeOurKernels(t *testing.T) {
 	require.NoError(t, both(s))
 	must(dev.Capture(both))
 	assert.Equal(t, []bool{false, false}, raced)
+}
+
+func TestAConvolutionWithAResidualAlwaysGetsOneBarrier(t *testing.T) {
+	dev, s := openMock(t, "cuda")
+	p := pointwise(executor.F32)
+	p.Residual = true
+	conv, x := must(dev.NewOperation("conv", must(dev.Driver().(*device).dnn.Conv(p)[0].Build(t.Context(), nil)))), must(s.Alloc(64))
+	barriers := func() int {
+		before := askMock(t, cu.API, "mockLaunches")
+		require.NoError(t, s.Submit(conv, []*executor.Buffer{x, x, x, x, x}))
+		return askMock(t, cu.API, "mockLaunches") - before
+	}
+	assert.Equal(t, 1, barriers())
+	require.NoError(t, s.Submit(releasing(t, dev), nil))
+	assert.Equal(t, 1, barriers())
 }
 
 func TestABarrierCrossesABranch(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 )
 
 var (
+	_ cu.Barrier        = (*stream)(nil)
 	_ cu.Current        = (*stream)(nil)
 	_ launcher.Extended = (*stream)(nil)
 )

@@ -6,6 +6,12 @@ type Current interface {
 	Do(fn func() error) error
 }
 
+// Barrier is implemented by the platform's driver.Stream.
+type Barrier interface {
+	// Barrier keeps the next kernel from starting before the last has ended, whoever launched that one.
+	Barrier() error
+}
+
 // LaunchConfig is CUlaunchConfig.
 type LaunchConfig struct {
 	GridX        uint32           `c:"gridDimX"`

@@ -35,6 +35,7 @@ func newGraph(n *network, p dnndriver.Conv, f form) *graph {
 	switch {
 	case p.Residual:
 		add(g.output(operandResidual), 1)
+		g.readsEarly = true
 	case f == padded:
 		add(g.output(operandY), 0)
 	}

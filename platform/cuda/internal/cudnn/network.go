@@ -32,6 +32,8 @@ type frame struct {
 	// workspace is the size of the tensors that come before the engine's own workspace.
 	workspace int
 	fills     []fill
+	// readsEarly says that an engine may read an operand without waiting for the kernel before it.
+	readsEarly bool
 }
 
 func alignWorkspace(size int) int { return (size + 255) &^ 255 }

@@ -11,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/tune/cache"
+	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
 // plan is a built engine.
@@ -105,6 +106,11 @@ func (p *plan) run(call *driver.Call) error {
 	p.scratch[0] = call.Workspace + driver.Ptr(p.workspace)
 	for _, f := range p.fills {
 		if err := call.Stream.Fill(call.Workspace+driver.Ptr(f.offset), f.word, 4, f.count); err != nil {
+			return err
+		}
+	}
+	if p.readsEarly {
+		if err := call.Stream.(cu.Barrier).Barrier(); err != nil {
 			return err
 		}
 	}
