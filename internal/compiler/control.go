@@ -9,14 +9,18 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/tuning"
 )
 
 // resolveControl replaces each branch whose predicate depends on no input with the nodes that it takes, and makes a
 // [control] of each other branch and loop.
 func resolveControl(ctx context.Context, g *ir.Graph, dev *executor.Device, opts Options) (_ *ir.Graph, err error) {
-	// A branch that is taken may hold others.
-	for err == nil && slices.ContainsFunc(g.Nodes(), ir.Is[ir.Control]) {
+	// A branch that is taken may hold others, and measures.
+	for err == nil {
+		if g, err = passes.KeepMeasures(ctx, g, opts.Precision); err != nil || !slices.ContainsFunc(g.Nodes(), ir.Is[ir.Control]) {
+			break
+		}
 		g, err = resolveOutermost(ctx, g, dev, opts.nested())
 	}
 	return g, err

@@ -95,6 +95,12 @@ func (c exactCase) check(t *testing.T, opts program.Options, share float64) {
 	require.NoError(t, dev.Close())
 }
 
+// branch yields what build does, from within a branch that a run decides.
+func (e *exact) branch(build func() value) value {
+	body := func() []value { return []value{build()} }
+	return e.If(e.Greater(e.given(f32(1), 1), e.number(0)), body, body)[0]
+}
+
 func TestMeasuresKeepTheirPrecision(t *testing.T) {
 	cosine := []float64{math.Cos(2049)}
 	for name, c := range map[string]exactCase{
@@ -126,6 +132,22 @@ func TestMeasuresKeepTheirPrecision(t *testing.T) {
 			weights := e.Softmax(e.Add(scores, e.Mul(positions, e.table([]int{2, 1}, 1, 0.5))), -1)
 			return e.Sign(e.product(weights, e.table([]int{2, 1}, -1, 1)))
 		}, want: []float64{1, 1}},
+		"angle out of a branch": {build: func(e *exact) value {
+			x := e.given(f32(1, 1), 2049)
+			return e.Cos(e.branch(func() value { return e.times(x, 1) }))
+		}, want: cosine},
+		"angle into a branch": {build: func(e *exact) value {
+			x := e.times(e.given(f32(1, 1), 2049), 1)
+			return e.branch(func() value { return e.Cos(x) })
+		}, want: cosine},
+		"position into a branch": {build: func(e *exact) value {
+			x := e.position(2049)
+			return e.branch(func() value { return e.times(x, 1) })
+		}, want: []float64{2049}},
+		"position out of a branch": {build: func(e *exact) value {
+			x := e.Cast(e.given(f32(1, 1), 2049), executor.I64)
+			return e.times(e.branch(func() value { return e.Cast(x, executor.F32) }), 1)
+		}, want: []float64{2049}},
 		"cell": {build: func(e *exact) value { return e.Floor(e.times(e.given(f32(1, 1), 1024.75), 2)) }, want: []float64{2049}},
 	} {
 		t.Run(name, func(t *testing.T) {

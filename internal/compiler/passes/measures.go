@@ -32,6 +32,41 @@ func KeepFloat32(ctx context.Context, g *ir.Graph, names []string) (*ir.Graph, e
 	return g, err
 }
 
+// KeepMeasures marks what measures need in F32, in a graph that is about to be cut into programs which are each narrowed
+// alone. A branch or a loop that a measure enters or leaves is kept whole.
+func KeepMeasures(ctx context.Context, g *ir.Graph, precision executor.DType) (*ir.Graph, error) {
+	if !isHalf(precision) || !slices.ContainsFunc(g.Nodes(), func(n *ir.Node) bool { return ir.Is[ir.Control](n) || n.Device != "" }) {
+		return g, nil
+	}
+	m := findMeasures(g)
+	return walk(ctx, g, func(b *builder, n *ir.Node) {
+		// A branch whose predicate is known gives way to its nodes, which are judged then.
+		known := ir.Is[ir.If](n) && !n.Args[0].Varies()
+		b.Copy(n).KeepFloat32 = n.KeepFloat32 || !known && (m.kept[n.ID] || m.sharp[n.ID] && n.Traits().Half != ir.Product)
+	}).Finish()
+}
+
+// inBodies reports whether n is a branch or a loop, and has is true of one of its bodies.
+func inBodies(n *ir.Node, has func(body *ir.Graph) bool) bool {
+	op, ok := n.Op.(ir.Control)
+	return ok && slices.ContainsFunc(op.Bodies(), has)
+}
+
+func takesSharp(body *ir.Graph) bool {
+	sharp := findMeasures(body).sharp
+	return slices.ContainsFunc(body.Nodes(), func(n *ir.Node) bool { return ir.Is[ir.Input](n) && sharp[n.ID] })
+}
+
+func yieldsWhole(body *ir.Graph) bool {
+	whole := findWhole(body)
+	for _, out := range body.Outputs() {
+		if whole[out.Value.Node.ID] {
+			return true
+		}
+	}
+	return false
+}
+
 // Covers reports whether a name that is given to [KeepFloat32] applies to a node.
 func Covers(name, node string) bool {
 	return name != "" && strings.HasPrefix(node+"/", strings.TrimSuffix(name, "/")+"/")
@@ -67,13 +102,14 @@ func findMeasures(g *ir.Graph) measures {
 		if applies(n, expr.Div) && ir.Is[ir.MatMul](n.Args[0].Node) && n.Args[1].Varies() && !products[n.Args[1].Node.ID] {
 			m.kept[n.Args[0].Node.ID] = true
 		}
+		sharpens := sharp || wrapsOrRounds(n) || inBodies(n, takesSharp)
 		for i, arg := range n.Args {
 			if !arg.Shape().DType.IsFloat() || n.ArgName(i) == "Mask" {
 				continue
 			}
 			id := arg.Node.ID
-			m.sharp[id] = m.sharp[id] || sharp || wrapsOrRounds(n)
-			m.kept[n.ID] = m.kept[n.ID] || whole[id] && (multiplies || applies(n, expr.Div))
+			m.sharp[id] = m.sharp[id] || sharpens
+			m.kept[n.ID] = m.kept[n.ID] || whole[id] && (multiplies || applies(n, expr.Div) || ir.Is[ir.Control](n))
 		}
 	}
 	return m
@@ -109,6 +145,7 @@ func findWhole(g *ir.Graph) []bool {
 	marks := make([]bool, len(g.Nodes()))
 	other := func(v ir.Value) bool { return v.Varies() && v.Shape().DType.IsFloat() && !marks[v.Node.ID] }
 	for _, n := range g.Nodes() {
+		marks[n.ID] = inBodies(n, func(body *ir.Graph) bool { return anyOf(n.Args, marks) || yieldsWhole(body) })
 		if !n.Varies || !n.Traits().Arithmetic || !n.Shapes[0].DType.IsFloat() {
 			continue
 		}
