@@ -27,6 +27,8 @@ type attender struct {
 	// wantsScores asks for stages: the scores once scaled, capped, masked and normalised.
 	wantsScores bool
 	stages      []*value
+	// weighing, unless it is nil, takes the scores to the weights in place of a softmax.
+	weighing func(scores *value) *value
 }
 
 // newAttender takes operands in one layout, and returns nil after an error.
@@ -109,7 +111,7 @@ func (a *attender) bias(dtype executor.DType) *value {
 
 // inOneStep reports whether package dnn computes this attention.
 func (a *attender) inOneStep() bool {
-	return a.softcap <= 0 && !a.wantsScores && a.sink == nil && a.config.Scale != 0 && a.q.shape.DType != executor.F64
+	return a.softcap <= 0 && !a.wantsScores && a.sink == nil && a.weighing == nil && a.config.Scale != 0 && a.q.shape.DType != executor.F64
 }
 
 // attend returns a result in the layout that the operands then have.
@@ -174,6 +176,9 @@ func (a *attender) bySteps() *value {
 
 // weigh takes the softmax of the scores. A query that sees no key gets zeros, as it does from package dnn.
 func (a *attender) weigh(scores *value, masked bool) *value {
+	if a.weighing != nil {
+		return a.weighing(scores)
+	}
 	if dims := scores.shape.Dims; a.sink != nil && a.err == nil {
 		sink := a.broadcast(a.reshape(a.cast(a.sink, scores.shape.DType), a.sink.shape.Len(), 1, 1), dims[0], dims[1], dims[2], 1)
 		return a.slice(a.softmax(a.add(ir.Concat{Axis: 3}, scores, sink), -1, false), 3, 0, dims[3])

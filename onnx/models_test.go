@@ -72,7 +72,7 @@ func TestNodeCases(t *testing.T) {
 
 // knownGaps matches what a case may be skipped for. Any other reason is a regression.
 var knownGaps = regexp.MustCompile(strings.Join([]string{
-	`element type string is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml|FlexAttention`,
+	`element type string is`, `String|Regex|pool_strings|ImageDecoder|ai\.onnx\.ml`,
 	`only tensors`, `one draw of random`,
 }, "|"))
 
@@ -90,7 +90,7 @@ func TestOtherNodeCases(t *testing.T) {
 			passed++
 		}
 	}
-	assert.GreaterOrEqual(t, passed, 755)
+	assert.GreaterOrEqual(t, passed, 959)
 }
 
 // unpack returns a folder that holds the files of a .tar.gz archive.
