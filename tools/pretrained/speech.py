@@ -31,7 +31,8 @@ def piper(folder: Path) -> None:
     path, inputs = voice()
     folder.mkdir()
     shutil.copyfile(path, folder / "model.onnx")
-    record(folder, inputs, spread=2e-3)
+    # Its 132 convolutions gather more rounding error than usual.
+    record(folder, inputs, spread=5e-4)
 
 
 @functools.cache
@@ -84,9 +85,10 @@ def whisper(folder: Path) -> None:
     processor = transformers.WhisperProcessor.from_pretrained(WHISPER)
 
     export(folder / "log-mel", LogMel(), {"audio": speech()}, ["features"])
-    (features,) = record(folder / "log-mel", {"audio": speech()}, spread=2e-3)
+    # Here ONNX Runtime's own result is 1.8e-3 of the largest element away from that of float64.
+    (features,) = record(folder / "log-mel", {"audio": speech()}, spread=4e-3)
     export(folder / "encoder", WhisperEncoder(model), {"features": features}, ["states"])
-    # ONNX Runtime's own result is 1.2e-4 of the largest element away from that of float64.
+    # Here it is 1.2e-4 away.
     (states,) = record(folder / "encoder", {"features": features}, spread=2e-4)
     start = processor.tokenizer.convert_tokens_to_ids(["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"])
     inputs = {"input_ids": torch.tensor([start]), "states": states}

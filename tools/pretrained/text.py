@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import transformers
-from cases import Face, Inputs, export, record, write_json
+from cases import SPREAD, Face, Inputs, export, record, write_json
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
@@ -35,7 +35,7 @@ def sentence_case(folder: Path, file: str, spread: float) -> None:
 
 
 def minilm(folder: Path) -> None:
-    sentence_case(folder, "onnx/model.onnx", 2e-5)
+    sentence_case(folder, "onnx/model.onnx", SPREAD)
 
 
 def minilm_quantised(folder: Path) -> None:
