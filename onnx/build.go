@@ -32,6 +32,8 @@ type value struct {
 	items []*value
 	// promised names the output of a node that is yet to be built, which the value stands for.
 	promised string
+	// lodging is set for a tied value that has room to grow.
+	lodging *lodging
 }
 
 func constantOf(name string, t Tensor) *value {

@@ -56,6 +56,9 @@ func (c *call) wanted(i int) bool { return i < len(c.node.Outputs) && c.read[c.n
 
 // add applies an operation and returns its first result.
 func (c *call) add(op ir.Op, args ...*value) *value {
+	if longer := c.appended(op, args); longer != nil {
+		return longer
+	}
 	if results := c.addAll(op, args...); results != nil {
 		return results[0]
 	}

@@ -217,6 +217,10 @@ func groupQueryAttention(c *call) *value {
 	c.more = []*value{c.cached(c.input(groupPastKeys), a.k, start, total), c.cached(c.input(groupPastValues), a.v, start, total)}
 	if !prompt {
 		a.k, a.v = c.more[0], c.more[1]
+		// The lengths, or a mask, hide the rest of a room.
+		if k, v := a.k.lodging, a.v.lodging; k != nil && v != nil && k.shape.Dims[2] == v.shape.Dims[2] {
+			a.k, a.v = k.whole, v.whole
+		}
 	}
 	if c.err != nil {
 		return nil
@@ -283,6 +287,12 @@ func (c *call) cached(cache, fresh, start *value, total int) *value {
 		return c.invalid("the cache %v may differ from the new %v only in its length", cache.shape, fresh.shape)
 	}
 	switch have := cache.shape.Dims[2]; {
+	case have == 0 && total == dims[2] && c.canGrow(cache, 2, total):
+		return c.add(ir.Concat{Axis: 2}, cache, fresh)
+	case have > 0 && total > dims[2] && c.canGrow(cache, 2, total):
+		places := c.reshape(c.apply(expr.Add, start, c.iota(dims[2], 1)), -1, 1, dims[2])
+		scatter := ir.ScatterInPlace{Scatter: ir.Scatter{Addressing: ir.Addressing{Span: 3}, Op: expr.Replace}}
+		return c.grow(cache, max(have, total), scatter, c.add(ir.RowOffsets{}, cache.lodging.whole, places), fresh)
 	case have <= total && total == dims[2]:
 		return fresh
 	case have == 0:

@@ -7,12 +7,11 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/compiler"
 	"github.com/streamexec/streamexec/program"
 )
 
 // Run builds and compiles the model for the given inputs, runs it once, and returns its outputs by name.
-// Compiling takes far longer than running, so to run a model often, compile [Model.Graph] once with package program.
+// Compiling takes far longer than running, so to run a model often, use [Model.NewSession].
 func (m *Model) Run(ctx context.Context, dev *executor.Device, inputs map[string]Tensor, opts program.Options) (map[string]Tensor, error) {
 	if m == nil {
 		return nil, errNilModel
@@ -106,29 +105,11 @@ func runOnce(ctx context.Context, dev *executor.Device, prog *program.Program, i
 	return outputs, nil
 }
 
-func (m *Model) runInStages(ctx context.Context, dev *executor.Device, inputs map[string]Tensor, opts program.Options) (_ map[string]Tensor, err error) {
-	r, err := newStages(m, dev, compiler.OptionsOf(opts))
+func (m *Model) runInStages(ctx context.Context, dev *executor.Device, inputs map[string]Tensor, opts program.Options) (map[string]Tensor, error) {
+	s, err := m.newSession(dev, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = cmp.Or(err, r.close()) }()
-	s, err := dev.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	t, own, given := trip{r, s}, holdings{}, data{}
-	defer func() { err = cmp.Or(err, own.keepOnly(nil), s.Synchronize(ctx), s.Close()) }()
-	for name, in := range inputs {
-		given[name] = &datum{shape: in.Shape, narrow: m.narrow[name], data: in.Data}
-		if given[name].tensor, err = t.join(own, in.Shape, given[name]); err != nil {
-			return nil, err
-		}
-	}
-	results, err := r.run(ctx, s, given)
-	outputs := map[string]Tensor{}
-	for name, tensor := range results {
-		own[tensor], outputs[name] = true, Tensor{tensor.Shape(), make([]byte, tensor.Shape().Size())}
-		err = cmp.Or(err, s.Read(ctx, outputs[name].Data, tensor.Buffer()))
-	}
-	return outputs, err
+	outputs, err := s.onHost(ctx, inputs, s.stages.run)
+	return outputs, cmp.Or(err, s.Close())
 }

@@ -66,6 +66,8 @@ type datum struct {
 	data   []byte
 	// digest is set for a constant, whose elements are built into the programs that read it.
 	digest string
+	// room is set if the tensor is longer than the value along an axis.
+	room *room
 	// slot, in a stage's results, counts through its program's inputs and then its outputs.
 	slot int
 }
@@ -99,6 +101,9 @@ func (d *datum) describe(key *strings.Builder) {
 		return
 	}
 	fmt.Fprintf(key, "(%d %d %d %d %d:%s", d.kind, d.narrow, d.shape.DType, d.shape.Dims, len(d.digest), d.digest)
+	if d.room != nil {
+		fmt.Fprint(key, *d.room)
+	}
 	for _, item := range d.items {
 		item.describe(key)
 	}
@@ -123,6 +128,9 @@ func (d *datum) appendTensors(to []*datum) []*datum {
 func (d *datum) filled(slots []*datum) *datum {
 	if d.constant() {
 		return d
+	}
+	if d.room != nil {
+		return &datum{shape: d.shape, room: d.room, tensor: slots[d.slot].tensor}
 	}
 	if d.kind == aTensor {
 		return slots[d.slot].as(d.narrow)
@@ -180,7 +188,11 @@ func (m *Model) buildStage(ctx context.Context, w *work, operands []*datum) (*st
 			if err != nil {
 				return err
 			}
-			st.results[name] = b.leave(v)
+			if v.lodging != nil && v.lodging.present == name && len(st.loops)+len(st.nodes) == 0 {
+				st.results[name] = b.stay(v)
+			} else {
+				st.results[name] = b.leave(v)
+			}
 		}
 		return b.graph.Err()
 	})
@@ -195,6 +207,10 @@ func undefinedIn(nodes []*onnxpb.Node, outputs []string) []string {
 
 // enter declares inputs in the order of [datum.appendTensors].
 func (b stager) enter(name string, d *datum) *value {
+	if d.room != nil {
+		whole := b.enter(name, &datum{shape: d.room.shape})
+		return b.lodge(name, lodging{room: d.room, whole: whole, slot: b.slots[whole.placed]}, d.shape.Dims[d.room.axis])
+	}
 	v := &value{name: name, shape: d.shape, narrow: d.narrow, kind: d.kind}
 	if d.constant() {
 		v.constant, v.data = true, d.data

@@ -134,29 +134,49 @@ func (r *stages) build(ctx context.Context, w *work, operands []*datum) (*stage,
 	return st, g, err
 }
 
-// run returns the model's outputs, each in a new tensor that the caller frees. It waits for all stages but the last.
-func (r *stages) run(ctx context.Context, s *executor.Stream, inputs data) (outputs map[string]*executor.Tensor, err error) {
-	if s.Capturing() {
-		return nil, errs.Of(executor.ErrCapturing, "a command buffer cannot hold a model whose sizes depend on data")
+// prepare compiles the first stage for the shapes of some inputs.
+func (r *stages) prepare(ctx context.Context, inputs data, tuned bool) error {
+	key, st, source, err := r.stageFor(ctx, r.whole, pickData(inputs, r.whole.operands))
+	switch {
+	case err != nil || !st.computes:
+		return err
+	case tuned:
+		return r.whole.programs.Tune(ctx, key, source)
 	}
+	return r.whole.programs.With(ctx, key, source, nil)
+}
+
+func (r *stages) settle(ctx context.Context) (err error) {
+	r.mu.Lock()
+	works := slices.Collect(maps.Values(r.works))
+	r.mu.Unlock()
+	for i := 0; i < len(works) && err == nil; i++ {
+		err = works[i].programs.Settle(ctx)
+	}
+	return err
+}
+
+// run returns the model's outputs, each in its room or in a new tensor that the caller frees. It waits for all stages
+// but the last.
+func (r *stages) run(ctx context.Context, s *executor.Stream, inputs data) (outputs data, err error) {
 	t, own := trip{r, s}, holdings{}
 	defer func() { err = errors.Join(err, own.keepOnly(nil)) }()
 	results, err := t.finish(ctx, own, r.whole, inputs)
 	if err != nil {
 		return nil, err
 	}
-	outputs, taken := map[string]*executor.Tensor{}, holdings{}
+	outputs, taken := data{}, holdings{}
 	for i, d := range results {
 		name, tensor := r.whole.outputs[i], d.tensor
 		if d.kind != aTensor {
 			return nil, errNoTensor(name, d.kind)
 		}
-		if !own[tensor] || taken[tensor] {
+		if d.room == nil && (!own[tensor] || taken[tensor]) {
 			if tensor, err = t.join(own, d.shape, d); err != nil {
 				return nil, err
 			}
 		}
-		outputs[name], taken[tensor] = tensor, true
+		outputs[name], taken[tensor] = &datum{shape: d.shape, tensor: tensor, room: d.room}, true
 	}
 	maps.DeleteFunc(own, func(tensor *executor.Tensor, _ bool) bool { return taken[tensor] })
 	return outputs, nil
@@ -223,6 +243,9 @@ func (t trip) finish(ctx context.Context, caller holdings, w *work, values data)
 		if st.next == nil {
 			return pickData(values, w.outputs), nil
 		}
+		if t.stream.Capturing() {
+			return nil, errs.Of(executor.ErrCapturing, "a command buffer cannot hold a model whose sizes depend on data")
+		}
 		for _, n := range st.loops {
 			if err := t.loop(ctx, own, n, values); err != nil {
 				return nil, fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
@@ -239,28 +262,36 @@ func (t trip) finish(ctx context.Context, caller holdings, w *work, values data)
 	}
 }
 
-func (t trip) runStage(ctx context.Context, own holdings, w *work, operands []*datum) (_ *stage, results data, err error) {
+// stageFor returns the first stage of some work, and the key and the source of its program.
+func (r *stages) stageFor(ctx context.Context, w *work, operands []*datum) (key string, _ *stage, _ compiler.Source, err error) {
 	var text strings.Builder
 	for _, d := range operands {
 		d.describe(&text)
 	}
-	key, slots := stageKey{w, text.String()}, tensorsOf(operands)
 	var g *ir.Graph
-	st, known := t.known.Get(key)
+	st, known := r.known.Get(stageKey{w, text.String()})
 	if !known {
-		if st, g, err = t.build(ctx, w, operands); err != nil {
-			return nil, nil, err
+		if st, g, err = r.build(ctx, w, operands); err != nil {
+			return "", nil, nil, err
 		}
-		t.known.Add(key, st)
+		r.known.Add(stageKey{w, text.String()}, st)
 	}
-	source := func(ctx context.Context) (_ *ir.Graph, err error) {
+	return text.String(), st, func(ctx context.Context) (_ *ir.Graph, err error) {
 		if g == nil {
-			_, g, err = t.build(ctx, w, operands)
+			_, g, err = r.build(ctx, w, operands)
 		}
 		return g, err
+	}, nil
+}
+
+func (t trip) runStage(ctx context.Context, own holdings, w *work, operands []*datum) (_ *stage, results data, err error) {
+	key, st, source, err := t.stageFor(ctx, w, operands)
+	if err != nil {
+		return nil, nil, err
 	}
+	slots := tensorsOf(operands)
 	if st.computes {
-		err = w.programs.With(ctx, key.operands, source, func(p *compiler.Program) error {
+		err = w.programs.With(ctx, key, source, func(p *compiler.Program) error {
 			outputs, err := t.runProgram(ctx, own, p, slots)
 			slots = append(slots, outputs...)
 			return err

@@ -18,6 +18,9 @@ func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
 	}
 	patches := map[ir.Value]*task{}
 	for _, t := range tasks {
+		if t.node.Traits().Overwrites {
+			t.overwrites = t.node.Args[0].Storage()
+		}
 		if !t.node.Traits().Patches {
 			continue
 		}

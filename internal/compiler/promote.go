@@ -53,7 +53,7 @@ func (f *Family) count(key string, m *member, source Source) {
 		f.idle = make(chan struct{})
 		f.busy.Go(func() {
 			for next, ok := f.nextPromotion(); ok; next, ok = f.nextPromotion() {
-				if err := f.promote(ctx, next); err != nil {
+				if err := f.Tune(ctx, next.key, next.source); err != nil {
 					logs.Log(logs.Debug, "a shape keeps its untuned plans", "shape", next.key, "reason", err)
 				}
 			}
@@ -77,13 +77,18 @@ func (f *Family) nextPromotion() (promotion, bool) {
 	return next, true
 }
 
-func (f *Family) promote(ctx context.Context, next promotion) error {
-	p, err := f.compile(haste.With(ctx, false), next.source)
+// Tune makes a tuned program the one for a key.
+func (f *Family) Tune(ctx context.Context, key string, source Source) error {
+	if err := f.enter(); err != nil {
+		return err
+	}
+	defer f.busy.Done()
+	p, err := f.compile(haste.With(ctx, false), source)
 	if err != nil {
 		return err
 	}
 	m := &member{Program: p, users: 1}
-	return errors.Join(closeAll(f.add(next.key, m)), f.leave(m))
+	return errors.Join(closeAll(f.add(key, m)), f.leave(m))
 }
 
 // Settle waits until no shape is being tuned.

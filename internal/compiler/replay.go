@@ -53,10 +53,16 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 		}
 		r.staged = append(r.staged, place)
 	}
+	written := map[*ir.Node]bool{}
+	for _, n := range g.Nodes() {
+		if n.Traits().Overwrites {
+			written[n.Args[0].Storage().Node] = true
+		}
+	}
 	for _, n := range g.Inputs() {
 		input := n.Op.(ir.Input)
 		donated := slices.ContainsFunc(g.State().Donations, func(a ir.Assignment) bool { return a.Variable == input.Name })
-		reserve(n.Shapes[0].Size(), !input.Variable && !donated)
+		reserve(n.Shapes[0].Size(), !input.Variable && !donated && !written[n])
 	}
 	updates := g.State().Outputs // They are in the graph's order.
 	for _, out := range g.Outputs() {

@@ -260,8 +260,8 @@ func axesOf(x executor.Shape, axes []int) ([]int, error) {
 }
 
 // Permuted returns the values in the order that a transpose gives to axes.
-func Permuted(values, perm []int) []int {
-	out := make([]int, len(perm))
+func Permuted[T any](values []T, perm []int) []T {
+	out := make([]T, len(perm))
 	for i, axis := range perm {
 		out[i] = values[axis]
 	}

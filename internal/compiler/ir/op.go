@@ -110,6 +110,8 @@ type Traits struct {
 	View, InPlace bool
 	// Patches says that its result is its first argument, with as much changed as its last holds.
 	Patches bool
+	// Overwrites says that it writes its result into the memory of its first argument, which is an input.
+	Overwrites bool
 }
 
 // The traits that several operations share.

@@ -1,0 +1,43 @@
+package ir
+
+import (
+	"slices"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+)
+
+// Append writes its second argument into the room of its first, a cache, from a place along an axis on.
+type Append struct{ Axis, At int }
+
+func (Append) traits() Traits { return Traits{Overwrites: true} }
+
+func (op Append) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	cache, fresh := args[0], args[1]
+	if !op.Fits(cache, fresh) {
+		return nil, errs.Invalid("%v does not fit in %v from %d on along axis %d", fresh, cache, op.At, op.Axis)
+	}
+	return one(cache, nil)
+}
+
+// Fits reports whether a cache has the room for fresh, and its other sizes.
+func (op Append) Fits(cache, fresh executor.Shape) bool {
+	a := op.Axis
+	return cache.DType == fresh.DType && cache.Rank() == fresh.Rank() && op.At+fresh.Dims[a] <= cache.Dims[a] &&
+		slices.Equal(cache.Dims[:a], fresh.Dims[:a]) && slices.Equal(cache.Dims[a+1:], fresh.Dims[a+1:])
+}
+
+func (op Append) Lower(n *Node, _ Target) []Call {
+	cache, fresh := n.Shapes[0], n.Args[1].Shape()
+	e := expr.New(fresh.Dims...)
+	e.StoreAt(expr.View{Shape: cache, Offset: op.At * cache.Strides()[op.Axis], Strides: cache.Strides()}, e.Load(e.Broadcast(fresh)))
+	call := primitiveCall(e, n.Operands()[1:])
+	call.Partial = true
+	return []Call{call}
+}
+
+// ScatterInPlace is a [Scatter] into the memory of a cache.
+type ScatterInPlace struct{ Scatter }
+
+func (ScatterInPlace) traits() Traits { return Traits{Overwrites: true} }
