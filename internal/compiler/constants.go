@@ -13,6 +13,7 @@ import (
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/internal/format/pieces"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // buffers holds the memory of constant values.
@@ -41,11 +42,11 @@ func constantsRead(g *ir.Graph, eachRun []*task) map[ir.Value]bool {
 // shares with has done so. It returns the other tasks, and the memory of the values that they read, ready for any stream.
 func (p *Program) foldConstants(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task, buffers, error) {
 	once := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.node.Varies })
-	eachRun := slices.DeleteFunc(tasks, func(t *task) bool { return !t.node.Varies })
+	eachRun := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !t.node.Varies })
 	f := folding{nodes: g.LiveNodes(), tasks: once, keep: constantsRead(g, eachRun), made: buffers{}, given: buffers{}}
 	if p.share != nil {
-		err := p.foldShared(ctx, &f)
-		return eachRun, f.given, err
+		again, err := p.foldShared(ctx, &f, eachRun)
+		return slices.DeleteFunc(tasks, func(t *task) bool { return !t.node.Varies && !again[t.node] }), f.given, err
 	}
 	err := p.fold(ctx, &f)
 	p.constants = slices.Collect(maps.Values(f.made))
@@ -121,10 +122,19 @@ func writeConstant(ctx context.Context, s *executor.Stream, dst *executor.Buffer
 	return s.Write(dst, data)
 }
 
-// foldShared makes only what no other program has, and leaves all the values to keep in f.given.
-func (p *Program) foldShared(ctx context.Context, f *folding) error {
-	names, needed := p.share.identify(f.nodes, f.tasks), map[*ir.Node]bool{}
-	wanted := maps.Clone(f.keep)
+// foldShared makes only what no other program has, and leaves all the values to keep in f.given. Once the weights are
+// there, a new constant belongs to one shape, as a mask does. Where it is cheap, each run computes it again, so that no
+// memory is kept for each shape. foldShared returns those nodes.
+func (p *Program) foldShared(ctx context.Context, f *folding, eachRun []*task) (again map[*ir.Node]bool, err error) {
+	names, founded := p.share.identify(f.nodes, f.tasks), p.share.bytes(p.dev) > 0
+	wanted, needed, again := maps.Clone(f.keep), map[*ir.Node]bool{}, map[*ir.Node]bool{}
+	tasksOf, lasting := map[*ir.Node][]*task{}, map[*ir.Node]bool{}
+	for _, t := range f.tasks {
+		tasksOf[t.node] = append(tasksOf[t.node], t)
+	}
+	for _, t := range eachRun {
+		t.markLasting(lasting)
+	}
 	for _, n := range slices.Backward(f.nodes) {
 		for i := range n.Shapes {
 			if v := n.Result(i); !wanted[v] {
@@ -135,21 +145,27 @@ func (p *Program) foldShared(ctx context.Context, f *folding) error {
 				needed[n] = true
 			}
 		}
-		if needed[n] {
-			for _, arg := range n.Args {
-				wanted[arg.Storage()] = true
+		if !needed[n] {
+			continue
+		}
+		if founded && !lasting[n] && len(n.Shapes) == 1 && len(tasksOf[n]) > 0 && tasksOf[n][0].generated() {
+			again[n] = true
+			delete(needed, n)
+			for _, t := range tasksOf[n] {
+				t.markLasting(lasting)
 			}
+		}
+		for _, arg := range n.Args {
+			v := arg.Storage()
+			wanted[v], f.keep[v], lasting[v.Node] = true, f.keep[v] || again[n], lasting[v.Node] || !again[n]
 		}
 	}
 	if len(needed) == 0 {
-		return nil
+		return again, nil
 	}
 	f.nodes = slices.DeleteFunc(f.nodes, func(n *ir.Node) bool { return !needed[n] })
 	f.tasks = slices.DeleteFunc(f.tasks, func(t *task) bool { return !needed[t.node] })
-	if len(f.given) > 0 {
-		f.keepTables()
-	}
-	err := p.fold(ctx, f)
+	err = p.fold(ctx, f)
 	failed := err != nil
 	for v, b := range f.made {
 		var freeing error
@@ -160,16 +176,21 @@ func (p *Program) foldShared(ctx context.Context, f *folding) error {
 		}
 		err = errors.Join(err, freeing)
 	}
-	return err
+	return again, err
 }
 
-// keepTables keeps the large values of which this shape takes a part, as the next will: a table of positions is one.
-func (f *folding) keepTables() {
-	for _, n := range f.nodes {
-		for _, arg := range n.Args {
-			if shape := arg.Shape(); shape.Size() > comparedBytes && shape.Len() > n.Shapes[0].Len() {
-				f.keep[arg.Storage()] = true
-			}
+func (t *task) generated() bool {
+	_, ok := t.Key.(expr.Primitive)
+	return ok
+}
+
+// markLasting marks the operands that must be kept between runs if they are constant: a library's weights, which it
+// may have packed, and tables of which the task takes only a part.
+func (t *task) markLasting(lasting map[*ir.Node]bool) {
+	for _, o := range t.Operands {
+		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || t.generated() && o.Shape.Len() <= t.node.Shapes[0].Len()
+		if n := o.Value.Storage().Node; !cheap && n != t.node {
+			lasting[n] = true
 		}
 	}
 }
