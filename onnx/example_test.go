@@ -41,3 +41,18 @@ func Example() {
 	// [pixels f32[batch 1 2 2]] [head/features:0 f32[batch 8]]
 	// [1 3 0 7 0 0 3 0]
 }
+
+func ExampleModel_NewSession() {
+	ctx, model, dev := context.Background(), must(onnx.Load("testdata/block.onnx")), must(executor.Open("host"))
+	defer dev.Close()
+	session := must(model.NewSession(ctx, dev, program.Options{}))
+	defer session.Close()
+	for _, batch := range []int{1, 5} {
+		shape := executor.F32.Shape(batch, 1, 2, 2)
+		outputs := must(session.Run(ctx, map[string]onnx.Tensor{"pixels": {Shape: shape, Data: make([]byte, shape.Size())}}))
+		fmt.Println(outputs["head/features:0"].Shape)
+	}
+	// Output:
+	// f32[1 8]
+	// f32[5 8]
+}

@@ -2,12 +2,15 @@ package gpu
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
@@ -17,6 +20,8 @@ type tiledAttention struct {
 	dnndriver.RaggedAttention
 	family
 	desc driver.Description
+	// anyLength makes the source the same for any number of keys.
+	anyLength bool
 }
 
 // walk is how a block works: each of its warps owns some rows or keys, and meets step of the other kind at a time.
@@ -29,7 +34,7 @@ func (s walk) own() int { return attentionWarps * s.warpRows }
 // attentionOnMatrixUnits lists the candidates, likeliest first, where the device, the type and the sizes allow.
 func attentionOnMatrixUnits(desc driver.Description, p dnndriver.RaggedAttention) (candidates []driver.Candidate) {
 	f, ok := familyFor(desc, p.DType)
-	a, widest := tiledAttention{p, f, desc}, 256
+	a, widest := tiledAttention{p, f, desc, false}, 256
 	if p.Backward || !f.roomy {
 		widest = 128
 	}
@@ -94,7 +99,24 @@ func (a tiledAttention) splits(s walk) int {
 	return min(residentTiles*a.desc.ComputeUnits/a.blocks(s, a.rows()), a.Keys/fewestKeys, mostSplits)
 }
 
+// candidate builds, in haste, a form that does not depend on the sizes: small warps, with split keys for one query.
 func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
+	c := a.exactly(s, splits)
+	exact := c.Build
+	c.Build = func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+		if !haste.On(ctx) {
+			return exact(ctx, load)
+		}
+		general, small, splits := a, slices.MinFunc(a.walks(), func(x, y walk) int { return x.warpRows - y.warpRows }), 1
+		if general.anyLength = true; a.Queries == 1 && !a.Backward {
+			splits = max(a.splits(small), 2)
+		}
+		return general.exactly(small, splits).Build(haste.AnySize(ctx), load)
+	}
+	return c
+}
+
+func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 	prog := program{
 		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_mma.h", "attention_mma_forward.cu"),
 		signature: signature{operands: 7, workspace: true}, constants: a.constantsFor(s, splits > 1),
@@ -129,7 +151,7 @@ func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
 		"WARPS": attentionWarps, "WARP_ROWS": s.warpRows, "STEP": s.step, "SPLIT": split, "RESIDENT": residentTiles,
 	})
-	if mask[3] != 0 {
+	if mask[3] != 0 && !a.anyLength {
 		constants["MASK_VEC"] = min(packLength(a.Mask, a.Keys), 2)
 	}
 	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {
