@@ -60,7 +60,7 @@ func quantizedCases() (cases []Case) {
 	} {
 		cases = append(cases, flat("blas/quantizedgemm", p.a, p.name, p.mode, sizeOf(max(p.batch, 1)*p.m*p.n*p.k, smallProducts), p.run))
 	}
-	return slices.Concat(cases, quantizedConvCases(), codingCases())
+	return slices.Concat(cases, quantizedConvCases(), codingCases(), quantizedGraphCases())
 }
 
 // integers returns random codes, or if the product is extreme, the highest or the lowest.

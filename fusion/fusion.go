@@ -2,6 +2,7 @@
 //
 // program.Compile applies it. Call [Apply] yourself to see what would fuse. The patterns are:
 //
+//   - quantized: Dequantize, a product or a convolution, its bias and Relu, and Quantize
 //   - cba, cbna, convadd, convbias, convact: a convolution with its bias, normalisation, residual and activation
 //   - bna, bnadd: batch normalisation with its activation and residual, forward and backward
 //   - matmul: a matrix product with its bias, residual and activation
@@ -47,6 +48,8 @@ type Options struct {
 	Verbose Switch
 	// DumpBefore and DumpAfter log the graph. They follow TF_ROCM_FUSION_DUMP_GRAPH_BEFORE and _AFTER.
 	DumpBefore, DumpAfter Switch
+	// Quantized is the pattern that makes products and convolutions read and write codes.
+	Quantized Switch
 }
 
 // Report says what was fused, what was not, and why. A pattern goes by its lower-case name, such as "cba".

@@ -73,6 +73,9 @@ func matMulNBits(c *call) *value {
 	if c.flag("weight_prepacked") {
 		c.unsupported("weights that are packed for one kind of device (weight_prepacked) are not supported")
 	}
+	if c.input(4) != nil {
+		c.unsupported("g_idx, which gives each term a block of its own, is not supported: quantise without reordering")
+	}
 	if c.err != nil {
 		return nil
 	}
@@ -86,14 +89,7 @@ func matMulNBits(c *call) *value {
 	default:
 		s.Zero = c.unpack(m.rows(zero, (m.blocks*bits+7)/8), bits, m.blocks)
 	}
-	groups := c.input(4)
-	if groups == nil || c.err != nil {
-		return m.multiply(codes, bits, s)
-	}
-	// Each term names its own block, which no kernel follows, so the weights are decoded.
-	groups = c.slice(groups, 0, 0, m.k)
-	w := c.add(ir.Dequantize{To: s.Scale.shape.DType}, c.unpack(codes, bits, m.k), c.gather(s.Scale, groups, 1), c.gather(s.Zero, groups, 1))
-	return c.plus(c.add(ir.MatMul{TransposeB: true}, c.inputs[0], w), s.Bias)
+	return m.multiply(codes, bits, s)
 }
 
 // bnb4Levels holds the values of the codes under each quant_type: FP4, and NF4, which are quantiles of the normal distribution.

@@ -29,7 +29,11 @@ type Options struct {
 	// Precision, if it is F16 or BF16, runs F32 convolutions and matrix products, and what lies between them, in that
 	// type. Inputs and outputs keep their types, and statistics, losses, positions and angles stay F32.
 	Precision executor.DType
-	// KeepFloat32 names nodes that Precision leaves in F32. A name also covers the nodes whose names continue it with
+	// Weights, unless it is empty, is "fp8", "int8" or "int4". Matrix products then keep their constant weights as codes of
+	// that format, which changes results slightly. Matrices with fewer than 64 rows or columns stay as they are, as do
+	// those that are embeddings too, and a last product that scores a vocabulary gets int8.
+	Weights string
+	// KeepFloat32 names nodes that Precision and Weights leave alone. A name also covers the nodes whose names continue it with
 	// a slash. One that covers no node is an error.
 	KeepFloat32 []string
 	// ChannelsLast runs NCHW convolutions, and the nodes that follow them, in NHWC. Its zero value does so
@@ -60,7 +64,7 @@ func (o Options) internal() compiler.Options {
 		ranges[name] = compiler.Range(r)
 	}
 	return compiler.Options{
-		Fusion: fuse.Options(o.Fusion), Tuning: o.Tuning, AllowTF32: o.AllowTF32, Precision: o.Precision,
+		Fusion: fuse.Options(o.Fusion), Tuning: o.Tuning, AllowTF32: o.AllowTF32, Precision: o.Precision, Weights: o.Weights,
 		KeepFloat32: o.KeepFloat32, ChannelsLast: o.ChannelsLast, Dims: o.Dims, Ranges: ranges, Variables: o.Variables,
 		Streams: o.Streams, Devices: o.Devices,
 	}

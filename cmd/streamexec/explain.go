@@ -31,6 +31,7 @@ type explainCommand struct {
 	json, dot, all  bool
 	platform, dtype string
 	keep            []string
+	weights         string
 	dims            map[string]int
 	inputs          inputFlags
 	options         fusion.Options
@@ -71,6 +72,7 @@ func newExplainCommand() *cobra.Command {
 	flags.StringVar(&e.platform, "platform", "", "the `device` to plan for, which need not be present (default: as for run)")
 	flags.StringVar(&e.dtype, "dtype", "", "the `TYPE` of the model's float32 products, as for run")
 	addKeepFlag(cmd, &e.keep)
+	addWeightsFlag(cmd, &e.weights)
 	flags.BoolVar(&e.json, "json", false, "print JSON")
 	flags.BoolVar(&e.dot, "dot", false, "print the graph in Graphviz's language")
 	flags.BoolVar(&e.all, "all", false, "list every group, not just the first few of each kind")
@@ -137,6 +139,9 @@ func hasGPU(platform string) bool {
 // fuse takes the steps of program.Compile that need no device.
 func (e *explainCommand) fuse(ctx context.Context, g *ir.Graph, chosen passes.Options) (*ir.Graph, fuse.Report, error) {
 	improved, err := passes.KeepFloat32(ctx, g, e.keep)
+	if err == nil {
+		improved, err = passes.NarrowWeights(ctx, improved, e.weights)
+	}
 	if err == nil {
 		improved, err = passes.SplitSums(ctx, improved)
 	}

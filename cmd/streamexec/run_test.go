@@ -69,6 +69,7 @@ func TestRunInAHalfType(t *testing.T) {
 		{"run", blockModel, "--input", "pixels=" + pixels, "--output", output}, {"explain", blockModel}, {"bench", "--model", blockModel},
 	} {
 		invoke(t, append(args, "--dtype", "bf16", "--keep-float32", "cnov")...).failed(t, 1, `cannot keep "cnov"`)
+		invoke(t, append(args, "--weights", "int3")...).failed(t, 2, "want fp8, int8 or int4")
 	}
 }
 

@@ -25,7 +25,7 @@ import (
 type workloadFlags struct {
 	names, models, shapes, miopen []string
 	keep                          []string
-	dtype                         string
+	dtype, weights                string
 	size                          bench.Size
 	// modelFiles are those of the models that list has loaded, with their external weights.
 	modelFiles []string
@@ -40,11 +40,27 @@ func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
 	flags.IntVar(&f.size.Batch, "batch", 0, "the batch `SIZE` (default: 32 or 128 on a GPU, a few on the host, 1 for a model)")
 	flags.StringVar(&f.dtype, "dtype", "", "the element `TYPE`: f16, bf16 or f32 (default: f16 on a GPU, or bf16 to train, f32 on the host, a model's own)")
 	addKeepFlag(cmd, &f.keep)
+	addWeightsFlag(cmd, &f.weights)
 	return f
 }
 
 func addKeepFlag(cmd *cobra.Command, names *[]string) {
-	cmd.Flags().StringArrayVar(names, "keep-float32", nil, "the `NAME` of a model's node, or of a scope of nodes, that --dtype leaves in float32; repeat for each")
+	cmd.Flags().StringArrayVar(names, "keep-float32", nil, "the `NAME` of a model's node, or of a scope of nodes, that --dtype and --weights leave alone; repeat for each")
+}
+
+// weightsFlag is a format of program.Options.Weights.
+type weightsFlag string
+
+func (f *weightsFlag) String() string { return string(*f) }
+func (f *weightsFlag) Type() string   { return "string" }
+
+func (f *weightsFlag) Set(format string) error {
+	*f = weightsFlag(format)
+	return passes.CheckWeights(format)
+}
+
+func addWeightsFlag(cmd *cobra.Command, format *string) {
+	cmd.Flags().Var((*weightsFlag)(format), "weights", "the `FORMAT` to quantise the weights of a model's matrix products to: fp8, int8 or int4")
 }
 
 func (f *workloadFlags) empty() bool {
@@ -73,6 +89,9 @@ func (f *workloadFlags) check(cmd *cobra.Command) error {
 	}
 	if len(f.keep) > 0 && len(f.models) == 0 {
 		return usageError("--keep-float32 names nodes of a --model, but there is none")
+	}
+	if f.weights != "" && len(f.models) == 0 {
+		return usageError("--weights quantises a --model, but there is none")
 	}
 	if f.empty() {
 		return usageError("name the work with --model, --workload, --shapes or --miopen")
@@ -189,6 +208,9 @@ func (f *workloadFlags) loadModel(ctx context.Context, path string) (w bench.Wor
 		return w, err
 	}
 	kept, err := passes.KeepFloat32(ctx, (*ir.Graph)(g), f.keep)
+	if err == nil {
+		kept, err = passes.NarrowWeights(ctx, kept, f.weights)
+	}
 	if err != nil {
 		return w, errs.In(path, err)
 	}

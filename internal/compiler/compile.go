@@ -21,6 +21,7 @@ type Options struct {
 	Tuning       tuning.Options
 	AllowTF32    bool
 	Precision    executor.DType
+	Weights      string
 	KeepFloat32  []string
 	ChannelsLast tuning.Switch
 	Dims         map[string]int
@@ -91,6 +92,9 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 		return err
 	}
 	if g, err = resolveControl(ctx, g, p.dev, opts); err != nil {
+		return err
+	}
+	if g, err = passes.NarrowWeights(ctx, g, opts.Weights); err != nil {
 		return err
 	}
 	if g, err = place(ctx, g, p.dev, opts); err != nil {

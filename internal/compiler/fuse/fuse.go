@@ -34,6 +34,11 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections
 	if s.dumpBefore {
 		slog.Info("graph before fusion:\n" + g.String())
 	}
+	if s.enabled {
+		if g, err = passes.ExposeCodes(ctx, g); err != nil {
+			return nil, Report{}, errs.In("fusion", err)
+		}
+	}
 	p := newPass(ctx, g, s.disabled)
 	if s.enabled {
 		p.choose(ctx)

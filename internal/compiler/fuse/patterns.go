@@ -25,6 +25,7 @@ type pattern struct {
 
 // The patterns that others refer to.
 const (
+	quantized     = "quantized"
 	attentionName = "attention"
 	layerNorm     = "layernorm"
 	softmax       = "softmax"
@@ -37,6 +38,7 @@ const (
 
 // patterns is in order of precedence.
 var patterns = []pattern{
+	{quantized, func(o Options) tuning.Switch { return o.Quantized }, (*pass).matchQuantized, false},
 	{"cbna", func(o Options) tuning.Switch { return o.CBNA }, (*pass).matchCBNA, false},
 	{"convadd", func(o Options) tuning.Switch { return o.ConvAdd }, (*pass).matchConvAdd, false},
 	{"cba", func(o Options) tuning.Switch { return o.CBA }, byForm(matchCBA), false},

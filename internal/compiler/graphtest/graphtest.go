@@ -23,7 +23,7 @@ func Switches(o *fusion.Options) map[string]*fusion.Switch {
 		"bnadd": &o.BNAdd, "bna": &o.BNA,
 		"attention": &o.Attention, "addnorm": &o.AddNorm, "layernorm": &o.LayerNorm, "softmax": &o.Softmax,
 		"matmul": &o.MatMul, "gelu": &o.Gelu, "addrelu": &o.AddRelu, "addnrelugrad": &o.AddNReluGrad,
-		"fma": &o.FMA, "reduction": &o.Reduction, "chain": &o.Chain,
+		"fma": &o.FMA, "reduction": &o.Reduction, "chain": &o.Chain, "quantized": &o.Quantized,
 	}
 }
 

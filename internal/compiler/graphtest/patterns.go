@@ -30,6 +30,7 @@ func (r *grower) makers() map[string]func() value {
 		"addnrelugrad":   func() value { return r.ReluGrad(pick(r, r.sum, r.addSmall)(r.image()), r.image()) },
 		"fma":            func() value { return r.addSmall(r.share(r.Mul(r.image(), r.image()))) },
 		"reduction":      r.reduction,
+		"quantized":      r.quantized,
 		"chain":          r.chain,
 	}
 }

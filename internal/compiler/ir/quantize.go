@@ -169,6 +169,34 @@ func (op Blocked) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	return op.Op.Emit(e, refs)
 }
 
+// Dequantization is a [Dequantize] with its arguments, which is [Blocked] unless Block is 0.
+type Dequantization struct {
+	Dequantize
+	Axis, Block int
+	Args        []Value
+}
+
+// DequantizationOf describes a node that dequantises. It counts Axis from the start, and has no Block along an axis of size 1.
+func DequantizationOf(n *Node) (d Dequantization, ok bool) {
+	op := n.Op
+	if blocked, ok := op.(Blocked); ok {
+		if op, d.Axis = blocked.Op, fromStart(blocked.Axis, n.Shapes[0].Rank()); n.Shapes[0].Dims[d.Axis] != 1 {
+			d.Block = blocked.Block
+		}
+	}
+	d.Dequantize, ok = op.(Dequantize)
+	d.Args = n.Args
+	return d, ok
+}
+
+// Op returns the operation.
+func (d Dequantization) Op() Op {
+	if d.Block == 0 {
+		return d.Dequantize
+	}
+	return Blocked{d.Dequantize, d.Axis, d.Block}
+}
+
 // PackCodes puts I8 or U8 codes of 4 or 2 bits into bytes along the last axis, from the lowest bits up.
 // Zeros fill a row's last byte.
 type PackCodes struct{ Bits int }

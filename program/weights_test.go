@@ -1,0 +1,61 @@
+package program_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/program"
+)
+
+func TestNarrowWeights(t *testing.T) {
+	const k, n = 200, 128
+	r, g, random := newRig(t, "host"), graph.New(), rand.New(rand.NewPCG(1, 2))
+	w := make([]float32, k*n)
+	for i := k; i < len(w); i++ { // The first column's weights are all 0.
+		w[i] = float32(random.NormFloat64())
+	}
+	x := g.Input("x", f32(k))
+	y := g.MatMul(x, graph.Constant(g, w, n, k), graph.MatMulOptions{TransposeB: true}).Named("layer")
+	outputAll(g, y, g.MatMul(x, graph.Constant(g, w[:k*4], k, 4), graph.MatMulOptions{}))
+	whole := r.compile(g, unfused)
+	want := r.run(whole, count(k))
+
+	for format, bounds := range map[string]struct{ bits, error float64 }{"int8": {8.2, 0.01}, "fp8": {8.2, 0.04}, "int4": {4.5, 0.13}} {
+		for _, opts := range []program.Options{{Weights: format}, {Weights: format, Precision: executor.F16, Fusion: fusion.Options{Enable: fusion.On}}} {
+			p := r.compile(g, opts)
+			got := r.run(p, count(k))
+			var miss, size float64
+			for i, v := range want[0] {
+				miss, size = math.Hypot(miss, got[0][i]-v), math.Hypot(size, v)
+			}
+			assert.Less(t, miss/size, bounds.error, format)
+			assert.Less(t, float64(p.Report().ConstantBytes-4*k*4), k*n*bounds.bits/8, format)
+			assert.InEpsilonSlice(t, want[1], got[1], 5e-3, "a small matrix stays as it is")
+		}
+	}
+	assert.Equal(t, want, r.run(r.compile(g, program.Options{Weights: "int4", KeepFloat32: []string{"layer"}}), count(k)))
+	_, err := program.Compile(t.Context(), r.dev, g, program.Options{Weights: "int3"})
+	assert.ErrorContains(t, err, `"int3": want fp8, int8 or int4`)
+}
+
+func TestNarrowWeightsAtAVocabulary(t *testing.T) {
+	const words, width = 512, 64
+	r := newRig(t, "host")
+	held := func(tied bool) int {
+		g := graph.New()
+		table, x := weights(g, words, width), g.Input("x", f32(1, width))
+		if tied {
+			x = g.Gather(table, g.Input("token", executor.I32.Shape(1)), 0)
+		}
+		outputAll(g, g.MatMul(x, table, graph.MatMulOptions{TransposeB: true}))
+		return r.compile(g, program.Options{Weights: "int4"}).Report().ConstantBytes
+	}
+	assert.Equal(t, words*(width+4), held(false), "a byte for each weight, and a scale for each word")
+	assert.Equal(t, words*width*4, held(true), "the embeddings alone")
+}
