@@ -45,61 +45,65 @@ func (b blocks) joined(low, high graph.Value, unit, bias float64) graph.Value {
 	return b.plus(b.Add(low, b.times(high, unit)), -bias)
 }
 
-// scaled returns q*scale - minimum, where each column of those two serves an equal run of q's. minimum may be absent.
-func (b blocks) scaled(q, scale, minimum graph.Value) graph.Value {
-	runs := b.dims(scale)
-	y := b.Mul(b.reshape(q, runs, []int{b.dims(q)[1] / runs[1]}), b.reshape(scale, runs, ones(1)))
-	if minimum == absent {
-		return y
-	}
-	return b.Sub(y, b.reshape(minimum, runs, ones(1)))
-}
+// runs holds F32 matrices with a row for each block, whose numbers are codes*scale - minimum. The codes are whole, and each
+// column of the other two serves an equal run of them. minimum may be absent.
+type runs struct{ codes, scale, minimum graph.Value }
 
 // sixBitScaled applies the header that Q4_K and Q5_K share: two factors, then eight scales and eight minima of 6 bits.
-func (b blocks) sixBitScaled(q graph.Value) graph.Value {
+func (b blocks) sixBitScaled(q graph.Value) runs {
 	nibbles := b.fields(12, 4, 4, 4)
 	eight := func(i int) graph.Value {
 		first := b.at(4+4*i, 4)
 		rest := b.joined(b.columns(nibbles, 4*i, 4*i+4), b.float(b.above(first, 6)), 16, 0)
 		return b.Mul(b.half(2*i), b.Concat(1, b.float(b.And(first, b.word(first, 63))), rest))
 	}
-	return b.scaled(q, eight(0), eight(1))
+	return runs{q, eight(0), eight(1)}
 }
 
-func (b blocks) decode(t compute.GGMLQuantType) graph.Value {
+func (b blocks) runs(t compute.GGMLQuantType) runs {
 	switch t {
 	case compute.GGMLQ4_0:
-		return b.Mul(b.plus(b.fields(2, 16, 16, 4), -8), b.half(0))
+		return runs{b.plus(b.fields(2, 16, 16, 4), -8), b.half(0), absent}
 	case compute.GGMLQ4_1:
-		return b.Add(b.Mul(b.fields(4, 16, 16, 4), b.half(0)), b.half(2))
+		return runs{b.fields(4, 16, 16, 4), b.half(0), b.Neg(b.half(2))}
 	case compute.GGMLQ5_0:
-		return b.Mul(b.joined(b.fields(6, 16, 16, 4), b.fields(2, 4, 1, 1), 16, 16), b.half(0))
+		return runs{b.joined(b.fields(6, 16, 16, 4), b.fields(2, 4, 1, 1), 16, 16), b.half(0), absent}
 	case compute.GGMLQ5_1:
-		return b.Add(b.Mul(b.joined(b.fields(8, 16, 16, 4), b.fields(4, 4, 1, 1), 16, 0), b.half(0)), b.half(2))
+		return runs{b.joined(b.fields(8, 16, 16, 4), b.fields(4, 4, 1, 1), 16, 0), b.half(0), b.Neg(b.half(2))}
 	case compute.GGMLQ8_0:
-		return b.Mul(b.int8s(2, 32), b.half(0))
+		return runs{b.int8s(2, 32), b.half(0), absent}
 	case compute.GGMLIQ4NL:
-		return b.Mul(b.Gather(graph.Constant(b.Graph, compute.IQ4NLLookupTable[:]), b.unpack(b.at(2, 16), 16, 4), 0), b.half(0))
+		return runs{b.Gather(graph.Constant(b.Graph, compute.IQ4NLLookupTable[:]), b.unpack(b.at(2, 16), 16, 4), 0), b.half(0), absent}
 	case compute.GGMLQ2_K:
 		scales := b.fields(0, 16, 16, 4)
-		return b.scaled(b.fields(16, 64, 32, 2), b.Mul(b.half(80), b.columns(scales, 0, 16)), b.Mul(b.half(82), b.columns(scales, 16, 32)))
+		return runs{b.fields(16, 64, 32, 2), b.Mul(b.half(80), b.columns(scales, 0, 16)), b.Mul(b.half(82), b.columns(scales, 16, 32))}
 	case compute.GGMLQ3_K:
 		scales := b.joined(b.fields(96, 8, 8, 4), b.fields(104, 4, 4, 2), 16, 32)
-		return b.scaled(b.joined(b.fields(32, 64, 32, 2), b.fields(0, 32, 32, 1), 4, 4), b.Mul(b.half(108), scales), absent)
+		return runs{b.joined(b.fields(32, 64, 32, 2), b.fields(0, 32, 32, 1), 4, 4), b.Mul(b.half(108), scales), absent}
 	case compute.GGMLQ4_K:
 		return b.sixBitScaled(b.fields(16, 128, 32, 4))
 	case compute.GGMLQ5_K:
 		return b.sixBitScaled(b.joined(b.fields(48, 128, 32, 4), b.fields(16, 32, 32, 1), 16, 0))
 	case compute.GGMLQ6_K:
-		return b.scaled(b.joined(b.fields(0, 128, 64, 4), b.fields(128, 64, 32, 2), 16, 32), b.Mul(b.half(208), b.int8s(192, 16)), absent)
+		return runs{b.joined(b.fields(0, 128, 64, 4), b.fields(128, 64, 32, 2), 16, 32), b.Mul(b.half(208), b.int8s(192, 16)), absent}
 	case compute.GGMLQ8_K:
-		return b.Mul(b.int8s(4, 256), b.scalar(0, executor.F32))
+		return runs{b.int8s(4, 256), b.scalar(0, executor.F32), absent}
 	}
 	panic(refusal{unsupported("the GGML format %v is not supported", t)})
 }
 
+// blocksOf takes a U8 matrix whose rows are whole blocks.
+func (g lowering) blocksOf(x graph.Value, t compute.GGMLQuantType) blocks {
+	return blocks{g, g.Reshape(x, g.shapeOf(x).Len()/t.BytesPerBlock(), t.BytesPerBlock())}
+}
+
 // decodeGGML turns a U8 matrix whose rows are whole blocks into an F32 matrix.
 func (g lowering) decodeGGML(x graph.Value, t compute.GGMLQuantType) graph.Value {
-	rows, perRow := g.dims(x)[0], g.dims(x)[1]/t.BytesPerBlock()
-	return g.Reshape(blocks{g, g.Reshape(x, rows*perRow, t.BytesPerBlock())}.decode(t), rows, perRow*t.ValuesPerBlock())
+	r := g.blocksOf(x, t).runs(t)
+	count := g.dims(r.scale)
+	y := g.Mul(g.reshape(r.codes, count, []int{g.dims(r.codes)[1] / count[1]}), g.reshape(r.scale, count, ones(1)))
+	if r.minimum != absent {
+		y = g.Sub(y, g.reshape(r.minimum, count, ones(1)))
+	}
+	return g.Reshape(y, g.dims(x)[0], g.dims(x)[1]/t.BytesPerBlock()*t.ValuesPerBlock())
 }

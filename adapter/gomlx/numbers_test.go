@@ -37,7 +37,7 @@ func TestComplexFunctions(t *testing.T) {
 		want func(complex128) complex128
 	}{
 		"Exp": {unary(fn.Exp), cmplx.Exp}, "Log": {unary(fn.Log), cmplx.Log}, "Sqrt": {unary(fn.Sqrt), cmplx.Sqrt},
-		"Conj": {unary(fn.Conj), cmplx.Conj},
+		"Conj":  {unary(fn.Conj), cmplx.Conj},
 		"Rsqrt": {unary(fn.Rsqrt), func(x complex128) complex128 { return 1 / cmplx.Sqrt(x) }},
 		"Sign":  {unary(fn.Sign), func(x complex128) complex128 { return x / complex(cmplx.Abs(x), 0) }},
 		"Div":   {binary(fn.Div), func(x complex128) complex128 { return x / y }},

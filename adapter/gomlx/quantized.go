@@ -9,7 +9,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 )
 
-// Quantised operands are decoded to float32, and multiplied as that.
+// Quantised operands are decoded to float32, but for the weights that timesCodes can multiply by as they are.
 
 type blockLayout = shapeinference.BlockParamLayout
 
@@ -129,14 +129,17 @@ func (f *function) FusedQuantizedDense(input, weights, bias compute.Value, c com
 			x = g.dequantise(x, c.XQuantization, xAffine)
 		}
 		x = g.cast(x, executor.F32)
-		var y graph.Value
+		y := tr.timesCodes(x, weights, c, info)
+		if y == absent {
+			y = g.dense(x, w, absent, compute.DenseConfig{WeightLayout: c.WeightLayout})
+		}
 		if tr.shape(bias).DType == dtypes.Int32 {
 			// An integer bias is in units of the two scales, which do not vary along the sum.
-			b = g.Mul(b, g.Mul(xAffine.scale, g.Reshape(wScale, -1)))
-			y = g.activate(g.Add(g.dense(x, w, absent, compute.DenseConfig{WeightLayout: c.WeightLayout}), b), c.Activation)
-		} else {
-			y = g.dense(x, w, b, compute.DenseConfig{Activation: c.Activation, WeightLayout: c.WeightLayout})
+			y = g.Add(y, g.Mul(b, g.Mul(xAffine.scale, g.Reshape(wScale, -1))))
+		} else if b != absent {
+			y = g.BiasAdd(y, g.Reshape(b, info.N))
 		}
+		y = g.activate(y, c.Activation)
 		if c.OutputQuantization != nil {
 			y = g.quantise(y, tr.rowAffine(c.OutputQuantization, info.OutputScaleLayout, info.OutputZeroPointLayout, y), out.DType)
 		}
