@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/float8"
+	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/staging"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/onnx"
@@ -96,8 +98,8 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 func arraysOf(outputs map[string]onnx.Tensor) map[string]npy.Array {
 	arrays := map[string]npy.Array{}
 	for name, t := range outputs {
-		if t.Shape.DType == executor.BF16 {
-			slog.Warn("NumPy has no bfloat16, so an output is stored as float32", "output", name)
+		if dtype := t.Shape.DType; dtype == executor.BF16 || dtype.IsFloat8() {
+			slog.Warn("NumPy lacks an output's type, so it is stored as float32", "output", name, "type", dtype)
 			t = widen(t)
 		}
 		arrays[name] = npy.Array(t)
@@ -107,6 +109,13 @@ func arraysOf(outputs map[string]onnx.Tensor) map[string]npy.Array {
 
 // widen is exact: a bfloat16 is the upper half of a float32.
 func widen(t onnx.Tensor) onnx.Tensor {
+	if format := float8.Named(t.Shape.DType.String()); format != nil {
+		values := make([]float32, len(t.Data))
+		for i, code := range t.Data {
+			values[i] = format.Value(code)
+		}
+		return onnx.Tensor{Shape: executor.F32.Shape(t.Shape.Dims...), Data: hostmem.Bytes(values)}
+	}
 	data := make([]byte, 0, 2*len(t.Data))
 	for upper := range slices.Chunk(t.Data, 2) {
 		data = append(data, 0, 0, upper[0], upper[1])
