@@ -162,7 +162,7 @@ func (c *cell) run(x *value, directions int, reverse bool) []*value {
 		inputs = append(inputs, c.apply(expr.Less, c.cast(c.iota(steps, 1, 1), lengths.shape.DType), c.reshape(lengths, batch, 1)))
 	}
 	last := c.scan(states, inputs, reverse, func(states, now []*value) []*value {
-		next := c.recurrence.step(c, now[0], states)
+		next := c.step(c, now[0], states)
 		output := next[0]
 		for _, running := range now[1:] {
 			output = c.apply(expr.Select, running, output, c.full(x.shape.DType, 0))

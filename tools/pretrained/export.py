@@ -11,6 +11,7 @@ import text
 import torch
 
 IN_CI = [text.minilm, text.minilm_quantised, text.gpt2, text.checkpoint, images.resnet18, speech.whisper]
+IN_CI += [text.embedding_bag, images.retinanet]
 OTHERS = [text.smollm2, text.t5, text.llama23, text.mixtral, speech.piper]
 OTHERS += [images.detr, images.dinov2, images.sam, images.rtdetr, images.faster_rcnn]
 MODELS = {write.__name__: write for write in IN_CI + OTHERS}

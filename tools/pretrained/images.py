@@ -69,9 +69,28 @@ def rtdetr(folder: Path) -> None:
     image_case(folder, model, 256, ["pred_boxes", "logits"])
 
 
+def detector_case(folder: Path, model: Any, size: int, outputs: list[str]) -> None:
+    """One of torchvision's detectors, on a square image and on a wide one."""
+    pixels = photograph(size).sigmoid()
+    export(folder, calibrated(model, pixels), {"pixels": pixels}, outputs, {"pixels": {2: "height", 3: "width"}})
+    boxes, *_ = record(folder, {"pixels": pixels}, {"pixels": pixels[:, :, : size * 3 // 4]})
+    assert len(boxes) > 0, "the case would test nothing"
+
+
 def faster_rcnn(folder: Path) -> None:
     """Random weights."""
     model = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=5)
-    inputs = {"pixels": photograph(320).sigmoid()}
-    export(folder, calibrated(model, inputs["pixels"]), inputs, ["boxes", "labels", "scores"])
-    record(folder, inputs)
+    detector_case(folder, model, 320, ["boxes", "labels", "scores"])
+
+
+def retinanet(folder: Path) -> None:
+    """Random weights, on a ResNet-18 with a narrow pyramid."""
+    layers = {"layer2": "0", "layer3": "1", "layer4": "2"}
+    top = torchvision.ops.feature_pyramid_network.LastLevelP6P7(32, 32)
+    backbone = torchvision.models.detection.backbone_utils.BackboneWithFPN(torchvision.models.resnet18(), layers, [128, 256, 512], 32, top)
+    model = torchvision.models.detection.RetinaNet(backbone, 5, min_size=96, max_size=128, detections_per_img=30, topk_candidates=100)
+    # As they start, the heads give every box the same score, which is below the threshold.
+    for module in model.head.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(module.weight)
+    detector_case(folder, model, 96, ["boxes", "scores", "labels"])

@@ -141,3 +141,11 @@ def mixtral(folder: Path) -> None:
     """Random weights, and two experts of four for each token."""
     config = transformers.MixtralConfig(**SMALL_DECODER, num_local_experts=4, experts_implementation="batched_mm")
     decoder_case(folder, transformers.MixtralForCausalLM(config), torch.randint(512, (1, 9)), dynamo=True)
+
+
+def embedding_bag(folder: Path) -> None:
+    """Random weights. The second set has an empty bag."""
+    sets = [{"ids": torch.randint(50, (23,)), "offsets": torch.tensor([0, 1, 7, 9, 15, 22])}]
+    sets.append({"ids": torch.randint(50, (11,)), "offsets": torch.tensor([0, 3, 3, 9])})
+    export(folder, nn.EmbeddingBag(50, 8, mode="sum"), sets[0], ["sums"], {"ids": {0: "ids"}, "offsets": {0: "bags"}})
+    record(folder, *sets)
