@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -211,7 +212,7 @@ func (b stager) enter(name string, d *datum) *value {
 		whole := b.enter(name, &datum{shape: d.room.shape})
 		return b.lodge(name, lodging{room: d.room, whole: whole, slot: b.slots[whole.placed]}, d.shape.Dims[d.room.axis])
 	}
-	v := &value{name: name, shape: d.shape, narrow: d.narrow, kind: d.kind}
+	v := &value{name: name, shape: d.shape, narrow: cmp.Or(d.narrow, b.narrow[name]), kind: d.kind}
 	if d.constant() {
 		v.constant, v.data = true, d.data
 	} else if d.kind == aTensor {
