@@ -41,7 +41,7 @@ type tile struct {
 	ofBytes bool
 	sums    []*variable
 	// The parameters are those of the vector package's tileKernel.
-	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds parameter
+	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds, further parameter
 	ahead, aheadSteps                                                                         [2]parameter
 }
 
@@ -55,7 +55,7 @@ func newTile(k *kernel, size, height, width int) *tile {
 		b: k.declare("b", floats), bStride: k.declare("bStride", "int"), panelStep: k.declare("panelStep", "int"),
 		first: k.declare("first", "int"), columns: k.declare("columns", "int"),
 		addends: k.declare("addends", fmt.Sprintf("[]Matrix[float%d]", 8*size)),
-		bounds:  k.declare("bounds", floats),
+		bounds:  k.declare("bounds", floats), further: k.declare("further", "int"),
 	}
 	for i := range t.ahead {
 		t.ahead[i], t.aheadSteps[i] = k.declare(fmt.Sprint("ahead", i), "uintptr"), k.declare(fmt.Sprint("step", i), "int")
@@ -110,6 +110,7 @@ func (t *tile) multiply(aRows []*variable, panel, ahead *variable) {
 				t.step(as, l*t.size, bRows, l*rowBytes)
 				t.prefetch(bRows, l, ahead)
 			}
+			t.fetchNextRows(aRows, entry)
 			t.emit(increase.with(t.aheadSteps[0].at("", 0)), ahead)
 			t.fetchSecond()
 			for _, bRow := range bRows {
@@ -160,6 +161,20 @@ func (t *tile) prefetch(bRows []*variable, l int, ahead *variable) {
 	if l*cacheLine < rowBytes && len(bRows) == 1 {
 		t.fetch(fetchFar, address{ahead, nil, l * cacheLine})
 	}
+}
+
+// fetchNextRows asks for the elements of a that the next rows will need at this entry of inner.
+func (t *tile) fetchNextRows(aRows []*variable, entry *variable) {
+	if t.height < tileRows {
+		return
+	}
+	offset := t.value(t.further)
+	t.unlessZero(offset, func() {
+		t.emit(increase.with("({1})"), offset, entry)
+		for _, row := range aRows {
+			t.fetch(fetchFar, address{row, offset, 0})
+		}
+	})
 }
 
 // fetchSecond keeps its place in the parameter, for want of a register.

@@ -112,73 +112,73 @@ func useAVX2(k *kernels) {
 }
 
 //go:noescape
-func tileF32Rows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows3Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows4Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows5Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows1Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows6Vectors1AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows1Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows2Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows6Vectors1AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows3Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows4Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows5Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows1Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows6Vectors2AVX2(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows1Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows2Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows6Vectors2AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors8AVX2(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func finishAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-TEXT ·tileF32Rows1Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows1Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -33,7 +33,7 @@ l4:
 	VBROADCASTSS 12(CX)(R9*4), Y1
 	VMOVUPS 192(SI), Y2
 	VFMADD231PS Y1, Y2, Y0
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(SI), SI
 	LEAQ 32(DI), DI
 l3:
@@ -108,8 +108,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows2Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows2Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -152,7 +152,7 @@ l4:
 	VFMADD231PS Y2, Y3, Y0
 	VBROADCASTSS 12(DX)(R10*4), Y2
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(DI), DI
 	LEAQ 32(R8), R8
 l3:
@@ -241,8 +241,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows3Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows3Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -298,7 +298,7 @@ l4:
 	VFMADD231PS Y3, Y4, Y1
 	VBROADCASTSS 12(SI)(R11*4), Y3
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R8), R8
 	LEAQ 32(R9), R9
 l3:
@@ -401,8 +401,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows4Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows4Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -471,7 +471,7 @@ l4:
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS 12(DI)(R12*4), Y4
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R9), R9
 	LEAQ 32(R10), R10
 l3:
@@ -588,8 +588,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows5Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows5Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -671,7 +671,7 @@ l4:
 	VFMADD231PS Y5, Y6, Y3
 	VBROADCASTSS 12(R8)(R13*4), Y5
 	VFMADD231PS Y5, Y6, Y4
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R10), R10
 	LEAQ 32(R11), R11
 l3:
@@ -802,8 +802,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows6Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows6Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -898,11 +898,22 @@ l4:
 	VFMADD231PS Y6, Y7, Y4
 	VBROADCASTSS 12(R9)(R14*4), Y6
 	VFMADD231PS Y6, Y7, Y5
-	ADDQ step0+224(FP), AX
-	MOVQ ahead1+232(FP), R14
+	MOVQ further+216(FP), R14
+	TESTQ R14, R14
+	JEQ l5
+	ADDQ (R12), R14
+	PREFETCHT1 (CX)(R14*4)
+	PREFETCHT1 (DX)(R14*4)
+	PREFETCHT1 (SI)(R14*4)
+	PREFETCHT1 (DI)(R14*4)
+	PREFETCHT1 (R8)(R14*4)
+	PREFETCHT1 (R9)(R14*4)
+l5:
+	ADDQ step0+232(FP), AX
+	MOVQ ahead1+240(FP), R14
 	PREFETCHT1 (R14)
-	ADDQ step1+240(FP), R14
-	MOVQ R14, ahead1+232(FP)
+	ADDQ step1+248(FP), R14
+	MOVQ R14, ahead1+240(FP)
 	LEAQ 256(R11), R11
 	LEAQ 32(R12), R12
 l3:
@@ -911,8 +922,8 @@ l3:
 	MOVQ inner_len+88(FP), R13
 	MOVQ inner_base+80(FP), R14
 	LEAQ (R14)(R13*8), R13
-	JMP l5
-l6:
+	JMP l6
+l7:
 	MOVQ 0(R12), R14
 	VBROADCASTSS (CX)(R14*4), Y6
 	VMOVUPS (R11), Y7
@@ -930,16 +941,16 @@ l6:
 	MOVQ bStride+136(FP), R14
 	LEAQ (R11)(R14*4), R11
 	LEAQ 8(R12), R12
-l5:
+l6:
 	CMPQ R12, R13
-	JLT l6
+	JLT l7
 	MOVQ addends_base+168(FP), R11
 	MOVQ addends_len+176(FP), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R11)(R12*8), R12
-	JMP l7
-l8:
+	JMP l8
+l9:
 	MOVQ 0(R11), R13
 	MOVQ 24(R11), R14
 	LEAQ (R13)(R10*4), R13
@@ -974,12 +985,12 @@ l8:
 	LEAQ (R13)(R15*4), R15
 	VADDPS (R15), Y5, Y5
 	LEAQ 32(R11), R11
-l7:
+l8:
 	CMPQ R11, R12
-	JLT l8
+	JLT l9
 	MOVQ bounds_len+200(FP), R11
 	TESTQ R11, R11
-	JEQ l9
+	JEQ l10
 	MOVQ bounds_base+192(FP), R11
 	VBROADCASTSS (R11), Y6
 	VMAXPS Y0, Y6, Y0
@@ -996,7 +1007,7 @@ l7:
 	VMINPS Y3, Y6, Y3
 	VMINPS Y4, Y6, Y4
 	VMINPS Y5, Y6, Y5
-l9:
+l10:
 	MOVQ c_base+0(FP), R11
 	MOVQ cStride+24(FP), R12
 	LEAQ (R11)(R10*4), R11
@@ -1047,8 +1058,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF64Rows1Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF64Rows1Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), AX
 	MOVQ rows_base+56(FP), BX
@@ -1129,8 +1140,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF64Rows6Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF64Rows6Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), AX
 	MOVQ rows_base+56(FP), BX
@@ -1306,8 +1317,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows1Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows1Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -1337,7 +1348,7 @@ l4:
 	VBROADCASTSS 12(CX)(R9*4), Y1
 	VMOVUPS 192(SI), Y2
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x75; BYTE $0x50; BYTE $0xc2 // vpdpbusd y0 y1 y2
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(SI), SI
 	LEAQ 32(DI), DI
 l3:
@@ -1403,8 +1414,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows2Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows2Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -1447,7 +1458,7 @@ l4:
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
 	VBROADCASTSS 12(DX)(R10*4), Y2
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(DI), DI
 	LEAQ 32(R8), R8
 l3:
@@ -1526,8 +1537,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows6Vectors1AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows6Vectors1AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -1622,11 +1633,22 @@ l4:
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xe7 // vpdpbusd y4 y6 y7
 	VBROADCASTSS 12(R9)(R14*4), Y6
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x4d; BYTE $0x50; BYTE $0xef // vpdpbusd y5 y6 y7
-	ADDQ step0+224(FP), AX
-	MOVQ ahead1+232(FP), R14
+	MOVQ further+216(FP), R14
+	TESTQ R14, R14
+	JEQ l5
+	ADDQ (R12), R14
+	PREFETCHT1 (CX)(R14*4)
+	PREFETCHT1 (DX)(R14*4)
+	PREFETCHT1 (SI)(R14*4)
+	PREFETCHT1 (DI)(R14*4)
+	PREFETCHT1 (R8)(R14*4)
+	PREFETCHT1 (R9)(R14*4)
+l5:
+	ADDQ step0+232(FP), AX
+	MOVQ ahead1+240(FP), R14
 	PREFETCHT1 (R14)
-	ADDQ step1+240(FP), R14
-	MOVQ R14, ahead1+232(FP)
+	ADDQ step1+248(FP), R14
+	MOVQ R14, ahead1+240(FP)
 	LEAQ 256(R11), R11
 	LEAQ 32(R12), R12
 l3:
@@ -1635,8 +1657,8 @@ l3:
 	MOVQ inner_len+88(FP), R13
 	MOVQ inner_base+80(FP), R14
 	LEAQ (R14)(R13*8), R13
-	JMP l5
-l6:
+	JMP l6
+l7:
 	MOVQ 0(R12), R14
 	VBROADCASTSS (CX)(R14*4), Y6
 	VMOVUPS (R11), Y7
@@ -1654,16 +1676,16 @@ l6:
 	MOVQ bStride+136(FP), R14
 	LEAQ (R11)(R14*4), R11
 	LEAQ 8(R12), R12
-l5:
+l6:
 	CMPQ R12, R13
-	JLT l6
+	JLT l7
 	MOVQ addends_base+168(FP), R11
 	MOVQ addends_len+176(FP), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R11)(R12*8), R12
-	JMP l7
-l8:
+	JMP l8
+l9:
 	MOVQ 0(R11), R13
 	MOVQ 24(R11), R14
 	LEAQ (R13)(R10*4), R13
@@ -1704,9 +1726,9 @@ l8:
 	VMOVUPS (R15), Y6
 	VPADDD Y6, Y5, Y5
 	LEAQ 32(R11), R11
-l7:
+l8:
 	CMPQ R11, R12
-	JLT l8
+	JLT l9
 	MOVQ c_base+0(FP), R11
 	MOVQ cStride+24(FP), R12
 	LEAQ (R11)(R10*4), R11
@@ -1757,8 +1779,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows1Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows1Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -1797,7 +1819,7 @@ l4:
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS 224(SI), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(SI), SI
 	LEAQ 32(DI), DI
 l3:
@@ -1878,8 +1900,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows2Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows2Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -1936,7 +1958,7 @@ l4:
 	VBROADCASTSS 12(DX)(R10*4), Y4
 	VFMADD231PS Y4, Y5, Y2
 	VFMADD231PS Y4, Y6, Y3
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(DI), DI
 	LEAQ 32(R8), R8
 l3:
@@ -2036,8 +2058,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows3Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows3Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -2112,7 +2134,7 @@ l4:
 	VBROADCASTSS 12(SI)(R11*4), Y6
 	VFMADD231PS Y6, Y7, Y4
 	VFMADD231PS Y6, Y8, Y5
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R8), R8
 	LEAQ 32(R9), R9
 l3:
@@ -2231,8 +2253,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows4Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows4Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -2325,7 +2347,7 @@ l4:
 	VBROADCASTSS 12(DI)(R12*4), Y8
 	VFMADD231PS Y8, Y9, Y6
 	VFMADD231PS Y8, Y10, Y7
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R9), R9
 	LEAQ 32(R10), R10
 l3:
@@ -2463,8 +2485,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows5Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows5Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -2575,7 +2597,7 @@ l4:
 	VBROADCASTSS 12(R8)(R13*4), Y10
 	VFMADD231PS Y10, Y11, Y8
 	VFMADD231PS Y10, Y12, Y9
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(R10), R10
 	LEAQ 32(R11), R11
 l3:
@@ -2732,8 +2754,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows6Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows6Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -2862,11 +2884,22 @@ l4:
 	VBROADCASTSS 12(R9)(R14*4), Y12
 	VFMADD231PS Y12, Y13, Y10
 	VFMADD231PS Y12, Y14, Y11
-	ADDQ step0+224(FP), AX
-	MOVQ ahead1+232(FP), R14
+	MOVQ further+216(FP), R14
+	TESTQ R14, R14
+	JEQ l5
+	ADDQ (R12), R14
+	PREFETCHT1 (CX)(R14*4)
+	PREFETCHT1 (DX)(R14*4)
+	PREFETCHT1 (SI)(R14*4)
+	PREFETCHT1 (DI)(R14*4)
+	PREFETCHT1 (R8)(R14*4)
+	PREFETCHT1 (R9)(R14*4)
+l5:
+	ADDQ step0+232(FP), AX
+	MOVQ ahead1+240(FP), R14
 	PREFETCHT1 (R14)
-	ADDQ step1+240(FP), R14
-	MOVQ R14, ahead1+232(FP)
+	ADDQ step1+248(FP), R14
+	MOVQ R14, ahead1+240(FP)
 	LEAQ 256(R11), R11
 	LEAQ 32(R12), R12
 l3:
@@ -2875,8 +2908,8 @@ l3:
 	MOVQ inner_len+88(FP), R13
 	MOVQ inner_base+80(FP), R14
 	LEAQ (R14)(R13*8), R13
-	JMP l5
-l6:
+	JMP l6
+l7:
 	MOVQ 0(R12), R14
 	VBROADCASTSS (CX)(R14*4), Y12
 	VMOVUPS (R11), Y13
@@ -2901,16 +2934,16 @@ l6:
 	MOVQ bStride+136(FP), R14
 	LEAQ (R11)(R14*4), R11
 	LEAQ 8(R12), R12
-l5:
+l6:
 	CMPQ R12, R13
-	JLT l6
+	JLT l7
 	MOVQ addends_base+168(FP), R11
 	MOVQ addends_len+176(FP), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R11)(R12*8), R12
-	JMP l7
-l8:
+	JMP l8
+l9:
 	MOVQ 0(R11), R13
 	MOVQ 24(R11), R14
 	LEAQ (R13)(R10*4), R13
@@ -2951,12 +2984,12 @@ l8:
 	VADDPS (R15), Y10, Y10
 	VADDPS 32(R15), Y11, Y11
 	LEAQ 32(R11), R11
-l7:
+l8:
 	CMPQ R11, R12
-	JLT l8
+	JLT l9
 	MOVQ bounds_len+200(FP), R11
 	TESTQ R11, R11
-	JEQ l9
+	JEQ l10
 	MOVQ bounds_base+192(FP), R11
 	VBROADCASTSS (R11), Y12
 	VMAXPS Y0, Y12, Y0
@@ -2985,7 +3018,7 @@ l7:
 	VMINPS Y9, Y12, Y9
 	VMINPS Y10, Y12, Y10
 	VMINPS Y11, Y12, Y11
-l9:
+l10:
 	MOVQ c_base+0(FP), R11
 	MOVQ cStride+24(FP), R12
 	LEAQ (R11)(R10*4), R11
@@ -3042,8 +3075,8 @@ l9:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF64Rows1Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF64Rows1Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), AX
 	MOVQ rows_base+56(FP), BX
@@ -3131,8 +3164,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF64Rows6Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF64Rows6Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), AX
 	MOVQ rows_base+56(FP), BX
@@ -3345,8 +3378,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows1Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows1Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -3385,7 +3418,7 @@ l4:
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xc3 // vpdpbusd y0 y2 y3
 	VMOVUPS 224(SI), Y3
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x6d; BYTE $0x50; BYTE $0xcb // vpdpbusd y1 y2 y3
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(SI), SI
 	LEAQ 32(DI), DI
 l3:
@@ -3456,8 +3489,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows2Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows2Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -3514,7 +3547,7 @@ l4:
 	VBROADCASTSS 12(DX)(R10*4), Y4
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y2 y4 y5
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xde // vpdpbusd y3 y4 y6
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(DI), DI
 	LEAQ 32(R8), R8
 l3:
@@ -3602,8 +3635,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileBytesRows6Vectors2AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileBytesRows6Vectors2AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -3732,11 +3765,22 @@ l4:
 	VBROADCASTSS 12(R9)(R14*4), Y12
 	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xd5 // vpdpbusd y10 y12 y13
 	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x50; BYTE $0xde // vpdpbusd y11 y12 y14
-	ADDQ step0+224(FP), AX
-	MOVQ ahead1+232(FP), R14
+	MOVQ further+216(FP), R14
+	TESTQ R14, R14
+	JEQ l5
+	ADDQ (R12), R14
+	PREFETCHT1 (CX)(R14*4)
+	PREFETCHT1 (DX)(R14*4)
+	PREFETCHT1 (SI)(R14*4)
+	PREFETCHT1 (DI)(R14*4)
+	PREFETCHT1 (R8)(R14*4)
+	PREFETCHT1 (R9)(R14*4)
+l5:
+	ADDQ step0+232(FP), AX
+	MOVQ ahead1+240(FP), R14
 	PREFETCHT1 (R14)
-	ADDQ step1+240(FP), R14
-	MOVQ R14, ahead1+232(FP)
+	ADDQ step1+248(FP), R14
+	MOVQ R14, ahead1+240(FP)
 	LEAQ 256(R11), R11
 	LEAQ 32(R12), R12
 l3:
@@ -3745,8 +3789,8 @@ l3:
 	MOVQ inner_len+88(FP), R13
 	MOVQ inner_base+80(FP), R14
 	LEAQ (R14)(R13*8), R13
-	JMP l5
-l6:
+	JMP l6
+l7:
 	MOVQ 0(R12), R14
 	VBROADCASTSS (CX)(R14*4), Y12
 	VMOVUPS (R11), Y13
@@ -3771,16 +3815,16 @@ l6:
 	MOVQ bStride+136(FP), R14
 	LEAQ (R11)(R14*4), R11
 	LEAQ 8(R12), R12
-l5:
+l6:
 	CMPQ R12, R13
-	JLT l6
+	JLT l7
 	MOVQ addends_base+168(FP), R11
 	MOVQ addends_len+176(FP), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R12)(R12*1), R12
 	LEAQ (R11)(R12*8), R12
-	JMP l7
-l8:
+	JMP l8
+l9:
 	MOVQ 0(R11), R13
 	MOVQ 24(R11), R14
 	LEAQ (R13)(R10*4), R13
@@ -3833,9 +3877,9 @@ l8:
 	VMOVUPS 32(R15), Y12
 	VPADDD Y12, Y11, Y11
 	LEAQ 32(R11), R11
-l7:
+l8:
 	CMPQ R11, R12
-	JLT l8
+	JLT l9
 	MOVQ c_base+0(FP), R11
 	MOVQ cStride+24(FP), R12
 	LEAQ (R11)(R10*4), R11
@@ -3892,8 +3936,8 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·tileF32Rows1Vectors8AVX2(SB), NOSPLIT, $0-248
-	MOVQ ahead0+216(FP), AX
+TEXT ·tileF32Rows1Vectors8AVX2(SB), NOSPLIT, $0-256
+	MOVQ ahead0+224(FP), AX
 l1:
 	MOVQ a_base+32(FP), BX
 	MOVQ rows_base+56(FP), CX
@@ -4007,7 +4051,7 @@ l4:
 	PREFETCHT0 1216(R9)
 	PREFETCHT0 1216(R10)
 	PREFETCHT0 1216(R11)
-	ADDQ step0+224(FP), AX
+	ADDQ step0+232(FP), AX
 	LEAQ 256(SI), SI
 	LEAQ 256(R9), R9
 	LEAQ 256(R10), R10

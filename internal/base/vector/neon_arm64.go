@@ -123,106 +123,106 @@ func useNEON(k *kernels) {
 }
 
 //go:noescape
-func tileF32Rows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows3Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows4Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows5Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows1Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows6Vectors1NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows1Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows2Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows6Vectors1NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows3Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows4Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows5Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows1Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows6Vectors2NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows1Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows2Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows6Vectors2NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows3Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows3Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows4Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows4Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows5Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows5Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows1Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF64Rows6Vectors4NEON(c []float64, cStride int, a []float64, rows []Row, inner []int, fours int, b []float64, bStride int, panelStep int, first int, columns int, addends []Matrix[float64], bounds []float64, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows1Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows2Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileBytesRows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileBytesRows6Vectors4NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
-func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+func tileF32Rows1Vectors16NEON(c []float32, cStride int, a []float32, rows []Row, inner []int, fours int, b []float32, bStride int, panelStep int, first int, columns int, addends []Matrix[float32], bounds []float32, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 //go:noescape
 func finishNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, columns int, rowBias []float32, columnBias []float32, residual []float32, scale float32, low float32, high float32)

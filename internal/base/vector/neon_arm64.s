@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-TEXT ·tileF32Rows1Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows1Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -34,7 +34,7 @@ l4:
 	FMOVS 12(R8), F1
 	FMOVQ 192(R4), F2
 	WORD $0x4f811040 // fmla by element v0 v2 v1
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -111,8 +111,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows2Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -157,7 +157,7 @@ l4:
 	WORD $0x4f821060 // fmla by element v0 v3 v2
 	FMOVS 12(R10), F2
 	WORD $0x4f821061 // fmla by element v1 v3 v2
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -250,8 +250,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows3Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -310,7 +310,7 @@ l4:
 	WORD $0x4f831081 // fmla by element v1 v4 v3
 	FMOVS 12(R12), F3
 	WORD $0x4f831082 // fmla by element v2 v4 v3
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -419,8 +419,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows4Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -493,7 +493,7 @@ l4:
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	FMOVS 12(R14), F4
 	WORD $0x4f8410a3 // fmla by element v3 v5 v4
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -618,8 +618,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows5Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -706,7 +706,7 @@ l4:
 	WORD $0x4f8510c3 // fmla by element v3 v6 v5
 	FMOVS 12(R19), F5
 	WORD $0x4f8510c4 // fmla by element v4 v6 v5
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -847,8 +847,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows6Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -949,13 +949,30 @@ l4:
 	WORD $0x4f8610e4 // fmla by element v4 v7 v6
 	FMOVS 12(R21), F6
 	WORD $0x4f8610e5 // fmla by element v5 v7 v6
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -964,8 +981,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -989,16 +1006,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -1039,11 +1056,11 @@ l8:
 	FMOVQ (R13), F6
 	WORD $0x4e26d4a5 // fadd v5 v5 v6
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD bounds_len+200(FP), R9
-	CBZ R9, l9
+	CBZ R9, l10
 	MOVD bounds_base+192(FP), R9
 	FMOVS (R9), F6
 	VDUP V6.S[0], V6.S4
@@ -1062,7 +1079,7 @@ l7:
 	WORD $0x4ea6f463 // fmin v3 v3 v6
 	WORD $0x4ea6f484 // fmin v4 v4 v6
 	WORD $0x4ea6f4a5 // fmin v5 v5 v6
-l9:
+l10:
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -1111,8 +1128,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows1Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -1194,8 +1211,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows6Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -1382,8 +1399,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileBytesRows1Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows1Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1414,7 +1431,7 @@ l4:
 	FMOVS 12(R8), F1
 	FMOVQ 192(R4), F2
 	WORD $0x4f81e040 // sdot by element v0 v2 v1
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -1480,8 +1497,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows2Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows2Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1526,7 +1543,7 @@ l4:
 	WORD $0x4f82e060 // sdot by element v0 v3 v2
 	FMOVS 12(R10), F2
 	WORD $0x4f82e061 // sdot by element v1 v3 v2
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -1606,8 +1623,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows6Vectors1NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows6Vectors1NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1708,13 +1725,30 @@ l4:
 	WORD $0x4f86e0e4 // sdot by element v4 v7 v6
 	FMOVS 12(R21), F6
 	WORD $0x4f86e0e5 // sdot by element v5 v7 v6
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -1723,8 +1757,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -1748,16 +1782,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -1798,9 +1832,9 @@ l8:
 	FMOVQ (R13), F6
 	VADD V6.S4, V5.S4, V5.S4
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -1849,8 +1883,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows1Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -1890,7 +1924,7 @@ l4:
 	WORD $0x4f821060 // fmla by element v0 v3 v2
 	FMOVQ 208(R4), F3
 	WORD $0x4f821061 // fmla by element v1 v3 v2
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -1974,8 +2008,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows2Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2034,7 +2068,7 @@ l4:
 	FMOVS 12(R10), F4
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	WORD $0x4f8410c3 // fmla by element v3 v6 v4
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -2140,8 +2174,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows3Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2219,7 +2253,7 @@ l4:
 	FMOVS 12(R12), F6
 	WORD $0x4f8610e4 // fmla by element v4 v7 v6
 	WORD $0x4f861105 // fmla by element v5 v8 v6
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -2347,8 +2381,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows4Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2445,7 +2479,7 @@ l4:
 	FMOVS 12(R14), F8
 	WORD $0x4f881126 // fmla by element v6 v9 v8
 	WORD $0x4f881147 // fmla by element v7 v10 v8
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -2595,8 +2629,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows5Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -2712,7 +2746,7 @@ l4:
 	FMOVS 12(R19), F10
 	WORD $0x4f8a1168 // fmla by element v8 v11 v10
 	WORD $0x4f8a1189 // fmla by element v9 v12 v10
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -2884,8 +2918,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows6Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3020,13 +3054,30 @@ l4:
 	FMOVS 12(R21), F12
 	WORD $0x4f8c11aa // fmla by element v10 v13 v12
 	WORD $0x4f8c11cb // fmla by element v11 v14 v12
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -3035,8 +3086,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -3067,16 +3118,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -3129,11 +3180,11 @@ l8:
 	FMOVQ 16(R13), F12
 	WORD $0x4e2cd56b // fadd v11 v11 v12
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD bounds_len+200(FP), R9
-	CBZ R9, l9
+	CBZ R9, l10
 	MOVD bounds_base+192(FP), R9
 	FMOVS (R9), F12
 	VDUP V12.S[0], V12.S4
@@ -3164,7 +3215,7 @@ l7:
 	WORD $0x4eacf529 // fmin v9 v9 v12
 	WORD $0x4eacf54a // fmin v10 v10 v12
 	WORD $0x4eacf56b // fmin v11 v11 v12
-l9:
+l10:
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -3219,8 +3270,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows1Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -3310,8 +3361,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows6Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -3541,8 +3592,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileBytesRows1Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows1Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3582,7 +3633,7 @@ l4:
 	WORD $0x4f82e060 // sdot by element v0 v3 v2
 	FMOVQ 208(R4), F3
 	WORD $0x4f82e061 // sdot by element v1 v3 v2
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -3653,8 +3704,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows2Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows2Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3713,7 +3764,7 @@ l4:
 	FMOVS 12(R10), F4
 	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
 	WORD $0x4f84e0c3 // sdot by element v3 v6 v4
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -3802,8 +3853,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows6Vectors2NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows6Vectors2NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -3938,13 +3989,30 @@ l4:
 	FMOVS 12(R21), F12
 	WORD $0x4f8ce1aa // sdot by element v10 v13 v12
 	WORD $0x4f8ce1cb // sdot by element v11 v14 v12
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -3953,8 +4021,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -3985,16 +4053,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -4047,9 +4115,9 @@ l8:
 	FMOVQ 16(R13), F12
 	VADD V12.S4, V11.S4, V11.S4
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -4104,8 +4172,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows1Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4163,7 +4231,7 @@ l4:
 	WORD $0x4f8410a2 // fmla by element v2 v5 v4
 	FMOVQ 240(R4), F5
 	WORD $0x4f8410a3 // fmla by element v3 v5 v4
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -4261,8 +4329,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows2Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows2Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4349,7 +4417,7 @@ l4:
 	WORD $0x4f881145 // fmla by element v5 v10 v8
 	WORD $0x4f881166 // fmla by element v6 v11 v8
 	WORD $0x4f881187 // fmla by element v7 v12 v8
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -4481,8 +4549,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows3Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows3Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4598,7 +4666,7 @@ l4:
 	WORD $0x4f8c11c9 // fmla by element v9 v14 v12
 	WORD $0x4f8c11ea // fmla by element v10 v15 v12
 	WORD $0x4f8c120b // fmla by element v11 v16 v12
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R6, R6
 	ADD $32, R7, R7
@@ -4764,8 +4832,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows4Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows4Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -4910,7 +4978,7 @@ l4:
 	WORD $0x4f90124d // fmla by element v13 v18 v16
 	WORD $0x4f90126e // fmla by element v14 v19 v16
 	WORD $0x4f90128f // fmla by element v15 v20 v16
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R7, R7
 	ADD $32, R8, R8
@@ -5110,8 +5178,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows5Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows5Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -5285,7 +5353,7 @@ l4:
 	WORD $0x4f9412d1 // fmla by element v17 v22 v20
 	WORD $0x4f9412f2 // fmla by element v18 v23 v20
 	WORD $0x4f941313 // fmla by element v19 v24 v20
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R8, R8
 	ADD $32, R9, R9
@@ -5519,8 +5587,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows6Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows6Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -5723,13 +5791,30 @@ l4:
 	WORD $0x4f981355 // fmla by element v21 v26 v24
 	WORD $0x4f981376 // fmla by element v22 v27 v24
 	WORD $0x4f981397 // fmla by element v23 v28 v24
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -5738,8 +5823,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -5784,16 +5869,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -5870,11 +5955,11 @@ l8:
 	FMOVQ 48(R13), F24
 	WORD $0x4e38d6f7 // fadd v23 v23 v24
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD bounds_len+200(FP), R9
-	CBZ R9, l9
+	CBZ R9, l10
 	MOVD bounds_base+192(FP), R9
 	FMOVS (R9), F24
 	VDUP V24.S[0], V24.S4
@@ -5929,7 +6014,7 @@ l7:
 	WORD $0x4eb8f6b5 // fmin v21 v21 v24
 	WORD $0x4eb8f6d6 // fmin v22 v22 v24
 	WORD $0x4eb8f6f7 // fmin v23 v23 v24
-l9:
+l10:
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -5996,8 +6081,8 @@ l9:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF64Rows1Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows1Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -6103,8 +6188,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileF64Rows6Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF64Rows6Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R0
 	MOVD rows_base+56(FP), R1
@@ -6420,8 +6505,8 @@ l7:
 	CBNZ R1, l1
 	RET
 
-TEXT ·tileBytesRows1Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows1Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -6479,7 +6564,7 @@ l4:
 	WORD $0x4f84e0a2 // sdot by element v2 v5 v4
 	FMOVQ 240(R4), F5
 	WORD $0x4f84e0a3 // sdot by element v3 v5 v4
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $32, R5, R5
@@ -6560,8 +6645,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows2Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows2Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -6648,7 +6733,7 @@ l4:
 	WORD $0x4f88e145 // sdot by element v5 v10 v8
 	WORD $0x4f88e166 // sdot by element v6 v11 v8
 	WORD $0x4f88e187 // sdot by element v7 v12 v8
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R5, R5
 	ADD $32, R6, R6
@@ -6755,8 +6840,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileBytesRows6Vectors4NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileBytesRows6Vectors4NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -6959,13 +7044,30 @@ l4:
 	WORD $0x4f98e355 // sdot by element v21 v26 v24
 	WORD $0x4f98e376 // sdot by element v22 v27 v24
 	WORD $0x4f98e397 // sdot by element v23 v28 v24
-	MOVD step0+224(FP), R16
-	ADD R16, R0
-	MOVD ahead1+232(FP), R12
-	PRFM (R12), PLDL2KEEP
-	MOVD step1+240(FP), R16
+	MOVD further+216(FP), R12
+	CBZ R12, l5
+	MOVD (R10), R16
 	ADD R16, R12
-	MOVD R12, ahead1+232(FP)
+	ADD R12<<2, R2, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R3, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R4, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R5, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R6, R13
+	PRFM (R13), PLDL2KEEP
+	ADD R12<<2, R7, R13
+	PRFM (R13), PLDL2KEEP
+l5:
+	MOVD step0+232(FP), R16
+	ADD R16, R0
+	MOVD ahead1+240(FP), R12
+	PRFM (R12), PLDL2KEEP
+	MOVD step1+248(FP), R16
+	ADD R16, R12
+	MOVD R12, ahead1+240(FP)
 	ADD $256, R9, R9
 	ADD $32, R10, R10
 l3:
@@ -6974,8 +7076,8 @@ l3:
 	MOVD inner_len+88(FP), R11
 	MOVD inner_base+80(FP), R12
 	ADD R11<<3, R12, R11
-	B l5
-l6:
+	B l6
+l7:
 	MOVD 0(R10), R12
 	ADD R12<<2, R2, R13
 	ADD R12<<2, R3, R14
@@ -7020,16 +7122,16 @@ l6:
 	MOVD bStride+136(FP), R12
 	ADD R12<<2, R9, R9
 	ADD $8, R10, R10
-l5:
+l6:
 	CMP R11, R10
-	BLT l6
+	BLT l7
 	MOVD addends_base+168(FP), R9
 	MOVD addends_len+176(FP), R10
 	ADD R10<<0, R10, R10
 	ADD R10<<0, R10, R10
 	ADD R10<<3, R9, R10
-	B l7
-l8:
+	B l8
+l9:
 	MOVD 0(R9), R11
 	MOVD 24(R9), R12
 	ADD R8<<2, R11, R11
@@ -7106,9 +7208,9 @@ l8:
 	FMOVQ 48(R13), F24
 	VADD V24.S4, V23.S4, V23.S4
 	ADD $32, R9, R9
-l7:
+l8:
 	CMP R10, R9
-	BLT l8
+	BLT l9
 	MOVD c_base+0(FP), R9
 	MOVD cStride+24(FP), R10
 	ADD R8<<2, R9, R9
@@ -7175,8 +7277,8 @@ l7:
 	CBNZ R2, l1
 	RET
 
-TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-248
-	MOVD ahead0+216(FP), R0
+TEXT ·tileF32Rows1Vectors16NEON(SB), NOSPLIT, $0-256
+	MOVD ahead0+224(FP), R0
 l1:
 	MOVD a_base+32(FP), R1
 	MOVD rows_base+56(FP), R2
@@ -7363,7 +7465,7 @@ l4:
 	PRFM 1216(R7), PLDL1KEEP
 	PRFM 1216(R8), PLDL1KEEP
 	PRFM 1216(R9), PLDL1KEEP
-	MOVD step0+224(FP), R16
+	MOVD step0+232(FP), R16
 	ADD R16, R0
 	ADD $256, R4, R4
 	ADD $256, R7, R7

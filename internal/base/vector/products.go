@@ -13,9 +13,10 @@ const TileRows = 6
 
 // tileKernel computes a Product's columns from first on. The number of rows is a multiple of the kernel's height, and
 // that of columns a multiple of its width. For each four of inner it fetches one row of a panel at ahead0 and half as
-// much at ahead1, which then grow by their steps.
+// much at ahead1, which then grow by their steps. Unless further is 0, it also fetches what lies that far past its
+// elements of a.
 type tileKernel[T Float] func(c []T, cStride int, a []T, rows []Row, inner []int, fours int, b []T, bStride, panelStep,
-	first, columns int, addends []Matrix[T], bounds []T, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
+	first, columns int, addends []Matrix[T], bounds []T, further int, ahead0 uintptr, step0 int, ahead1 uintptr, step1 int)
 
 // tiles has kernels for some heights, by their width in vectors: each power of two up to a panel, and maybe four panels.
 type tiles[T Float] [TileRows + 1][17]tileKernel[T]
@@ -90,6 +91,7 @@ func (p *Product[T]) Run() {
 	turns := max(len(p.Rows)/TileRows, 1) * max(columns/panel, 1) * fours / 4
 	ahead0, step0 := p.pace(p.Ahead[0], turns)
 	ahead1, step1 := p.pace(p.Ahead[1], turns)
+	further := p.distanceToNextRows()
 	for first, width := 0, 4*panel; first < columns; width /= 2 {
 		if width > panel && (len(p.Rows) > 1 || kernels[1][width/lanes] == nil) {
 			continue
@@ -98,13 +100,22 @@ func (p *Product[T]) Run() {
 		for rows := p.Rows; end > first && len(rows) > 0; {
 			height, n := kernels.choose(len(rows))
 			kernels[height][width/lanes](p.C.Data, p.C.Stride, p.A, rows[:n], p.Inner, fours, p.B.from(first, len(p.Inner)), p.B.Stride, p.B.Step,
-				first, end, p.Addends, p.Bounds, ahead0, step0, ahead1, step1)
+				first, end, p.Addends, p.Bounds, further, ahead0, step0, ahead1, step1)
 			taken := n / height * (end - first) / width * fours / 4
 			ahead0, ahead1 = ahead0+uintptr(taken*step0), ahead1+uintptr(taken*step1)
 			rows = rows[n:]
 		}
 		first = end
 	}
+}
+
+// distanceToNextRows returns 0 unless A's rows lie in different pages, into which the processor fetches nothing unasked.
+func (p *Product[T]) distanceToNextRows() int {
+	const page = 4096
+	if len(p.Rows) <= TileRows || (p.Rows[1].From-p.Rows[0].From)*sizeOf[T]() < page {
+		return 0
+	}
+	return p.Rows[TileRows].From - p.Rows[0].From
 }
 
 // pace returns where a kernel starts to fetch some elements, and how many bytes it moves on in each turn.
@@ -184,7 +195,7 @@ func usePlainProducts(k *kernels) {
 }
 
 func plainTile[T Float](c []T, cStride int, a []T, rows []Row, inner []int, _ int, b []T, bStride, panelStep,
-	first, columns int, addends []Matrix[T], bounds []T, _ uintptr, _ int, _ uintptr, _ int,
+	first, columns int, addends []Matrix[T], bounds []T, _ int, _ uintptr, _ int, _ uintptr, _ int,
 ) {
 	width := plainPanelBytes / sizeOf[T]()
 	for j := first; j < columns; j += 4 {
