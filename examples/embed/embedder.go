@@ -11,18 +11,17 @@ import (
 
 	"github.com/streamexec/streamexec/examples/internal/hub"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 )
 
 const batchSize = 32
 
-// embedder runs batches of any size and length.
+// embedder holds one session, which runs batches of any size and length.
 type embedder struct {
-	model *onnx.Model
-	dev   *executor.Device
-	words *tokenizer
+	model   *onnx.Model
+	session *onnx.Session
+	words   *tokenizer
 	// limit is the most tokens that the model takes.
 	limit int
 }
@@ -45,11 +44,11 @@ func newEmbedder(ctx context.Context, dev *executor.Device, model hub.Model, fil
 	if e.model, err = onnx.Load(path); err != nil {
 		return nil, err
 	}
-	e.dev = dev
+	e.session, err = e.model.NewSession(ctx, dev, program.Options{})
 	return e, err
 }
 
-func (e *embedder) Close() error { return nil }
+func (e *embedder) Close() error { return e.session.Close() }
 
 // embed returns a vector of length 1 for each sentence, and counts those that were too long. It reports each batch's size.
 func (e *embedder) embed(ctx context.Context, sentences []string, progress func(int)) (vectors [][]float64, cut int, err error) {
@@ -93,7 +92,7 @@ func (e *embedder) states(ctx context.Context, ids, mask []int64, dims ...int) (
 		}
 		inputs[in.Name] = onnx.NewTensor(known[in.Name], dims...)
 	}
-	outputs, err := e.model.Run(ctx, e.dev, inputs, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
+	outputs, err := e.session.Run(ctx, inputs)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -2,37 +2,34 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
 )
 
-// export is a decoder in an ONNX file. Each step's present.* outputs are the next one's past_key_values.* inputs.
+// export is a decoder in an ONNX file. Its cache ties each step's present.* outputs to the next one's past_key_values.*
+// inputs, and keeps them on the device.
 type export struct {
-	model *onnx.Model
-	dev   *executor.Device
-	opts  program.Options
-	past  map[string]onnx.Tensor
-	seen  int
+	model   *onnx.Model
+	session *onnx.Session
+	cache   *onnx.Cache
+	seen    int
 }
 
-func loadONNX(_ context.Context, stream *executor.Stream, path string, _ config, _ int, opts program.Options) (decoder, error) {
-	model, err := onnx.Load(path)
-	if err != nil {
+func loadONNX(ctx context.Context, stream *executor.Stream, path string, _ config, _ int, opts program.Options) (_ decoder, err error) {
+	e := new(export)
+	if e.model, err = onnx.Load(path); err != nil {
 		return nil, err
 	}
-	e := &export{model: model, dev: stream.Device(), opts: opts, past: map[string]onnx.Tensor{}}
-	for _, in := range model.Inputs() {
-		if strings.HasPrefix(in.Name, "past_key_values.") && len(in.Dims) == 4 {
-			e.past[in.Name] = onnx.Tensor{Shape: in.DType.Shape(1, in.Dims[1].Size, 0, in.Dims[3].Size)}
-		}
+	if e.session, err = e.model.NewSession(ctx, stream.Device(), opts); err != nil {
+		return nil, err
 	}
-	if len(e.past) == 0 {
-		return nil, fmt.Errorf("%s has no inputs named past_key_values.*: export the model with its cache", path)
+	if e.cache, err = e.session.NewCache(nil); err != nil {
+		return nil, errors.Join(err, e.session.Close())
 	}
 	return e, nil
 }
@@ -54,16 +51,11 @@ func (e *export) next(ctx context.Context, tokens []int32) ([]float32, error) {
 	for _, in := range e.model.Inputs() {
 		if t, ok := known[in.Name]; ok {
 			inputs[in.Name] = t
-		} else if t, ok := e.past[in.Name]; ok {
-			inputs[in.Name] = t
 		}
 	}
-	outputs, err := e.model.Run(ctx, e.dev, inputs, e.opts)
+	outputs, err := e.cache.Run(ctx, inputs)
 	if err != nil {
 		return nil, err
-	}
-	for name := range e.past {
-		e.past[name] = outputs[strings.Replace(name, "past_key_values", "present", 1)]
 	}
 	e.seen = total
 	logits := outputs["logits"]
@@ -77,4 +69,4 @@ func (e *export) next(ctx context.Context, tokens []int32) ([]float32, error) {
 	return scores[len(scores)-logits.Shape.Dims[2]:], nil
 }
 
-func (e *export) Close() error { return nil }
+func (e *export) Close() error { return errors.Join(e.cache.Close(), e.session.Close()) }

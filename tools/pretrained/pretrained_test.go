@@ -46,13 +46,16 @@ func start(t *testing.T, dev *executor.Device, folder ...string) (run func(tenso
 	dir := filepath.Join(folder...)
 	model, err := onnx.Load(filepath.Join(dir, "model.onnx"))
 	require.NoError(t, err)
+	session, err := model.NewSession(t.Context(), dev, program.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, session.Close()) })
 	stored = tensors{}
 	for i, in := range model.Inputs() {
 		stored[in.Name], err = onnx.LoadTensor(filepath.Join(dir, "test_data_set_0", fmt.Sprintf("input_%d.pb", i)))
 		require.NoError(t, err)
 	}
 	return func(inputs tensors) onnx.Tensor {
-		outputs, err := model.Run(t.Context(), dev, inputs, fusing(fusion.On))
+		outputs, err := session.Run(t.Context(), inputs)
 		require.NoError(t, err)
 		return outputs[model.Outputs()[0].Name]
 	}, stored
