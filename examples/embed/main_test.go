@@ -14,6 +14,18 @@ import (
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
+func open(t *testing.T, model hub.Model) *embedder {
+	dev, err := executor.Open("")
+	require.NoError(t, err)
+	e, err := newEmbedder(t.Context(), dev, model, "model.onnx")
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		assert.NoError(t, e.Close())
+		assert.NoError(t, dev.Close())
+	})
+	return e
+}
+
 // PyTorch ran the original float32 weights, so the quantised model is held only to what eight bits keep of them.
 func TestEmbeddingsArePyTorchs(t *testing.T) {
 	for name, distance := range map[string]float64{"minilm": 1e-5, "minilm_quantised": 0.2} {
@@ -25,10 +37,7 @@ func TestEmbeddingsArePyTorchs(t *testing.T) {
 				Embeddings [][]float64
 			}
 			require.NoError(t, model.JSON(t.Context(), "pytorch.json", &want))
-			dev, err := executor.Open("")
-			require.NoError(t, err)
-			e, err := newEmbedder(t.Context(), dev, model, "model.onnx")
-			require.NoError(t, err)
+			e := open(t, model)
 			got, _, err := e.embed(t.Context(), want.Sentences, func(int) {})
 			require.NoError(t, err)
 			require.NotEmpty(t, got)
@@ -37,10 +46,29 @@ func TestEmbeddingsArePyTorchs(t *testing.T) {
 				t.Logf("%.2g from PyTorch's", floats.Distance(want.Embeddings[i], got[i], 2))
 				assert.Less(t, floats.Distance(want.Embeddings[i], got[i], 2), distance, sentence)
 			}
-			assert.NoError(t, e.Close())
-			assert.NoError(t, dev.Close())
 		})
 	}
+}
+
+// An activation that lies between two of its 256 levels may round either way, and the difference then spreads. A single
+// word seldom has one, so most give just what ONNX Runtime makes of the same file.
+func TestQuantisedWordsAreONNXRuntimes(t *testing.T) {
+	model := hub.Model(testenv.Model(t, "minilm_quantised"))
+	var want struct {
+		Words      []string
+		Embeddings [][]float64
+	}
+	require.NoError(t, model.JSON(t.Context(), "onnxruntime.json", &want))
+	e, same := open(t, model), 0
+	for i, word := range want.Words {
+		got, _, err := e.embed(t.Context(), []string{word}, func(int) {})
+		require.NoError(t, err)
+		if floats.Distance(want.Embeddings[i], got[0], 2) < 1e-5 {
+			same++
+		}
+	}
+	t.Logf("%d of %d are the same", same, len(want.Words))
+	assert.Greater(t, same, len(want.Words)/3)
 }
 
 func TestNeighbours(t *testing.T) {

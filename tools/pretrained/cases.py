@@ -47,11 +47,16 @@ def export(
     torch.onnx.export(model.eval(), tuple(inputs.values()), folder / "model.onnx", verbose=False, **options)
 
 
-def record(folder: Path, *data_sets: Inputs, spread: float = SPREAD) -> list[Tensor]:
-    """Write each set of inputs with ONNX Runtime's outputs for it, and return the last outputs."""
+def reference(folder: Path) -> Any:
+    """A session of ONNX Runtime that runs each node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    return onnxruntime.InferenceSession(folder / "model.onnx", options)
+
+
+def record(folder: Path, *data_sets: Inputs, spread: float = SPREAD) -> list[Tensor]:
+    """Write each set of inputs with ONNX Runtime's outputs for it, and return the last outputs."""
+    session = reference(folder)
     largest = 0.0
     for number, given in enumerate(data_sets):
         inputs = {port.name: given[port.name].numpy() for port in session.get_inputs()}

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import transformers
-from cases import SPREAD, Face, Inputs, export, record, write_json
+from cases import SPREAD, Face, Inputs, export, record, reference, write_json
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
@@ -18,6 +18,7 @@ SENTENCES = [
     "The central bank raised interest rates by half a point, its third rise this year.",
     AWKWARD,
 ]
+WORDS = ["cat", "bank", "river", "seven", "yellow", "running", "paris", "music", "winter", "bread", "engine", "quiet"]
 PROMPT = "The quickest way to learn a language is"
 
 
@@ -33,14 +34,19 @@ def sentence_case(folder: Path, file: str, spread: float) -> None:
     embeddings = nn.functional.normalize((states * tokens["attention_mask"][..., None]).sum(1))
     write_json(folder / "pytorch.json", sentences=SENTENCES, tokens=tokenizer(SENTENCES).input_ids, embeddings=embeddings.tolist())
 
+    session = reference(folder)
+    means = [torch.from_numpy(session.run(None, dict(tokenizer([word], return_tensors="np")))[0]).sum((0, 1)) for word in WORDS]
+    write_json(folder / "onnxruntime.json", words=WORDS, embeddings=nn.functional.normalize(torch.stack(means)).tolist())
+
 
 def minilm(folder: Path) -> None:
     sentence_case(folder, "onnx/model.onnx", SPREAD)
 
 
 def minilm_quantised(folder: Path) -> None:
-    # Its activations are rounded to 256 levels, and a difference in the last bit can move one by a level.
-    sentence_case(folder, "onnx/model_quantized.onnx", 5e-2)
+    # Its activations are rounded to 256 levels, so a difference in a last bit can move one by a level, and that moves more.
+    # ONNX Runtime's own optimiser changes an element by 0.025 of the largest. The test of single words is the sharp one.
+    sentence_case(folder, "onnx/model_quantized.onnx", 0.15)
 
 
 class Decoder(nn.Module):  # type: ignore[misc]
