@@ -14,7 +14,7 @@ import (
 func (f *function) Bitcast(x compute.Value, t dtypes.DType) (compute.Value, error) {
 	return f.build(compute.OpTypeBitcast, func(tr *translation) graph.Value {
 		g, out := tr.g, tr.infer(shapeinference.Bitcast(tr.shape(x), t))
-		from, to := tr.stored(x), must(storedShape(out))
+		from, to := tr.inBuffer(x), must(storedShape(out))
 		if ratio := to.DType.Size() / g.typeOf(from).Size(); ratio > 1 {
 			from = g.reshape(from, to.Dims, []int{ratio})
 		}

@@ -206,7 +206,7 @@ func (f *function) FFT(x compute.Value, kind compute.FFTType, lengths []int) (co
 		need(kind.IsAFFTType(), "there is no transform %v", kind)
 		need(len(lengths) > 0 && len(lengths) <= shape.Rank(), "%v cannot have the lengths %v", shape, lengths)
 		c := fft.Config{
-			X: must(toShape(standIn(shape))), Rank: len(lengths),
+			X: standIn(shape), Rank: len(lengths),
 			Inverse: kind == compute.FFTInverse || kind == compute.FFTInverseReal, Real: kind == compute.FFTForwardReal || kind == compute.FFTInverseReal,
 		}
 		first, last := shape.Rank()-len(lengths), shape.Rank()-1

@@ -29,7 +29,12 @@ func (f *function) elementwise(op compute.OpType, operands []compute.Value, infe
 }
 
 func (f *function) unary(op compute.OpType, lower unaryOp, x compute.Value) (compute.Value, error) {
-	infer := func(s []shapes.Shape) (shapes.Shape, error) { return shapeinference.UnaryOp(op, s[0]) }
+	infer := func(s []shapes.Shape) (shapes.Shape, error) {
+		if op == compute.OpTypeAbs && s[0].DType.IsComplex() {
+			return withType(s[0], s[0].DType.RealDType()), nil
+		}
+		return shapeinference.UnaryOp(op, s[0])
+	}
 	return f.elementwise(op, []compute.Value{x}, infer, func(g lowering, x []graph.Value) graph.Value {
 		if g.isComplex(x[0]) {
 			return g.complexUnary(op, x[0])

@@ -179,7 +179,7 @@ func (f *function) Parameter(name string, shape shapes.Shape, sharding *compute.
 		if sharding != nil {
 			check(errSharded)
 		}
-		v := &value{owner: f, order: f.builder.next(), shape: checked(shape)}
+		v := &value{owner: f, order: f.builder.next(), shape: portable(shape)}
 		f.parameters, f.names, made = append(f.parameters, v), append(f.names, name), v
 		f.nameAxes(v)
 	})
@@ -233,7 +233,9 @@ func (f *function) Return(outputs []compute.Value, shardings []*compute.Sharding
 			check(errSharded)
 		}
 		need(len(outputs) > 0, "there are no results")
-		f.results = each(outputs, f.operand)
+		results := each(outputs, f.operand)
+		each(shapesOf(results), portable)
+		f.results = results
 		for _, v := range f.results {
 			v.used = true
 		}

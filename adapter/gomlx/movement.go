@@ -58,7 +58,7 @@ func (f *function) Reshape(x compute.Value, dims ...int) (compute.Value, error) 
 		}
 		out := tr.infer(shapeinference.Reshape(tr.shape(x), dims))
 		if out.DType.IsPacked() {
-			return tr.fromStored(tr.stored(x), out)
+			return tr.fromStored(tr.inBuffer(x), out)
 		}
 		return tr.g.reshape(tr.node(x), dims)
 	})

@@ -1,6 +1,7 @@
 package gomlx
 
 import (
+	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 
@@ -8,12 +9,15 @@ import (
 	"github.com/streamexec/streamexec/graph"
 )
 
-// Integers of less than a byte are stored as one vector of U8, filled from each byte's lowest bits up. Operations see
-// them as I8 or U8.
+// Operations see integers of less than a byte as I8 or U8. They are stored as one vector of such bytes, each filled from
+// its lowest bits up, unless their shape is dynamic, which only a value inside a function can be.
+
+// isBytes reports whether values of a shape are stored as such a vector.
+func isBytes(shape shapes.Shape) bool { return shape.DType.IsPacked() && !shape.IsDynamic() }
 
 // fromStored returns a value of the given shape as operations see it.
 func (tr *translation) fromStored(x graph.Value, shape shapes.Shape) graph.Value {
-	if !shape.DType.IsPacked() {
+	if !isBytes(shape) {
 		return x
 	}
 	g := tr.g
@@ -28,10 +32,19 @@ func (tr *translation) toStored(x graph.Value, shape shapes.Shape) graph.Value {
 	if !shape.DType.IsPacked() {
 		return x
 	}
-	if stored, ok := tr.packed[x]; ok {
-		return stored
+	bytes, ok := tr.packed[x]
+	if !ok {
+		bytes = tr.g.pack(tr.g.Reshape(x, 1, x.Shape().Len()), shape.DType.Bits())
 	}
-	return tr.g.pack(tr.g.Reshape(x, 1, shape.Size()), shape.DType.Bits())
+	if bytes = tr.g.cast(bytes, packedTypes[shape.DType]); shape.IsDynamic() {
+		return tr.fromStored(bytes, shapes.Make(shape.DType, tr.g.dims(x)...))
+	}
+	return bytes
+}
+
+// inBuffer returns an operand as a buffer would hold it.
+func (tr *translation) inBuffer(given compute.Value) graph.Value {
+	return tr.toStored(tr.node(given), tr.shape(given))
 }
 
 // pack joins the low bits of a matrix's integers into a vector of bytes. Each row starts at a byte.
@@ -46,7 +59,7 @@ func (g lowering) pack(m graph.Value, bits int) graph.Value {
 
 // unpackAs reads the bytes of a matrix as integers of less than a byte, and widens them to I8 or U8.
 func (g lowering) unpackAs(m graph.Value, t dtypes.DType) graph.Value {
-	if m = g.unpack(m, 1, t.Bits()); packedTypes[t] == executor.U8 {
+	if m = g.unpack(g.cast(m, executor.U8), 1, t.Bits()); packedTypes[t] == executor.U8 {
 		return m
 	}
 	m = g.Cast(m, executor.I8)

@@ -101,7 +101,7 @@ func (tr *translation) codes(given compute.Value, q *compute.Quantization) (m gr
 	case q != nil && q.PackedDType != dtypes.InvalidDType:
 		return tr.node(given), q.PackedDType
 	case shape.DType.IsPacked() && shape.Dim(1)%shape.DType.ValuesPerStorageUnit() == 0:
-		return tr.g.Reshape(tr.stored(given), shape.Dim(0), shape.Dim(1)/shape.DType.ValuesPerStorageUnit()), shape.DType
+		return tr.g.Reshape(tr.inBuffer(given), shape.Dim(0), shape.Dim(1)/shape.DType.ValuesPerStorageUnit()), shape.DType
 	}
 	return tr.node(given), dtypes.InvalidDType
 }

@@ -107,11 +107,11 @@ func (tr *translation) shapeOf(v *value) shapes.Shape {
 	return heldShape(tr.nodes[v].Shape(), v.shape)
 }
 
-// stored returns an operand as a buffer would hold it.
+// stored returns an operand in the form in which it is stored.
 func (tr *translation) stored(given compute.Value) graph.Value {
 	v := tr.read(given)
 	if _, ok := tr.nodes[v]; !ok && tr.trial {
-		tr.nodes[v] = tr.g.Input(strconv.Itoa(len(tr.nodes)), must(storedShape(standIn(v.shape))))
+		tr.nodes[v] = tr.g.Input(strconv.Itoa(len(tr.nodes)), standIn(v.shape))
 	}
 	return tr.nodes[v]
 }

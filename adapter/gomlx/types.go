@@ -51,8 +51,6 @@ func toShape(s shapes.Shape) (executor.Shape, error) {
 	return shape, shape.Validate()
 }
 
-func fromShape(s executor.Shape) shapes.Shape { return shapes.Make(theirTypes[s.DType], s.Dims...) }
-
 // storedShape is that of the tensor which holds a value.
 func storedShape(s shapes.Shape) (executor.Shape, error) {
 	if _, packed := packedTypes[s.DType]; !packed {
@@ -61,34 +59,41 @@ func storedShape(s shapes.Shape) (executor.Shape, error) {
 	if _, err := toShape(withType(s, dtypes.Uint8)); err != nil {
 		return executor.Shape{}, err
 	}
-	return executor.U8.Shape(s.DType.SizeForDimensions(s.Dimensions...)), nil
+	return packedTypes[s.DType].Shape(s.DType.SizeForDimensions(s.Dimensions...)), nil
 }
 
 // heldShape is that of the value in a tensor, whose declared shape may be dynamic.
 func heldShape(stored executor.Shape, declared shapes.Shape) shapes.Shape {
-	if declared.DType.IsPacked() {
+	if isBytes(declared) {
 		return shapes.Make(declared.DType, declared.Dimensions...)
 	}
-	return fromShape(stored)
+	return shapes.Make(declared.DType, stored.Dims...)
 }
 
-// standIn gives each dynamic axis a size of 1.
-func standIn(s shapes.Shape) shapes.Shape {
-	return shapes.Shape{DType: s.DType, Dimensions: each(s.Dimensions, func(size int) int {
-		if size == shapes.DynamicDim {
-			return 1
-		}
-		return size
-	})}
+// standIn is the shape in which a value is stored, if each dynamic axis has a size of 1.
+func standIn(s shapes.Shape) executor.Shape {
+	if !s.IsDynamic() {
+		return must(storedShape(s))
+	}
+	t, packed := packedTypes[s.DType]
+	if !packed {
+		t = must(toType(s.DType))
+	}
+	return t.Shape(each(s.Dimensions, func(size int) int { return max(size, -size) })...)
 }
 
 // checked returns a copy of a shape that a value may have.
 func checked(s shapes.Shape) shapes.Shape {
-	if s.IsDynamic() && s.DType.IsPacked() {
-		check(unsupported("%v is dynamic, but integers of less than a byte need static shapes", s))
-	}
-	must(storedShape(standIn(s)))
+	check(standIn(s).Validate())
 	return s.Clone()
+}
+
+// portable is checked for a parameter or a result.
+func portable(s shapes.Shape) shapes.Shape {
+	if s.IsDynamic() && s.DType.IsPacked() {
+		check(unsupported("%v is dynamic, but a function takes and gives integers of less than a byte only in static shapes", s))
+	}
+	return checked(s)
 }
 
 func withType(s shapes.Shape, t dtypes.DType) shapes.Shape {
