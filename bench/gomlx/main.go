@@ -1,0 +1,119 @@
+// Command gomlx times the same GoMLX programs on several back ends, after checking each against GoMLX's Go back end.
+//
+//	go run . streamexec:cuda,tf32 cuda
+//
+// The last column is each time over that of the first back end. GoMLX needs Go 1.27, so this is a module of its own.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/gomlx/compute"
+	_ "github.com/gomlx/compute-cuda"
+	_ "github.com/gomlx/compute/gobackend"
+	"github.com/gomlx/gomlx/ml/model"
+	"github.com/gomlx/gomlx/support/exceptions"
+
+	_ "github.com/streamexec/streamexec/adapter/gomlx"
+	_ "github.com/streamexec/streamexec/platform/all"
+)
+
+// tolerance allows for TF32. It is relative to the largest expected magnitude.
+const tolerance = 0.02
+
+func main() {
+	small := flag.Bool("small", false, "use tiny models, to try the command")
+	only := flag.String("run", "", "run only the work whose name matches this `regexp`")
+	flag.Parse()
+	wanted, err := regexp.Compile(*only)
+	if err != nil || flag.NArg() == 0 {
+		log.Fatal("usage: gomlx [-small] [-run REGEXP] BACKEND...")
+	}
+	sizes, failed := fullSizes, false
+	if *small {
+		sizes = smallSizes
+	}
+	fmt.Printf("%-12s %-24s %9s %10s %11s %6s\n", "work", "back end", "error", "first, s", "median, ms", "ratio")
+	for _, w := range sizes.all() {
+		if !wanted.MatchString(w.name) {
+			continue
+		}
+		want, err := measure("go", w, false)
+		if err != nil {
+			log.Fatalf("%s on the Go back end: %v", w.name, err)
+		}
+		var base time.Duration
+		for i, config := range flag.Args() {
+			got, err := measure(config, w, true)
+			if err != nil {
+				failed = true
+				fmt.Printf("%-12s %-24s %v\n", w.name, config, err)
+				continue
+			}
+			if i == 0 {
+				base = got.median
+			}
+			miss, verdict := distance(want.values, got.values), ""
+			if !(miss <= tolerance) {
+				failed, verdict = true, " WRONG"
+			}
+			fmt.Printf("%-12s %-24s %9.1e %10.2f %11.3f %6.2f%s\n", w.name, config, miss, got.first.Seconds(),
+				got.median.Seconds()*1000, got.median.Seconds()/base.Seconds(), verdict)
+		}
+	}
+	if failed {
+		os.Exit(1)
+	}
+}
+
+// result holds the values of the first call, whose time includes making the weights and compiling.
+type result struct {
+	values        []float32
+	first, median time.Duration
+}
+
+func measure(config string, w work, timed bool) (r result, err error) {
+	backend, err := compute.NewWithConfig(config)
+	if err != nil {
+		return r, err
+	}
+	defer backend.Finalize()
+	// One generator and one seed give every back end the same weights.
+	store := model.NewStore().WithRNGAlgorithm(compute.RNGPhilox)
+	store.SetParam(model.ParamInitialSeed, int64(1))
+	defer store.Finalize()
+	err = exceptions.TryCatch[error](func() {
+		start, call := time.Now(), w.prepare(backend, store)
+		r.values, r.first = call(), time.Since(start)
+		if !timed {
+			return
+		}
+		var times []time.Duration
+		for range w.calls {
+			start := time.Now()
+			call()
+			times = append(times, time.Since(start))
+		}
+		slices.Sort(times)
+		r.median = times[len(times)/2]
+	})
+	return r, err
+}
+
+func distance(want, got []float32) float64 {
+	if len(want) != len(got) {
+		return math.Inf(1)
+	}
+	var largest, miss float64
+	for i, w := range want {
+		largest, miss = max(largest, math.Abs(float64(w))), max(miss, math.Abs(float64(w-got[i])))
+	}
+	return miss / largest
+}
