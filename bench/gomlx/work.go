@@ -103,7 +103,7 @@ func (s sizes) resNet(backend compute.Backend, store *model.Store) func() []floa
 			count++
 			own := scope.In("conv%d", count)
 			x = layers.Convolution(own, x).Channels(channels).KernelSize(size).Strides(stride).PadSame().UseBias(false).Done()
-			return norm.BatchNorm(own, x, -1).Done()
+			return norm.BatchNorm(own, x, -1).UseBackendInference(false).Done() // The Go back end has no such operation.
 		}
 		x = graph.MaxPool(activation.Relu(conv(x, s.channels, 7, 2))).Window(3).Strides(2).PadSame().Done()
 		for stage, blocks := range s.stages {
