@@ -56,7 +56,8 @@ func isInternal(path string) bool { return slices.Contains(strings.Split(path, "
 
 func TestPublicPackagesAreDocumented(t *testing.T) {
 	for _, p := range list(t) {
-		if p.DepOnly || isInternal(p.ImportPath) {
+		// Nobody can import a folder that holds only tests.
+		if p.DepOnly || isInternal(p.ImportPath) || len(p.GoFiles) == 0 {
 			continue
 		}
 		assert.NotEmpty(t, p.Doc, "%s has no doc comment", p.ImportPath)
