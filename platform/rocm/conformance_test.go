@@ -3,6 +3,7 @@ package rocm
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -115,7 +116,8 @@ func portableCandidates(t *testing.T, dev *executor.Device, cases []conformance.
 	dry, _ := devicetest.Open(t, "double")
 	offered := map[string][]string{}
 	for _, c := range cases {
-		if !strings.HasPrefix(c.Name, "executor/") && !strings.HasPrefix(c.Name, "kernels/") {
+		// A loop would never end on a device that computes nothing.
+		if !strings.HasPrefix(c.Name, "executor/") && !strings.HasPrefix(c.Name, "kernels/") && !strings.HasSuffix(c.Operation, "/while") {
 			offered[c.Name] = candidatesOf(c, c.Run(t.Context(), dry))
 		}
 	}
@@ -130,7 +132,10 @@ type double struct {
 func (d double) Open(int) (driver.Device, error) { return d, nil }
 func (d double) Description() driver.Description { return d.desc }
 
+// productKernels matches the macro that pastes together the names of a product's kernels.
+var productKernels = regexp.MustCompile(`PRODUCT_KERNELS\((\w+)\)`)
+
 // Compile splits the source into words, among which the fake looks for kernels.
 func (double) Compile(_ context.Context, src driver.Source) ([]byte, error) {
-	return []byte(strings.ReplaceAll(src.Code, "(", " ")), nil
+	return []byte(strings.ReplaceAll(productKernels.ReplaceAllString(src.Code, "mma_$1 mma_${1}_merge"), "(", " ")), nil
 }

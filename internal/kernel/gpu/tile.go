@@ -24,7 +24,7 @@ type family struct {
 	async bool
 	// roomy says that a warp has the registers for 64 by 64 sums, and vast for 128 by 64.
 	roomy, vast bool
-	gfx11 bool
+	gfx11       bool
 	// outdone says that the card has a faster instruction, which its vendor's libraries use.
 	outdone bool
 }

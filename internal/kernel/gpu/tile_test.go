@@ -87,7 +87,9 @@ func TestNVRTCKeepsTilesInRegisters(t *testing.T) {
 
 func TestHIPRTCKeepsTilesInRegisters(t *testing.T) {
 	amdtest.WithCompiler(t, func(t *testing.T) {
-		eachTiledKernel(t, "gfx", func(t *testing.T, target string, b *built) { amdtest.CheckKernelsFor(t, target, b.source, b.kernels...) })
+		eachTiledKernel(t, "gfx", func(t *testing.T, target string, b *built) {
+			amdtest.CheckKernelsFor(t, target, b.source, b.kernels...)
+		})
 	})
 }
 
