@@ -42,7 +42,7 @@ type tile struct {
 	sums    []*variable
 	// The parameters are those of the vector package's tileKernel.
 	c, cStride, a, rows, inner, fours, b, bStride, panelStep, first, columns, addends, bounds, further parameter
-	ahead, aheadSteps                                                                         [2]parameter
+	ahead, aheadSteps                                                                                  [2]parameter
 }
 
 func newTile(k *kernel, size, height, width int) *tile {

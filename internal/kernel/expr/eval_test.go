@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/vector"
 )
 
 // eachElement visits a view by its definition.
@@ -51,6 +53,15 @@ func TestRunsAgainWithNewBroadcastValues(t *testing.T) {
 	require.NoError(t, e.Run(x, encode(executor.F16, 10, 20, -5), x))
 	require.NoError(t, e.Run(x, encode(executor.F16, 1, 0, 0), x))
 	assert.Equal(t, []float64{12, 22, 0, 15, 25, 1}, decode(executor.F16, x))
+}
+
+func TestLargeResultsBypassTheCacheIntact(t *testing.T) {
+	const rows = vector.Large/12 + 1
+	e, err := NewEvaluator(addRelu(executor.F32, []int{rows, 3}, []int{3}))
+	require.NoError(t, err)
+	x := bytes.Repeat(bytesOf[float32](1, 2, 3), rows)
+	require.NoError(t, e.Run(x, bytesOf[float32](10, 20, -5), x))
+	assert.True(t, bytes.Equal(bytes.Repeat(bytesOf[float32](11, 22, 0), rows), x))
 }
 
 func TestOutputsMaySwapInputsInPlace(t *testing.T) {
