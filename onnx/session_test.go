@@ -46,6 +46,7 @@ func encoderInputs(batch, length int) feeds {
 func TestASessionServesAnyShapeToManyGoroutines(t *testing.T) {
 	m, dev, apart := encoder(t), open(t), open(t)
 	s := newSession(t, m, dev, program.Options{})
+	must(s.Run(t.Context(), encoderInputs(1, 1)))
 	var callers sync.WaitGroup
 	for batch := range 4 {
 		callers.Go(func() {
@@ -61,7 +62,7 @@ func TestASessionServesAnyShapeToManyGoroutines(t *testing.T) {
 	callers.Wait()
 	require.NoError(t, s.Settle(t.Context()))
 	require.NoError(t, dev.Synchronize(t.Context()))
-	assert.Less(t, dev.MemoryStats().InUse, 4*256*(256+200+3*93+50), "the weights once, and the first shape's constant")
+	assert.Less(t, dev.MemoryStats().InUse, 4*256*(256+200+90), "the weights once, and no shape's large constants")
 	require.NoError(t, s.Close())
 	require.NoError(t, dev.Synchronize(t.Context()))
 	assert.Zero(t, dev.MemoryStats().InUse)

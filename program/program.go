@@ -43,6 +43,7 @@ type Options struct {
 	Dims map[string]int
 	// Ranges lets named dimensions change from run to run. Each must be an axis of an input, which gives it its size.
 	// The program then keeps a copy of the graph, and specialises it for each new shape. All shapes share the weights.
+	// A new shape is not tuned until it has recurred, and then in the background.
 	Ranges map[string]Range
 	// Variables has a contiguous tensor for each of the graph's variables, and may have others. The program uses those
 	// very tensors until it is closed. They may not overlap each other, or a run's outputs.

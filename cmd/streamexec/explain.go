@@ -32,7 +32,7 @@ type explainCommand struct {
 	platform, dtype string
 	keep            []string
 	weights         string
-	dims            map[string]int
+	dims            dimFlag
 	inputs          inputFlags
 	options         fusion.Options
 }
@@ -76,8 +76,7 @@ func newExplainCommand() *cobra.Command {
 	flags.BoolVar(&e.json, "json", false, "print JSON")
 	flags.BoolVar(&e.dot, "dot", false, "print the graph in Graphviz's language")
 	flags.BoolVar(&e.all, "all", false, "list every group, not just the first few of each kind")
-	flags.StringToIntVar(&e.dims, "dim", nil, "a symbolic dimension as `NAME=SIZE`; any other has size 1")
-	flags.Lookup("dim").DefValue = ""
+	addDimFlag(cmd, &e.dims)
 	flags.Var(&e.inputs.single, "input", "an input as `NAME=FILE`, as for run; needed only if it decides a shape")
 	e.inputs.addArchiveFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("json", "dot")
@@ -159,7 +158,8 @@ func (e *explainCommand) build(ctx context.Context, model *onnx.Model) (*ir.Grap
 	if err != nil {
 		return nil, err
 	}
-	b := onnx.Bindings{Dims: e.dims, DefaultDim: 1, Shapes: map[string]executor.Shape{}, Constants: map[string]onnx.Tensor{}}
+	ends := e.dims.ends()
+	b := onnx.Bindings{Dims: ends[len(ends)-1], DefaultDim: 1, Shapes: map[string]executor.Shape{}, Constants: map[string]onnx.Tensor{}}
 	for name, t := range given {
 		b.Shapes[name] = t.Shape
 	}

@@ -91,7 +91,7 @@ func TestExplainFitsALargeModelOnAScreen(t *testing.T) {
 func TestBuildingAModelCanBeInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := new(workloadFlags).loadModel(ctx, blockModel)
+	_, err := new(workloadFlags).loadModel(ctx, blockModel, nil)
 	require.ErrorIs(t, err, context.Canceled)
 	o := invokeContext(ctx, "explain", blockModel)
 	assert.Equal(t, exitFailure, o.status)

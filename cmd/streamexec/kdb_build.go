@@ -139,6 +139,9 @@ func (b *buildCommand) compile(cmd *cobra.Command, gpus []cache.Device, path str
 			if err == nil {
 				err = tuneAll(cmd.Context(), dev, workloads, opts, b.fuse, cmd.ErrOrStderr())
 			}
+			if err == nil {
+				err = b.work.compileRanges(cmd.Context(), dev, opts, b.fuse, cmd.ErrOrStderr())
+			}
 			if err := cmp.Or(err, dev.Close()); err != nil {
 				return errs.In(gpu.Architecture, err)
 			}

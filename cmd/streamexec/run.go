@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -8,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/staging"
+	"github.com/streamexec/streamexec/internal/compiler"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/program"
@@ -78,7 +82,7 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 	var outputs map[string]onnx.Tensor
 	err = archive.Write(func(w io.Writer) error {
 		return r.platform.use(cmd.Context(), func(dev *executor.Device) (err error) {
-			if outputs, err = model.Run(cmd.Context(), dev, inputs, r.options); err != nil {
+			if outputs, err = r.runModel(cmd.Context(), dev, model, inputs); err != nil {
 				return err
 			}
 			return npy.WriteArchive(w, arraysOf(outputs))
@@ -93,6 +97,24 @@ func (r *runCommand) run(cmd *cobra.Command, path string) error {
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), t.String())
 	return err
+}
+
+// runModel falls back on the kernels for any size, which are all that a shipped range has for most of its shapes.
+func (r *runCommand) runModel(ctx context.Context, dev *executor.Device, model *onnx.Model, inputs map[string]onnx.Tensor) (map[string]onnx.Tensor, error) {
+	outputs, miss := model.Run(ctx, dev, inputs, r.options)
+	if !errors.Is(miss, tuning.ErrCacheMiss) || !compiler.Compiles(dev) {
+		return outputs, miss
+	}
+	opts := r.options
+	if on, _ := env.Switch(opts.Fusion.Enable, "TF_ROCM_FUSION_ENABLE", false); !on { // The run has checked the variable.
+		opts.Fusion.Enable = tuning.Off
+	}
+	session, err := model.NewSession(ctx, dev, opts)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err = session.Run(ctx, inputs)
+	return outputs, errors.Join(err, session.Close())
 }
 
 func arraysOf(outputs map[string]onnx.Tensor) map[string]npy.Array {

@@ -84,6 +84,9 @@ With no output named, the results go to the default cache, where later runs on t
 			err = outputs.collect(*caches, func(opts tuning.Options) error {
 				opts.Autotune = tuning.On
 				err := tuneAll(cmd.Context(), dev, workloads, opts, fuse, cmd.ErrOrStderr())
+				if err == nil {
+					err = work.compileRanges(cmd.Context(), dev, opts, fuse, cmd.ErrOrStderr())
+				}
 				stats = opts.Cache.Stats()
 				return cmp.Or(err, unsaved(opts.Cache))
 			})
@@ -108,15 +111,18 @@ func unsaved(c *tuning.Cache) error {
 	return nil
 }
 
-func tuneAll(ctx context.Context, dev *executor.Device, workloads []bench.Workload, opts tuning.Options, fuse fusion.Options, stderr io.Writer) error {
-	settings := []fusion.Switch{fusion.Off, fusion.On}
+func fusionSettings(fuse fusion.Options) []fusion.Switch {
 	if fuse.Enable != 0 {
-		settings = []fusion.Switch{fuse.Enable}
+		return []fusion.Switch{fuse.Enable}
 	}
+	return []fusion.Switch{fusion.Off, fusion.On}
+}
+
+func tuneAll(ctx context.Context, dev *executor.Device, workloads []bench.Workload, opts tuning.Options, fuse fusion.Options, stderr io.Writer) error {
 	bar := newProgress(stderr, len(workloads))
 	defer func() { _ = bar.Finish() }()
 	defer showStats(bar.Describe, opts.Cache)()
-	return bench.Tune(ctx, dev, workloads, opts, settings, func(bench.Workload) { _ = bar.Add(1) })
+	return bench.Tune(ctx, dev, workloads, opts, fusionSettings(fuse), func(bench.Workload) { _ = bar.Add(1) })
 }
 
 // showStats keeps describing a cache's counts until it is stopped, since one model can take a minute.

@@ -27,6 +27,7 @@ type workloadFlags struct {
 	keep                          []string
 	dtype, weights                string
 	size                          bench.Size
+	dims                          dimFlag
 	// modelFiles are those of the models that list has loaded, with their external weights.
 	modelFiles []string
 }
@@ -40,6 +41,7 @@ func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
 	flags.IntVar(&f.size.Batch, "batch", 0, "the batch `SIZE` (default: 32 or 128 on a GPU, a few on the host, 1 for a model)")
 	flags.StringVar(&f.dtype, "dtype", "", "the element `TYPE`: f16, bf16 or f32 (default: f16 on a GPU, or bf16 to train, f32 on the host, a model's own)")
 	addKeepFlag(cmd, &f.keep)
+	addDimFlag(cmd, &f.dims)
 	addWeightsFlag(cmd, &f.weights)
 	return f
 }
@@ -93,6 +95,9 @@ func (f *workloadFlags) check(cmd *cobra.Command) error {
 	if f.weights != "" && len(f.models) == 0 {
 		return usageError("--weights quantises a --model, but there is none")
 	}
+	if len(f.dims) > 0 && len(f.models) == 0 {
+		return usageError("--dim names dimensions of a --model, but there is none")
+	}
 	if f.empty() {
 		return usageError("name the work with --model, --workload, --shapes or --miopen")
 	}
@@ -129,8 +134,12 @@ func (f *workloadFlags) list(ctx context.Context, desc executor.Description) (wo
 		}
 	}
 	for _, path := range f.models {
-		model, err := f.loadModel(ctx, path)
-		add([]bench.Workload{model}, err)
+		for _, sizes := range f.dims.ends() {
+			model, err := f.loadModel(ctx, path, sizes)
+			if add([]bench.Workload{model}, err); err != nil {
+				break
+			}
+		}
 	}
 	return workloads, errors.Join(failures...)
 }
@@ -193,7 +202,7 @@ func bindBatch(inputs []onnx.Port, batch int) (b onnx.Bindings, applies bool) {
 	return b, symbol != "" || len(rest) > 0
 }
 
-func (f *workloadFlags) loadModel(ctx context.Context, path string) (w bench.Workload, err error) {
+func (f *workloadFlags) loadModel(ctx context.Context, path string, sizes map[string]int) (w bench.Workload, err error) {
 	model, err := onnx.Load(path)
 	if err != nil {
 		return w, err
@@ -203,7 +212,10 @@ func (f *workloadFlags) loadModel(ctx context.Context, path string) (w bench.Wor
 	if !batched {
 		return w, fmt.Errorf("%s: --batch %d does not apply, since its inputs have fixed sizes: %v", path, f.size.Batch, model.Inputs())
 	}
-	g, err := model.GraphContext(ctx, bindings)
+	if _, both := sizes[batchSymbol(model.Inputs())]; both && f.size.Batch > 0 {
+		return w, usageError("--batch and --dim both give the size of %q", batchSymbol(model.Inputs()))
+	}
+	g, err := model.GraphContext(ctx, withSizes(bindings, model.Inputs(), sizes))
 	if err != nil {
 		return w, err
 	}

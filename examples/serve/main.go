@@ -1,18 +1,20 @@
-// Serve runs an ONNX model from many goroutines at once, as a server would. They share one device and one program,
-// and each has a stream of its own. Its argument is a model with one float32 input.
+// Serve answers requests of mixed lengths from many goroutines at once, as a server would. They share one session, and
+// so one copy of the weights. Its argument is a model that takes int64 tokens of the shape [batch length], and perhaps a
+// mask for them. testdata/pool.onnx is the smallest: it averages the vector (t, t²) of each token t.
 package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/onnx"
 	_ "github.com/streamexec/streamexec/platform/all"
 	"github.com/streamexec/streamexec/program"
@@ -22,66 +24,61 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: serve MODEL.onnx")
 	}
-	answers, err := serve(context.Background(), os.Args[1], 16)
+	requests := [][]int64{{3}, {1, 2, 3, 4}, {5, 7}, {0, 0, 0, 0, 0, 0, 0, 8}}
+	answers, err := serve(context.Background(), os.Args[1], requests)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for i, answer := range answers {
-		fmt.Println("request", i, "begins", answer[:min(len(answer), 4)])
+		fmt.Println(requests[i], "gives", answer[:min(len(answer), 4)])
 	}
 }
 
-// serve answers requests, of which number i is an input filled with i.
-func serve(ctx context.Context, path string, requests int) ([][]float32, error) {
-	model, err := onnx.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	g, errGraph := model.Graph(onnx.Bindings{DefaultDim: 1})
+func serve(ctx context.Context, path string, requests [][]int64) ([][]float32, error) {
+	model, errModel := onnx.Load(path)
 	dev, errDevice := executor.Open("")
-	if err := errors.Join(errGraph, errDevice); err != nil {
+	if err := errors.Join(errModel, errDevice); err != nil {
 		return nil, err
 	}
-	prog, err := program.Compile(ctx, dev, g, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
+	session, err := model.NewSession(ctx, dev, program.Options{})
 	if err != nil {
 		return nil, err
-	}
-	if len(prog.Inputs()) != 1 {
-		return nil, fmt.Errorf("%s has %d inputs, but this example feeds one", path, len(prog.Inputs()))
 	}
 
-	answers, failures := make([][]float32, requests), make([]error, requests)
+	answers, failures := make([][]float32, len(requests)), make([]error, len(requests))
 	var handlers sync.WaitGroup
-	for i := range requests {
-		handlers.Go(func() {
-			answers[i], failures[i] = infer(ctx, dev, prog, slices.Repeat([]float32{float32(i)}, prog.Inputs()[0].Shape.Len()))
-		})
+	for i, tokens := range requests {
+		handlers.Go(func() { answers[i], failures[i] = infer(ctx, model, session, tokens) })
 	}
 	handlers.Wait()
-	return answers, errors.Join(append(failures, dev.Close())...)
+	return answers, errors.Join(append(failures, session.Close(), dev.Close())...)
 }
 
-func infer(ctx context.Context, dev *executor.Device, prog *program.Program, request []float32) (answer []float32, err error) {
-	release := func(fn func() error) { err = errors.Join(err, fn()) }
-	stream, err := dev.NewStream()
+// infer returns the model's first output.
+func infer(ctx context.Context, model *onnx.Model, session *onnx.Session, tokens []int64) ([]float32, error) {
+	inputs := map[string]onnx.Tensor{}
+	for i, in := range model.Inputs() {
+		values := make([]int64, len(tokens))
+		if i == 0 {
+			values = tokens
+		} else if strings.Contains(in.Name, "mask") {
+			values = slices.Repeat([]int64{1}, len(tokens))
+		}
+		data, err := binary.Append(nil, binary.LittleEndian, values)
+		if err != nil {
+			return nil, err
+		}
+		inputs[in.Name] = onnx.Tensor{Shape: executor.I64.Shape(1, len(tokens)), Data: data}
+	}
+	outputs, err := session.Run(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
-	defer release(stream.Close)
-	input, err := executor.Upload(stream, request, prog.Inputs()[0].Shape.Dims...)
-	if err != nil {
-		return nil, err
+	first := outputs[model.Outputs()[0].Name]
+	if first.Shape.DType != executor.F32 {
+		return nil, fmt.Errorf("the first output is %v, but this example reads float32", first.Shape)
 	}
-	defer release(input.Free)
-	outputs, err := prog.NewOutputs(stream)
-	if err != nil {
-		return nil, err
-	}
-	for _, output := range outputs {
-		defer release(output.Free)
-	}
-	if err := prog.Run(ctx, stream, []*executor.Tensor{input}, outputs); err != nil {
-		return nil, err
-	}
-	return executor.Download[float32](ctx, stream, outputs[0])
+	answer := make([]float32, first.Shape.Len())
+	_, err = binary.Decode(first.Data, binary.LittleEndian, answer)
+	return answer, err
 }

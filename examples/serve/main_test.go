@@ -10,11 +10,7 @@ import (
 )
 
 func TestEachRequestGetsItsOwnAnswer(t *testing.T) {
-	const model = "../../onnx/testdata/block.onnx"
-	many, err := serve(t.Context(), model, 32)
+	answers, err := serve(t.Context(), "testdata/pool.onnx", [][]int64{{3}, {1, 2, 3, 4}, {5, 7}, {9, 1}})
 	require.NoError(t, err)
-	few, err := serve(t.Context(), model, 2)
-	require.NoError(t, err)
-	assert.Equal(t, few, many[:2])
-	assert.NotEqual(t, many[30], many[31])
+	assert.Equal(t, [][]float32{{3, 9}, {2.5, 7.5}, {6, 37}, {5, 41}}, answers)
 }

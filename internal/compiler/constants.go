@@ -187,8 +187,9 @@ func (t *task) generated() bool {
 // markLasting marks the operands that must be kept between runs if they are constant: a library's weights, which it
 // may have packed, and tables of which the task takes only a part.
 func (t *task) markLasting(lasting map[*ir.Node]bool) {
+	result := t.node.Shapes[0].Len()
 	for _, o := range t.Operands {
-		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || t.generated() && o.Shape.Len() <= t.node.Shapes[0].Len()
+		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || t.generated() && (o.Shape.Len() <= result || result == 0)
 		if n := o.Value.Storage().Node; !cheap && n != t.node {
 			lasting[n] = true
 		}
