@@ -21,11 +21,16 @@ type llama struct {
 	step      *program.Program
 }
 
+// checkLlama says whether a checkpoint is worth downloading.
+func (c config) checkLlama() error {
+	if c.Type != "llama" || c.Activation != "silu" || c.RopeScaling != nil || cmp.Or(c.Rope.Type, "default") != "default" || c.Heads < 1 {
+		return fmt.Errorf("only a Llama with unscaled positions can be built from its checkpoint: for this %q, name an ONNX export with -file", c.Type)
+	}
+	return nil
+}
+
 // loadLlama makes a decoder whose cache has room for so many tokens.
 func loadLlama(ctx context.Context, stream *executor.Stream, path string, c config, room int, opts program.Options) (_ decoder, err error) {
-	if c.Type != "llama" || c.Activation != "silu" || c.RopeScaling != nil || cmp.Or(c.Rope.Type, "default") != "default" || c.Heads < 1 {
-		return nil, fmt.Errorf("only a Llama with unscaled positions can be built from its checkpoint: for this %q, name an ONNX export with -file", c.Type)
-	}
 	l := &llama{stream: stream}
 	if l.variables, err = program.LoadVariables(ctx, stream, path); err != nil {
 		return nil, err

@@ -106,6 +106,13 @@ func run(ctx context.Context, r request, out, status io.Writer) (err error) {
 	if limit := cmp.Or(c.Positions, c.GPT2Positions, math.MaxInt); r.tokens > limit-len(prompt) {
 		return fmt.Errorf("the prompt's %d tokens and %d more pass the model's limit of %d: shorten it, or lower -tokens", len(prompt), r.tokens, limit)
 	}
+	load := loadONNX
+	if filepath.Ext(r.file) != ".onnx" {
+		if err := c.checkLlama(); err != nil {
+			return err
+		}
+		load = loadLlama
+	}
 	path, err := model.File(ctx, r.file)
 	if err != nil {
 		return err
@@ -121,10 +128,6 @@ func run(ctx context.Context, r request, out, status io.Writer) (err error) {
 		return err
 	}
 	_, _ = fmt.Fprintf(status, "compiling %s for %v\n", r.file, dev)
-	load := loadLlama
-	if filepath.Ext(path) == ".onnx" {
-		load = loadONNX
-	}
 	d, err := load(ctx, stream, path, c, len(prompt)+r.tokens, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
 	if err != nil {
 		return err

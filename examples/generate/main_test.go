@@ -59,7 +59,7 @@ func TestRefusals(t *testing.T) {
 	for want, r := range map[string]request{
 		"give a prompt":                  {model: dir, tokens: 1},
 		"pass the model's limit of 1024": {model: dir, prompt: "a", tokens: 1024},
-		"name an ONNX export with -file": {model: dir, prompt: "a", tokens: 1, file: "model.onnx.data"},
+		"name an ONNX export with -file": {model: dir, prompt: "a", tokens: 1, file: "model.safetensors"},
 	} {
 		assert.ErrorContains(t, run(t.Context(), r, io.Discard, io.Discard), want)
 	}
