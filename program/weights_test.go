@@ -59,3 +59,20 @@ func TestNarrowWeightsAtAVocabulary(t *testing.T) {
 	assert.Equal(t, words*(width+4), held(false), "a byte for each weight, and a scale for each word")
 	assert.Equal(t, words*width*4, held(true), "the embeddings alone")
 }
+
+func TestQuantizedNodesTakeTheirOperands(t *testing.T) {
+	r, g := newRig(t, "host"), graph.New()
+	x := g.Cast(g.Input("x", f32(1, 2)), executor.U8)
+	w, bias := graph.Constant(g, []int8{3, 4, -5, 2}, 2, 2), graph.Constant(g, []int32{6, -8})
+	zeroW, scale := graph.Constant(g, []int8{1, 0}), graph.Constant(g, []float32{0.5, 0.25})
+	zeroX, zeroY := g.Fill(executor.U8.Shape(), 10), g.Fill(executor.U8.Shape(), 100)
+	product := g.QuantizedMatMul(x, w, graph.QuantizedMatMulOptions{
+		Bias: bias, Scale: g.Reshape(scale, 2, 1), Zero: g.Reshape(zeroW, 2, 1), ZeroA: zeroX, ZeroC: zeroY, Result: executor.U8,
+	})
+	conv := g.QuantizedConv(g.Reshape(x, 1, 1, 2), g.Reshape(w, 2, 1, 2), graph.QuantizedConvOptions{
+		ConvOptions: graph.ConvOptions{Bias: bias}, Scale: scale, ZeroW: zeroW, ZeroX: zeroX, ZeroY: zeroY, Result: executor.U8, Relu: true,
+	})
+	outputAll(g, g.Cast(product, executor.F32), g.Cast(conv, executor.F32))
+	// The sums are 2*2 + 5*3 + 6 and 2*-5 + 5*2 - 8, and the first, halved, is a tie.
+	assert.Equal(t, rows{{112, 98}, {112, 100}}, r.run(r.compile(g, unfused), []float64{12, 15}))
+}

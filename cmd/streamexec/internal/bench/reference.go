@@ -29,6 +29,10 @@ func (w Workload) halfType() (half executor.DType) {
 		if len(n.Args) > 0 {
 			note(n.Shapes[0].DType)
 		}
+		// Activations in eight-bit codes round about as coarsely as BF16, with its eight digits.
+		if ir.Is[ir.Quantize](n) && n.Varies {
+			note(executor.BF16)
+		}
 	}
 	return half
 }
