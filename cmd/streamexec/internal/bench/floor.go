@@ -46,6 +46,12 @@ func (w Workload) demands() (bytes int, operations float64) {
 				stored.DType = w.precision
 			}
 			bytes += stored.Size()
+		case ir.QuantizedMatMul:
+			for _, arg := range n.Args {
+				if !arg.Varies() {
+					bytes += arg.Shape().Size()
+				}
+			}
 		}
 		operations += n.Operations()
 	}
@@ -65,7 +71,10 @@ func needed(g *ir.Graph) []bool {
 	for _, n := range slices.Backward(g.Nodes()) {
 		if marks[n.ID] {
 			for _, arg := range n.Args {
-				mark(arg)
+				// A run reads a product's codes, and not the weights that they were made from.
+				if arg.Varies() || !ir.Is[ir.QuantizedMatMul](n) {
+					mark(arg)
+				}
 			}
 		}
 	}

@@ -17,3 +17,12 @@ func TestOnlyQuantizedActivationsWidenTheAllowance(t *testing.T) {
 	g.Output("activations", g.Quantize(x, executor.I8, q))
 	assert.Equal(t, executor.BF16, Model("m", g).halfType())
 }
+
+func TestTheFloorCountsCodesAndNotTheirWeights(t *testing.T) {
+	g := graph.New()
+	scale := g.Fill(executor.F32.Shape(8, 1), 0.1)
+	codes := g.Quantize(g.Fill(executor.F32.Shape(8, 64), 1), executor.I8, graph.Quantization{Scale: scale})
+	g.Output("y", g.QuantizedMatMul(g.Input("x", executor.F32.Shape(1, 64)), codes, graph.QuantizedMatMulOptions{Scale: scale}))
+	bytes, _ := Model("m", g).demands()
+	assert.Equal(t, 4*64+8*64+4*8+4*8, bytes, "the input, the codes, their scales and the output")
+}
