@@ -247,9 +247,14 @@ func (c AttentionConfig) plan(ctx context.Context, dev *executor.Device, backwar
 		problem.Operands = append(problem.Operands, plan.In("Lengths", c.Lengths.Shape(p.Batch)))
 		problem.Candidates = plan.Offers(dev, ragged, dnndriver.RaggedAttentionProvider.RaggedAttention, gpu.RaggedAttention)
 	}
-	if _, compiles := dev.Driver().(driver.Compiler); compiles && haste.On(ctx) && c.Lengths == 0 {
+	if all := problem.Candidates; haste.On(ctx) && c.Lengths == 0 {
 		// The vendors compile their attention for each shape, and take milliseconds even to offer it.
-		problem.Candidates = func() []driver.Candidate { return gpu.Attention(dev.Description(), p) }
+		problem.Candidates = func() []driver.Candidate {
+			if _, compiles := dev.Driver().(driver.Compiler); compiles {
+				return gpu.Attention(dev.Description(), p)
+			}
+			return all()
+		}
 	}
 	built, err := plan.New(ctx, dev, clearedIfEmpty(c.K, clearedIfEmpty(c.Q, problem)), c.Tuning)
 	if err != nil {
