@@ -13,7 +13,7 @@ import (
 )
 
 func sizeCases() (cases []Case) {
-	for part, name := range []string{"encoder", "movement", "gradients"} {
+	for part, name := range []string{"encoder", "movement", "gradients", "half-attention"} {
 		cases = append(cases, small("program/sizes", name, func(t *trial) { anySize(t, part) }))
 	}
 	return cases
@@ -43,7 +43,7 @@ func normals(random *rand.Rand, shape executor.Shape) []float32 {
 func (s sizer) build(part int) *graph.Graph {
 	x := s.Input("x", executor.F32.Shape(s.batch, s.length, sizedWidth))
 	mask := s.Input("mask", executor.F32.Shape(s.batch, s.length))
-	for i, v := range []func(x, mask graph.Value) []graph.Value{s.encoder, s.movement, s.gradients}[part](x, mask) {
+	for i, v := range []func(x, mask graph.Value) []graph.Value{s.encoder, s.movement, s.gradients, s.halfAttention}[part](x, mask) {
 		s.Output(fmt.Sprint("y", i), v)
 	}
 	return s.Graph
@@ -55,6 +55,13 @@ func (s sizer) encoder(x, mask graph.Value) []graph.Value {
 	mixed := s.Attention(heads, heads, heads, graph.AttentionOptions{SequenceFirst: true, Mask: s.Reshape(mask, s.batch, 1, 1, s.length)})
 	y := s.LayerNorm(s.Add(x, s.Reshape(mixed, s.batch, s.length, sizedWidth)), graph.LayerNormOptions{Scale: s.weights(sizedWidth)})
 	return []graph.Value{y, s.Softmax(mask, -1), s.ReduceSum(y, graph.ReduceOptions{Axes: []int{1}})}
+}
+
+func (s sizer) halfAttention(x, mask graph.Value) []graph.Value {
+	heads, added := s.Reshape(s.Cast(x, executor.F16), s.batch, 1, s.length, sizedWidth), s.Cast(mask, executor.F16)
+	y := s.Attention(heads, heads, heads, graph.AttentionOptions{Mask: s.Reshape(added, s.batch, 1, 1, s.length)})
+	// Scaled so, two roundings of f16 are within float32's tolerance.
+	return []graph.Value{s.Mul(s.Cast(y, executor.F32), s.Fill(executor.F32.Shape(), 1.0/32))}
 }
 
 func (s sizer) movement(x, mask graph.Value) []graph.Value {
