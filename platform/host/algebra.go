@@ -16,7 +16,7 @@ var _ interface {
 } = device{}
 
 func (device) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
-	return offer("quantized", p, compute.QuantizedGEMM)
+	return offerFrozen("quantized", p, p.FrozenB, codesForm(p), compute.QuantizedGEMM)
 }
 
 func (device) TRSM(p blasdriver.TRSM) []driver.Candidate { return offer("trsm", p, compute.TRSM) }

@@ -35,7 +35,7 @@ func (device) PoolGrad(p dnndriver.PoolGrad) []driver.Candidate {
 }
 
 func (device) QuantizedConv(p dnndriver.QuantizedConv) []driver.Candidate {
-	return offer("quantized-conv", p, compute.QuantizedConv)
+	return offerFrozen("quantized-conv", p, p.Product.FrozenB, codesForm(p.Product), compute.QuantizedConv)
 }
 
 func (device) LRN(p dnndriver.LRN) []driver.Candidate { return offer("lrn", p, compute.LRN) }

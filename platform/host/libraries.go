@@ -22,8 +22,10 @@ var _ interface {
 } = device{}
 
 func (device) Conv(p dnndriver.Conv) []driver.Candidate {
-	form := p
-	form.Batch = 0
+	form := dnndriver.Conv{
+		DType: p.DType, Layout: p.Layout, InChannels: p.InChannels, OutChannels: p.OutChannels, Groups: p.Groups,
+		Window: dnndriver.Window{Size: p.Window.Size},
+	}
 	return offerFrozen("conv", p, p.FrozenW, fmt.Sprint(form), compute.Conv)
 }
 
@@ -46,6 +48,9 @@ func (device) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	}
 	return offerFrozen("gemm", p, p.FrozenB, fmt.Sprint(form), compute.GEMM)
 }
+
+// codesForm is the form of a quantised product, for [offerFrozen].
+func codesForm(p blasdriver.QuantizedGEMM) string { return fmt.Sprint(p.Codes, p.Bits, p.N, p.K) }
 
 // offer returns one candidate, with no workspace, so that planning neither times anything nor fails.
 func offer[P any](operation string, problem P, solve func(P, compute.Args)) []driver.Candidate {

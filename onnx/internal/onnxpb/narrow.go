@@ -3,6 +3,9 @@ package onnxpb
 import (
 	"encoding/binary"
 	"math"
+	"sync"
+	"unsafe"
+	"weak"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/float8"
@@ -56,11 +59,26 @@ func (t *Tensor) stored() executor.Shape {
 	return executor.U8.Shape(t.Shape.Len()/perByte + min(t.Shape.Len()%perByte, 1))
 }
 
-// Elements returns Data, or if the type is narrow, a copy in the type that holds it.
+// Elements returns Data, or if the type is narrow, a copy in the type that holds it. That is the same memory for as
+// long as anything refers to it, since the programs of a session know their common weights by address.
 func (t *Tensor) Elements() []byte {
 	if t.Type.Narrow() == 0 {
 		return t.Data
 	}
+	widening.Lock()
+	defer widening.Unlock()
+	if first := t.widened.Value(); first != nil {
+		return unsafe.Slice(first, t.Shape.Size())
+	}
+	data := t.widen()
+	t.widened = weak.Make(unsafe.SliceData(data))
+	return data
+}
+
+// widening guards the field widened of all tensors.
+var widening sync.Mutex
+
+func (t *Tensor) widen() []byte {
 	bits, size := narrowTypes[t.Type].bits, t.Shape.DType.Size()
 	// Each byte stands for at most four of the result.
 	var table [256][4]byte

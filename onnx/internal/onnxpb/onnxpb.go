@@ -4,7 +4,11 @@
 // anything is allocated for it. Tensors have at most [executor.MaxRank] dimensions.
 package onnxpb
 
-import "github.com/streamexec/streamexec/executor"
+import (
+	"weak"
+
+	"github.com/streamexec/streamexec/executor"
+)
 
 const (
 	// MaxSize is the most bytes in a file, as protobuf has it. External weights do not count.
@@ -87,4 +91,6 @@ type Tensor struct {
 	Data []byte
 	// external is where Data lies until it has been read.
 	external *extent
+	// widened is the latest copy that Elements made.
+	widened weak.Pointer[byte]
 }

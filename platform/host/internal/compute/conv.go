@@ -81,12 +81,10 @@ func (c *conv) edges() *edges {
 	if !c.readsPadding() || c.frozenW.packs == nil || c.x.isHalf() || c.width.size*c.channels < leastDepth || c.inputs == 0 {
 		return nil
 	}
-	return remember(c.frozenW, "edges", func() *edges {
-		if !finite(c.w.native) {
-			return nil
-		}
-		return newEdges(c.window, c.channels)
-	})
+	if !remember(c.frozenW, "finite", func() bool { return finite(c.w.native) }) {
+		return nil
+	}
+	return newEdges(c.window, c.channels)
 }
 
 // channelsFirst multiplies, for each group of each image, [filters, patch] by [patch, pixels].
