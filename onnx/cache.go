@@ -25,6 +25,8 @@ type Cache struct {
 	session *Session
 	mu      sync.Mutex
 	ties    []*tie // nil once closed
+	// spoiled is why a run failed after the cache had taken its results.
+	spoiled error
 }
 
 // tie connects an output to an input.
@@ -87,7 +89,7 @@ func (m *Model) tiesOf(names map[string]string) (ties []*tie, err error) {
 		}
 		t := &tie{present: present, past: m.inputs[past], axis: -1}
 		for i, d := range t.past.Dims {
-			if d.Size < 0 && (i > 0 || !m.sizesOthers(d, names)) {
+			if d.Size < 0 && (i > 0 && d.Independent() || !m.sizesOthers(d, names)) {
 				t.axis = i
 			}
 		}
@@ -104,9 +106,19 @@ func (m *Model) sizesOthers(d Dim, ties map[string]string) bool {
 
 // Run is [Session.Run] without the tied inputs and outputs. At first each tied input has a length of 0, or if it has no
 // length, is zeros. One that is given takes the place of what the cache holds.
+//
+// A run that is refused leaves the cache as it was. If one fails while it waits for the device, as when ctx ends, all later ones fail.
 func (c *Cache) Run(ctx context.Context, inputs map[string]Tensor) (outputs map[string]Tensor, err error) {
 	err = c.call(ctx, func() error {
-		outputs, err = c.session.onHost(ctx, inputs, c.enqueue)
+		taken := false
+		outputs, err = c.session.onHost(ctx, inputs, func(ctx context.Context, stream *executor.Stream, given data) (data, error) {
+			results, err := c.enqueue(ctx, stream, given)
+			taken = err == nil
+			return results, err
+		})
+		if taken {
+			c.spoiled = err
+		}
 		return err
 	})
 	return outputs, err
@@ -135,6 +147,9 @@ func (c *Cache) call(ctx context.Context, fn func() error) error {
 	return c.session.call(ctx, func() error {
 		if c.ties == nil {
 			return errCacheClosed
+		}
+		if c.spoiled != nil {
+			return errs.Invalid("the cache holds a run that failed (%v): make a new cache", c.spoiled)
 		}
 		return fn()
 	})
