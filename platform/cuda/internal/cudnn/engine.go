@@ -35,8 +35,8 @@ func (e engine) String() string {
 
 // faithful reports whether the engine keeps to the problem's arithmetic.
 func (e engine) faithful(p dnndriver.Conv) bool {
-	if p.Activation == dnndriver.Tanh && !e.compiled {
-		return false // The precompiled engines take infinity to NaN.
+	if p.Activation == dnndriver.Tanh && (!e.compiled || p.DType == executor.F32) {
+		return false // The precompiled engines take infinity to NaN, and the others' tanh lacks float32's accuracy.
 	}
 	return !slices.ContainsFunc(e.numerics, func(note numericalNote) bool {
 		switch note {
