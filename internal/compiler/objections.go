@@ -12,7 +12,7 @@ import (
 
 // objections plans a fused graph, and says which groups the device does better without.
 func (p *planner) objections(ctx context.Context, g *ir.Graph) (map[*ir.Node]string, error) {
-	tasks, err := p.plan(ctx, g.LiveNodes())
+	tasks, err := p.planLive(ctx, g)
 	reasons := map[*ir.Node]string{}
 	for i := 0; i < len(tasks) && err == nil; i++ {
 		var reason string

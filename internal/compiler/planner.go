@@ -47,12 +47,15 @@ type planner struct {
 	first map[string]*task
 	// share, if it is set, has the kernels of other shapes, and takes over the new ones.
 	share *share
+	// latest is the graph that planLive was last given, and tasks what it made of it.
+	latest *ir.Graph
+	tasks  []*task
 }
 
 func newPlanner(dev *executor.Device, opts Options, share *share) *planner {
 	// No GPU would keep a copy of its weights, and there the promise would only change the key of its stored tuning.
 	target := ir.Target{AllowTF32: opts.AllowTF32, FreezeWeights: !dev.Description().Accelerator}
-	return &planner{dev, target, opts.Tuning, map[string]*task{}, share}
+	return &planner{dev: dev, target: target, tuning: opts.Tuning, first: map[string]*task{}, share: share}
 }
 
 // plan lowers nodes and plans their tasks in parallel. A task that cannot be planned holds its own error.
@@ -110,9 +113,21 @@ func (p *planner) handOver(tasks []*task, hasty bool) (err error) {
 	return err
 }
 
+// planLive plans the nodes that the outputs need. Fusion has usually asked for the same already.
+func (p *planner) planLive(ctx context.Context, g *ir.Graph) ([]*task, error) {
+	if g != p.latest {
+		tasks, err := p.plan(ctx, g.LiveNodes())
+		if err != nil {
+			return nil, err
+		}
+		p.latest, p.tasks = g, tasks
+	}
+	return p.tasks, nil
+}
+
 // planGraph returns the tasks that the outputs need, in order, each with a kernel.
 func (p *planner) planGraph(ctx context.Context, g *ir.Graph) ([]*task, error) {
-	tasks, err := p.plan(ctx, g.LiveNodes())
+	tasks, err := p.planLive(ctx, g)
 	if err != nil {
 		return nil, err
 	}

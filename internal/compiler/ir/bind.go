@@ -57,7 +57,7 @@ func (b *binder) copyUpTo(ctx context.Context, end int) {
 		}
 		b.evaluateSymbols()
 		b.to.Fail(b.from.nodes[b.nodes], b.checkNumbers(&old))
-		n := b.copyAs(b.from.nodes[b.nodes], old)
+		n := b.copyAs(b.from.nodes[b.nodes], old, !b.resized)
 		n.declared, n.reading = nil, nil
 		if old.reading != nil && old.reading.after.Load() > 0 && n.Shapes != nil && !slices.Equal(n.Shapes[0].Dims, old.Shapes[0].Dims) {
 			b.stale = append(b.stale, b.from.nodes[b.nodes])

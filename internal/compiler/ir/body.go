@@ -113,7 +113,7 @@ func (g *Graph) inline(body *Graph, args []Value) (results []Value) {
 		if Is[Input](n) {
 			r.moved[n.Result(0)], args = args[0], args[1:]
 		} else {
-			r.copyAs(n, n.asDeclared())
+			r.copyAs(n, n.asDeclared(), false)
 		}
 	}
 	for _, out := range body.outputs {

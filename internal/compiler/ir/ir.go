@@ -127,14 +127,21 @@ func (g *Graph) Fail(culprit *Node, err error) {
 }
 
 // Add appends a node and infers its shapes. Once the graph has an error, the node has none and is left out.
-func (g *Graph) Add(node Node) *Node {
+func (g *Graph) Add(node Node) *Node { return g.addShaped(node, nil) }
+
+// addShaped infers the shapes only if it is given none.
+func (g *Graph) addShaped(node Node, shapes []executor.Shape) *Node {
 	n := &node
 	n.ID, n.Shapes = len(g.nodes), nil
 	if n.Name == "" {
 		n.Name = n.Kind() + "_" + strconv.Itoa(n.ID)
 	}
-	if g.err == nil {
+	switch {
+	case g.err != nil:
+	case shapes == nil:
 		g.Fail(n, g.infer(n))
+	default:
+		n.setShapes(shapes)
 	}
 	if g.err == nil {
 		g.nodes = append(g.nodes, n)
@@ -163,8 +170,12 @@ func (g *Graph) infer(n *Node) error {
 			return err
 		}
 	}
-	n.Shapes, n.Varies = shapes, Is[Input](n) || slices.ContainsFunc(n.Args, Value.Varies)
+	n.setShapes(shapes)
 	return nil
+}
+
+func (n *Node) setShapes(shapes []executor.Shape) {
+	n.Shapes, n.Varies = shapes, Is[Input](n) || slices.ContainsFunc(n.Args, Value.Varies)
 }
 
 func (g *Graph) check(v Value) error {

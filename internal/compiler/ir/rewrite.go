@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/streamexec/streamexec/executor"
 )
 
 // Rewriter makes a new graph from an old one. A pass walks the old nodes in order, and copies or replaces each.
@@ -54,14 +56,20 @@ func (r *Rewriter) Add(node Node, replaces ...Value) *Node {
 func (r *Rewriter) Replace(old, with Value) { r.moved[old] = with }
 
 // Copy carries an old node over.
-func (r *Rewriter) Copy(old *Node) *Node { return r.copyAs(old, *old) }
+func (r *Rewriter) Copy(old *Node) *Node { return r.copyAs(old, *old, true) }
 
-func (r *Rewriter) copyAs(old *Node, node Node) *Node {
+// copyAs is Copy with changes. alike says that the operation and the named dimensions are as they were, so that the
+// results keep their shapes if the arguments have.
+func (r *Rewriter) copyAs(old *Node, node Node, alike bool) *Node {
 	node.Args = r.Moved(old.Args...)
 	if old.Fusion != nil {
 		node.Fusion = &Fusion{old.Fusion.Pattern, old.Fusion.Body, r.Moved(old.Fusion.Args...)}
 	}
-	n := r.to.Add(node)
+	var known []executor.Shape
+	if alike && slices.EqualFunc(node.Args, old.Args, func(v, was Value) bool { return r.to.check(v) == nil && v.Shape().Equal(was.Shape()) }) {
+		known = old.Shapes
+	}
+	n := r.to.addShaped(node, known)
 	for i := range old.Shapes {
 		r.moved[old.Result(i)] = n.Result(i)
 	}

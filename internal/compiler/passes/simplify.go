@@ -29,11 +29,17 @@ func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 			return
 		}
 		key := keyOf(n.Device, op, args)
-		if seen[key] == nil {
-			seen[key] = b.node("", op, args...)
+		equal := seen[key]
+		switch {
+		case equal != nil:
+			equal.KeepFloat32 = equal.KeepFloat32 || n.KeepFloat32
+		case ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n):
+			equal = b.node("", op, args...)
+		default:
+			equal = b.Copy(n)
 		}
-		seen[key].KeepFloat32 = seen[key].KeepFloat32 || n.KeepFloat32
-		b.become(seen[key])
+		seen[key] = equal
+		b.become(equal)
 	}).Finish()
 	if err != nil {
 		return nil, err

@@ -43,18 +43,17 @@ type Constants map[string]any
 // New returns the prelude, the constants and the bodies as one source. It declares the eight-bit floats if a constant is one.
 // The compiler's messages count lines from the start of each body.
 func New(name string, constants Constants, bodies ...string) driver.Source {
-	var code strings.Builder
-	code.WriteString(prelude)
+	parts := []string{prelude}
 	if slices.ContainsFunc(slices.Collect(maps.Values(constants)), isFloat8) {
-		code.WriteString(float8s)
+		parts = append(parts, float8s)
 	}
 	for _, key := range slices.Sorted(maps.Keys(constants)) {
-		code.WriteString(declare(key, constants[key]) + "\n")
+		parts = append(parts, declare(key, constants[key]), "\n")
 	}
 	for _, body := range bodies {
-		code.WriteString("\n#line 1\n" + body)
+		parts = append(parts, "\n#line 1\n", body)
 	}
-	return driver.Source{Name: name, Code: code.String()}
+	return driver.Source{Name: name, Code: strings.Join(parts, "")}
 }
 
 func isFloat8(constant any) bool {
