@@ -177,3 +177,18 @@ func FuzzParseIndex(f *testing.F) {
 		}
 	})
 }
+
+func TestSaveThroughALinkLeavesTheIndexWithItsShards(t *testing.T) {
+	dir := t.TempDir()
+	path, link, folder := filepath.Join(dir, "m.json"), filepath.Join(t.TempDir(), "latest.json"), filepath.Join(t.TempDir(), "latest")
+	require.NoError(t, Save(path, contents(), 100))
+	if err := os.Symlink(path, link); err != nil {
+		t.Skip(err)
+	}
+	assert.ErrorContains(t, Save(link, contents(), 100), "parted from its shards")
+	requireStored(t, path, 2)
+
+	require.NoError(t, os.Symlink(dir, folder))
+	require.NoError(t, Save(filepath.Join(folder, "m.json"), contents(), 100))
+	requireStored(t, path, 2)
+}

@@ -1,6 +1,7 @@
 package safetensors
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
@@ -128,6 +129,9 @@ func (c Contents) saveShards(path string, shards [][]string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkLink(path); err != nil {
+		return err
+	}
 	dir, stem := filepath.Dir(path), strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	stem = strings.TrimSuffix(strings.TrimSuffix(stem, ".index"), ".safetensors")
 	replaced, token := ownShards(path, stem), strings.ToLower(rand.Text()[:tokenLength])
@@ -152,6 +156,20 @@ func (c Contents) saveShards(path string, shards [][]string) error {
 		return errors.Join(err, remove(dir, x.files()))
 	}
 	return remove(dir, replaced)
+}
+
+// checkLink refuses a link to an index in another folder. That index would be replaced, and be left without its shards.
+func checkLink(path string) error {
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	here, hereErr := os.Stat(filepath.Dir(path))
+	there, thereErr := os.Stat(filepath.Dir(target))
+	if err := cmp.Or(err, hereErr, thereErr); err != nil || os.SameFile(here, there) {
+		return err
+	}
+	return errs.Invalid("cannot write %s: it is a link to %s, which would be parted from its shards: name that file, or remove the link", path, target)
 }
 
 // ownShards returns the shards that an earlier Save to the same path made. An index may name others' files too.
