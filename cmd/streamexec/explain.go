@@ -42,7 +42,8 @@ type explanation struct {
 	Model   string `json:"model"`
 	Inputs  []port `json:"inputs"`
 	Outputs []port `json:"outputs"`
-	// These count operations by kind, in the model and after the graph passes and fusion. A fused group's kind is its pattern.
+	// These count operations by kind: in the model, and in each run after the graph passes and fusion.
+	// A fused group's kind is its pattern.
 	Before map[string]int `json:"operations_before"`
 	After  map[string]int `json:"operations_after"`
 	fuse.Report
@@ -101,7 +102,8 @@ func (e *explainCommand) run(ctx context.Context, w io.Writer, path string) erro
 	if err != nil {
 		return err
 	}
-	x := explanation{Model: path, Before: operations(g), After: operations(fused), Report: report}
+	eachRun := slices.DeleteFunc(fused.LiveNodes(), func(n *ir.Node) bool { return !n.Varies })
+	x := explanation{Model: path, Before: operations(g.LiveNodes()), After: operations(eachRun), Report: report}
 	x.Inputs, x.Outputs = ports(model, g)
 	if !report.Enabled && (e.json || e.dot) {
 		slog.Info(fusionOff)
@@ -181,10 +183,10 @@ func (e *explainCommand) build(ctx context.Context, model *onnx.Model) (*ir.Grap
 	return (*ir.Graph)(g), err
 }
 
-// operations counts by kind the nodes that an output depends on, other than inputs and constants.
-func operations(g *ir.Graph) map[string]int {
+// operations counts nodes by kind, other than inputs and constants.
+func operations(nodes []*ir.Node) map[string]int {
 	counts := map[string]int{}
-	for _, n := range g.LiveNodes() {
+	for _, n := range nodes {
 		switch {
 		case len(n.Args) == 0:
 		case n.Fusion != nil:

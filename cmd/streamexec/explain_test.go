@@ -8,7 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
+	"github.com/streamexec/streamexec/onnx"
+	"github.com/streamexec/streamexec/program"
 )
 
 func TestExplainText(t *testing.T) {
@@ -79,11 +82,35 @@ func TestExplainRunsTheGraphPasses(t *testing.T) {
 	invoke(t, "explain", scaledModel, "--platform", "tpu").failed(t, exitUsage, "cuda")
 }
 
+func TestExplainShowsTheLayoutThatTheHostRuns(t *testing.T) {
+	clearSettings(t)
+	t.Setenv("TF_ROCM_FUSION_ENABLE", "1")
+	dev, _ := devicetest.Open(t, "host")
+	for _, path := range []string{blockModel, scaledModel} {
+		model, err := onnx.Load(path)
+		require.NoError(t, err)
+		g, err := model.Graph(onnx.Bindings{DefaultDim: 1})
+		require.NoError(t, err)
+		p, err := program.Compile(t.Context(), dev, g, program.Options{})
+		require.NoError(t, err)
+		steps := map[string]int{}
+		for _, step := range p.Report().Steps {
+			steps[step.Operation]++
+		}
+		require.NoError(t, p.Close())
+
+		shown := decode[explanation](t, invoke(t, "explain", path, "--json", "--platform", "host").succeeded(t)).After
+		delete(shown, "Reshape") // It needs no step.
+		assert.Equal(t, steps, shown, path)
+	}
+}
+
 func TestExplainFitsALargeModelOnAScreen(t *testing.T) {
 	clearSettings(t)
 	model := testenv.Data(t, "onnx/light/light_resnet50.onnx")
 	brief := invoke(t, "explain", model, "--fusion", "on").succeeded(t)
 	assert.Contains(t, brief, "53 × cbna")
+	assert.Contains(t, brief, " 1 Transpose", "the filters are transposed while compiling")
 	assert.Less(t, strings.Count(brief, "\n"), 40)
 	assert.GreaterOrEqual(t, strings.Count(invoke(t, "explain", model, "--fusion", "on", "--all").succeeded(t), " → "), 49)
 }
