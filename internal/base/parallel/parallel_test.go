@@ -5,7 +5,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -42,4 +44,33 @@ func TestWorkersRunTogetherAndFailInTheCaller(t *testing.T) {
 			panic("boom")
 		})
 	})
+}
+
+// Helpers that a wider loop leaves polling must not all join a narrower one.
+func TestNoMoreWorkersThanGOMAXPROCS(t *testing.T) {
+	for _, processors := range []int{6, 2, 1} {
+		useProcessors(t, processors)
+		var working atomic.Int64
+		For(48, 1, func(int, int) {
+			defer working.Add(-1)
+			assert.LessOrEqual(t, working.Add(1), int64(processors))
+			time.Sleep(100 * time.Microsecond)
+		})
+	}
+}
+
+func TestLoopsMayNestAndOverlap(t *testing.T) {
+	useProcessors(t, 4)
+	const callers, outer, inner = 3, 50, 20
+	var visits atomic.Int64
+	var group sync.WaitGroup
+	for range callers {
+		group.Go(func() {
+			For(outer, 1, func(start, end int) {
+				For((end-start)*inner, 1, func(start, end int) { visits.Add(int64(end - start)) })
+			})
+		})
+	}
+	group.Wait()
+	assert.EqualValues(t, callers*outer*inner, visits.Load())
 }

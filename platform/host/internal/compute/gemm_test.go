@@ -3,10 +3,12 @@ package compute
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
@@ -77,6 +79,26 @@ func TestFrozenWeightsArePackedOnceForEachAddress(t *testing.T) {
 	check(first, 2)
 	p.FrozenB = false
 	check(first, 0)
+}
+
+func TestPackedWeightsServeAnyRowsOnAnyProcessors(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	const n, k = 70, 260
+	for _, dtype := range floatTypes[:2] {
+		b, shared := random(dtype, k*n, 2), new(Packs)
+		for _, m := range []int{1, 50, 3, 7} {
+			p := blasdriver.GEMM{DType: dtype, M: m, N: n, K: k, LeadingA: k, LeadingB: n, LeadingC: n, FrozenB: true}
+			multiply := func(packs *Packs, processors int) []byte {
+				runtime.GOMAXPROCS(processors)
+				c := poisoned(dtype, m*n)
+				args := productArgs(argsOf(random(dtype, m*k, 1), b, c), 1, 0)
+				args.Packs = packs
+				GEMM(p, args)
+				return c.data
+			}
+			require.Equal(t, multiply(new(Packs), 1), multiply(shared, 5), "%d rows of %v", m, dtype)
+		}
+	}
 }
 
 func BenchmarkGEMM(b *testing.B) {
