@@ -141,7 +141,17 @@ func (c *call) floatsOfCodes(x, w coded, bias *value) *value {
 }
 
 func matMulIntegerToFloat(c *call) *value {
-	return c.floatsOfCodes(coded{c.inputs[0], c.inputs[2], c.input(4)}, coded{c.inputs[1], c.inputs[3], c.input(5)}, c.input(6))
+	x, w := coded{c.inputs[0], c.inputs[2], c.input(4)}, coded{c.inputs[1], c.inputs[3], c.input(5)}
+	// ONNX Runtime's optimiser takes the scales from a Mul in either order, so only their shapes tell them apart.
+	if variesAlong(x.scale, 1) || x.scale.shape.Len() == 1 && variesAlong(w.scale, 2) {
+		x.scale, w.scale = w.scale, x.scale
+	}
+	return c.floatsOfCodes(x, w, c.input(6))
+}
+
+// variesAlong counts axes from the end, where the last is 1.
+func variesAlong(v *value, axis int) bool {
+	return v.shape.Rank() >= axis && v.shape.Dims[v.shape.Rank()-axis] != 1
 }
 
 func dynamicQuantizeMatMul(c *call) *value {

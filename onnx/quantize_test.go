@@ -79,6 +79,15 @@ func quantizedEquivalences() map[string]equivalence {
 				std("Mul", "kf,both,p"), std("Add", "fb,p,y")),
 			spelled: ms("MatMulIntegerToFloat", "a,w,as,ws,az,wz,fb,y"),
 		},
+		"MatMulIntegerToFloat with the columns' scales first": {
+			in: []int{3, 8}, shared: join(dynamic, codedWeights(1, 8, 3)),
+			short: ms("MatMulIntegerToFloat", "a,w,ws,as,az,wz,y"), spelled: std("MatMul", "ad,v,y"),
+		},
+		"MatMulIntegerToFloat with the rows' scales second": {
+			in: []int{3, 8}, shared: join(dynamic, codes("w", i8, 8, 3), c.Floats("rows", []int{3, 1}, 0x1p-6, 0x1p-7, 0x1p-8)),
+			short:   ms("MatMulIntegerToFloat", "a,w,as,rows,az,y"),
+			spelled: join(std("Cast", "w,v", attr("to", c.F32)), std("Mul", "ad,rows,s"), std("MatMul", "s,v,y")),
+		},
 		"MatMulNBits": {
 			in: []int{2, 32}, shared: join(codes("w", u8, 3, 2, 8), codes("wz", u8, 3), weights("s=3,2 b=3")),
 			short: ms("MatMulNBits", "x,w,s,wz,,b,y", sizes),
