@@ -101,8 +101,10 @@ func celu(c *call, x *value) *value {
 	return c.apply(expr.Select, c.with(expr.Greater, x, 0), x, c.scale(c.apply(expr.Expm1, c.with(expr.Div, x, alpha)), alpha))
 }
 
-func thresholdedRelu(c *call, x *value) *value {
-	return c.apply(expr.Select, c.with(expr.Greater, x, c.float("alpha", 1)), x, c.full(x.shape.DType, 0))
+func thresholdedRelu(c *call, x *value) *value { return c.keepAbove(x, c.float("alpha", 1)) }
+
+func (c *call) keepAbove(x *value, threshold float64) *value {
+	return c.apply(expr.Select, c.with(expr.Greater, x, threshold), x, c.full(x.shape.DType, 0))
 }
 
 func shrink(c *call) *value {

@@ -129,7 +129,8 @@ func (c *call) activate(x *value, numbers []float64) *value {
 		"Relu": plain(expr.Relu), "Sigmoid": plain(expr.Sigmoid), "Tanh": plain(expr.Tanh),
 		"Softplus": plain(expr.Softplus), "HardSwish": plain(expr.HardSwish),
 		"LeakyRelu": parametric(expr.LeakyRelu, 1), "Elu": parametric(expr.Elu, 1), "HardSigmoid": parametric(expr.HardSigmoid, 2),
-		"Softsign": {0, func() *value { return softsign(c, x) }},
+		"Softsign":        {0, func() *value { return softsign(c, x) }},
+		"ThresholdedRelu": {1, func() *value { return c.keepAbove(x, numbers[0]) }},
 		"Selu": {2, func() *value {
 			return c.scale(c.add(ir.Parametric{Op: expr.Elu, Numbers: [2]float64{numbers[0]}}, x), numbers[1])
 		}},

@@ -105,6 +105,11 @@ var ortEquivalences = map[string]equivalence{
 		short:   ms("FusedGemm", "x,w,b,y", attr("activation", "LeakyRelu"), attr("activation_alpha", 0.25)),
 		spelled: join(std("Gemm", "x,w,b,p"), std("LeakyRelu", "p,y", attr("alpha", 0.25))),
 	},
+	"FusedGemm with a threshold": {
+		in: []int{3, 4}, shared: weights("w=4,5"),
+		short:   ms("FusedGemm", "x,w,y", attr("activation", "ThresholdedRelu"), attr("activation_alpha", 0.25)),
+		spelled: join(std("Gemm", "x,w,p"), std("ThresholdedRelu", "p,y", attr("alpha", 0.25))),
+	},
 	"FusedConv": {
 		in: []int{1, 2, 3, 3}, shared: weights("w=2,2,1,1 b=2"), fusion: "convadd",
 		short:   ms("FusedConv", "x,w,b,x,y", attr("activation", "Clip"), attr("activation_params", []float32{0, 6})),
