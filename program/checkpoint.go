@@ -36,10 +36,17 @@ type SaveOptions struct {
 // in .json, such as "model.safetensors.index.json", becomes the index of shards that lie beside it.
 //
 // What was at the path stays whole until all is written, and is replaced only if it is of the same kind.
+// It is an error to save no variables, as there are after [Variables.Free].
 func (v Variables) Save(ctx context.Context, s *executor.Stream, path string, opts SaveOptions) error {
 	const name = "program: save variables"
 	if err := v.checkForCopy(ctx); err != nil {
 		return errs.In(name, err)
+	}
+	if len(v) == 0 {
+		return errs.Invalid("%s: there are none to write to %s: save them before they are freed", name, path)
+	}
+	if path == "" {
+		return errs.Invalid("%s: the path is empty", name)
 	}
 	if opts.ShardSize < 0 || opts.ShardSize > 0 && !safetensors.IsIndex(path) {
 		return errs.Invalid("%s: a ShardSize must be above 0 and needs a path that ends in .json, but is %d for %s", name, opts.ShardSize, path)
@@ -63,6 +70,9 @@ func (v Variables) Restore(ctx context.Context, s *executor.Stream, path string)
 	err := withCheckpoint(path, func(file *safetensors.File) error {
 		if err := v.checkForCopy(ctx); err != nil {
 			return err
+		}
+		if len(v) == 0 {
+			return errs.Invalid("there are no variables to fill: allocate them first, or use LoadVariables")
 		}
 		if err := v.findCounts(file); err != nil {
 			return err

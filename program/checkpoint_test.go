@@ -89,10 +89,24 @@ func TestCheckpointsRefuse(t *testing.T) {
 	assert.ErrorContains(t, program.Variables{"w": nil}.Save(t.Context(), r.stream, path, program.SaveOptions{}), "contiguous tensor")
 	assert.ErrorContains(t, smallVariables(r).Save(t.Context(), r.stream, path, program.SaveOptions{ShardSize: 1}), "ends in .json")
 	assert.ErrorIs(t, smallVariables(r).Save(t.Context(), nil, path, program.SaveOptions{}), executor.ErrInvalid)
+	assert.ErrorContains(t, smallVariables(r).Save(t.Context(), r.stream, "", program.SaveOptions{}), "the path is empty")
 	_, err := program.LoadVariables(t.Context(), r.stream, path)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 
 	require.NoError(t, safetensors.Save(path, safetensors.Contents{Metadata: map[string]string{"streamexec.format": "2"}}, 0))
 	_, err = program.LoadVariables(t.Context(), r.stream, path)
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
+}
+
+func TestNoVariablesLeaveACheckpointAlone(t *testing.T) {
+	r, path := newRig(t, "host"), filepath.Join(t.TempDir(), "v.safetensors")
+	v := smallVariables(r)
+	want := describeVariables(r, v)
+	require.NoError(t, v.Save(t.Context(), r.stream, path, program.SaveOptions{}))
+	require.NoError(t, v.Free())
+	assert.ErrorContains(t, v.Save(t.Context(), r.stream, path, program.SaveOptions{}), "before they are freed")
+	assert.ErrorContains(t, v.Restore(t.Context(), r.stream, path), "use LoadVariables")
+	loaded, err := program.LoadVariables(t.Context(), r.stream, path)
+	require.NoError(t, err)
+	assert.Equal(t, want, describeVariables(r, loaded))
 }
