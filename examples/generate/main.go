@@ -143,6 +143,9 @@ func generate(ctx context.Context, d decoder, words *tokenizer.Tokenizer, prompt
 		if err != nil {
 			return err
 		}
+		if len(scores) == 0 || math.IsNaN(float64(slices.Max(scores))) {
+			return errors.New("the model's scores are not numbers: its weights may be damaged, or overflow their type")
+		}
 		first = cmp.Or(first, time.Since(start))
 		made++
 		if tokens = []int32{choose(scores, r.temperature)}; words.IsEOS(tokens[0]) {

@@ -54,6 +54,18 @@ func TestTextStopsAtItsEnd(t *testing.T) {
 	assert.Equal(t, "東京!\n", out.String())
 }
 
+// damaged is a decoder that always gives the same scores.
+type damaged []float32
+
+func (d damaged) next(context.Context, []int32) ([]float32, error) { return d, nil }
+func (damaged) Close() error                                       { return nil }
+
+func TestScoresThatAreNoNumbers(t *testing.T) {
+	for _, d := range []damaged{{1, float32(math.NaN())}, {}} {
+		assert.ErrorContains(t, generate(t.Context(), d, nil, []int32{0}, request{tokens: 1}, io.Discard, io.Discard), "not numbers")
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	dir := testenv.Model(t, "gpt2")
 	for want, r := range map[string]request{
