@@ -26,7 +26,7 @@ func controlCases() []Case {
 		graphCase("scan-loop", executor.F32, "gradient", plain, Small, scan(9)),
 		graphCase("scan-loop", executor.F32, "gradient", captured, Small, scan(9)),
 		graphCase("scan-loop", executor.F32, "replayed-steps", plain, Medium, scan(6000)),
-		newCase("onnx/stages", 0, Medium, stagesCase, "suppress-unique-loop"),
+		newCase("program/stages", 0, Medium, stagesCase, "suppress-unique-loop"),
 	}
 }
 

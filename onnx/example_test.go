@@ -44,9 +44,8 @@ func Example() {
 
 func ExampleModel_NewSession() {
 	ctx, model, dev := context.Background(), must(onnx.Load("testdata/block.onnx")), must(executor.Open("host"))
-	defer dev.Close()
 	session := must(model.NewSession(ctx, dev, program.Options{}))
-	defer session.Close()
+	defer func() { _, _ = session.Close(), dev.Close() }()
 	for _, batch := range []int{1, 5} {
 		shape := executor.F32.Shape(batch, 1, 2, 2)
 		outputs := must(session.Run(ctx, map[string]onnx.Tensor{"pixels": {Shape: shape, Data: make([]byte, shape.Size())}}))

@@ -75,7 +75,7 @@ func TestWrongUsage(t *testing.T) {
 		"run m.onnx --input x.npy":    "want NAME=FILE",
 		"explain m.onnx --fusion 1":   "want on or off",
 		"explain m.onnx --json --dot": "none of the others can be",
-		"explain m.onnx --dim batch":  "key=value",
+		"explain m.onnx --dim batch":  "want NAME=SIZE",
 		"doctor extra":                "unknown command",
 		"selftest --run (":            "missing closing )",
 	} {

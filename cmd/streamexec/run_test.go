@@ -93,6 +93,8 @@ func TestFailedRunLeavesTheOutputAlone(t *testing.T) {
 	good := "--input=pixels=" + saveArray(t, array(make([]float32, 4), 1, 1, 2, 2))
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
+	var before bytes.Buffer
+	require.NoError(t, npy.WriteArchive(&before, map[string]npy.Array{"before": array([]float32{1}, 1)}))
 	for want, args := range map[string][]string{
 		`input "pixels" is missing: the model takes pixels f32[batch 1 2 2]`: {blockModel},
 
@@ -110,7 +112,7 @@ func TestFailedRunLeavesTheOutputAlone(t *testing.T) {
 			ctx = cancelled
 		}
 		output := filepath.Join(dir, "out.npz")
-		require.NoError(t, os.WriteFile(output, []byte("before"), 0o600))
+		require.NoError(t, os.WriteFile(output, before.Bytes(), 0o600))
 		o := invokeContext(ctx, append([]string{"run", "--output", output}, args...)...)
 		assert.Equal(t, exitFailure, o.status, want)
 		assert.Empty(t, o.stdout, want)
@@ -118,7 +120,7 @@ func TestFailedRunLeavesTheOutputAlone(t *testing.T) {
 
 		content, err := os.ReadFile(output)
 		require.NoError(t, err)
-		assert.Equal(t, "before", string(content), want)
+		assert.Equal(t, before.Bytes(), content, want)
 		entries, err := os.ReadDir(dir)
 		require.NoError(t, err)
 		assert.Len(t, entries, 1, want)

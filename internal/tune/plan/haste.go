@@ -20,7 +20,7 @@ func (t *tuner) chooseInHaste(ctx context.Context) (*executor.Operation, tuning.
 	_, offline := t.dev.Driver().(Target)
 	var winner *entry
 	for _, e := range t.entries {
-		allowed := (t.forced == "" || e.Name == t.forced) && !(t.deterministic && e.Nondeterministic)
+		allowed := (t.forced == "" || e.Name == t.forced) && (!t.deterministic || !e.Nondeterministic)
 		switch {
 		case !allowed || e.Fallback || e.MayDropNaN || !t.build(ctx, e):
 		case winner == nil:
