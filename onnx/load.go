@@ -34,7 +34,7 @@ func Map(path string) (*Model, error) {
 // more graphs, and its graphs may fail to compile. For any other model it does nothing.
 func (m *Model) Close() error {
 	if m == nil {
-		return nil
+		return errNilModel
 	}
 	return fail(m.file, m.mappings.Close())
 }
