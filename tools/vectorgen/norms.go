@@ -71,7 +71,7 @@ func (n *norm) element(p *variable) address { return address{p, n.i, 0} }
 func (n *norm) channel(p *variable) address { return address{p, n.c, 0} }
 
 func (n *norm) distance(x *variable) *variable {
-	return n.vector(sub, n.load(n.element(x)), n.load(n.channel(n.centre)))
+	return n.vector(sub, n.loadAhead(n.element(x)), n.load(n.channel(n.centre)))
 }
 
 func (n *norm) normalised(distance *variable) *variable {
@@ -81,7 +81,7 @@ func (n *norm) normalised(distance *variable) *variable {
 }
 
 func (n *norm) gradient(dy, distance, gate *variable) *variable {
-	return n.vector(andNot, n.load(n.element(dy)), n.vector(notLess, gate, n.normalised(distance)))
+	return n.vector(andNot, n.loadAhead(n.element(dy)), n.vector(notLess, gate, n.normalised(distance)))
 }
 
 func (n *norm) accumulate(first, second, g, distance *variable) {

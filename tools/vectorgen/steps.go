@@ -46,6 +46,15 @@ func (k *kernel) either(all, one instruction) instruction {
 
 func (k *kernel) load(at address) *variable { return k.read(k.either(loadAll, loadOne), at, k.size) }
 
+// loadAhead also asks for the same place in the next page, which the processor's own prefetcher does not reach.
+func (k *kernel) loadAhead(at address) *variable {
+	const page = 4096
+	if !k.single && k.target != neon {
+		k.fetch(fetchFar, address{at.base, at.index, at.offset + page})
+	}
+	return k.load(at)
+}
+
 func (k *kernel) write(in instruction, at address, size int, v *variable) {
 	in, operands := k.locate(in, at, size)
 	k.emit(in, append([]*variable{v}, operands...)...)
