@@ -3,7 +3,6 @@ package pretrained_test
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 	"github.com/streamexec/streamexec/onnx"
 	"github.com/streamexec/streamexec/onnx/onnxtest"
@@ -32,12 +32,7 @@ func fusing(s fusion.Switch) program.Options {
 
 // open follows STREAMEXEC_PLATFORM, so the same tests check a GPU.
 func open(t *testing.T) *executor.Device {
-	dev, err := executor.Open("")
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		assert.NoError(t, dev.Synchronize(context.Background()))
-		assert.NoError(t, dev.Close())
-	})
+	dev, _ := devicetest.Open(t, "")
 	return dev
 }
 

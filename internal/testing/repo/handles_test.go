@@ -29,7 +29,7 @@ var handles = []any{
 	new(dnn.LayerNorm), new(dnn.NormGrad), new(dnn.Optimizer), new(dnn.Pack), new(dnn.Pool), new(dnn.PoolGrad),
 	new(dnn.RNN), new(dnn.RNNGrad), new(dnn.Relayout), new(dnn.Softmax), new(dnn.SoftmaxGrad), new(fft.Transform),
 	new(rand.Generator), new(rand.Sampler), new(collective.Communicator), new(kernels.Kernel), new(program.Program),
-	new(onnx.Model), new(tuning.Cache),
+	new(onnx.Model), new(onnx.Session), new(onnx.Cache), new(tuning.Cache), new(blas.QuantizedGEMM), new(dnn.QuantizedConv),
 }
 
 // A constructor that fails returns nil, and a deferred Close may still meet it.
