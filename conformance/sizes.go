@@ -110,7 +110,7 @@ func anySize(t *trial, part int) {
 	}
 	for range 5 {
 		compare()
-		check(ranged.Settle(t.ctx))
+		check(ranged.WaitForTuning(t.ctx))
 	}
 }
 

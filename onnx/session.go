@@ -289,9 +289,9 @@ func (s *Session) compileForms(ctx context.Context, like data, sizes map[string]
 	}
 }
 
-// Settle waits until the shapes that have recurred are tuned.
-func (s *Session) Settle(ctx context.Context) error {
-	return s.call(ctx, func() error { return s.stages.settle(ctx) })
+// WaitForTuning waits until the shapes that have recurred are tuned.
+func (s *Session) WaitForTuning(ctx context.Context) error {
+	return s.call(ctx, func() error { return s.stages.waitForTuning(ctx) })
 }
 
 // Close waits for the calls in progress, and frees the weights once the enqueued work has finished.

@@ -60,7 +60,7 @@ func TestASessionServesAnyShapeToManyGoroutines(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	require.NoError(t, s.Settle(t.Context()))
+	require.NoError(t, s.WaitForTuning(t.Context()))
 	require.NoError(t, dev.Synchronize(t.Context()))
 	assert.Less(t, dev.MemoryStats().InUse, 4*256*(256+200+90), "the weights once, and no shape's large constants")
 	require.NoError(t, s.Close())

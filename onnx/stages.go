@@ -146,12 +146,12 @@ func (r *stages) prepare(ctx context.Context, inputs data, tuned bool) error {
 	return r.whole.programs.With(ctx, key, source, nil)
 }
 
-func (r *stages) settle(ctx context.Context) (err error) {
+func (r *stages) waitForTuning(ctx context.Context) (err error) {
 	r.mu.Lock()
 	works := slices.Collect(maps.Values(r.works))
 	r.mu.Unlock()
 	for i := 0; i < len(works) && err == nil; i++ {
-		err = works[i].programs.Settle(ctx)
+		err = works[i].programs.WaitForTuning(ctx)
 	}
 	return err
 }

@@ -93,7 +93,7 @@ type Program struct {
 // compiled finds the schedule for some inputs.
 type compiled interface {
 	For(ctx context.Context, inputs []*executor.Tensor, use func(*compiler.Program) error) error
-	Settle(ctx context.Context) error
+	WaitForTuning(ctx context.Context) error
 	Close() error
 }
 
@@ -174,13 +174,13 @@ func (p *Program) Call(ctx context.Context, s *executor.Stream, inputs []*execut
 	return outputs, errs.In("program: call", err)
 }
 
-// Settle waits until the shapes that have recurred are tuned. With [Options.Ranges] that goes on in the background, and
+// WaitForTuning waits until the shapes that have recurred are tuned. With [Options.Ranges] that goes on in the background, and
 // no run waits for it.
-func (p *Program) Settle(ctx context.Context) error {
+func (p *Program) WaitForTuning(ctx context.Context) error {
 	if !p.made() {
 		return errNilProgram
 	}
-	return errs.In("program: settle", p.compiled.Settle(ctx))
+	return errs.In("program: wait for tuning", p.compiled.WaitForTuning(ctx))
 }
 
 // Profile is [Program.Run] with a timer round each step. It waits for the run, and returns the device time of each of

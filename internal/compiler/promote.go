@@ -91,8 +91,8 @@ func (f *Family) Tune(ctx context.Context, key string, source Source) error {
 	return errors.Join(closeAll(f.add(key, m)), f.leave(m))
 }
 
-// Settle waits until no shape is being tuned.
-func (f *Family) Settle(ctx context.Context) error {
+// WaitForTuning waits until no shape is being tuned.
+func (f *Family) WaitForTuning(ctx context.Context) error {
 	f.mu.Lock()
 	idle := f.idle
 	f.mu.Unlock()
@@ -105,5 +105,5 @@ func (f *Family) Settle(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Settle is [Family.Settle] for a program that has one shape.
-func (*Program) Settle(ctx context.Context) error { return ctx.Err() }
+// WaitForTuning is [Family.WaitForTuning] for a program that has one shape.
+func (*Program) WaitForTuning(ctx context.Context) error { return ctx.Err() }

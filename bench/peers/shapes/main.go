@@ -86,7 +86,7 @@ func (t *timer) measure(ctx context.Context, r request) (all times) {
 	for i, start := 0, time.Now(); i < len(inputs) && (i == 0 || time.Since(start).Seconds() < r.TuningSeconds); i++ {
 		run := func() { t.run(ctx, inputs[i], "") }
 		t.median(ctx, run)
-		check(t.session.Settle(ctx))
+		check(t.session.WaitForTuning(ctx))
 		all.Tuned, all.Exact = append(all.Tuned, t.median(ctx, run)), append(all.Exact, t.exact(ctx, inputs[i]))
 	}
 	t.run(ctx, inputs[0], "tuned.bin")
