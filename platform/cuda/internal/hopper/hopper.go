@@ -23,6 +23,9 @@ import (
 //go:embed hopper.h
 var instructions string
 
+//go:embed conv.h
+var convShared string
+
 // The geometry of shared memory, as in hopper.h.
 const (
 	rowElements  = 64
@@ -212,7 +215,7 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 			"STRIDE" + suffix: a.stride, "DILATION" + suffix: a.dilation, "PAD" + suffix: a.padBefore,
 		})
 	}
-	src := csource.New(name, constants, macros(c.DType, filters), instructions, body)
+	src := csource.New(name, constants, macros(c.DType, filters), instructions, convShared, body)
 	src.Architecture = "sm_90a"
 	return src
 }

@@ -1,7 +1,6 @@
 // Hopper's asynchronous instructions. Shared memory is addressed by 32-bit offsets throughout.
 //
-// The host defines T (f16 or bf16), PTX_PAIR (the name of two of them in PTX), Activation, the convolution's sizes,
-// and WGMMA(d, a, b), whose operand list depends on the tile's width.
+// Go gives it T, which is f16 or bf16.
 
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -11,11 +10,6 @@ struct alignas(64) TensorMap {
 // in a pattern that repeats every 1024 bytes of address.
 constexpr int ROW_BYTES = 128;
 constexpr int ROW_ELEMENTS = 64;
-
-constexpr int TAPS = WINDOW_H * WINDOW_W;
-constexpr int CHANNEL_BLOCKS = (CHANNELS + ROW_ELEMENTS - 1) / ROW_ELEMENTS;
-constexpr int FILTER_TILES = (FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
-constexpr int FILTER_BYTES = TILE_FILTERS * ROW_BYTES;
 
 DEVICE u32 swizzled(u32 row, u32 chunk) { return row * ROW_BYTES + ((chunk ^ (row & 7)) << 4); }
 
@@ -30,12 +24,6 @@ DEVICE void store_zeros(u32 address) {
 
 // Ordinary stores reach the tensor cores and the copy engine only after this.
 DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-// These kernels are launched to start while the one before is still running, which hides their launch and set-up.
-// Until they have waited for it, the only global memory that they may touch is filters and a bias that are CONSTANT.
-DEVICE void wait_for_filters() {
-  if constexpr (!CONSTANT) wait_for_previous_kernel();
-}
 
 // A block's copying warpgroup gives its registers to the WARPS warps that multiply.
 template <int WARPS>
@@ -116,48 +104,7 @@ DEVICE void load_im2col(u32 to, const TensorMap& map, u32 barrier, int channel, 
       : "memory");
 }
 
-// Gathers one tap of the windows of the output pixels from the given one on.
-DEVICE void load_tap(u32 to, const TensorMap& map, u32 barrier, int channel, int pixel, int tap) {
-  load_im2col(to, map, barrier, channel, pixel % OUT_W * STRIDE_W - PAD_W, pixel / OUT_W % OUT_H * STRIDE_H - PAD_H,
-              pixel / (OUT_W * OUT_H), tap % WINDOW_W * DILATION_W, tap / WINDOW_W * DILATION_H);
-}
-
-// What a convolution multiplies. A sum has a step for each tap of each block of channels. A pointwise convolution may
-// have a shortcut, another whose blocks follow its own.
-constexpr int OWN_STEPS = CHANNEL_BLOCKS * TAPS, SUM_STEPS = OWN_STEPS + SHORTCUT_BLOCKS;
-
-struct Factors {
-  const TensorMap &x, &w, &shortcut_x, &shortcut_w;
-
-  DEVICE void prefetch_maps() const {
-    prefetch(x), prefetch(w);
-    if constexpr (SHORTCUT_BLOCKS > 0) prefetch(shortcut_x), prefetch(shortcut_w);
-  }
-
-  DEVICE void load_filters(u32 to, u32 barrier, int step, int filter) const {
-    if (SHORTCUT_BLOCKS == 0 || step < OWN_STEPS) {
-      load_3d(to, w, barrier, step / TAPS * ROW_ELEMENTS, step % TAPS, filter);
-    } else {
-      load_3d(to, shortcut_w, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, 0, filter);
-    }
-  }
-
-  template <bool CONSECUTIVE>
-  DEVICE void load_inputs(u32 to, u32 barrier, int step, int pixel) const {
-    if (SHORTCUT_BLOCKS == 0 || step < OWN_STEPS) {
-      if constexpr (CONSECUTIVE) load_2d(to, x, barrier, step / TAPS * ROW_ELEMENTS, pixel);
-      else load_tap(to, x, barrier, step / TAPS * ROW_ELEMENTS, pixel, step % TAPS);
-    } else if constexpr (SHORTCUT_STRIDE_H * SHORTCUT_STRIDE_W == 1) {
-      load_2d(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, pixel);
-    } else {
-      load_im2col(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, pixel % OUT_W * SHORTCUT_STRIDE_W,
-                  pixel / OUT_W % OUT_H * SHORTCUT_STRIDE_H, pixel / (OUT_W * OUT_H), 0, 0);
-    }
-  }
-};
-
 #define MAP const __grid_constant__ TensorMap
-#define FACTORS MAP x, MAP w, MAP shortcut_x, MAP shortcut_w
 
 DEVICE void store_2d(const TensorMap& map, u32 from, int x, int y) {
   asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];" ::"l"(&map), "r"(from), "r"(x), "r"(y)
@@ -186,7 +133,7 @@ DEVICE void store_fragment(u32 address, const u32 (&f)[4]) {
                : "memory");
 }
 
-// Tensor cores. WGMMA adds a 64x16 tile in registers times a 16xN tile in shared memory to N / 2 sums a thread.
+// Tensor cores. An instruction adds a 64x16 tile times a 16xN tile to N / 2 sums a thread.
 // Sums 4j and 4j+1 are row lane / 4, columns 8j + 2 * (lane % 4) and the next; 4j+2 and 4j+3 are eight rows down.
 
 // Describes swizzled rows, one for each column of the product, with 1024 bytes from each eight to the next.
@@ -223,30 +170,3 @@ struct alignas(16) Run {
 DEVICE float low_half(u32 pair) { return widen(T{(u16)pair}); }
 
 DEVICE float high_half(u32 pair) { return widen(T{(u16)(pair >> 16)}); }
-
-template <class Function = Activation>
-DEVICE u32 activate_pair(float low, float high) {
-  u32 pair;
-  if constexpr (is_same<Function, Relu>) {
-    // The conversion's own clamp keeps NaN.
-    asm("cvt.rn.relu." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(Function::apply(high)), "f"(Function::apply(low)));
-  }
-  return pair;
-}
-
-// The biases of two adjacent filters. The shortcut's stay apart, since their sum in T would be rounded.
-struct BiasPair {
-  u32 own = 0, shortcut = 0;
-
-  DEVICE float low() const { return SHORTCUT_BIAS ? low_half(own) + low_half(shortcut) : low_half(own); }
-  DEVICE float high() const { return SHORTCUT_BIAS ? high_half(own) + high_half(shortcut) : high_half(own); }
-};
-
-DEVICE BiasPair bias_pair(const u32* bias, const u32* shortcut_bias, u32 at) {
-  return {BIAS ? bias[at] : 0, SHORTCUT_BIAS ? shortcut_bias[at] : 0};
-}
-
-// A warp's results leave through slots of 16 pixels by 64 filters.
-constexpr int SLOT_BYTES = 16 * ROW_BYTES;

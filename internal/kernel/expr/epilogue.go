@@ -1,0 +1,79 @@
+package expr
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+)
+
+// Epilogue is elementwise work that a product's kernel does on its sums before it stores them. It sees the result as
+// a matrix, whose rows are a convolution's pixels and whose columns are its channels. It knows no count of rows.
+type Epilogue struct {
+	// Nodes have no Iota, Fetch or reduction, and the last is the result. A Load's Input is [Sums], [Partners],
+	// or [FirstOperand] plus an index into Operands.
+	Nodes    []Node
+	Operands []EpilogueOperand
+	// Gated says that the product has twice the result's columns. Column c of the result then has the sums of column c,
+	// and as their partners those of the same column in the second half.
+	Gated bool
+}
+
+// The inputs of an epilogue.
+const (
+	Sums = iota
+	Partners
+	FirstOperand
+)
+
+// EpilogueOperand is a contiguous matrix that an epilogue reads.
+type EpilogueOperand struct {
+	Type executor.DType
+	// Columns is the result's number of columns, or 1 if one element serves a whole row.
+	Columns int
+	// The result's row r reads row r / Repeat % Period. Repeat is at least 1, and a Period of 0 is endless.
+	Repeat, Period int
+}
+
+// Source returns the text that source/epilogue.tmpl describes. It goes after the prelude.
+func (e Epilogue) Source() string {
+	type operand struct {
+		EpilogueOperand
+		Stored csource.Type
+	}
+	text := struct {
+		Gated     bool
+		Operands  []operand
+		Functions []string
+		Nodes     []nodeText
+		Last      int
+	}{Gated: e.Gated, Last: len(e.Nodes) - 1}
+	for _, o := range e.Operands {
+		text.Operands = append(text.Operands, operand{o, storedType(o.Type)})
+	}
+	p := Program{Nodes: e.Nodes}
+	for i, n := range e.Nodes {
+		node := nodeText{ID: i, Type: heldType(n.Type), Value: p.valueText(i)}
+		switch {
+		case n.Op == Load && n.Input < FirstOperand:
+			node.Raw = pick(n.Input == Sums, "sums", "partners")
+		case n.Op == Load:
+			node.Raw = fmt.Sprint("o.e", n.Input-FirstOperand)
+		case table[n.Op].c != "":
+			text.Functions = append(text.Functions, functionText(n.Op, p.argumentType(n)))
+		}
+		text.Nodes = append(text.Nodes, node)
+	}
+	slices.Sort(text.Functions)
+	text.Functions = slices.Compact(text.Functions)
+	var body strings.Builder
+	if err := templates.ExecuteTemplate(&body, "epilogue.tmpl", text); err != nil {
+		return "#error " + err.Error()
+	}
+	return sourceOf("functions.h") + body.String()
+}
+
+// Plain is the epilogue that leaves the sums as they are.
+func Plain() Epilogue { return Epilogue{Nodes: []Node{{Op: Load, Type: executor.F32, Input: Sums}}} }

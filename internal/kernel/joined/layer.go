@@ -1,0 +1,53 @@
+package joined
+
+import (
+	"github.com/streamexec/streamexec/blas/blasdriver"
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+)
+
+// Layer is a product with the work around it. Exactly one of the first three fields is set, and its result is a float.
+//
+// Its operands are all of that problem's, in their order, then the norm's scale and offset, and then the epilogue's.
+// The result has half the product's columns if the epilogue is gated, and there is then no residual.
+type Layer struct {
+	// GEMM is one unscaled product of dense matrices, whose B is transposed. Its activation is Identity.
+	GEMM *blasdriver.GEMM
+	// Quantized is one product, and no batch.
+	Quantized *blasdriver.QuantizedGEMM
+	// Conv is NHWC, and its activation is Identity.
+	Conv *dnndriver.Conv
+	// Norm, if it is set, is applied to each row of A first. A convolution has none.
+	Norm *Norm
+	// Epilogue takes the sums once they have their bias and residual.
+	Epilogue expr.Epilogue
+	// Constant says that the weights, what decodes them, the bias and the norm's vectors may be read before the work
+	// ahead on the stream has finished.
+	Constant bool
+}
+
+// Norm is x / sqrt(mean(x²) + Epsilon) * scale + offset, after the mean is taken from x if it is Centred.
+type Norm struct {
+	Centred bool
+	Epsilon float64
+	// Scale and Offset are the types of those vectors, or 0 if they are absent.
+	Scale, Offset executor.DType
+}
+
+// NormScale returns the place of that operand. The offset follows it.
+func (l Layer) NormScale() int {
+	if l.Quantized != nil {
+		return 9
+	}
+	return 5
+}
+
+// FirstOfEpilogue returns the place of the epilogue's first operand.
+func (l Layer) FirstOfEpilogue() int { return l.NormScale() + 2 }
+
+// LayerProvider is implemented by a device that has kernels of its own for layers.
+type LayerProvider interface {
+	Layer(Layer) []driver.Candidate
+}
