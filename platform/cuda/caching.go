@@ -72,6 +72,8 @@ func (absent) ConvGrad(dnndriver.ConvGrad) []driver.Candidate { return offline.P
 
 func (a absent) Joined(p joined.Problem) []driver.Candidate { return hopper.Joined(a.Description(), p) }
 
+func (a absent) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(a.Description(), l) }
+
 func (a absent) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return append(offline.Placeholders("cublaslt", "cublas"), hopper.GEMM(a.Description(), p)...)
 }

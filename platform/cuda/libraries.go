@@ -15,6 +15,7 @@ var (
 	_ dnndriver.ConvProvider  = (*device)(nil)
 	_ blasdriver.GEMMProvider = (*device)(nil)
 	_ joined.Provider         = (*device)(nil)
+	_ joined.LayerProvider    = (*device)(nil)
 )
 
 func (d *device) Conv(p dnndriver.Conv) []driver.Candidate {
@@ -24,6 +25,8 @@ func (d *device) Conv(p dnndriver.Conv) []driver.Candidate {
 func (d *device) Joined(p joined.Problem) []driver.Candidate {
 	return hopper.Joined(d.Description(), p)
 }
+
+func (d *device) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(d.Description(), l) }
 
 func (d *device) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return append(d.blas.GEMM(p), hopper.GEMM(d.Description(), p)...)

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,14 @@ type EpilogueOperand struct {
 	Repeat, Period int
 }
 
+// Shape returns the matrix that a result of so many rows reads.
+func (o EpilogueOperand) Shape(rows int) executor.Shape {
+	return o.Type.Shape(cmp.Or(o.Period, (rows+o.Repeat-1)/o.Repeat), o.Columns)
+}
+
+// approximations are in source/epilogue.tmpl. A division and a full exponential would hold up the next product.
+var approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh"}
+
 // Source returns the text that source/epilogue.tmpl describes. It goes after the prelude.
 func (e Epilogue) Source() string {
 	type operand struct {
@@ -61,6 +70,8 @@ func (e Epilogue) Source() string {
 			node.Raw = pick(n.Input == Sums, "sums", "partners")
 		case n.Op == Load:
 			node.Raw = fmt.Sprint("o.e", n.Input-FirstOperand)
+		case approximations[n.Op] != "" && n.Type != executor.F64:
+			node.Value = fmt.Sprintf("%s(n%d[k])", approximations[n.Op], n.Args[0])
 		case table[n.Op].c != "":
 			text.Functions = append(text.Functions, functionText(n.Op, p.argumentType(n)))
 		}

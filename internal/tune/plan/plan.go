@@ -88,6 +88,10 @@ func OrZero[T any](p *T) *T {
 
 // New chooses an implementation for a problem.
 func New(ctx context.Context, dev *executor.Device, problem Problem, opts tuning.Options) (*Plan, error) {
+	if posed, ok := ctx.Value(posedKey{}).(*Problem); ok {
+		*posed = problem
+		return nil, errPosed
+	}
 	problem.Operands = slices.Clone(problem.Operands)
 	for i := range problem.Operands {
 		if o := &problem.Operands[i]; o.present() {

@@ -1,0 +1,11 @@
+package gpu
+
+import (
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
+)
+
+// Layer offers kernels for a product with the work around it. Some layers get none, and run apart.
+func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
+	return candidates
+}
