@@ -144,17 +144,18 @@ func (p quantizedProduct) run(r *rig, dtype executor.DType) {
 	} else {
 		p.finishFloats(r, &args, sums, columns)
 	}
-	shapeOf := func(x *executor.Tensor) (shape executor.Shape) {
-		if x != nil {
-			shape = x.Shape()
-		}
-		return shape
-	}
 	config := blas.QuantizedGEMMConfig{
 		A: args.A.Shape(), B: args.B.Shape(), Scale: shapeOf(args.Scale), Zero: shapeOf(args.Zero), Bias: shapeOf(args.Bias).DType,
 		Bits: p.bits, Group: p.group, Result: p.then.result, ZeroA: p.zeroA, ZeroC: p.then.zero, Relu: p.then.relu, Levels: p.levels,
 	}
 	everyCandidate(r, blas.NewQuantizedGEMM, &config, &config.Tuning, (*blas.QuantizedGEMM).Run, args)
+}
+
+func shapeOf(x *executor.Tensor) (shape executor.Shape) {
+	if x != nil {
+		shape = x.Shape()
+	}
+	return shape
 }
 
 // column returns the row of B that result i comes from.

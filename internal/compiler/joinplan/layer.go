@@ -11,7 +11,9 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
@@ -38,8 +40,23 @@ func NewLayer(ctx context.Context, dev *executor.Device, c LayerConfig) (*plan.P
 	if err != nil {
 		return nil, errs.In(layerName, err)
 	}
-	offers := plan.Offers(dev, l.Layer, joined.LayerProvider.Layer, gpu.Layer)
+	offers := func() []driver.Candidate {
+		// An epilogue's source may hold sizes, even in a kernel that takes its own as arguments.
+		if haste.On(ctx) {
+			return append([]driver.Candidate{l.apart(dev, c)}, l.kernels(dev)...)
+		}
+		return append(l.kernels(dev), l.apart(dev, c))
+	}
 	return plan.New(ctx, dev, plan.Problem{Name: layerName, Key: l.Layer, Operands: l.operands(), Candidates: offers}, c.Tuning)
+}
+
+// CheckLayer says why a device would only ever run a layer apart, or returns nil.
+func CheckLayer(dev *executor.Device, c LayerConfig) error {
+	l, err := c.check(dev)
+	if err == nil && !slices.ContainsFunc(l.kernels(dev), func(c driver.Candidate) bool { return !c.Fallback }) {
+		return errs.Unsupported("%v has no kernel for it", dev)
+	}
+	return err
 }
 
 // layer is a checked config.
@@ -105,6 +122,10 @@ func (l layer) unfit() error {
 		return errs.Invalid("a gated product has an even number of columns, and no residual")
 	}
 	return nil
+}
+
+func (l layer) kernels(dev *executor.Device) []driver.Candidate {
+	return plan.Offers(dev, l.Layer, joined.LayerProvider.Layer, gpu.Layer)()
 }
 
 func (l layer) sums() executor.Shape { return l.product.Operands[l.result].Shape }

@@ -54,7 +54,7 @@ func (t *tuner) build(ctx context.Context, e *entry) bool {
 		if op.Workspace > t.workspaceLimit {
 			err = errs.Unsupported("it needs %d bytes of workspace, over the limit of %d", op.Workspace, t.workspaceLimit)
 		} else {
-			e.op, err = t.dev.NewOperation(t.problem.Name, op)
+			e.op, err = t.dev.NewOperation(t.problem.Name, e.hold(op))
 		}
 		if err != nil {
 			return errors.Join(err, op.Close())

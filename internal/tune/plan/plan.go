@@ -101,9 +101,6 @@ func New(ctx context.Context, dev *executor.Device, problem Problem, opts tuning
 			o.Shape.Dims = slices.Clone(o.Shape.Dims)
 		}
 	}
-	if !slices.ContainsFunc(problem.Operands, Operand.written) {
-		problem.Candidates = Nothing
-	}
 	t, err := newTuner(dev, problem, opts)
 	if err != nil {
 		return nil, errs.In(problem.Name, err)

@@ -51,6 +51,9 @@ type entry struct {
 	driver.Candidate
 	result tuning.Result
 	op     *executor.Operation // while it is built
+	// step is what op runs, and taken says that closing op leaves that open for [Step]'s caller.
+	step  driver.Operation
+	taken *bool
 	// solution is what a cache needs to build it again.
 	solution cache.Solution
 }
@@ -85,6 +88,9 @@ func newTuner(dev *executor.Device, problem Problem, opts tuning.Options) (*tune
 	s, err := resolve(opts)
 	if err != nil {
 		return nil, err
+	}
+	if !slices.ContainsFunc(problem.Operands, Operand.written) {
+		problem.Candidates = Nothing
 	}
 	t := &tuner{settings: s, dev: dev, cache: cache.Or((*cache.Set)(opts.Cache)), problem: problem, trial: trial{dev: dev, problem: problem}}
 	return t, dev.Do(func() error {
