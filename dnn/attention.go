@@ -1,23 +1,17 @@
 package dnn
 
 import (
-	"cmp"
 	"context"
-	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/base/haste"
-	"github.com/streamexec/streamexec/internal/kernel/gpu"
+	"github.com/streamexec/streamexec/internal/tune/attend"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
 )
 
-const attentionName = "dnn: attention"
-
-var errUnplannedLengths = errs.Invalid("%s: Lengths was given, but the plan was configured without it", attentionName)
+var errUnplannedLengths = errs.Invalid("%s: Lengths was given, but the plan was configured without it", attend.Name)
 
 // AttentionLayout is the order of the axes of attention's queries, keys, values and output.
 type AttentionLayout = dnndriver.AttentionLayout
@@ -86,181 +80,38 @@ type (
 	Attention struct {
 		planned
 		layout AttentionLayout
-		ragged bool
 	}
 	// AttentionGrad is its planned backward pass.
 	AttentionGrad struct {
 		planned
 		layout AttentionLayout
-		ragged bool
 	}
 )
 
 // Shapes checks the config and returns the shapes of the other operands.
 func (c AttentionConfig) Shapes() (AttentionShapes, error) {
-	p, err := c.problem(false)
-	if err != nil {
-		return AttentionShapes{}, errs.In(attentionName, err)
-	}
-	return c.shapes(p), nil
+	s, err := c.whole().Shapes()
+	return AttentionShapes(s), err
 }
 
-func (c AttentionConfig) shapes(p dnndriver.Attention) AttentionShapes {
-	s := AttentionShapes{
-		Y:         p.DType.Shape(p.Batch, c.Q.Dims[1], c.Q.Dims[2], p.ValueSize),
-		LogSumExp: executor.F32.Shape(p.Batch, p.Heads, p.Queries),
-	}
-	if p.Layout == PackedQKV {
-		s.QKV = p.DType.Shape(p.Batch, p.Queries, p.Heads*p.KeySize+p.KeyHeads*(p.KeySize+p.ValueSize))
-	}
-	return s
-}
-
-func (c AttentionConfig) problem(backward bool) (dnndriver.Attention, error) {
-	p, err := c.sizes()
-	if err != nil {
-		return p, err
-	}
-	p.Backward, p.Statistics = backward, c.Statistics || backward
-	p.Scale = cmp.Or(c.Scale, 1/math.Sqrt(float64(p.KeySize)))
-	switch {
-	case !(math.Abs(p.Scale) <= math.MaxFloat32):
-		return p, errs.Invalid("scale %v must be finite", c.Scale)
-	case c.Diagonal != 0 && !c.Causal:
-		return p, errs.Invalid("Diagonal is %d, but Causal is not set", c.Diagonal)
-	case c.Lengths != 0 && c.Lengths != executor.I32 && c.Lengths != executor.I64:
-		return p, errs.Invalid("the lengths are %v, but must be i32 or i64", c.Lengths)
-	case c.Lengths != 0 && backward:
-		return p, errs.Unsupported("there is no backward pass with Lengths: hide the keys with a Mask")
-	}
-	// From the highest diagonal on, no key is hidden.
-	lowest, highest := -p.Queries, p.Keys-1
-	if c.Lengths != 0 {
-		lowest, highest = -p.Keys, p.Queries-1
-	}
-	if c.Causal && c.Diagonal < highest {
-		p.Causal, p.Diagonal = true, max(c.Diagonal, lowest)
-	}
-	if c.Mask.DType != 0 || c.Mask.Rank() > 0 {
-		p.Mask = c.Mask.DType
-		p.MaskDims, err = c.maskDims([4]int{p.Batch, p.Heads, p.Queries, p.Keys})
-	}
-	return p, err
-}
-
-func (c AttentionConfig) sizes() (p dnndriver.Attention, err error) {
-	if err := cmp.Or(checkFloat("Q", c.Q), checkFloat("K", c.K), checkFloat("V", c.V)); err != nil {
-		return p, err
-	}
-	q, k, v := c.Q.Dims, c.K.Dims, c.V.Dims
-	switch {
-	case c.Layout > PackedQKV:
-		return p, errs.Invalid("%v is not a layout", c.Layout)
-	case len(q) != 4 || len(k) != 4 || len(v) != 4:
-		return p, errs.Invalid("Q %v, K %v and V %v must each have 4 axes", q, k, v)
-	case c.K.DType != c.Q.DType || c.V.DType != c.Q.DType:
-		return p, errs.Invalid("Q is %v, K is %v and V is %v, but they must be of one type", c.Q.DType, c.K.DType, c.V.DType)
-	}
-	heads, sequence := 2, 1
-	if c.Layout == HeadsFirst {
-		heads, sequence = 1, 2
-	}
-	p = dnndriver.Attention{
-		DType: c.Q.DType, Layout: c.Layout, Batch: q[0], Heads: q[heads], KeyHeads: k[heads],
-		Queries: q[sequence], Keys: k[sequence], KeySize: q[3], ValueSize: v[3],
-	}
-	switch {
-	case [3]int(k) != [3]int(v):
-		return p, errs.Invalid("K %v and V %v may differ only in their last axis", k, v)
-	case k[0] != q[0] || k[3] != q[3]:
-		return p, errs.Invalid("Q %v and K %v must agree in batch and in size", q, k)
-	case p.KeySize == 0 || p.ValueSize == 0:
-		return p, errs.Invalid("Q %v and V %v must have heads of at least one element", q, v)
-	case p.KeyHeads == 0 || p.Heads%p.KeyHeads != 0:
-		return p, errs.Invalid("the %d heads of Q are not a multiple of the %d of K (layout %v)", p.Heads, p.KeyHeads, c.Layout)
-	case c.Layout == PackedQKV && p.Queries != p.Keys:
-		return p, errs.Invalid("%d queries and %d keys cannot be packed in one tensor", p.Queries, p.Keys)
-	}
-	return p, nil
-}
-
-func (c AttentionConfig) maskDims(scores [4]int) ([4]int, error) {
-	dims := [4]int{1, 1, 1, 1}
-	if err := c.Mask.Validate(); err != nil {
-		return dims, errs.In("mask", err)
-	}
-	if t := c.Mask.DType; t != c.Q.DType && t != executor.F32 {
-		return dims, errs.Unsupported("mask is %v: want f32 or Q's type, %v", t, c.Q.DType)
-	}
-	copy(dims[max(4-c.Mask.Rank(), 0):], c.Mask.Dims)
-	for axis, n := range dims {
-		if c.Mask.Rank() > 4 || n != 1 && n != scores[axis] {
-			return dims, errs.Invalid("mask %v does not broadcast to the scores, %v", c.Mask.Dims, scores)
-		}
-	}
-	return dims, nil
-}
-
-func (c AttentionConfig) operands(p dnndriver.Attention) []plan.Operand {
-	s := c.shapes(p)
-	inputs := func(prefix string, output bool) []plan.Operand {
-		of := func(name string, shape executor.Shape) plan.Operand {
-			return plan.Operand{Name: prefix + name, Shape: shape, Output: output}
-		}
-		if p.Layout == PackedQKV {
-			return []plan.Operand{of("QKV", s.QKV), of("K", executor.Shape{}), of("V", executor.Shape{})}
-		}
-		return []plan.Operand{of("Q", c.Q), of("K", c.K), of("V", c.V)}
-	}
-	operands := append(inputs("", false), plan.In("Mask", c.Mask),
-		plan.Operand{Name: "Y", Shape: s.Y, Output: !p.Backward},
-		plan.Operand{Name: "LogSumExp", Shape: s.LogSumExp, Output: !p.Backward}.If(p.Statistics))
-	if p.Backward {
-		operands = append(append(operands, plan.In("DY", s.Y)), inputs("D", true)...)
-	}
-	return operands
-}
+func (c AttentionConfig) whole() attend.Config { return attend.Config{Settings: attend.Settings(c)} }
 
 // NewAttention plans the forward pass.
 func NewAttention(ctx context.Context, dev *executor.Device, c AttentionConfig) (*Attention, error) {
-	return c.plan(ctx, dev, false)
+	built, err := attend.New(ctx, dev, c.whole())
+	if err != nil {
+		return nil, err
+	}
+	return &Attention{planned{built}, c.Layout}, nil
 }
 
 // NewAttentionGrad plans the backward pass.
 func NewAttentionGrad(ctx context.Context, dev *executor.Device, c AttentionConfig) (*AttentionGrad, error) {
-	p, err := c.plan(ctx, dev, true)
-	return (*AttentionGrad)(p), err
-}
-
-func (c AttentionConfig) plan(ctx context.Context, dev *executor.Device, backward bool) (*Attention, error) {
-	p, err := c.problem(backward)
-	if err != nil {
-		return nil, errs.In(attentionName, err)
-	}
-	problem := plan.Problem{
-		Name: attentionName, Key: p, Operands: c.operands(p),
-		Candidates: plan.Offers(dev, p, dnndriver.AttentionProvider.Attention, gpu.Attention),
-	}
-	if c.Lengths != 0 {
-		ragged := dnndriver.RaggedAttention{Attention: p, Lengths: c.Lengths}
-		problem.Key = ragged
-		problem.Operands = append(problem.Operands, plan.In("Lengths", c.Lengths.Shape(p.Batch)))
-		problem.Candidates = plan.Offers(dev, ragged, dnndriver.RaggedAttentionProvider.RaggedAttention, gpu.RaggedAttention)
-	}
-	if all := problem.Candidates; haste.On(ctx) && c.Lengths == 0 {
-		// The vendors compile their attention for each shape, and take milliseconds even to offer it.
-		problem.Candidates = func() []driver.Candidate {
-			if _, compiles := dev.Driver().(driver.Compiler); compiles {
-				return gpu.Attention(dev.Description(), p)
-			}
-			return all()
-		}
-	}
-	built, err := plan.New(ctx, dev, clearedIfEmpty(c.K, clearedIfEmpty(c.Q, problem)), c.Tuning)
+	built, err := attend.NewGrad(ctx, dev, c.whole())
 	if err != nil {
 		return nil, err
 	}
-	return &Attention{planned{built}, c.Layout, c.Lengths != 0}, nil
+	return &AttentionGrad{planned{built}, c.Layout}, nil
 }
 
 // eitherOf returns whichever of Q and QKV, or of their gradients, the layout has.
@@ -270,7 +121,7 @@ func eitherOf(layout AttentionLayout, prefix string, q, qkv *executor.Tensor) (*
 		q, qkv, name = qkv, q, "Q"
 	}
 	if qkv != nil {
-		return nil, errs.Invalid("%s: %s%s was given, but the layout is %v", attentionName, prefix, name, layout)
+		return nil, errs.Invalid("%s: %s%s was given, but the layout is %v", attend.Name, prefix, name, layout)
 	}
 	return q, nil
 }
@@ -282,13 +133,7 @@ func (p *Attention) Forward(s *executor.Stream, a AttentionArgs) error {
 	if err != nil {
 		return err
 	}
-	switch {
-	case p.ragged:
-		return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths)
-	case a.Lengths != nil:
-		return errUnplannedLengths
-	}
-	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp)
+	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, nil)
 }
 
 // Close releases the plan, once the work that uses it has finished.

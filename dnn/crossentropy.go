@@ -131,7 +131,7 @@ func (c CrossEntropyConfig) plan(ctx context.Context, dev *executor.Device, back
 			in("LogSumExp", s.LogSumExp), in("TotalWeight", s.TotalWeight), out("DLogits", c.Logits, "Logits"),
 		}
 	}
-	return plan.New(ctx, dev, clearedIfEmpty(c.Logits, plan.Problem{
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.Logits, plan.Problem{
 		Name: crossEntropyName, Key: p, Operands: operands,
 		Candidates: plan.Offers(dev, p, dnndriver.CrossEntropyProvider.CrossEntropy, gpu.CrossEntropy),
 	}), c.Tuning)

@@ -65,15 +65,7 @@ func (p planned) run(s *executor.Stream, operands ...*executor.Tensor) error {
 	return p.plan.Run(s, operands)
 }
 
-func checkFloat(name string, shape executor.Shape) error {
-	if err := shape.Validate(); err != nil {
-		return errs.In(name, err)
-	}
-	if t := shape.DType; t != executor.F16 && t != executor.BF16 && t != executor.F32 {
-		return errs.Unsupported("%s is %v: want f16, bf16 or f32", name, shape)
-	}
-	return nil
-}
+func checkFloat(name string, shape executor.Shape) error { return plan.CheckFloat(name, shape) }
 
 // checkActivation checks one that is to be fused into another operation.
 func checkActivation(a Activation) error {

@@ -65,7 +65,7 @@ func (c EmbeddingConfig) plan(ctx context.Context, dev *executor.Device, backwar
 	if backward {
 		in, out = plan.In("DY", y), plan.Out("DTable", c.Table)
 	}
-	return plan.New(ctx, dev, clearedIfEmpty(in.Shape, plan.Problem{
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(in.Shape, plan.Problem{
 		Name: embeddingName, Key: p, Operands: []plan.Operand{in, plan.In("Indices", c.Indices), out},
 		Candidates: plan.Offers(dev, p, dnndriver.EmbeddingProvider.Embedding, gpu.Embedding),
 	}), c.Tuning)

@@ -73,7 +73,7 @@ func (c GroupNormConfig) plan(ctx context.Context, dev *executor.Device, backwar
 	if err != nil {
 		return nil, errs.In(groupNormName, err)
 	}
-	return plan.New(ctx, dev, clearedIfEmpty(c.X, plan.Problem{
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.X, plan.Problem{
 		Name: groupNormName, Key: p, Operands: shapes.operands(p.Norm, c.X, true),
 		Candidates: plan.Offers(dev, p, dnndriver.GroupNormProvider.GroupNorm, gpu.GroupNorm),
 	}), c.Tuning)

@@ -83,7 +83,7 @@ func (c LayerNormConfig) plan(ctx context.Context, dev *executor.Device, backwar
 	if !backward {
 		operands = append(operands, plan.In("Residual", c.X).If(p.Residual), plan.Out("Sum", c.X, "X", "Residual").If(p.Sum))
 	}
-	return plan.New(ctx, dev, clearedIfEmpty(c.X, plan.Problem{
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.X, plan.Problem{
 		Name: layerNormName, Key: p, Operands: operands,
 		Candidates: plan.Offers(dev, p, dnndriver.LayerNormProvider.LayerNorm, gpu.LayerNorm),
 	}), c.Tuning)

@@ -2,11 +2,9 @@ package dnn
 
 import (
 	"cmp"
-	"errors"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 )
@@ -60,26 +58,4 @@ func (s NormShapes) operands(n dnndriver.Norm, x executor.Shape, centred bool) [
 		in("X", x), in("Scale", s.Parameters).If(n.Scale), in("Offset", s.Parameters).If(n.Offset), out("Y", x, "X", "Residual"),
 		out("Mean", s.Statistics).If(n.Statistics && centred), out("InvStdDev", s.Statistics).If(n.Statistics),
 	}
-}
-
-// clearedIfEmpty makes a problem whose input is empty set its outputs, which are sums of nothing, to 0.
-func clearedIfEmpty(input executor.Shape, p plan.Problem) plan.Problem {
-	if input.Len() > 0 {
-		return p
-	}
-	sizes := map[int]int{}
-	for i, o := range p.Operands {
-		if o.Output && o.Shape.DType != 0 && o.Shape.Len() > 0 {
-			sizes[i] = o.Shape.Size()
-		}
-	}
-	p.Candidates = func() []driver.Candidate {
-		return plan.Only("empty", func(call *driver.Call) (err error) {
-			for i, size := range sizes {
-				err = errors.Join(err, call.Stream.Fill(call.Operands[i], 0, 1, size))
-			}
-			return err
-		})
-	}
-	return p
 }

@@ -181,7 +181,7 @@ func (c RNNConfig) plan(ctx context.Context, dev *executor.Device, backward bool
 	if err != nil {
 		return nil, errs.In(rnnName, err)
 	}
-	return plan.New(ctx, dev, clearedIfEmpty(c.X, plan.Problem{
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.X, plan.Problem{
 		Name: rnnName, Key: p, Operands: c.operands(p, shapes),
 		Candidates: func() []driver.Candidate { return rnn.Candidates(dev, p) },
 	}), c.Tuning)

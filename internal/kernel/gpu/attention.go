@@ -8,16 +8,23 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
-// Attention offers attention that keeps no score matrix in memory.
-func Attention(desc driver.Description, p dnndriver.Attention) []driver.Candidate {
-	even := dnndriver.RaggedAttention{Attention: p}
-	return withPlainAttention(attentionOnMatrixUnits(desc, even), even, attentionTiles(desc, p)...)
+// Attention offers attention that keeps no score matrix in memory. With Lengths it offers one candidate that is no
+// fallback, since a trial, whose lengths are 0, could not tell two apart.
+func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
+	tiles := attentionTiles(desc, p.Attention)
+	if p.Lengths == 0 {
+		return withPlainAttention(attentionOnMatrixUnits(desc, p), p, tiles...)
+	}
+	p.Diagonal -= p.Queries // The kernel adds the length.
+	tiled := attentionOnMatrixUnits(desc, p)
+	return withPlainAttention(tiled[:min(len(tiled), 1)], p, tiles[0])
 }
 
 // withPlainAttention adds the kernels that leave the matrix units idle, as fallbacks if others use them.
-func withPlainAttention(candidates []driver.Candidate, p dnndriver.RaggedAttention, tiles ...int) []driver.Candidate {
+func withPlainAttention(candidates []driver.Candidate, p joined.Attention, tiles ...int) []driver.Candidate {
 	outdone := len(candidates) > 0
 	for _, own := range tiles {
 		prog := attention(p, own)
@@ -25,13 +32,6 @@ func withPlainAttention(candidates []driver.Candidate, p dnndriver.RaggedAttenti
 		candidates = append(candidates, prog.candidate())
 	}
 	return candidates
-}
-
-// RaggedAttention offers one candidate that is no fallback, since a trial, whose lengths are 0, could not tell two apart.
-func RaggedAttention(desc driver.Description, p dnndriver.RaggedAttention) []driver.Candidate {
-	p.Diagonal -= p.Queries // The kernel adds the length.
-	tiled := attentionOnMatrixUnits(desc, p)
-	return withPlainAttention(tiled[:min(len(tiled), 1)], p, attentionTiles(desc, p.Attention)[0])
 }
 
 // attentionTiles lists how many queries or keys a block might own, likeliest first.
@@ -47,20 +47,20 @@ func attentionTiles(desc driver.Description, p dnndriver.Attention) []int {
 }
 
 // attention is the program in which each block owns a number of queries or keys.
-func attention(p dnndriver.RaggedAttention, own int) program {
+func attention(p joined.Attention, own int) program {
 	const span = 128 // SPAN in src/attention.h
 	over := func(kernel string, heads, length, width int) launch {
 		return launch{kernel, p.Batch * heads * ceilDiv(length, own) * ceilDiv(width, span), blockSize}
 	}
 	prog := program{
-		name: fmt.Sprintf("flash%d", own), files: []string{"attention.h", "attention_forward.cu"}, signature: signature{operands: 7},
-		constants: merge(attentionConstants(p.Attention), csource.Constants{
+		name: fmt.Sprintf("flash%d", own), files: []string{"attention_scores.h", "attention.h", "attention_forward.cu"}, signature: signature{operands: 7},
+		constants: merge(attentionConstants(p), csource.Constants{
 			"ROWS": own / 16, "RAGGED": p.Lengths != 0, "Length": cmp.Or(p.Lengths, executor.I32),
 		}),
 		launches: []launch{over("attend", p.Heads, p.Queries, p.ValueSize)},
 	}
 	if p.Backward {
-		prog.files[1], prog.signature.operands = "attention_backward.cu", 10
+		prog.files[2], prog.signature.operands = "attention_backward.cu", 10
 		prog.launches = []launch{
 			over("query_gradients", p.Heads, p.Queries, p.KeySize), over("key_gradients", p.KeyHeads, p.Keys, max(p.KeySize, p.ValueSize)),
 		}
@@ -69,22 +69,22 @@ func attention(p dnndriver.RaggedAttention, own int) program {
 		general := attention(p, map[bool]int{true: 16, false: 64}[p.Queries == 1]).withSizes(
 			"BATCH", "QUERIES", "KEYS", "AHEAD", "BEHIND", "MASK_BATCH", "MASK_HEAD", "MASK_QUERY", "MASK_KEY")
 		for _, name := range []string{"Q", "K", "V", "Y"} {
-			general = general.withSizes(name+"_BATCH", name+"_HEAD")
+			general = general.withSizes(name+"_OFFSET", name+"_BATCH", name+"_HEAD")
 		}
 		return general
 	}
 	return prog
 }
 
-func attentionConstants(p dnndriver.Attention) csource.Constants {
+func attentionConstants(p joined.Attention) csource.Constants {
 	q, k, v, y := p.Views()
 	mask := p.MaskStrides()
 	constants := csource.Constants{
 		"T": p.DType, "Mask": cmp.Or(p.Mask, p.DType), "VEC": min(packLength(p.DType, p.KeySize|p.ValueSize), 4),
-		"Index": csource.Index(p.Batch*max(q.Batch, k.Batch, v.Batch, y.Batch), p.MaskLen(), 2*(p.Queries+p.Keys)),
+		"Index": csource.Index(p.Reach(), 2*(p.Queries+p.Keys)),
 		"BATCH": p.Batch, "HEADS": p.Heads, "KEY_HEADS": p.KeyHeads, "QUERIES": p.Queries, "KEYS": p.Keys,
 		"KEY_SIZE": p.KeySize, "VALUE_SIZE": p.ValueSize, "SCALE": p.Scale,
-		"PACKED": p.Layout == dnndriver.PackedQKV, "STATISTICS": p.Statistics,
+		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": p.Cap, "STATISTICS": p.Statistics,
 		// Index may be unsigned, so the diagonal is given as a difference.
 		"CAUSAL": p.Causal, "AHEAD": max(p.Diagonal, 0), "BEHIND": max(-p.Diagonal, 0),
 		"MASKED": p.Mask != 0, "MASK_BATCH": mask[0], "MASK_HEAD": mask[1], "MASK_QUERY": mask[2], "MASK_KEY": mask[3],

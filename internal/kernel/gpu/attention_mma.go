@@ -12,12 +12,13 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
 // tiledAttention is attention on the tile layer, for src/attention_mma.h.
 type tiledAttention struct {
-	dnndriver.RaggedAttention
+	joined.Attention
 	family
 	desc driver.Description
 	// anyLength makes the source the same for any number of keys.
@@ -32,7 +33,7 @@ const attentionWarps = 4
 func (s walk) own() int { return attentionWarps * s.warpRows }
 
 // attentionOnMatrixUnits lists the candidates, likeliest first, where the device, the type and the sizes allow.
-func attentionOnMatrixUnits(desc driver.Description, p dnndriver.RaggedAttention) (candidates []driver.Candidate) {
+func attentionOnMatrixUnits(desc driver.Description, p joined.Attention) (candidates []driver.Candidate) {
 	f, ok := familyFor(desc, p.DType)
 	a, widest := tiledAttention{p, f, desc, false}, 256
 	if p.Backward || !f.roomy {
@@ -118,11 +119,14 @@ func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
 
 func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 	prog := program{
-		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_mma.h", "attention_mma_forward.cu"),
+		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_scores.h", "attention_mma.h", "attention_mma_forward.cu"),
 		signature: signature{operands: 7, workspace: true}, constants: a.constantsFor(s, splits > 1),
 	}
 	mask, threads := a.MaskStrides(), attentionWarps*a.lanes
 	sizes := []int{a.Batch, a.Queries, a.Keys, a.Diagonal, mask[0], mask[1], mask[2]}
+	for _, view := range []dnndriver.HeadView{a.Q, a.K, a.V, a.Y} {
+		sizes = append(sizes, view.Offset, view.Batch, view.Head)
+	}
 	if a.Backward {
 		prog.files[len(prog.files)-1], prog.signature.operands = "attention_mma_backward.cu", 10
 		prog.workspace = a.pairs() * a.rows() * 8
@@ -144,9 +148,9 @@ func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
 	q, k, v, y := a.Views()
 	mask := a.MaskStrides()
 	constants := merge(a.constants(a.shared(s)), csource.Constants{
-		"T": a.DType, "Index": csource.Index(a.Batch*max(q.Batch, k.Batch, v.Batch, y.Batch), a.MaskLen()),
+		"T": a.DType, "Index": csource.Index(a.Reach()),
 		"HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize, "SCALE": a.Scale,
-		"HEADS_FIRST": a.Layout == dnndriver.HeadsFirst, "PACKED": a.Layout == dnndriver.PackedQKV,
+		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": a.Cap,
 		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
 		"WARPS": attentionWarps, "WARP_ROWS": s.warpRows, "STEP": s.step, "SPLIT": split, "RESIDENT": residentTiles,
@@ -155,7 +159,7 @@ func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
 		constants["MASK_VEC"] = min(packLength(a.Mask, a.Keys), 2)
 	}
 	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {
-		constants[name+"_OFFSET"], constants[name+"_POSITION"] = view.Offset, view.Position
+		constants[name+"_POSITION"] = view.Position
 	}
 	return constants
 }

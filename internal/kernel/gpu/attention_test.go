@@ -7,12 +7,17 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 func selfAttention(batch, length, size int) dnndriver.Attention {
 	return dnndriver.Attention{
 		DType: f16, Batch: batch, Heads: 12, KeyHeads: 4, Queries: length, Keys: length, KeySize: size, ValueSize: size, Scale: 0.125,
 	}
+}
+
+func plainly(p dnndriver.Attention) joined.Attention {
+	return joined.PlainAttention(dnndriver.RaggedAttention{Attention: p})
 }
 
 func addAttentionProblems(all map[string]problem) {
@@ -22,11 +27,11 @@ func addAttentionProblems(all map[string]problem) {
 	all["attention/masked"], all["attention/huge-backward"] = masked, wide
 	cached := selfAttention(4, 2048, 64)
 	cached.Queries, cached.Causal = 3, true
-	all["attention/ragged"] = dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64}
+	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64})
 }
 
 func TestShortTilesComeFirstWhileTallOnesWouldLeaveUnitsIdle(t *testing.T) {
-	assert.Equal(t, "portable/flash16", Attention(device, selfAttention(1, 128, 64))[0].Name)
-	assert.Equal(t, "portable/flash64", Attention(device, selfAttention(32, 128, 64))[0].Name)
-	assert.Len(t, Attention(device, selfAttention(32, 1, 64)), 1)
+	assert.Equal(t, "portable/flash16", Attention(device, plainly(selfAttention(1, 128, 64)))[0].Name)
+	assert.Equal(t, "portable/flash64", Attention(device, plainly(selfAttention(32, 128, 64)))[0].Name)
+	assert.Len(t, Attention(device, plainly(selfAttention(32, 1, 64))), 1)
 }

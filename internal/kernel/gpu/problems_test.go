@@ -7,6 +7,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 const (
@@ -45,9 +46,9 @@ func offers(desc driver.Description, p problem) []driver.Candidate {
 	case dnndriver.PoolGrad:
 		return PoolGrad(desc, p)
 	case dnndriver.Attention:
+		return Attention(desc, plainly(p))
+	case joined.Attention:
 		return Attention(desc, p)
-	case dnndriver.RaggedAttention:
-		return RaggedAttention(desc, p)
 	case dnndriver.LRN:
 		return LRN(desc, p)
 	}

@@ -9,8 +9,8 @@ import (
 // Lengths and Spans. Lengths is absent if its type is 0, and Diagonal is then that of a plain [dnndriver.Attention].
 type Attention struct {
 	dnndriver.RaggedAttention
-	// Q, K, V and Y say where those lie, whatever the Layout. Several may lie in one operand. All of their numbers are
-	// whole multiples of 16 bytes.
+	// Q, K, V and Y say where those lie, whatever the Layout. Several may lie in one operand, and Q lies in the first.
+	// Their numbers are multiples of the largest power of two, up to 16 bytes, that divides both head sizes.
 	Q, K, V, Y dnndriver.HeadView
 	// Cap, unless it is 0, turns each scaled score s into Cap * tanh(s / Cap), before the mask is added.
 	Cap float64
@@ -19,6 +19,64 @@ type Attention struct {
 	// finite constant to the keys between, and that constant's bits as an F32. A row that hides all keys has Keys for
 	// its first number. So a summary of zeros hides nothing and adds nothing.
 	Spans bool
+}
+
+// SpanLength is how many numbers the summary of a mask has for each row.
+const SpanLength = 4
+
+// PlainAttention returns the problem that says no more than a driver's does.
+func PlainAttention(p dnndriver.RaggedAttention) Attention {
+	q, k, v, y := p.Views()
+	return Attention{RaggedAttention: p, Q: q, K: k, V: v, Y: y}
+}
+
+// IsPlain reports whether the driver's problem that it embeds says all.
+func (p Attention) IsPlain() bool { return p == PlainAttention(p.RaggedAttention) }
+
+// Views returns Q, K, V and Y.
+func (p Attention) Views() (q, k, v, y dnndriver.HeadView) { return p.Q, p.K, p.V, p.Y }
+
+// Through returns the problem with other views, or with the layout that places the same elements.
+func (p Attention) Through(q, k, v, y dnndriver.HeadView) Attention {
+	p.Q, p.K, p.V, p.Y = q, k, v, y
+	for _, layout := range []dnndriver.AttentionLayout{p.Layout, dnndriver.HeadsFirst, dnndriver.SequenceFirst, dnndriver.PackedQKV} {
+		laid := p
+		laid.Layout = layout
+		laid.Q, laid.K, laid.V, laid.Y = laid.Attention.Views()
+		if laid.farthest() == p.farthest() && (layout != dnndriver.PackedQKV || p.Queries == p.Keys) {
+			return laid
+		}
+	}
+	return p
+}
+
+// farthest returns the views, with each stride multiplied by the last index along its axis.
+func (p Attention) farthest() [4]dnndriver.HeadView {
+	of := func(v dnndriver.HeadView, heads, length int) dnndriver.HeadView {
+		v.Batch, v.Head, v.Position = v.Batch*(p.Batch-1), v.Head*(heads-1), v.Position*(length-1)
+		return v
+	}
+	return [...]dnndriver.HeadView{of(p.Q, p.Heads, p.Queries), of(p.K, p.KeyHeads, p.Keys), of(p.V, p.KeyHeads, p.Keys), of(p.Y, p.Heads, p.Queries)}
+}
+
+// Reaches returns how many elements of their operands Q, K, V and Y each need.
+func (p Attention) Reaches() (all [4]int) {
+	sizes := [...]int{p.KeySize, p.KeySize, p.ValueSize, p.ValueSize}
+	for i, v := range p.farthest() {
+		all[i] = v.Offset + v.Batch + v.Head + v.Position + sizes[i]
+	}
+	return all
+}
+
+// Reach returns the most elements of any operand that it needs.
+func (p Attention) Reach() int {
+	all := p.Reaches()
+	return max(all[0], all[1], all[2], all[3], p.MaskLen())
+}
+
+// AttentionLibrary is implemented by a device whose library takes more than a plain problem says. It may ignore Spans.
+type AttentionLibrary interface {
+	AnyAttention(Attention) []driver.Candidate
 }
 
 // AttentionProvider is implemented by a device that has kernels of its own for attention.

@@ -144,13 +144,10 @@ DEVICE Index ahead(Index keys) { return AHEAD + (RAGGED ? keys : 0); }
 DEVICE f32 score(f32 dot, [[maybe_unused]] const Mask* mask, Index batch, Index head, Index query, Index key, Index keys = KEYS) {
   if (query >= QUERIES || key >= keys || (CAUSAL && key + BEHIND > query + ahead(keys))) return -infinity();
   Index at = batch * MASK_BATCH + head * MASK_HEAD + query * MASK_QUERY + key * MASK_KEY;
-  return dot * f32(SCALE) + (MASKED ? widen(mask[at]) : 0);
+  return scaled(dot) + (MASKED ? widen(mask[at]) : 0);
 }
 
 // keys_seen is how many keys the tile of queries from first on needs.
 DEVICE Index keys_seen(Index first, Index keys = KEYS) {
   return CAUSAL ? minimum<Index>(maximum<Index>(first + OWN + ahead(keys), BEHIND) - BEHIND, keys) : keys;
 }
-
-// origin is what to subtract from a row's scores: a row that is all -∞ must give weights of 0, and not NaN.
-DEVICE f32 origin(f32 x) { return x == -infinity() ? 0 : x; }

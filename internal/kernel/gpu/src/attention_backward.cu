@@ -39,8 +39,8 @@ KERNEL(THREADS) query_gradients(OPERANDS) {
   __shared__ Statistics statistics;
   Job<HEADS, QLayout, KEY_SIZE> job;
   if (job.batch >= BATCH) return;
-  Keys<const T> keys(PACKED ? q : k, job.batch, job.head / GROUP);
-  Values<const T> values(PACKED ? q : v, job.batch, job.head / GROUP);
+  Keys<const T> keys(among<K_OPERAND>(q, k, v), job.batch, job.head / GROUP);
+  Values<const T> values(among<V_OPERAND>(q, k, v), job.batch, job.head / GROUP);
   statistics.gather(y, log_sum_exp, dy, job.batch, job.head, job.first);
 
   Sums<KEY_SIZE> sums{job.column, {}};
@@ -72,8 +72,8 @@ KERNEL(THREADS) key_gradients(OPERANDS) {
     ROLLED for (Index query = first_query; query < QUERIES; query += TILE) {
       statistics.gather(y, log_sum_exp, dy, job.batch, head, query);
       Patch s = {}, ds = {};
-      dots(shared, s, Keys<const T>(PACKED ? q : k, job.batch, job.head), job.first, queries, query);
-      dots(shared, ds, Values<const T>(PACKED ? q : v, job.batch, job.head), job.first, gradients, query);
+      dots(shared, s, Keys<const T>(among<K_OPERAND>(q, k, v), job.batch, job.head), job.first, queries, query);
+      dots(shared, ds, Values<const T>(among<V_OPERAND>(q, k, v), job.batch, job.head), job.first, gradients, query);
       EACH_CELL {
         s[i][j] = score(s[i][j], mask, job.batch, head, query + first_column() + j, job.first + first_row() + i);
         statistics.derive(first_column() + j, s[i][j], ds[i][j]);
@@ -83,6 +83,6 @@ KERNEL(THREADS) key_gradients(OPERANDS) {
       key_sums.add(shared, ds, queries, query);
     }
   }
-  key_sums.write(Keys<T>(PACKED ? dq : dk, job.batch, job.head), job.first);
-  value_sums.write(Values<T>(PACKED ? dq : dv, job.batch, job.head), job.first);
+  key_sums.write(Keys<T>(among<K_OPERAND>(dq, dk, dv), job.batch, job.head), job.first);
+  value_sums.write(Values<T>(among<V_OPERAND>(dq, dk, dv), job.batch, job.head), job.first);
 }

@@ -7,8 +7,8 @@ KERNEL(THREADS) attend(const T* q, const T* k, const T* v, const Mask* mask, T* 
   if (job.batch >= BATCH) return;
   Index length = RAGGED ? Index(minimum<i64>(maximum<i64>(lengths[job.batch], 0), KEYS)) : KEYS;
   Queries<const T> queries(q, job.batch, job.head);
-  Keys<const T> keys(PACKED ? q : k, job.batch, job.head / GROUP, length);
-  Values<const T> values(PACKED ? q : v, job.batch, job.head / GROUP, length);
+  Keys<const T> keys(among<K_OPERAND>(q, k, v), job.batch, job.head / GROUP, length);
+  Values<const T> values(among<V_OPERAND>(q, k, v), job.batch, job.head / GROUP, length);
   Index query = job.first + first_row();
 
   Sums<VALUE_SIZE> sums{job.column, {}};

@@ -1,6 +1,6 @@
-// What attention's kernels on the tile layer share. Go gives them HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE, SCALE, CAUSAL,
-// the layout (HEADS_FIRST, PACKED, and each operand's OFFSET and POSITION), and for a mask, MASKED, its type, whether it
-// varies (MASK_ROWS, MASK_KEYS) and MASK_VEC, which divides the length of its rows. The other sizes are arguments.
+// What attention's kernels on the tile layer share. Go gives them HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE, CAUSAL, each
+// operand's stride by POSITION, and for a mask, MASKED, its type, whether it varies (MASK_ROWS, MASK_KEYS) and MASK_VEC,
+// which divides the length of its rows. The other sizes are arguments.
 //
 // The query heads that share a key head are folded into one matrix: its row r is query r / GROUP of head r % GROUP. So
 // they read the keys once, and a step of decoding fills more of a tile. Each of a block's WARPS warps owns WARP_ROWS
@@ -10,7 +10,16 @@ constexpr int THREADS = WARPS * LANES, OWN = WARPS * WARP_ROWS, GROUP = HEADS / 
 constexpr int KEY_WIDTH = (KEY_SIZE + 15) / 16 * 16, VALUE_WIDTH = (VALUE_SIZE + 15) / 16 * 16;
 constexpr f32 LOG2_E = 1.44269504f;
 
-#define SIZES u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query
+// Place is where an operand's first head starts, and its strides by sequence and by head.
+struct Place {
+  Index offset, batch, head;
+};
+#define PLACE(x) Place{Index(x##_offset), Index(x##_batch), Index(x##_head)}
+#define PLACE_OF(x) u64 x##_offset, u64 x##_batch, u64 x##_head
+
+#define SIZES                                                                                           \
+  u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query, \
+      PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y)
 
 // two_to may flush a result below the smallest normal number.
 DEVICE f32 two_to(f32 x) {
@@ -24,19 +33,15 @@ DEVICE f32 two_to(f32 x) {
 
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
 
-// origin is what to subtract from a row's scores: a row that is all -∞ must give weights of 0, and not NaN.
-DEVICE f32 origin(f32 x) { return x == -infinity() ? 0 : x; }
-
 // Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.
-template <class E, int FOLD, int SIZE, Index OFFSET, Index POSITION> struct Heads {
+template <class E, int FOLD, int SIZE, Index POSITION> struct Heads {
   E* start;
   Index per_head;
   i32 rows;
 
   // pair counts the key heads of every sequence.
-  DEVICE Heads(E* data, Index pair, Index length) : per_head(HEADS_FIRST ? length * SIZE : SIZE), rows(length * FOLD) {
-    Index per_batch = length * (HEADS_FIRST ? KEY_HEADS * FOLD * SIZE : POSITION);
-    start = data + (OFFSET + pair / KEY_HEADS * per_batch + pair % KEY_HEADS * FOLD * per_head);
+  DEVICE Heads(E* data, Place place, Index pair, Index length) : per_head(place.head), rows(length * FOLD) {
+    start = data + (place.offset + pair / KEY_HEADS * place.batch + pair % KEY_HEADS * FOLD * per_head);
   }
 
   DEVICE E* at(u32 row, u32 column) const { return start + (row % FOLD * per_head + row / FOLD * POSITION + column); }
@@ -69,10 +74,10 @@ template <class E, int FOLD, int SIZE, Index OFFSET, Index POSITION> struct Head
   }
 };
 
-template <class E> using Queries = Heads<E, GROUP, KEY_SIZE, Q_OFFSET, Q_POSITION>;
-template <class E> using Keys = Heads<E, 1, KEY_SIZE, K_OFFSET, K_POSITION>;
-template <class E> using Values = Heads<E, 1, VALUE_SIZE, V_OFFSET, V_POSITION>;
-template <class E> using Outputs = Heads<E, GROUP, VALUE_SIZE, Y_OFFSET, Y_POSITION>;
+template <class E> using Queries = Heads<E, GROUP, KEY_SIZE, Q_POSITION>;
+template <class E> using Keys = Heads<E, 1, KEY_SIZE, K_POSITION>;
+template <class E> using Values = Heads<E, 1, VALUE_SIZE, V_POSITION>;
+template <class E> using Outputs = Heads<E, GROUP, VALUE_SIZE, Y_POSITION>;
 
 // statistic is the index of a row in LogSumExp.
 DEVICE Index statistic(Index pair, u32 row, Index queries) { return (pair * GROUP + row % GROUP) * queries + row / GROUP; }

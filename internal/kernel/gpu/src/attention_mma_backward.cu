@@ -77,25 +77,25 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_query_gradients(PARAMETERS) {
   if (pair >= batches * KEY_HEADS) return;
   i32 first = (tiles - 1 - block_index() % tiles) * OWN, own = first + warp() * WARP_ROWS;
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
-  Outputs<const T> output_gradients(dy, pair, queries);
-  Queries<const T>(q, pair, queries).fill(block_memory<Memory>().own.first, first);
+  Outputs<const T> output_gradients(dy, PLACE(y), pair, queries);
+  Queries<const T>(q, PLACE(q), pair, queries).fill(block_memory<Memory>().own.first, first);
   output_gradients.fill(block_memory<Memory>().own.second, first);
 
   Statistics of[Scores::ROWS];
   UNROLL for (int i = 0; i < Scores::ROWS; i++) {
     i32 row = own + Scores::row(i), last = minimum(row, sight.rows - 1);
-    of[i] = {origin(log_sum_exp[statistic(pair, last, queries)]), mean_gradient({y, pair, Index(queries)}, output_gradients, last)};
+    of[i] = {origin(log_sum_exp[statistic(pair, last, queries)]), mean_gradient({y, PLACE(y), pair, Index(queries)}, output_gradients, last)};
     if (row == last && lane_column(0) == 0) statistics[pair * sight.rows + row] = of[i];
   }
 
   Sums<WARP_ROWS, KEY_WIDTH> sums;
   i32 end = sight.seen(minimum(first + OWN, sight.rows) - 1);
-  walk(Keys<const T>(PACKED ? q : k, pair, keys), Values<const T>(PACKED ? q : v, pair, keys), 0, end, [&](i32 key, const Pair<STEP>& others) {
+  walk(Keys<const T>(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys), Values<const T>(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys), 0, end, [&](i32 key, const Pair<STEP>& others) {
     Scores weights, gradients;
     derive<false>(weights, gradients, others, sight, own, key, of);
     sums.add_product(gradients, others.first);
   });
-  Queries<T>(dq, pair, queries).write(sums, own);
+  Queries<T>(dq, PLACE(q), pair, queries).write(sums, own);
 }
 
 RESIDENT_KERNEL(THREADS, RESIDENT) mma_key_gradients(PARAMETERS) {
@@ -103,13 +103,13 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_key_gradients(PARAMETERS) {
   if (pair >= batches * KEY_HEADS) return;
   i32 first = block_index() % tiles * OWN, own = first + warp() * WARP_ROWS;
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
-  Keys<const T>(PACKED ? q : k, pair, keys).fill(block_memory<Memory>().own.first, first);
-  Values<const T>(PACKED ? q : v, pair, keys).fill(block_memory<Memory>().own.second, first);
+  Keys<const T>(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys).fill(block_memory<Memory>().own.first, first);
+  Values<const T>(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys).fill(block_memory<Memory>().own.second, first);
 
   Sums<WARP_ROWS, KEY_WIDTH> key_sums;
   Sums<WARP_ROWS, VALUE_WIDTH> value_sums;
   i32 from = CAUSAL ? minimum<i32>(maximum(first - sight.diagonal, 0), queries) * GROUP : 0;
-  walk(Queries<const T>(q, pair, queries), Outputs<const T>(dy, pair, queries), from, sight.rows, [&](i32 row, const Pair<STEP>& others) {
+  walk(Queries<const T>(q, PLACE(q), pair, queries), Outputs<const T>(dy, PLACE(y), pair, queries), from, sight.rows, [&](i32 row, const Pair<STEP>& others) {
     Statistics of[Scores::COLUMNS];
     UNROLL for (int j = 0; j < Scores::COLUMNS; j++) of[j] = statistics[pair * sight.rows + minimum<i32>(row + Scores::column(j), sight.rows - 1)];
     Scores weights, gradients;
@@ -117,6 +117,6 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_key_gradients(PARAMETERS) {
     value_sums.add_product(weights, others.second);
     key_sums.add_product(gradients, others.first);
   });
-  Keys<T>(PACKED ? dq : dk, pair, keys).write(key_sums, own);
-  Values<T>(PACKED ? dq : dv, pair, keys).write(value_sums, own);
+  Keys<T>(among<K_OPERAND>(dq, dk, dv), PLACE(k), pair, keys).write(key_sums, own);
+  Values<T>(among<V_OPERAND>(dq, dk, dv), PLACE(v), pair, keys).write(value_sums, own);
 }

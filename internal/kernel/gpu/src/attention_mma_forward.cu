@@ -10,7 +10,7 @@
       SIZES, u64 splits
 
 // Without a mask, a positive scale can wait until the exponential. UNIT is then what a score must be multiplied by.
-constexpr bool SCALE_FIRST = MASKED || !(f32(SCALE) > 0);
+constexpr bool SCALE_FIRST = MASKED || CAPPED || !(f32(SCALE) > 0);
 constexpr f32 UNIT = SCALE_FIRST ? 1 : f32(SCALE);
 // A weight may be as large as 2 to this power before its row is scaled down, which then is rare.
 constexpr f32 HEADROOM = 5;
@@ -34,10 +34,10 @@ DEVICE void score(Scores& s, const Sight& sight, i32 first_row, i32 first_key) {
   if constexpr (MASKED) {
     constexpr int VEC = MASK_VEC;
     s.map([&](f32 dot, int i, int j) {
-      return dot * f32(SCALE) + sight.added<VEC>(first_row + Scores::row(i), first_key + Scores::column(j - j % VEC))[j % VEC];
+      return scaled(dot) + sight.added<VEC>(first_row + Scores::row(i), first_key + Scores::column(j - j % VEC))[j % VEC];
     });
   } else if constexpr (SCALE_FIRST) {
-    s.map([](f32 dot, int, int) { return dot * f32(SCALE); });
+    s.map([](f32 dot, int, int) { return scaled(dot); });
   }
   if (first_key + STEP > sight.seen(first_row)) {
     s.map([&](f32 x, int i, int j) {
@@ -81,8 +81,8 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS) {
   i32 first = (tiles - 1 - block_index() % tiles) * OWN, own = warp() * WARP_ROWS;
 
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
-  Keys<const T> key_rows(PACKED ? q : k, pair, keys);
-  Values<const T> value_rows(PACKED ? q : v, pair, keys);
+  Keys<const T> key_rows(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys);
+  Values<const T> value_rows(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys);
   if constexpr (RAGGED) {
     sight.length = minimum<i64>(maximum<i64>(lengths[pair / KEY_HEADS], 0), keys);
     sight.diagonal += sight.length;
@@ -95,7 +95,7 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS) {
   key_rows.rows = value_rows.rows = end;
 
   Memory& memory = block_memory<Memory>();
-  Queries<const T>(q, pair, queries).fill(memory.queries, first);
+  Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);
   Copier<decltype(memory.keys), THREADS, CHUNK> key_copier;
   Copier<decltype(memory.values), THREADS, CHUNK> value_copier;
   key_rows.copy(key_copier, memory.keys, key);
@@ -118,7 +118,7 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS) {
   }
   await_copies<0>();
 
-  Outputs<T> outputs(y, pair, queries);
+  Outputs<T> outputs(y, PLACE(y), pair, queries);
   f32* partial = partials + u64(job) * sight.rows * PARTIAL;
   f32 inverse[Scores::ROWS];
   UNROLL for (int i = 0; i < Scores::ROWS; i++) {
@@ -156,7 +156,7 @@ KERNEL(THREADS) mma_attend_merge(PARAMETERS) {
       UNROLL for (int e = 0; e < VEC; e++) sums[e] += share * part[e];
     }
     UNROLL for (int e = 0; e < VEC; e++) sums[e] /= divisor(total);
-    store(Outputs<T>(y, pair, queries).at(row, column), narrow<T>(sums));
+    store(Outputs<T>(y, PLACE(y), pair, queries).at(row, column), narrow<T>(sums));
     if (STATISTICS && column == 0) log_sum_exp[statistic(pair, row, queries)] = logarithm(top, total);
   }
 }

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // The forms of attention's backward pass.
@@ -20,7 +20,7 @@ const (
 )
 
 // Attention returns the likeliest fused engines, or else one candidate that says why there is none.
-func (l *Library) Attention(p dnndriver.Attention) []driver.Candidate {
+func (l *Library) Attention(p joined.Attention) []driver.Candidate {
 	version, err := getVersion()
 	if err == nil {
 		err = cmp.Or(checkAttention(p, version), checkArchitecture(p, version, l.major))
@@ -31,13 +31,14 @@ func (l *Library) Attention(p dnndriver.Attention) []driver.Candidate {
 	return l.offer(p, attentionRecipes(p, version, l.major)...)
 }
 
-func checkAttention(p dnndriver.Attention, version uint64) error {
-	q, k, v, y := p.Views()
+func checkAttention(p joined.Attention, version uint64) error {
 	switch {
 	case version < 91200:
 		return errs.Unsupported("fused attention needs cuDNN 9.12")
 	case p.DType == executor.F32:
 		return errs.Unsupported("cuDNN's fused attention takes only half types")
+	case p.Cap != 0 || p.Lengths != 0:
+		return errs.Unsupported("cuDNN is given neither a cap on the scores nor lengths")
 	case p.KeySize%8 != 0 || p.ValueSize%8 != 0 || max(p.KeySize, p.ValueSize) > 256:
 		return errs.Unsupported("cuDNN takes only head sizes that are multiples of 8, up to 256")
 	case p.Diagonal < 0:
@@ -46,7 +47,7 @@ func checkAttention(p dnndriver.Attention, version uint64) error {
 		return errs.Unsupported("cuDNN's fused attention needs more than one key, in the mask too")
 	case p.Backward && p.Mask != 0 && (p.MaskDims[0] > 1 || p.MaskDims[2] < p.Queries):
 		return errs.Unsupported("cuDNN's backward pass is wrong under a mask like [batch, 1, 1, keys]")
-	case max(p.Batch*max(q.Batch, k.Batch, v.Batch, y.Batch), p.MaskLen()) > math.MaxInt32:
+	case p.Reach() > math.MaxInt32:
 		return errs.Unsupported("not all of cuDNN's engines index past 2^31 elements")
 	case max(p.Batch, p.Heads) > math.MaxUint16:
 		// They are a grid's second and third axes. An engine builds, and then fails as it runs.
@@ -59,7 +60,7 @@ func checkAttention(p dnndriver.Attention, version uint64) error {
 const ampere, hopper, blackwell = 8, 9, 10
 
 // checkArchitecture applies the limits that cuDNN leaves to its front end, which we do not use.
-func checkArchitecture(p dnndriver.Attention, version uint64, major int) error {
+func checkArchitecture(p joined.Attention, version uint64, major int) error {
 	narrow := max(p.KeySize, p.ValueSize) <= 128
 	switch {
 	case major < ampere:
@@ -77,7 +78,7 @@ func checkArchitecture(p dnndriver.Attention, version uint64, major int) error {
 	return errs.Unsupported("cuDNN's backward pass takes head sizes up to 128 on this GPU")
 }
 
-func attentionRecipes(p dnndriver.Attention, version uint64, major int) []recipe {
+func attentionRecipes(p joined.Attention, version uint64, major int) []recipe {
 	faithful := func(e engine) bool { return !slices.Contains(e.numerics, noteReducedPrecision) }
 	if !p.Backward {
 		return []recipe{{quota: quota{direct, 2, 3}, faithful: faithful, spell: func(n *network) { newAttentionGraph(n, p).forward() }}}

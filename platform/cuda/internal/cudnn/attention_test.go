@@ -9,11 +9,12 @@ import (
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
-var packedAttention = dnndriver.Attention{
+var packedAttention = joined.PlainAttention(dnndriver.RaggedAttention{Attention: dnndriver.Attention{
 	DType: executor.F16, Layout: dnndriver.PackedQKV, Batch: 2, Heads: 4, KeyHeads: 2, Queries: 10, Keys: 10, KeySize: 16, ValueSize: 8, Scale: 1,
-}
+}})
 
 // spelled runs a recipe on an arena that has failed already, and so calls no library.
 func spelled(r recipe) frame {
@@ -48,15 +49,15 @@ func TestOldVersionsAreToldRaggedLengths(t *testing.T) {
 func TestAttentionThatIsDeclined(t *testing.T) {
 	assert.NoError(t, checkAttention(packedAttention, 91200))
 	assert.ErrorContains(t, checkAttention(packedAttention, 91100), "9.12")
-	for message, change := range map[string]func(*dnndriver.Attention){
-		"half types":        func(p *dnndriver.Attention) { p.DType = executor.F32 },
-		"multiples of 8":    func(p *dnndriver.Attention) { p.ValueSize = 12 },
-		"negative diagonal": func(p *dnndriver.Attention) { p.Diagonal = -1 },
-		"in the mask too":   func(p *dnndriver.Attention) { p.MaskDims = [4]int{1, 1, 10, 1} },
-		"2^31":              func(p *dnndriver.Attention) { p.Batch = 1 << 21 },
-		"65535 batches":     func(p *dnndriver.Attention) { p.Batch = 1 << 16 },
-		"as many heads":     func(p *dnndriver.Attention) { p.Heads = 1 << 16 },
-		"past 2^31": func(p *dnndriver.Attention) {
+	for message, change := range map[string]func(*joined.Attention){
+		"half types":        func(p *joined.Attention) { p.DType = executor.F32 },
+		"multiples of 8":    func(p *joined.Attention) { p.ValueSize = 12 },
+		"negative diagonal": func(p *joined.Attention) { p.Diagonal = -1 },
+		"in the mask too":   func(p *joined.Attention) { p.MaskDims = [4]int{1, 1, 10, 1} },
+		"2^31":              func(p *joined.Attention) { p.Batch = 1 << 21 },
+		"65535 batches":     func(p *joined.Attention) { p.Batch = 1 << 16 },
+		"as many heads":     func(p *joined.Attention) { p.Heads = 1 << 16 },
+		"past 2^31": func(p *joined.Attention) {
 			p.Queries, p.Keys, p.Mask, p.MaskDims = 1<<14, 1<<14, executor.F16, [4]int{2, 4, 1 << 14, 1 << 14}
 		},
 	} {

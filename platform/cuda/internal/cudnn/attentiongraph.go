@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // The operands of attention that follow Q, K and V, in the problem's order.
@@ -19,7 +20,7 @@ const (
 // moved, merged or dropped, not even a product with 1.
 type attentionGraph struct {
 	algebra
-	dnndriver.Attention
+	joined.Attention
 	half       dataType
 	q, k, v, y placed
 	// scores is the layout of the score matrices, and rows that of one number for each query.
@@ -40,7 +41,7 @@ func (p placed) transposed() placed {
 	return p
 }
 
-func newAttentionGraph(n *network, p dnndriver.Attention) *attentionGraph {
+func newAttentionGraph(n *network, p joined.Attention) *attentionGraph {
 	g := &attentionGraph{
 		algebra: algebra{n}, Attention: p, half: dataTypes[p.DType],
 		scores: packed(dataFloat, p.Batch, p.Heads, p.Queries, p.Keys), rows: packed(dataFloat, p.Batch, p.Heads, p.Queries, 1),

@@ -7,6 +7,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/base/parallel"
 	"github.com/streamexec/streamexec/internal/base/vector"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // heads is one of attention's operands that hold a vector for each batch, head and position.
@@ -34,18 +35,19 @@ const tileQueries = 96
 
 // attender takes tileQueries queries at a time, and holds the scores of only those.
 type attender struct {
-	dnndriver.Attention
+	joined.Attention
 	q, k, v, y, dy, dq, dk, dv heads
 	mask                       *array[float32]
 	logSumExp                  []float32
 }
 
-func newAttender(p dnndriver.Attention, args Args) *attender {
+func newAttender(p joined.Attention, args Args) *attender {
 	const mask, y, logSumExp, dy, dq = 3, 4, 5, 6, 7
-	open := func(first int, view dnndriver.HeadView, size int) heads {
-		return heads{floats(p.DType, args.Operands[first+view.Operand], p.Batch*view.Batch), view, size}
+	const q, k, v, out = 0, 1, 2, 3
+	views, reaches := [...]dnndriver.HeadView{p.Q, p.K, p.V, p.Y}, p.Reaches()
+	open := func(first, which, size int) heads {
+		return heads{floats(p.DType, args.Operands[first+views[which].Operand], reaches[which]), views[which], size}
 	}
-	q, k, v, out := p.Views()
 	a := &attender{
 		Attention: p, q: open(0, q, p.KeySize), k: open(0, k, p.KeySize), v: open(0, v, p.ValueSize), y: open(y, out, p.ValueSize),
 		mask: floats(p.Mask, args.Operands[mask], p.MaskLen()),
@@ -60,19 +62,21 @@ func newAttender(p dnndriver.Attention, args Args) *attender {
 }
 
 // Attention computes scaled dot-product attention, or its gradients.
-func Attention(p dnndriver.Attention, args Args) {
-	a := newAttender(p, args)
-	if p.Backward {
+func Attention(p joined.Attention, args Args) {
+	switch a := newAttender(p, args); {
+	case p.Backward:
 		a.each(p.Batch*p.KeyHeads, p.Queries*a.group(), a.backward)
-		return
+	case p.Lengths != 0:
+		raggedAttention(a, args)
+	default:
+		a.each(p.Batch*a.jobsPerSequence(), min(p.Queries, tileQueries), a.forward)
 	}
-	a.each(p.Batch*a.jobsPerSequence(), min(p.Queries, tileQueries), a.forward)
 }
 
-// RaggedAttention gives each sequence an attender that has only its keys.
-func RaggedAttention(p dnndriver.RaggedAttention, args Args) {
+// raggedAttention gives each sequence an attender that has only its keys.
+func raggedAttention(all *attender, args Args) {
 	const lengths = 6
-	all, longest := newAttender(p.Attention, args), 1
+	p, longest := all.Attention, 1
 	sequences, length := make([]attender, p.Batch), integers(p.Lengths, args.Operands[lengths], p.Batch)
 	for batch := range sequences {
 		a := &sequences[batch]
@@ -127,12 +131,17 @@ func (a *attender) dotProducts(batch, head int, queries span, s *scratch) matrix
 
 // score scales and masks the dot products of the queries from first on.
 func (a *attender) score(m matrix[float32], batch, head, first int, b *buffer) {
-	strides, together := a.MaskStrides(), m.rows
+	strides, together, scale := a.MaskStrides(), m.rows, float32(a.Scale)
+	for i := 0; i < m.rows && a.Cap != 0; i++ {
+		vector.Rescale(m.row(i), m.row(i), 0, float32(a.Scale/a.Cap))
+		vector.Tanh.Apply(m.row(i), m.row(i))
+		scale = float32(a.Cap)
+	}
 	if a.Mask != 0 && (strides[2] != 0 || a.MaskDims[3] == 1) {
 		together = 1
 	}
 	for i := 0; i < m.rows; i += together {
-		ending := vector.Ending[float32]{Scale: float32(a.Scale), Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
+		ending := vector.Ending[float32]{Scale: scale, Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
 		if a.Mask != 0 {
 			mask := a.mask.view(span{0, min(a.MaskDims[3], m.columns)}.shift(batch*strides[0]+head*strides[1]+(first+i)*strides[2]), b)
 			if len(mask) == 1 {
