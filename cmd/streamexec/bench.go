@@ -18,8 +18,8 @@ type benchReport struct {
 	Ceilings bench.Ceilings       `json:"ceilings"`
 	Results  []bench.Result       `json:"results"`
 
-	profile bool
-	files   *benchFiles
+	profile, fusedOnly bool
+	files              *benchFiles
 }
 
 func newBenchCommand() *cobra.Command {
@@ -34,6 +34,7 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 	platform, work, caches := addPlatformFlag(cmd), addWorkloadFlags(cmd), addCacheFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	profile := cmd.Flags().Bool("profile", false, "also list each fused step's time and how near its floor it is")
+	fusedOnly := cmd.Flags().Bool("fused-only", false, "time only the fused programs, which are then not checked")
 	svg := cmd.Flags().String("svg", "", "also draw the comparison in an SVG `FILE`")
 	save := cmd.Flags().String("save", "", "also write the tensors of one fused run of each graph, as .npz files in `FOLDER`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -43,7 +44,10 @@ With no work named, it times the fusion patterns. It ignores TF_ROCM_FUSION_ENAB
 		if err := work.check(cmd); err != nil {
 			return err
 		}
-		report := benchReport{profile: *profile, files: &benchFiles{svg: *svg, folder: *save, inputs: caches.files()}}
+		if *fusedOnly && *svg != "" {
+			return usageError("--svg draws fused beside unfused, which --fused-only leaves out")
+		}
+		report := benchReport{profile: *profile, fusedOnly: *fusedOnly, files: &benchFiles{svg: *svg, folder: *save, inputs: caches.files()}}
 		measure := func() error {
 			return caches.use(func(opts tuning.Options) error {
 				return platform.use(cmd.Context(), func(dev *executor.Device) error {
@@ -73,8 +77,12 @@ func (r *benchReport) measure(ctx context.Context, dev *executor.Device, work *w
 		return err
 	}
 	// Only a GPU has kernels to compile, and that goes faster for all workloads together.
-	if r.Device.Accelerator {
-		if err := tuneAll(ctx, dev, workloads, opts, fusion.Options{}, stderr); err != nil {
+	if r.Device.Accelerator && len(workloads) > 1 {
+		var sides fusion.Options
+		if r.fusedOnly {
+			sides.Enable = fusion.On
+		}
+		if err := tuneAll(ctx, dev, workloads, opts, sides, stderr); err != nil {
 			return err
 		}
 	}
@@ -82,7 +90,7 @@ func (r *benchReport) measure(ctx context.Context, dev *executor.Device, work *w
 	if err != nil {
 		return err
 	}
-	if runner.Profile = r.profile; r.files.folder != "" {
+	if runner.Profile, runner.FusedOnly = r.profile, r.fusedOnly; r.files.folder != "" {
 		runner.Save = func(arrays map[string]npy.Array) error { return r.files.save(len(r.Results), arrays) }
 	}
 	bar := newProgress(stderr, len(workloads))

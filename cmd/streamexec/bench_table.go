@@ -19,15 +19,19 @@ func (r benchReport) print(w io.Writer) error {
 		}
 		fmt.Fprintf(&text, ", %v GEMM %.0f %s", t, rate, unit)
 	}
-	text.WriteString("\n\nworkload\tshape\ttype\t   unfused µs\t     fused µs\tspeed-up\t floor µs\tof floor\tlaunches\terror\n")
+	text.WriteString("\n\nworkload\tshape\ttype\t   unfused µs\t     fused µs\tspeed-up\t floor µs\tof floor\t       MB\tlaunches\terror\n")
 	for _, row := range r.Results {
 		unfused, speedUp, launches, difference := "", "", fmt.Sprint(row.FusedLaunches), ""
-		if row.Fusions != nil {
+		if row.Fusions != nil && !r.fusedOnly {
 			unfused, speedUp = withSpread(row.UnfusedUS, row.UnfusedSpread), fmt.Sprintf("%7.2fx", row.UnfusedUS/row.FusedUS)
 			launches, difference = fmt.Sprint(row.UnfusedLaunches, " -> ", launches), fmt.Sprintf("%.0e", row.MaxError)
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%v\t%s\t%s\t%s\t%9.1f\t%7.0f%%\t%s\t%s\n", printable(row.Workload), row.Shape, row.DType,
-			unfused, withSpread(row.FusedUS, row.FusedSpread), speedUp, row.FloorUS, 100*row.FloorUS/row.FusedUS, launches, difference)
+		memory := ""
+		if row.PeakBytes > 0 {
+			memory = fmt.Sprintf("%9.1f", float64(row.PeakBytes)/1e6)
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%v\t%s\t%s\t%s\t%9.1f\t%7.0f%%\t%s\t%s\t%s\n", printable(row.Workload), row.Shape, row.DType,
+			unfused, withSpread(row.FusedUS, row.FusedSpread), speedUp, row.FloorUS, 100*row.FloorUS/row.FusedUS, memory, launches, difference)
 	}
 	text.WriteString("\nTimes are medians, ± half the interquartile range. The floor is the least time that the ceilings above allow.\n")
 	for _, row := range r.Results {

@@ -38,8 +38,9 @@ func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
 	flags.StringArrayVar(&f.models, "model", nil, "an ONNX `FILE`")
 	flags.StringArrayVar(&f.shapes, "shapes", nil, "a CSV `FILE` of products or convolutions, in DeepBench's columns")
 	flags.StringArrayVar(&f.miopen, "miopen", nil, "a MIOpenDriver `LINE`, such as 'convfp16 -n 32 -c 64 -H 56 -W 56 -k 64'")
-	flags.IntVar(&f.size.Batch, "batch", 0, "the batch `SIZE` (default: 32 or 128 on a GPU, a few on the host, 1 for a model)")
-	flags.StringVar(&f.dtype, "dtype", "", "the element `TYPE`: f16, bf16 or f32 (default: f16 on a GPU, or bf16 to train, f32 on the host, a model's own)")
+	flags.IntVar(&f.size.Batch, "batch", 0, "the batch `SIZE` (default: up to 128 on a GPU, a few on the host, 1 for a model)")
+	flags.StringVar(&f.dtype, "dtype", "", "the element `TYPE`: f16, bf16 or f32 (default: f16 on a GPU, or bf16 for Llama and training, f32 on the host, a model's own)")
+	flags.BoolVar(&f.size.Miniature, "miniature", false, "shrink the built-in language models to two narrow layers")
 	addKeepFlag(cmd, &f.keep)
 	addDimFlag(cmd, &f.dims)
 	addWeightsFlag(cmd, &f.weights)
@@ -92,8 +93,8 @@ func (f *workloadFlags) check(cmd *cobra.Command) error {
 	if len(f.keep) > 0 && len(f.models) == 0 {
 		return usageError("--keep-float32 names nodes of a --model, but there is none")
 	}
-	if f.weights != "" && len(f.models) == 0 {
-		return usageError("--weights quantises a --model, but there is none")
+	if f.weights != "" && len(f.models)+len(f.names) == 0 {
+		return usageError("--weights quantises a --model or a --workload, but there is none")
 	}
 	if len(f.dims) > 0 && len(f.models) == 0 {
 		return usageError("--dim names dimensions of a --model, but there is none")
@@ -130,7 +131,7 @@ func (f *workloadFlags) list(ctx context.Context, desc executor.Description) (wo
 	listed := workloads
 	for _, name := range f.names {
 		if !slices.ContainsFunc(listed, func(w bench.Workload) bool { return w.Name == name }) {
-			add(bench.Named(name, desc, f.size))
+			add(f.builtIn(ctx, name, desc))
 		}
 	}
 	for _, path := range f.models {
@@ -142,6 +143,14 @@ func (f *workloadFlags) list(ctx context.Context, desc executor.Description) (wo
 		}
 	}
 	return workloads, errors.Join(failures...)
+}
+
+func (f *workloadFlags) builtIn(ctx context.Context, name string, desc executor.Description) ([]bench.Workload, error) {
+	workloads, err := bench.Named(name, desc, f.size)
+	for i := 0; i < len(workloads) && err == nil; i++ {
+		workloads[i], err = workloads[i].Quantized(ctx, f.weights)
+	}
+	return workloads, err
 }
 
 func readShapes(path string, t executor.DType) ([]bench.Workload, error) {

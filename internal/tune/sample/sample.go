@@ -82,10 +82,16 @@ func decode(dtype executor.DType, bits uint64) float64 {
 	return float64(bits)
 }
 
-// Fill enqueues filling dst with values. A large buffer repeats one block, which is copied on the device.
+// Period is how many values a large tensor repeats. It is a prime, so that the repetition lines up with no dimension.
+const Period = 131071
+
+// Fill enqueues filling dst with values, which repeat after a [Period].
 func Fill(s *executor.Stream, dst *executor.Buffer, dtype executor.DType, next Source) error {
-	const period = 131071 // A prime, so that the repetition lines up with no dimension.
-	block := Encode(dtype, min(dst.Size()/dtype.Size(), period), next)
+	return Repeat(s, dst, Encode(dtype, min(dst.Size()/dtype.Size(), Period), next))
+}
+
+// Repeat enqueues filling dst with a block that is no larger, which is copied on the device.
+func Repeat(s *executor.Stream, dst *executor.Buffer, block []byte) error {
 	head, err := dst.View(0, len(block))
 	if err != nil {
 		return err

@@ -43,6 +43,8 @@ type Result struct {
 type Runner struct {
 	// Profile makes Run time each step of a graph too.
 	Profile bool
+	// FusedOnly leaves out the unfused side of each graph, and so the check against it.
+	FusedOnly bool
 	// Save, if it is set, is given the tensors of one run of each fused graph, as docs/command-line.md names them.
 	Save func(map[string]npy.Array) error
 
@@ -95,7 +97,7 @@ func (r *Runner) run(ctx context.Context, w Workload, stage func(string)) (resul
 
 	stage("tuning")
 	var sides []runnable
-	if w.call == nil {
+	if w.call == nil && !r.FusedOnly {
 		unfused, err := w.compile(ctx, &held, r.stream, r.tuning, fusion.Off)
 		if err != nil {
 			return result, err
@@ -124,6 +126,8 @@ func (r *Runner) run(ctx context.Context, w Workload, stage func(string)) (resul
 	}
 	if isGraph {
 		result.Fusions = fused.Report().Fusion.Fusions
+	}
+	if len(sides) > 1 {
 		if result.MaxError, err = r.compare(ctx, w, sides, first); err != nil {
 			return result, err
 		}
@@ -135,7 +139,9 @@ func (r *Runner) run(ctx context.Context, w Workload, stage func(string)) (resul
 		return result, err
 	}
 	result.Method = method
-	result.UnfusedUS, result.UnfusedSpread, result.UnfusedLaunches = timings[0].summary()
+	if !isGraph || !r.FusedOnly {
+		result.UnfusedUS, result.UnfusedSpread, result.UnfusedLaunches = timings[0].summary()
+	}
 	result.FusedUS, result.FusedSpread, result.FusedLaunches = timings[len(sides)-1].summary()
 	if !isGraph {
 		return result, nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/program"
 	"github.com/streamexec/streamexec/tuning"
 )
@@ -85,7 +86,7 @@ func (w Workload) initialise(s *executor.Stream, variables program.Variables) er
 	for name, t := range variables {
 		var err error
 		if data, ok := w.initial[name]; ok {
-			err = s.Write(t.Buffer(), data)
+			err = sample.Repeat(s, t.Buffer(), data)
 		} else {
 			err = s.Memset(t.Buffer(), 0)
 		}

@@ -54,6 +54,9 @@ func (r *Runner) compare(ctx context.Context, w Workload, sides []runnable, o op
 	}
 	half := w.halfType()
 	for i, out := range sides[0].Outputs() {
+		if out.Name == w.choice && w.choice != "" {
+			continue
+		}
 		if worst = max(worst, difference(out.Shape.DType, want[i], got[i])); half == 0 && worst > w.tolerance() {
 			return 0, fmt.Errorf("fused output %q differs from unfused by %.3g of its range, where %g is allowed", out.Name, worst, w.tolerance())
 		}

@@ -40,6 +40,15 @@ func (w Workload) demands() (bytes int, operations float64) {
 		switch n.Op.(type) {
 		case ir.Input:
 			bytes += n.Shapes[0].Size()
+		case ir.Gather:
+			if !n.Args[0].Varies() {
+				bytes += min(n.Shapes[0].Size(), n.Args[0].Shape().Size())
+			}
+		case ir.Slice:
+			// A large weight is stored whole, though it repeats a constant.
+			if whole := n.Args[0].Node; !n.Varies && ir.Is[ir.Tile](whole) {
+				bytes += n.Shapes[0].Size() - whole.Args[0].Shape().Size()
+			}
 		case ir.Constant, ir.Fill:
 			stored := n.Shapes[0]
 			if stored.DType == executor.F32 && w.precision != 0 {
@@ -56,9 +65,17 @@ func (w Workload) demands() (bytes int, operations float64) {
 		operations += n.Operations()
 	}
 	for _, out := range g.Outputs() {
-		bytes += out.Value.Shape().Size()
+		// A scatter into a variable writes only a part of it.
+		if n := out.Value.Node; !ir.Is[ir.Scatter](n) || !isVariable(n.Args[0].Node) {
+			bytes += out.Value.Shape().Size()
+		}
 	}
 	return bytes + w.rereads, operations
+}
+
+func isVariable(n *ir.Node) bool {
+	input, _ := n.Op.(ir.Input)
+	return input.Variable
 }
 
 // needed marks the nodes whose elements an output depends on.
@@ -70,9 +87,9 @@ func needed(g *ir.Graph) []bool {
 	}
 	for _, n := range slices.Backward(g.Nodes()) {
 		if marks[n.ID] {
-			for _, arg := range n.Args {
-				// A run reads a product's codes, and not the weights that they were made from.
-				if arg.Varies() || !ir.Is[ir.QuantizedMatMul](n) {
+			for i, arg := range n.Args {
+				// A run reads a product's codes, and not the weights that they were made from, and only some rows of a table.
+				if arg.Varies() || !ir.Is[ir.QuantizedMatMul](n) && (i > 0 || !ir.Is[ir.Gather](n)) {
 					mark(arg)
 				}
 			}

@@ -15,29 +15,50 @@ type network struct {
 	*graph.Graph
 	dtype   executor.DType
 	weights []npy.Array
-	// training is nil for inference, where the weights are constants.
-	training *training
+	// period is the most values that are drawn for a weight. A larger one repeats them.
+	period int
+	// initial has the first values of the variables, each of which is named by its place among the weights.
+	initial map[string][]byte
+	// training makes the weights parameters, and not constants.
+	training   bool
+	parameters []graph.Parameter
 }
 
-func newNetwork(t executor.DType) *network { return &network{Graph: graph.New(), dtype: t} }
+func newNetwork(t executor.DType) *network {
+	return &network{Graph: graph.New(), dtype: t, period: math.MaxInt, initial: map[string][]byte{}}
+}
+
+// newLargeNetwork leaves it to the device to fill the weights, since billions would take the host a minute to draw.
+func newLargeNetwork(t executor.DType) *network {
+	n := newNetwork(t)
+	n.period = sample.Period
+	return n
+}
 
 func (n *network) workload(x executor.Shape, y graph.Value) Workload {
 	n.Output("y", y)
-	return Workload{Shape: times(x.Dims), Graph: n.Graph, Problem: &Problem{X: x.Dims}, weights: n.weights, deep: true}
+	return Workload{Shape: times(x.Dims), Graph: n.Graph, Problem: &Problem{X: x.Dims}, weights: n.weights, initial: n.initial, deep: true}
 }
 
-// uniform returns the values of the next weight.
+// uniform returns the values of the next weight, or one period of them.
 func (n *network) uniform(shape executor.Shape, low, high float64) npy.Array {
+	if shape.Len() > n.period {
+		shape = shape.DType.Shape(n.period)
+	}
 	return npy.Array{Shape: shape, Data: sample.Encode(shape.DType, shape.Len(), sample.Uniform(uint64(len(n.weights))+1, low, high))}
 }
 
 func (n *network) weight(shape executor.Shape, low, high float64) graph.Value {
-	if n.training != nil {
+	if n.training {
 		return n.parameter(shape, low, high)
 	}
 	values := n.uniform(shape, low, high)
 	n.weights = append(n.weights, values)
-	return n.ConstantBytes(shape, values.Data)
+	drawn := n.ConstantBytes(values.Shape, values.Data)
+	if shape.Len() <= n.period {
+		return drawn
+	}
+	return n.Reshape(n.Slice(n.Tile(drawn, shape.Len()/n.period+1), graph.Range{End: shape.Len()}), shape.Dims...)
 }
 
 // filters keeps the variance of what passes through. Their first axis counts them.
@@ -54,9 +75,12 @@ func channelsOf(x graph.Value) int {
 	return 1 // The graph has failed, and will say why.
 }
 
+func (n *network) project(x graph.Value, features int) graph.Value {
+	return n.MatMul(x, n.filters(features, channelsOf(x)), graph.MatMulOptions{TransposeB: true})
+}
+
 func (n *network) linear(x graph.Value, features int) graph.Value {
-	y := n.MatMul(x, n.filters(features, channelsOf(x)), graph.MatMulOptions{TransposeB: true})
-	return n.BiasAdd(y, n.weight(n.dtype.Shape(features), -0.1, 0.1))
+	return n.BiasAdd(n.project(x, features), n.weight(n.dtype.Shape(features), -0.1, 0.1))
 }
 
 // These are the typical scales of a norm. They keep the input's effect from fading with depth, and rounding errors
@@ -72,7 +96,7 @@ func (n *network) convNorm(x graph.Value, filters, window, stride, groups int, g
 		graph.ConvOptions{Stride: []int{stride}, Padding: []int{window / 2}, Groups: groups})
 	each := executor.F32.Shape(filters)
 	scale, offset := n.weight(each, 0.8*gain, 1.2*gain), n.weight(each, -0.1, 0.1)
-	if n.training != nil {
+	if n.training {
 		return n.normaliseBatch(y, scale, offset)
 	}
 	return n.BatchNorm(y, scale, offset, n.weight(each, -0.1, 0.1), n.weight(each, 0.8, 1.2), graph.BatchNormOptions{})

@@ -8,16 +8,10 @@ import (
 	"github.com/streamexec/streamexec/graph"
 )
 
-// training is the state of a network whose weights are variables. Each is named by its place among the weights.
-type training struct {
-	parameters []graph.Parameter
-	initial    map[string][]byte
-}
-
 // variable declares the next weight.
 func (n *network) variable(shape executor.Shape, low, high float64) graph.Value {
 	name, values := fmt.Sprint(len(n.weights)), n.uniform(shape, low, high)
-	n.weights, n.training.initial[name] = append(n.weights, values), values.Data
+	n.weights, n.initial[name] = append(n.weights, values), values.Data
 	return n.Variable(name, shape)
 }
 
@@ -26,10 +20,10 @@ func (n *network) parameter(shape executor.Shape, low, high float64) graph.Value
 	var p graph.Parameter
 	if shape.DType != executor.F32 {
 		name := fmt.Sprint(len(n.weights), "/half")
-		p.Half, n.training.initial[name] = n.Variable(name, shape), n.uniform(shape, low, high).Data
+		p.Half, n.initial[name] = n.Variable(name, shape), n.uniform(shape, low, high).Data
 	}
 	p.Variable = n.variable(executor.F32.Shape(shape.Dims...), low, high)
-	n.training.parameters = append(n.training.parameters, p)
+	n.parameters = append(n.parameters, p)
 	return cmp.Or(p.Half, p.Variable)
 }
 
@@ -48,9 +42,9 @@ func (n *network) normaliseBatch(x, scale, offset graph.Value) graph.Value {
 
 func (n *network) scalar(value float64) graph.Value { return n.Fill(executor.F32.Shape(), value) }
 
-// descend adds the backward pass of a loss, and a step of SGD with momentum.
-func (n *network) descend(loss graph.Value) {
-	parameters := n.training.parameters
+// gradients adds the backward pass of a loss, and returns the parameters for an optimiser.
+func (n *network) gradients(loss graph.Value) []graph.Parameter {
+	parameters := n.parameters
 	read := make([]graph.Value, len(parameters))
 	for i, p := range parameters {
 		read[i] = cmp.Or(p.Half, p.Variable)
@@ -58,19 +52,19 @@ func (n *network) descend(loss graph.Value) {
 	for i, gradient := range n.Gradients(loss, read...) {
 		parameters[i].Gradient = gradient
 	}
-	n.SGD(n.scalar(0.001), parameters, graph.SGDOptions{Momentum: 0.9})
+	return parameters
 }
 
 func resNet50Training(t executor.DType, batch int) []Workload {
 	n, images, labels := newNetwork(t), t.Shape(batch, 224, 224, 3), executor.I32.Shape(batch)
-	n.training = &training{initial: map[string][]byte{}}
+	n.training = true
 	logits := n.resNet50(n.Input("x", images))
 	loss := n.CrossEntropy(logits, n.Input("labels", labels), graph.CrossEntropyOptions{})
 	n.Output("loss", loss)
-	n.descend(loss)
+	n.SGD(n.scalar(0.001), n.gradients(loss), graph.SGDOptions{Momentum: 0.9})
 
 	w := n.workload(images, logits)
-	w.initial, w.setup = n.training.initial, graph.New()
+	w.setup = graph.New()
 	w.setup.Output("labels", w.setup.Min(w.setup.Iota(labels, 0), w.setup.Fill(labels, classes-1)))
 	return []Workload{w}
 }

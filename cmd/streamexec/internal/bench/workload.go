@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
 	"github.com/streamexec/streamexec/internal/format/npy"
 	"github.com/streamexec/streamexec/internal/tune/sample"
 )
@@ -37,6 +39,8 @@ type Workload struct {
 	// weights are those of a built-in network, and initial has the first values of the variables that are not zeros.
 	weights []npy.Array
 	initial map[string][]byte
+	// choice names an output that picks the best of some scores. Any rounding may change it, so only the scores are compared.
+	choice string
 	// precision is that of program.Options.
 	precision executor.DType
 	// rereads is the bytes that even a perfect implementation reads twice.
@@ -63,12 +67,16 @@ type Problem struct {
 	TransposeB    bool   `json:"transpose_b,omitempty"`
 	Causal        bool   `json:"causal,omitempty"`
 	Rank          int    `json:"rank,omitempty"`
+	// Sizes are those of a language model.
+	Sizes map[string]int `json:"sizes,omitempty"`
 }
 
 // Size scales the patterns. A zero field takes the default for the device.
 type Size struct {
 	Batch int
 	DType executor.DType
+	// Miniature shrinks the language models to what any device runs in a moment.
+	Miniature bool
 }
 
 // TypeOn returns the element type for a device.
@@ -108,10 +116,26 @@ var (
 		{"mobilenetv2", 1, mobileNetV2},
 		{"bert", 1, bert},
 		{"resnet50-train", 2, resNet50Training},
-	})
+	}, languageModels(llama1B, llama8B, gpt2))
+	miniatures = languageModels(miniatureModel, miniatureModel, miniatureModel)
 	// gpuSizes has the defaults on a GPU that are not a batch of 128 in F16.
-	gpuSizes = map[string]Size{"resnet50": {Batch: 32}, "mobilenetv2": {Batch: 32}, "bert": {Batch: 32}, "resnet50-train": {DType: executor.BF16}}
+	gpuSizes = map[string]Size{
+		"resnet50": {Batch: 32}, "mobilenetv2": {Batch: 32}, "bert": {Batch: 32}, "resnet50-train": {DType: executor.BF16},
+		"llama-1b": oneSequence, "llama-1b-prompt": oneSequence, "llama-8b": oneSequence, "llama-8b-prompt": oneSequence,
+		"gpt2-train": {Batch: 16, DType: executor.BF16},
+	}
+	oneSequence = Size{Batch: 1, DType: executor.BF16}
 )
+
+func languageModels(small, large, trained decoder) []builtIn {
+	return []builtIn{
+		{"llama-1b", 1, small.nextToken},
+		{"llama-1b-prompt", 1, small.prompt},
+		{"llama-8b", 1, large.nextToken},
+		{"llama-8b-prompt", 1, large.prompt},
+		{"gpt2-train", 1, trained.gpt2Training},
+	}
+}
 
 // Names lists the built-in workloads.
 func Names() (names []string) {
@@ -134,12 +158,16 @@ func Named(name string, desc executor.Description, size Size) ([]Workload, error
 	case size.Batch > maxBatch:
 		return nil, errs.Invalid("a batch of %d is too large", size.Batch)
 	}
-	batch := builtIns[i].hostBatch
+	chosen := builtIns[i]
+	if i := slices.IndexFunc(miniatures, func(b builtIn) bool { return b.name == name }); size.Miniature && i >= 0 {
+		chosen, name = miniatures[i], name+"-miniature"
+	}
+	batch := chosen.hostBatch
 	if desc.Accelerator {
-		batch, size.DType = cmp.Or(gpuSizes[name].Batch, gpuBatch), cmp.Or(size.DType, gpuSizes[name].DType)
+		batch, size.DType = cmp.Or(gpuSizes[chosen.name].Batch, gpuBatch), cmp.Or(size.DType, gpuSizes[chosen.name].DType)
 	}
 	dtype := size.TypeOn(desc)
-	workloads := builtIns[i].build(dtype, cmp.Or(size.Batch, batch))
+	workloads := chosen.build(dtype, cmp.Or(size.Batch, batch))
 	for i := range workloads {
 		w := &workloads[i]
 		if w.Name, w.DType = name, cmp.Or(w.DType, dtype); w.Graph != nil {
@@ -181,6 +209,22 @@ func (w Workload) In(t executor.DType) (Workload, error) {
 		return w, errs.Invalid("the model computes in %v", w.DType)
 	}
 	w.DType, w.precision = t, t
+	return w, nil
+}
+
+// Quantized returns the workload with the constant weights of its products in a format of program.Options.Weights.
+func (w Workload) Quantized(ctx context.Context, format string) (Workload, error) {
+	if format == "" {
+		return w, nil
+	}
+	narrow, err := passes.NarrowWeights(ctx, (*ir.Graph)(cmp.Or(w.Graph, graph.New())), format)
+	if err != nil {
+		return w, err
+	}
+	if !slices.ContainsFunc(narrow.Nodes(), ir.Is[ir.QuantizedMatMul]) {
+		return w, errs.Invalid("%s has no constant matrices to keep in %s", w.Name, format)
+	}
+	w.Graph, w.Shape = (*graph.Graph)(narrow), w.Shape+" "+format
 	return w, nil
 }
 
