@@ -81,7 +81,7 @@ func Apply(g *graph.Graph, opts Options) (*graph.Graph, Report, error) {
 	if err := g.Err(); err != nil {
 		return nil, Report{}, err
 	}
-	fused, r, err := fuse.Apply(context.Background(), (*ir.Graph)(g), fuse.Options(opts), nil)
+	fused, r, err := fuse.Apply(context.Background(), (*ir.Graph)(g), fuse.Options(opts), fuse.Device{})
 	if err != nil {
 		return nil, Report{}, err
 	}

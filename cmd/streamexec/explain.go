@@ -152,7 +152,11 @@ func (e *explainCommand) fuse(ctx context.Context, g *ir.Graph, chosen passes.Op
 	if err != nil {
 		return nil, fuse.Report{}, err
 	}
-	return fuse.Apply(ctx, improved, fuse.Options(e.options), nil)
+	var dev fuse.Device
+	if chosen.TransposeWeights { // It is an accelerator, which is taken to have every kernel.
+		dev.Offers = func(*ir.Node) bool { return true }
+	}
+	return fuse.Apply(ctx, improved, fuse.Options(e.options), dev)
 }
 
 func (e *explainCommand) build(ctx context.Context, model *onnx.Model) (*ir.Graph, error) {

@@ -60,7 +60,12 @@ type folding struct {
 	keep  map[ir.Value]bool
 	// given holds the values that exist already.
 	given, made buffers
+	// lastUse is the place of the last task that touches a value.
+	lastUse map[ir.Value]int
 }
+
+// foldedAtOnce bounds the bytes that a batch of folding works on, so that rearranged weights are never all there twice.
+const foldedAtOnce = 256 << 20
 
 // fold leaves in f.made only the values to keep. The caller frees those, even on failure.
 func (p *Program) fold(ctx context.Context, f *folding) error {
@@ -68,48 +73,75 @@ func (p *Program) fold(ctx context.Context, f *folding) error {
 	if err != nil {
 		return err
 	}
-	var steps *schedule
-	if err = f.allocate(ctx, s); err == nil {
-		homes := maps.Clone(f.given)
-		maps.Copy(homes, f.made)
-		steps, err = newSchedule(ctx, f.tasks, homes, nil, nil, stager{})
+	f.lastUse = map[ir.Value]int{}
+	for i, t := range f.tasks {
+		for _, o := range t.Operands {
+			f.lastUse[o.Value.Storage()] = i
+		}
 	}
-	if err == nil {
-		err = withArena(s, steps.arena, nil, nil, steps.under(ctx))
+	release := func(done int) (err error) {
+		for v, b := range f.made {
+			if !f.keep[v] && f.lastUse[v] < done {
+				err = errors.Join(err, p.share.free(b))
+				delete(f.made, v)
+			}
+		}
+		return err
+	}
+	for start, end := 0, 0; start < len(f.tasks) && err == nil; start = end {
+		for bytes := 0; end < len(f.tasks) && bytes < foldedAtOnce; end++ {
+			bytes += f.tasks[end].bytes()
+		}
+		if err = f.run(ctx, s, start, end); err == nil {
+			err = cmp.Or(s.Synchronize(ctx), release(end))
+		}
+	}
+	for _, n := range f.nodes {
+		for i := 0; i < len(n.Shapes) && err == nil; i++ {
+			if f.keep[n.Result(i)] {
+				err = f.house(ctx, s, n.Result(i))
+			}
+		}
 	}
 	// If ctx ends first, the stream closes all the same, and the work keeps its memory until it has finished.
-	err = errors.Join(err, cmp.Or(s.Synchronize(ctx), s.Close()))
-	for v, b := range f.made {
-		if !f.keep[v] {
-			err = errors.Join(err, p.share.free(b))
-			delete(f.made, v)
-		}
-	}
-	return err
+	return errors.Join(err, cmp.Or(s.Synchronize(ctx), s.Close()), release(len(f.tasks)))
 }
 
-// allocate adds a buffer for each value to keep, and a filled one for each Constant node.
-func (f *folding) allocate(ctx context.Context, s *executor.Stream) error {
-	for _, n := range f.nodes {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		constant, upload := n.Op.(ir.Constant)
-		for i, shape := range n.Shapes {
-			if !upload && !f.keep[n.Result(i)] {
-				continue
+// run enqueues a batch of tasks. What only that batch uses, but for Constant nodes, lies in an arena.
+func (f *folding) run(ctx context.Context, s *executor.Stream, start, end int) error {
+	homes := buffers{}
+	for _, t := range f.tasks[start:end] {
+		for _, o := range t.Operands {
+			v := o.Value.Storage()
+			if f.keep[v] || f.lastUse[v] >= end || ir.Is[ir.Constant](v.Node) {
+				if err := f.house(ctx, s, v); err != nil {
+					return err
+				}
 			}
-			b, err := s.Device().Alloc(shape.Size())
-			if err != nil {
-				return errs.In(n.String(), err)
-			}
-			f.made[n.Result(i)] = b
-		}
-		if upload {
-			if err := writeConstant(ctx, s, f.made[n.Result(0)], constant.Data); err != nil {
-				return errs.In(n.String(), err)
+			if b := cmp.Or(f.given[v], f.made[v]); b != nil {
+				homes[v] = b
 			}
 		}
+	}
+	steps, err := newSchedule(ctx, f.tasks[start:end], homes, nil, nil, stager{})
+	if err != nil {
+		return err
+	}
+	return withArena(s, steps.arena, nil, nil, steps.under(ctx))
+}
+
+// house gives a value a buffer if it has none, and fills that of a Constant node.
+func (f *folding) house(ctx context.Context, s *executor.Stream, v ir.Value) error {
+	if err := ctx.Err(); err != nil || f.given[v] != nil || f.made[v] != nil {
+		return err
+	}
+	b, err := s.Device().Alloc(v.Shape().Size())
+	if err != nil {
+		return errs.In(v.Node.String(), err)
+	}
+	f.made[v] = b
+	if constant, ok := v.Node.Op.(ir.Constant); ok {
+		return errs.In(v.Node.String(), writeConstant(ctx, s, b, constant.Data))
 	}
 	return nil
 }

@@ -107,13 +107,7 @@ func (p *planner) joinedTask(j fuse.Join, own map[*ir.Node]*task) *task {
 		if err != nil {
 			return nil, err
 		}
-		return &ir.Kernel{Planned: made, Run: func(s *executor.Stream, given tensors) error {
-			var all [joined.Operands]*executor.Tensor
-			for i, place := range places {
-				all[place] = given[i]
-			}
-			return made.Run(s, all[:])
-		}}, nil
+		return ir.Placing(made, places, joined.Operands), nil
 	}
 	return t
 }

@@ -6,9 +6,19 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/tuning"
 )
+
+// device is the planner's side of fusion.
+func (p *planner) device() fuse.Device {
+	dev := fuse.Device{Objections: p.objections}
+	if p.dev.Description().Accelerator {
+		dev.Offers = func(n *ir.Node) bool { return n.Op.(ir.Layer).Config(n, p.target).Offered(p.dev) }
+	}
+	return dev
+}
 
 // objections plans a fused graph, and says which groups the device does better without.
 func (p *planner) objections(ctx context.Context, g *ir.Graph) (map[*ir.Node]string, error) {

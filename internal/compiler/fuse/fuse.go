@@ -1,6 +1,6 @@
 // Package fuse decides which nodes run together. Package fusion is its public face, and lists the patterns.
 //
-// A device has its say through two functions: it may object to a group, and offer a kernel for a [Join].
+// A device has its say through a [Device], and by offering a kernel for a [Join].
 package fuse
 
 import (
@@ -19,11 +19,16 @@ import (
 // Announced logs, once in a process, that fusion is on.
 var Announced sync.Once
 
-// Objections says why a device does better without some of a graph's fused nodes.
-type Objections func(context.Context, *ir.Graph) (map[*ir.Node]string, error)
+// Device is what the pass asks of the one that a graph is for. Either function may be nil.
+type Device struct {
+	// Objections says why it does better without some of a graph's fused nodes.
+	Objections func(context.Context, *ir.Graph) (map[*ir.Node]string, error)
+	// Offers reports whether it has a kernel for a sound node of an [ir.Layer]. Only an accelerator has the function.
+	Offers func(*ir.Node) bool
+}
 
-// Apply returns a fused copy of g, without the nodes that no output needs. objections may be nil.
-func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections) (*ir.Graph, Report, error) {
+// Apply returns a fused copy of g, without the nodes that no output needs.
+func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Graph, Report, error) {
 	s, err := opts.resolve()
 	if err != nil {
 		return nil, Report{}, errs.In("fusion", err)
@@ -39,7 +44,13 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections
 			return nil, Report{}, errs.In("fusion", err)
 		}
 	}
+	if s.enabled && dev.Offers != nil && s.disabled[matMul] == "" {
+		if g, err = passes.MergeProducts(ctx, g); err != nil {
+			return nil, Report{}, errs.In("fusion", err)
+		}
+	}
 	p := newPass(ctx, g, s.disabled)
+	p.offers = dev.Offers
 	if s.enabled {
 		p.choose(ctx)
 	}
@@ -47,8 +58,8 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, objections Objections
 		return nil, Report{}, errs.In("fusion", err)
 	}
 	// Undoing a fusion can bring back to life a node that only its members read, so this may take another round.
-	for objections != nil && g.Fused() {
-		reasons, err := objections(ctx, g)
+	for dev.Objections != nil && g.Fused() {
+		reasons, err := dev.Objections(ctx, g)
 		if err == nil && len(reasons) == 0 {
 			break
 		} else if err == nil {

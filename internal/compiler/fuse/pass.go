@@ -48,6 +48,7 @@ type pass struct {
 	graph *ir.Graph
 	// disabled says, by pattern, why it is off.
 	disabled map[string]string
+	offers   func(*ir.Node) bool
 	live     []bool
 	nodes    []state
 	skipped  []Skip

@@ -111,15 +111,20 @@ func (op Dense) products(args, results []executor.Shape) float64 {
 	return op.Product.products(args, results)
 }
 
+func (op Dense) configFor(n *Node, t Target) blas.GEMMConfig {
+	c, _ := op.Product.Config(n.ArgShapes())
+	c.Bias, c.Residual, c.Activation, c.Unscaled = op.Bias, op.Residual, op.Activation, op.Product.Scale == 0
+	c.AllowTF32, c.ConstantB, c.FrozenB = t.AllowTF32, n.hasConstant("B", "Bias"), t.FreezeWeights && n.hasConstant("B")
+	return c
+}
+
 func (op Dense) Lower(n *Node, t Target) []Call {
 	var scale *blas.Scale
 	if op.Product.Scale != 0 {
 		scale = &blas.Scale{Alpha: complex(op.Product.Scale, 0)}
 	}
-	c, _ := op.Product.Config(n.ArgShapes())
+	c := op.configFor(n, t)
 	out, _ := c.Output()
-	c.Bias, c.Residual, c.Activation, c.Unscaled = op.Bias, op.Residual, op.Activation, scale == nil
-	c.AllowTF32, c.ConstantB, c.FrozenB = t.AllowTF32, n.hasConstant("B", "Bias"), t.FreezeWeights && n.hasConstant("B")
 	calls := library(n, c, blas.NewGEMM, func(gemm *blas.GEMM, s *executor.Stream, args blas.GEMMArgs) error {
 		args.Scale = scale
 		return gemm.Run(s, args)

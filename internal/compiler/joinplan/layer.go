@@ -36,6 +36,9 @@ type LayerConfig struct {
 // NewLayer plans a layer. The plan's operands are in the order that [joined.Layer] gives. The norm's are vectors, and
 // the epilogue's are matrices with as many rows as it reads.
 func NewLayer(ctx context.Context, dev *executor.Device, c LayerConfig) (*plan.Plan, error) {
+	if dev == nil {
+		return nil, errs.Invalid("%s: the device is nil", layerName)
+	}
 	l, err := c.check(dev)
 	if err != nil {
 		return nil, errs.In(layerName, err)
@@ -50,13 +53,22 @@ func NewLayer(ctx context.Context, dev *executor.Device, c LayerConfig) (*plan.P
 	return plan.New(ctx, dev, plan.Problem{Name: layerName, Key: l.Layer, Operands: l.operands(), Candidates: offers}, c.Tuning)
 }
 
-// CheckLayer says why a device would only ever run a layer apart, or returns nil.
-func CheckLayer(dev *executor.Device, c LayerConfig) error {
-	l, err := c.check(dev)
-	if err == nil && !slices.ContainsFunc(l.kernels(dev), func(c driver.Candidate) bool { return !c.Fallback }) {
-		return errs.Unsupported("%v has no kernel for it", dev)
+// Operands checks a config and lists its plan's operands. The product's have their library's names.
+func (c LayerConfig) Operands() ([]plan.Operand, error) {
+	l, err := c.check(nil)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return l.operands(), nil
+}
+
+// OperandName returns the name of an epilogue's operand.
+func OperandName(i int) string { return fmt.Sprint("Operand", i) }
+
+// Offered reports whether a device has a better way to run a layer than [Apart].
+func (c LayerConfig) Offered(dev *executor.Device) bool {
+	l, err := c.check(dev)
+	return err == nil && slices.ContainsFunc(l.kernels(dev), func(c driver.Candidate) bool { return !c.Fallback })
 }
 
 // layer is a checked config.
@@ -68,9 +80,6 @@ type layer struct {
 }
 
 func (c LayerConfig) check(dev *executor.Device) (l layer, err error) {
-	if dev == nil {
-		return l, errs.Invalid("the device is nil")
-	}
 	switch product := c.Product.(type) {
 	case blas.GEMMConfig:
 		l.product, err = plan.Posed(dev, blas.NewGEMM, product)
@@ -109,7 +118,7 @@ func (l layer) unfit() error {
 	case g != nil && len(g.Batch) > 0, l.Quantized != nil && l.Quantized.Batch > 1:
 		return errs.Unsupported("the product is a batch of them")
 	case g != nil && (g.TransposeA || !g.TransposeB || g.LeadingA != g.K || g.LeadingB != g.K || g.LeadingC != g.N):
-		return errs.Unsupported("the product's terms are not adjacent in both factors")
+		return errs.Unsupported("the product's second factor is not stored with a row for each column, or its first is transposed")
 	case g != nil && !g.Unscaled:
 		return errs.Unsupported("the product is scaled")
 	case l.Conv != nil && l.Conv.Layout != dnn.NHWC:
@@ -120,8 +129,11 @@ func (l layer) unfit() error {
 		return errs.Invalid("a convolution takes no norm")
 	case l.Epilogue.Gated && (lastDim(sums)%2 != 0 || g != nil && g.Residual || l.Conv != nil && l.Conv.Residual):
 		return errs.Invalid("a gated product has an even number of columns, and no residual")
+	case sums.Len() == 0 || l.product.Operands[0].Shape.Len() == 0:
+		return errs.Unsupported("the product is empty")
 	}
-	return nil
+	_, err := l.Epilogue.Program(sums)
+	return err
 }
 
 func (l layer) kernels(dev *executor.Device) []driver.Candidate {
@@ -139,7 +151,7 @@ func (l layer) operands() []plan.Operand {
 	}
 	operands = append(operands, plan.In("NormScale", norm.Scale.Shape(terms)), plan.In("NormOffset", norm.Offset.Shape(terms)))
 	for i, o := range l.Epilogue.Operands {
-		operands = append(operands, plan.In(fmt.Sprint("operand ", i), o.Shape(rows)))
+		operands = append(operands, plan.In(OperandName(i), o.Shape(rows)))
 	}
 	return operands
 }
