@@ -14,6 +14,7 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
@@ -68,10 +69,13 @@ type program struct {
 	name      string
 	files     []string
 	constants csource.Constants
+	// epilogue, if it is set, goes before the files.
+	epilogue  *expr.Epilogue
 	signature signature
 	launches  []launch
-	workspace int
-	fallback  bool
+	// shared is the dynamic shared memory of each launch.
+	shared, workspace int
+	fallback          bool
 	// overlaps says that the kernels call wait_for_previous_kernel, and are so short that starting early pays.
 	overlaps bool
 	// general, if it is set, returns the program to build in haste, whose source is the same at other sizes.
@@ -94,6 +98,7 @@ func (p program) candidateTaking(params []launcher.Param) driver.Candidate {
 	launches, options := make([]launcher.Launch, len(p.launches)), launcher.Options{Programmatic: p.overlaps}
 	for i, l := range p.launches {
 		launches[i] = launcher.Launch{Function: l.kernel, Dims: l.dims(), Params: params, Options: options}
+		launches[i].Dims.SharedMemory = p.shared
 	}
 	return p.candidateOf(launches)
 }
@@ -115,6 +120,9 @@ func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
 			return p.general().candidate().Build(ctx, load)
 		}
 		var bodies []string
+		if p.epilogue != nil {
+			bodies = append(bodies, p.epilogue.Source())
+		}
 		for _, file := range append([]string{"block.h"}, p.files...) {
 			body, err := sources.ReadFile("src/" + file)
 			if err != nil {

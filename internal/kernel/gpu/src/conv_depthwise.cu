@@ -1,0 +1,136 @@
+// A depthwise NHWC convolution. A thread takes VEC channels of a tile of BAND rows by STRIP columns, and walks down it.
+// It reads and widens each input once, and adds it to the sums of every output that it reaches.
+//
+//   SLAB, TEAMS   A block takes SLAB packs of channels, at TEAMS tiles of one image.
+//   AHEAD         A row of inputs is asked for so many steps before it is used.
+//   UNROLLED      Whether the walk is written out, which drops the sums of rows outside the band.
+
+// Axis cuts the outputs along one axis into tiles. Those of a tile are DILATION apart, and so share their inputs.
+template <int IN, int OUT, int SIZE, int STRIDE, int DILATION, int PAD, int TILE> struct Axis {
+  static constexpr int TILES = (OUT + DILATION * TILE - 1) / (DILATION * TILE) * DILATION;
+  static constexpr int INPUTS = (TILE - 1) * STRIDE + SIZE;
+  static constexpr int LAST = (TILES / DILATION - 1) * DILATION * TILE + DILATION - 1;
+  int first;
+
+  DEVICE explicit Axis(u32 tile) : first(tile % TILES / DILATION * DILATION * TILE + tile % DILATION) {}
+
+  DEVICE int input(int i) const { return first * STRIDE - PAD + i * DILATION; }
+  // before counts the inputs that come before a place.
+  DEVICE int before(int place) const { return max(place - input(0) + DILATION - 1, 0) / DILATION; }
+
+  DEVICE bool has_output(int i) const { return LAST + i * DILATION < OUT || first + i * DILATION < OUT; }
+
+  DEVICE bool has_input(int i) const {
+    bool always = i * DILATION >= PAD && LAST * STRIDE - PAD + i * DILATION < IN;
+    return i < INPUTS && (always || u32(input(i)) < IN);
+  }
+};
+
+using Down = Axis<IN_H, OUT_H, SIZE_H, STRIDE_H, DILATION_H, PAD_H, BAND>;
+using Across = Axis<IN_W, OUT_W, SIZE_W, STRIDE_W, DILATION_W, PAD_W, STRIP>;
+using Values = Pack<f32, VEC>;
+
+// Inputs wait as whole words. The compiler would shuffle halves as they arrive, and so wait for each load.
+using Bits = Pack<u32, (VEC * sizeof(T) + 3) / 4>;
+using Inputs = Bits[STRIDE_H][Across::INPUTS];
+
+DEVICE Bits read_bits(const T* p) { return VEC * sizeof(T) < 4 ? Bits{settled(u32(*(const u16*)p))} : *(const Bits*)p; }
+
+DEVICE Values widen_bits(Bits bits) {
+  union {
+    Bits bits;
+    Pack<T, VEC> pack;
+  } both{bits};
+  return widen(both.pack);
+}
+
+constexpr int THREADS = SLAB * TEAMS, SLABS = GROUPS / (SLAB * VEC);
+constexpr int TILES = Down::TILES * Across::TILES, PARTS = (TILES + TEAMS - 1) / TEAMS;
+
+// A step takes STRIDE_H rows of inputs, which reach LIVE rows of outputs, and finishes the oldest of those.
+constexpr int LIVE = (SIZE_H + STRIDE_H - 1) / STRIDE_H, STEPS = BAND + LIVE - 1;
+
+struct Filters {
+  Values weights[TAPS];  // [VEC, TAPS], as in memory
+
+  // A filter's weights are adjacent, so a warp would scatter its reads if they did not pass through shared memory.
+  DEVICE Filters(const T* slab, u32 lane) {
+    constexpr int COUNT = SLAB * VEC * TAPS, RUN = COUNT % 8 == 0 ? 8 : VEC;
+    __shared__ Pack<T, RUN> staged[COUNT / RUN];
+    UNROLL for (int first = 0; first < COUNT / RUN; first += THREADS) {
+      if (int i = first + threadIdx.x; i < COUNT / RUN) store(staged[i].at, load<RUN>(slab + i * RUN));
+    }
+    __syncthreads();
+    UNROLL for (int i = 0; i < TAPS; i++) weights[i] = widen(load<VEC>((const T*)staged + (lane * TAPS + i) * VEC));
+  }
+
+  // add gives a row of outputs what one input, in the given column, owes them through a row of the window.
+  DEVICE void add(Values (&sums)[STRIP], Values input, int row, int column) const {
+    UNROLL for (int out = 0; out < STRIP; out++) {
+      int tap = column - out * STRIDE_W;
+      if (tap < 0 || tap >= SIZE_W) continue;
+      UNROLL for (int j = 0; j < VEC; j++) {
+        int k = j * TAPS + row * SIZE_W + tap;
+        sums[out][j] += input[j] * weights[k / VEC][k % VEC];
+      }
+    }
+  }
+};
+
+RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS) {
+  let_next_kernel_start();
+  wait_for_filters();
+  u32 block = blockIdx.x, lane = threadIdx.x % SLAB, slab = block % SLABS * SLAB * VEC, channel = slab + lane * VEC;
+  u32 image = block / SLABS / PARTS, tile = block / SLABS % PARTS * TEAMS + threadIdx.x / SLAB;
+  Values start = BIAS ? widen(load<VEC>(bias + channel)) : Values{};
+  Filters filters(w + slab * TAPS, lane);
+  Down down(tile / Across::TILES);
+  Across across(tile);
+  const T* corner = x + ((i64(image) * IN_H + down.input(0)) * IN_W + across.input(0)) * GROUPS + channel;
+  int first_pixel = (image * OUT_H + down.first) * OUT_W + across.first;
+  Result result{residual, y, EPILOGUE};
+  wait_for_previous_kernel();
+  if (TILES % TEAMS != 0 && tile >= TILES) return;
+
+  auto fetch = [&](int step, Inputs& inputs) {
+    UNROLL for (int r = 0; r < STRIDE_H; r++) {
+      const T* row = corner + i64(step * STRIDE_H + r) * (DILATION_H * IN_W * GROUPS);
+      UNROLL for (int i = 0; i < Across::INPUTS; i++) {
+        bool exists = down.has_input(step * STRIDE_H + r) && across.has_input(i);
+        inputs[r][i] = exists ? read_bits(row + i * DILATION_W * GROUPS) : Bits{};
+      }
+    }
+  };
+
+  Values sums[LIVE][STRIP];
+  UNROLL for (int age = 0; age < LIVE; age++) UNROLL for (int i = 0; i < STRIP; i++) sums[age][i] = start;
+  auto finish = [&](int step) {
+    int row = step - (LIVE - 1), pixel = first_pixel + row * DILATION_H * OUT_W;
+    UNROLL for (int i = 0; i < STRIP; i++) {
+      if (row >= 0 && down.has_output(row) && across.has_output(i)) result.finish(sums[LIVE - 1][i], pixel + i * DILATION_W, channel);
+      UNROLL for (int age = LIVE - 1; age > 0; age--) sums[age][i] = sums[age - 1][i];
+      sums[0][i] = start;
+    }
+  };
+
+  // The steps that lie wholly in the padding add nothing.
+  constexpr bool SKIPS = !UNROLLED || Down::TILES == 1;
+  int begin = SKIPS ? min(down.before(0) / STRIDE_H, LIVE - 1) : 0;
+  int end = SKIPS ? min((down.before(IN_H) + STRIDE_H - 1) / STRIDE_H, STEPS) : STEPS;
+  Inputs coming[AHEAD];
+  UNROLL for (int turn = 0; turn < AHEAD; turn++) fetch(begin + turn, coming[turn]);
+  _Pragma("unroll (UNROLLED ? STEPS : 1)") for (int first = begin; first < end; first += AHEAD) {
+    UNROLL for (int turn = 0; turn < AHEAD; turn++) {
+      int step = first + turn;
+      if (turn > 0 && step >= end) break;
+      Values inputs[STRIDE_H][Across::INPUTS];
+      UNROLL for (int r = 0; r < STRIDE_H; r++) UNROLL for (int i = 0; i < Across::INPUTS; i++) inputs[r][i] = widen_bits(coming[turn][r][i]);
+      fetch(step + AHEAD, coming[turn]);
+      UNROLL for (int i = 0; i < Across::INPUTS; i++) UNROLL for (int h = SIZE_H - 1; h >= 0; h--) {
+        filters.add(sums[h / STRIDE_H], inputs[h % STRIDE_H][i], h, i);
+      }
+      finish(step);
+    }
+  }
+  _Pragma("unroll (UNROLLED ? STEPS : 1)") for (int step = max(begin, end); step < STEPS; step++) finish(step);
+}
