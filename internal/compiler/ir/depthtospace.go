@@ -18,6 +18,9 @@ type DepthToSpace struct {
 	Adjacent bool
 	// Inverse gathers the squares into channels again.
 	Inverse bool
+	// Staggered takes row i and column j of each square from the pixel that is i down and j across, so that the last
+	// Block-1 rows and columns start no square. Only a pass sets it, and never with Inverse.
+	Staggered bool
 }
 
 func (op DepthToSpace) Kind() string {
@@ -44,6 +47,8 @@ func (op DepthToSpace) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, e
 			factor, shrinks = op.Block*op.Block, !op.Inverse
 		}
 		switch {
+		case !shrinks && op.Staggered:
+			y.Dims[axis] = (x.Dims[axis] - factor + 1) * factor
 		case !shrinks && x.Dims[axis] <= math.MaxInt/factor:
 			y.Dims[axis] *= factor
 		case shrinks && x.Dims[axis]%factor == 0:
@@ -80,8 +85,15 @@ func (op DepthToSpace) primitive(args, results []executor.Shape) expr.Primitive 
 	for axis, name := range from {
 		x.Dims, perm = append(x.Dims, sizes[name]), append(perm, strings.IndexByte(from, to[axis]))
 	}
-	e := expr.New(Permuted(x.Dims, perm)...)
-	e.Store(e.Load(Transpose{perm}.View(e, x)))
+	dims, view := Permuted(x.Dims, perm), Transpose{perm}.View(nil, x)
+	for axis, name := range to {
+		if op.Staggered && (name == 'h' || name == 'w') {
+			dims[axis] -= op.Block - 1
+			view.Strides[axis+1] += view.Strides[axis]
+		}
+	}
+	e := expr.New(dims...)
+	e.Store(e.Load(view))
 	return e
 }
 

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -91,6 +92,42 @@ func (op Resize) mapping(i int, in, out float64) (a, b, c float64) {
 		return 2 * from, from - to + from*(extent-out), 2 * to
 	}
 	return 2 * from, from - to, 2 * to
+}
+
+// Repeats reports whether a node only repeats each element so many times along each axis.
+func (op Resize) Repeats(n *Node, times []int) bool {
+	x, y := n.Args[0].Shape(), n.Shapes[0]
+	for d, size := range x.Dims {
+		if y.Dims[d] != size*times[d] {
+			return false
+		}
+	}
+	for i, axis := range op.Axes {
+		d := fromStart(axis, x.Rank())
+		a, b, c := op.mapping(i, float64(x.Dims[d]), float64(y.Dims[d]))
+		for j := range y.Dims[d] {
+			if op.Interpolation.round(min(max((a*float64(j)+b)/c, 0), float64(x.Dims[d]-1))) != float64(j/times[d]) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// round returns the place that is read for another. Under Linear, that may lie between two elements.
+func (by Interpolation) round(at float64) float64 {
+	switch by {
+	case Nearest:
+		return math.Floor(at + 0.5)
+	case NearestTiesDown:
+		return math.Ceil(at - 0.5)
+	case Previous:
+		return math.Floor(at)
+	case Next:
+		return math.Ceil(at)
+	default:
+		return at
+	}
 }
 
 func (op Resize) Generate(e *expr.Program, args []executor.Shape) expr.Ref {

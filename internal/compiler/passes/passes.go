@@ -16,12 +16,16 @@ type Options struct {
 	Layout Layout
 	// TransposeWeights transposes the constant matrices of half-precision products, which pays on a GPU.
 	TransposeWeights bool
+	// GatherPatches makes patch embeddings pointwise convolutions, which pays there too.
+	GatherPatches bool
 	// Precision is F16 or BF16 to run F32 products in that type. 0 and F32 change nothing.
 	Precision executor.DType
 }
 
 // ForAccelerator returns the passes that a GPU gets by default.
-func ForAccelerator() Options { return Options{Layout: ChannelsLastIfFaster, TransposeWeights: true} }
+func ForAccelerator() Options {
+	return Options{Layout: ChannelsLastIfFaster, TransposeWeights: true, GatherPatches: true}
+}
 
 // Run returns a graph with the same inputs and outputs. One that is already fused comes back as it is.
 func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
@@ -39,7 +43,7 @@ func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
 	}
 	// Scales are folded before weights are rounded, and inputs are narrowed before they are transposed.
 	for _, pass := range []func(context.Context, *ir.Graph) (*ir.Graph, error){
-		foldScales, opts.narrow, guardScores, opts.relayout, opts.transposeWeights,
+		findGroupNorms, foldScales, foldUpsampling, opts.narrow, guardScores, opts.relayout, opts.gatherPatches, opts.transposeWeights,
 	} {
 		next, err := pass(ctx, g)
 		if err == nil && next != g {

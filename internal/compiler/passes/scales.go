@@ -10,7 +10,7 @@ import (
 
 var mul, add = ir.Elementwise(expr.Mul), ir.Elementwise(expr.Add)
 
-// affine is a convolution or an inference batch norm with constant parameters, and a constant scale and shift after it.
+// affine is a convolution, a group norm or an inference batch norm with constant parameters, and a constant scale and shift after it.
 type affine struct {
 	layer *ir.Node
 	// Each has one value for every channel, or one for all. shift may be the zero Value.
@@ -55,6 +55,10 @@ func channelAxis(layer *ir.Node) int {
 		return ir.ChannelAxis(op.Layout, layer.Shapes[0].Rank())
 	case ir.BatchNorm:
 		return ir.ChannelAxis(op.Layout, layer.Shapes[0].Rank())
+	case ir.GroupNorm:
+		if op.Scale && op.Offset && !op.Statistics {
+			return ir.ChannelAxis(op.Layout, layer.Shapes[0].Rank())
+		}
 	}
 	return -1
 }
@@ -72,7 +76,7 @@ func perChannel(layer *ir.Node, v ir.Value) bool {
 	return true
 }
 
-// fold relies on both layers having what multiplies as their second argument, and what is added as their third.
+// fold relies on each layer having what multiplies as its second argument, and what is added as its third.
 func (b *builder) fold(a affine) {
 	op, args, y := a.layer.Op, b.Moved(a.layer.Args...), a.layer.Shapes[0]
 	weights, channels := args[1].Shape(), y.Dims[channelAxis(a.layer)]
