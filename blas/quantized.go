@@ -21,6 +21,8 @@ const quantizedName = "blas: quantized gemm"
 //
 //	C[m,n] = Bias[n] + Σ A[m,k] * (B[n,k] - Zero[n,k/Group]) * Scale[n,k/Group]
 //
+// If both factors are eight-bit floats, matrix units may sum each 128 terms in 13 bits before they are added to the rest.
+//
 // If A is I8 or U8, B holds integers in one group, and sums are exact in int32, or wrap:
 //
 //	sum[m,n] = Σ (A[m,k] - ZeroA) * (B[n,k] - Zero[n])
@@ -54,6 +56,8 @@ type QuantizedGEMMConfig struct {
 	Relu bool
 	// Levels looks each code of a U8 B up in a vector of 2^Bits F32 values, as NF4 and FP4 need. A must be a float.
 	Levels bool
+	// FastSums lets matrix units keep the whole of a sum of eight-bit floats in 13 bits, which is faster.
+	FastSums bool
 	// FrozenB is as in [GEMMConfig], and covers Zero and Levels too.
 	FrozenB bool
 	Tuning  tuning.Options
@@ -93,6 +97,7 @@ func (c QuantizedGEMMConfig) problem() (p blasdriver.QuantizedGEMM, operands []p
 		DType: c.A.DType, Result: c.result(), Codes: c.B.DType, Bits: cmp.Or(c.Bits, 8), Group: max(min(cmp.Or(c.Group, k), k), 1),
 		Batch: executor.Shape{Dims: batch}.Len(), M: executor.Shape{Dims: rows[len(batch):]}.Len(), N: columns[len(batch)], K: k,
 		Bias: c.Bias, Scale: c.Scale.DType, Zero: c.Zero.DType, ZeroA: c.ZeroA, ZeroC: c.ZeroC, Relu: c.Relu, Levels: c.Levels, FrozenB: c.FrozenB,
+		FastSums: c.FastSums && c.A.DType.IsFloat8() && c.B.DType.IsFloat8(),
 	}
 	if err := ops.CheckRescaling(p); err != nil && p.Integers() {
 		return p, nil, err

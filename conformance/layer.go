@@ -54,6 +54,7 @@ func layerCases() (cases []Case) {
 		{name: "tiles-odd", dtype: f16, m: 45, n: 27, k: 33, bias: true, residual: true, then: everyOperand(9)},
 		{name: "many-tiles-gate", dtype: f16, m: 300, n: 1296, k: 200, then: swiGLU},
 		{name: "many-tiles-operands", dtype: bf16, m: 2500, n: 328, k: 72, bias: true, residual: true, then: everyOperand(50)},
+		{name: "many-waves", dtype: f16, m: 52000, n: 8, k: 16, bias: true, residual: true, then: bare},
 		{name: "deep-tiles", dtype: f16, m: 130, n: 136, k: 2048, bias: true, then: layerScale, mode: tuned},
 
 		{name: "uint4-row-norm-gate", dtype: bf16, m: 1, n: 64, k: 512, codes: uint4s, norm: rms(bf16), then: swiGLU},

@@ -38,6 +38,7 @@ type model struct {
 	channelsLast tuning.Switch
 	precision    executor.DType
 	weights      string
+	products     string
 	variables    program.Variables
 }
 
@@ -122,7 +123,7 @@ func (n network) checkProgram(m *model, pattern string, unfused, fused program.R
 func (m *model) run(label string, enable fusion.Switch) (program.Report, float64) {
 	p, err := program.Compile(m.ctx, m.dev, m.g, program.Options{
 		Fusion: fusionOptions(enable), Tuning: m.mode.tuning(), Variables: m.variables,
-		ChannelsLast: cmp.Or(m.channelsLast, tuning.Off), Precision: m.precision, Weights: m.weights,
+		ChannelsLast: cmp.Or(m.channelsLast, tuning.Off), Precision: m.precision, Weights: m.weights, Products: m.products,
 	})
 	report := ownOrSkip(m.trial, p, err).Report()
 	var chosen []string

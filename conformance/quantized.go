@@ -22,7 +22,9 @@ type quantizedProduct struct {
 	then rescaling
 	// extreme makes every product as large as it can be, so that float32 cannot hold the sums.
 	extreme bool
-	mode    mode
+	// coarse allows for matrix units that sum eight-bit floats in 13 bits, and fast asks for all of a sum that way.
+	coarse, fast bool
+	mode         mode
 }
 
 func quantizedCases() (cases []Case) {
@@ -57,6 +59,12 @@ func quantizedCases() (cases []Case) {
 		{name: "int4", a: i8, codes: i8, m: 2, n: 6, k: 64, bits: 4, zero: i8},
 		{name: "extreme", a: u8, codes: i8, m: 2, n: 4, k: 2064, zero: i8, zeroA: true, extreme: true},
 		{name: "many-tiles", a: u8, codes: i8, m: 400, n: 136, k: 300, zeroA: true},
+		{name: "aligned", a: i8, codes: i8, m: 140, n: 264, k: 272, then: rescaling{bias: executor.I32}},
+		{name: "aligned-zeros", a: u8, codes: u8, m: 150, n: 72, k: 560, zero: u8, zeroA: true, then: rescaling{result: f16, bias: f32}, mode: captured},
+		{name: "aligned-to-bytes", a: u8, codes: i8, m: 200, n: 208, k: 144, zeroA: true, then: rescaling{u8, executor.I32, true, false}},
+		{name: "aligned-relu", a: i8, codes: i8, m: 130, n: 304, k: 96, zero: i8, then: rescaling{i8, f32, true, true}},
+		{name: "aligned", a: executor.F8E4M3, codes: executor.F8E5M2, m: 70, n: 36, k: 272, scale: f32, bias: true, coarse: true, then: rescaling{result: f32}},
+		{name: "fast-sums", a: executor.F8E4M3, codes: executor.F8E4M3, m: 130, n: 40, k: 144, scale: bf16, coarse: true, fast: true, then: rescaling{result: bf16}},
 	} {
 		cases = append(cases, flat("blas/quantizedgemm", p.a, p.name, p.mode, sizeOf(max(p.batch, 1)*p.m*p.n*p.k, smallProducts), p.run))
 	}
@@ -147,6 +155,7 @@ func (p quantizedProduct) run(r *rig, dtype executor.DType) {
 	config := blas.QuantizedGEMMConfig{
 		A: args.A.Shape(), B: args.B.Shape(), Scale: shapeOf(args.Scale), Zero: shapeOf(args.Zero), Bias: shapeOf(args.Bias).DType,
 		Bits: p.bits, Group: p.group, Result: p.then.result, ZeroA: p.zeroA, ZeroC: p.then.zero, Relu: p.then.relu, Levels: p.levels,
+		FastSums: p.fast,
 	}
 	everyCandidate(r, blas.NewQuantizedGEMM, &config, &config.Tuning, (*blas.QuantizedGEMM).Run, args)
 }
@@ -186,6 +195,9 @@ func (p quantizedProduct) sums(a, b reference.Array, dims ints) reference.Array 
 			}
 		}
 		want.Slack[i] = shift + size*0x1p-24*(4+math.Sqrt(float64(p.k)))
+		if p.coarse {
+			want.Slack[i] += size * 0x1p-10
+		}
 	}
 	return want
 }

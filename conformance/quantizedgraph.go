@@ -19,6 +19,7 @@ func quantizedGraphCases() []Case {
 		flat("program/weights", executor.F16, "fp8", plain, Small, narrowWeights("fp8", 8, -448, 448)),
 		flat("program/weights", executor.F32, "int8", plain, Small, narrowWeights("int8", 8, -127, 127)),
 		flat("program/weights", executor.F32, "int4", plain, Small, narrowWeights("int4", 4, -6, 9)),
+		flat("program/products", executor.F16, "fp8", plain, Medium, narrowProducts),
 	}
 }
 
@@ -60,5 +61,28 @@ func narrowWeights(format string, bits int, low, high float64) func(*rig, execut
 		// A column's scales and zero points take at most 6 bytes, which rounding up their memory may double.
 		most := n * (k*bits/8 + 12)
 		expect(report.ConstantBytes <= most, "the program holds %d bytes of constants, want at most %d", report.ConstantBytes, most)
+	}
+}
+
+// narrowProducts multiplies factors that fp8 holds exactly once each row's greatest is scaled to 448, and adds a residual.
+func narrowProducts(r *rig, dtype executor.DType) {
+	const rows, n, k = 136, 80, 144
+	m := &model{rig: r, g: graph.New(), dtype: dtype, products: "fp8"}
+	exact := func(rows int) reference.Array {
+		return reference.Generate(ints{rows, k}, func(i int) float64 {
+			if i%k == i/k%k {
+				return math.Ldexp(-448, -8-i/k%3)
+			}
+			return math.Ldexp(float64(16*(r.random.IntN(31)-15)), -8-i/k%3)
+		})
+	}
+	x, w, residual := exact(rows), exact(n), m.random("Residual", rows, n)
+	y := m.g.MatMul(m.feed("X", m.input("X", dtype, x)), m.constant(w.MoveAxis(0, 1)).Value, graph.MatMulOptions{})
+	sums := quantizedProduct{m: rows, n: n, k: k, coarse: true}.sums(x, w, ints{rows, n})
+	sums = formats[dtype].MayRound(formats[dtype].MayRound(sums))
+	m.yield("Y", value{m.g.Add(y, residual.Value), reference.Add(sums, residual.want)})
+	for _, enable := range []fusion.Switch{fusion.Off, fusion.On} {
+		report, _ := m.run("in fp8", enable)
+		expect(report.ConstantBytes < 2*n*k, "the program holds %d bytes of constants, which is no less than its weights took", report.ConstantBytes)
 	}
 }

@@ -33,7 +33,11 @@ type Options struct {
 	// that format, which changes results slightly. Matrices with fewer than 64 rows or columns stay as they are, as do
 	// those that are embeddings too, and a last product that scores a vocabulary gets int8.
 	Weights string
-	// KeepFloat32 names nodes that Precision and Weights leave alone. A name also covers the nodes whose names continue it with
+	// Products, unless it is empty, is "fp8". Products of at least 128 rows with a constant matrix then round both factors to
+	// that format, with a scale for each column of the matrix and one for each row, which is found as the program runs.
+	// That changes their results by a few percent. A last product that scores a vocabulary stays as it is.
+	Products string
+	// KeepFloat32 names nodes that those three leave alone. A name also covers the nodes whose names continue it with
 	// a slash. One that covers no node is an error.
 	KeepFloat32 []string
 	// ChannelsLast runs NCHW convolutions, and the nodes that follow them, in NHWC. Its zero value does so
@@ -67,7 +71,7 @@ func (o Options) internal() compiler.Options {
 	return compiler.Options{
 		Fusion: fuse.Options(o.Fusion), Tuning: o.Tuning, AllowTF32: o.AllowTF32, Precision: o.Precision, Weights: o.Weights,
 		KeepFloat32: o.KeepFloat32, ChannelsLast: o.ChannelsLast, Dims: o.Dims, Ranges: ranges, Variables: o.Variables,
-		Streams: o.Streams, Devices: o.Devices,
+		Streams: o.Streams, Devices: o.Devices, Products: o.Products,
 	}
 }
 

@@ -44,6 +44,53 @@ func TestNarrowWeights(t *testing.T) {
 	assert.ErrorContains(t, err, `"int3": want fp8, int8 or int4`)
 }
 
+func TestNarrowProducts(t *testing.T) {
+	const width, hidden = 64, 96
+	r, random := newRig(t, "host"), rand.New(rand.NewPCG(1, 2))
+	normal := func(n int) []float64 {
+		values := make([]float64, n)
+		for i := range values {
+			values[i] = random.NormFloat64()
+		}
+		return values
+	}
+	layer := func(rows int) *graph.Graph {
+		g := graph.New()
+		project := func(x graph.Value, from, to int) graph.Value {
+			w := g.Cast(graph.Constant(g, normal(from*to), from, to), executor.F32)
+			return g.MatMul(x, g.Mul(w, g.Fill(f32(), 0.125)), graph.MatMulOptions{}).Named("layer")
+		}
+		x := g.Input("x", f32(rows, width))
+		outputAll(g, project(g.Mul(g.Silu(project(x, width, hidden)), project(x, width, hidden)), hidden, width))
+		return g
+	}
+	g, x := layer(128), normal(128*width)
+	clear(x[:width])
+	x[width] = math.NaN()
+	want := r.run(r.compile(g, unfused), x)[0]
+	for _, opts := range []program.Options{{}, {Weights: "fp8"}, {Precision: executor.F16, Fusion: fusion.Options{Enable: fusion.On}}} {
+		opts.Products = "fp8"
+		p := r.compile(g, opts)
+		got := r.run(p, x)[0]
+		assert.Equal(t, want[:width], got[:width], "a row of zeros")
+		assert.True(t, math.IsNaN(got[2*width-1]))
+		var miss, size float64
+		for i := 2 * width; i < len(want); i++ {
+			miss, size = math.Hypot(miss, got[i]-want[i]), math.Hypot(size, want[i])
+		}
+		assert.InDelta(t, 0.065, miss/size, 0.01, "each of six factors is rounded by 2.65%")
+		assert.Less(t, p.Report().ConstantBytes, 4*width*hidden)
+	}
+
+	kept := r.run(r.compile(g, program.Options{Products: "fp8", KeepFloat32: []string{"layer"}}), x)[0]
+	assert.InDeltaSlice(t, want[2*width:], kept[2*width:], 1e-4)
+	few, x := layer(127), x[width:]
+	x[0] = 1
+	assert.InDeltaSlice(t, r.run(r.compile(few, unfused), x)[0], r.run(r.compile(few, program.Options{Products: "fp8"}), x)[0], 1e-4)
+	_, err := program.Compile(t.Context(), r.dev, g, program.Options{Products: "int8"})
+	assert.ErrorContains(t, err, `"int8": want fp8`)
+}
+
 func TestNarrowWeightsAtAVocabulary(t *testing.T) {
 	const words, width = 512, 64
 	r := newRig(t, "host")

@@ -13,7 +13,9 @@ import (
 //
 //	C[m,n] = Bias[n] + Σ A[m,k] * (value(B[n,k]) - Zero[n,k/Group]) * Scale[n,k/Group]
 //
-// If it is I8 or U8, the codes are integers in one group, each zero point has its operand's type, and this is exact, or wraps:
+// If both factors are eight-bit floats, each 128 terms may first be summed in 13 bits.
+//
+// If A is I8 or U8, the codes are integers in one group, each zero point has its operand's type, and this is exact, or wraps:
 //
 //	sum[m,n] = Σ (A[m,k] - ZeroA) * (B[n,k] - Zero[n])
 //
@@ -35,6 +37,8 @@ type QuantizedGEMM struct {
 	ZeroA, ZeroC, Relu bool
 	// Levels says that the codes are unsigned, and that the value of each is in a table of F32.
 	Levels bool
+	// FastSums lets the whole of a sum of eight-bit floats be kept in 13 bits.
+	FastSums bool
 	// FrozenB says that the values at each address given as B, Zero and Levels never change while the operation lives.
 	FrozenB bool
 }

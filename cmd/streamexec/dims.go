@@ -113,7 +113,7 @@ func (f *workloadFlags) compileRanges(ctx context.Context, dev *executor.Device,
 			return err
 		}
 		for _, enable := range fusionSettings(fuse) {
-			options := program.Options{Tuning: opts, Fusion: fusion.Options{Enable: enable}, Precision: f.size.DType, KeepFloat32: f.keep}
+			options := program.Options{Tuning: opts, Fusion: fusion.Options{Enable: enable}, Precision: f.size.DType, KeepFloat32: f.keep, Weights: f.weights, Products: f.products}
 			if err := f.prepareAll(ctx, dev, model, options, func() { _ = bar.Add(1) }); err != nil {
 				return err
 			}

@@ -32,6 +32,7 @@ type explainCommand struct {
 	platform, dtype string
 	keep            []string
 	weights         string
+	products        string
 	dims            dimFlag
 	inputs          inputFlags
 	options         fusion.Options
@@ -73,7 +74,7 @@ func newExplainCommand() *cobra.Command {
 	flags.StringVar(&e.platform, "platform", "", "the `device` to plan for, which need not be present (default: as for run)")
 	flags.StringVar(&e.dtype, "dtype", "", "the `TYPE` of the model's float32 products, as for run")
 	addKeepFlag(cmd, &e.keep)
-	addWeightsFlag(cmd, &e.weights)
+	addFormatFlags(cmd, &e.weights, &e.products)
 	flags.BoolVar(&e.json, "json", false, "print JSON")
 	flags.BoolVar(&e.dot, "dot", false, "print the graph in Graphviz's language")
 	flags.BoolVar(&e.all, "all", false, "list every group, not just the first few of each kind")
@@ -128,6 +129,7 @@ func (e *explainCommand) passes() (chosen passes.Options, err error) {
 	if name != "" && name != "host" || name == "" && slices.ContainsFunc(executor.Platforms(), hasGPU) {
 		chosen = passes.ForAccelerator()
 	}
+	chosen.Products = e.products
 	err = parseDType(e.dtype, &chosen.Precision)
 	return chosen, err
 }

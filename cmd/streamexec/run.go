@@ -55,7 +55,7 @@ The inputs decide the model's symbolic dimensions. "streamexec explain" lists th
 	cmd.Flags().StringVar(&r.output, "output", "", "the .npz `FILE` to write")
 	cmd.Flags().StringVar(&r.dtype, "dtype", "", "the `TYPE` to run the model's float32 products in: f16, bf16 or f32 (default: f32)")
 	addKeepFlag(cmd, &r.options.KeepFloat32)
-	addWeightsFlag(cmd, &r.options.Weights)
+	addFormatFlags(cmd, &r.options.Weights, &r.options.Products)
 	return cmd
 }
 

@@ -70,6 +70,7 @@ func TestRunInAHalfType(t *testing.T) {
 	} {
 		invoke(t, append(args, "--dtype", "bf16", "--keep-float32", "cnov")...).failed(t, 1, `cannot keep "cnov"`)
 		invoke(t, append(args, "--weights", "int3")...).failed(t, 2, "want fp8, int8 or int4")
+		invoke(t, append(args, "--products", "int4")...).failed(t, 2, "want fp8")
 	}
 }
 

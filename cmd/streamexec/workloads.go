@@ -25,7 +25,7 @@ import (
 type workloadFlags struct {
 	names, models, shapes, miopen []string
 	keep                          []string
-	dtype, weights                string
+	dtype, weights, products      string
 	size                          bench.Size
 	dims                          dimFlag
 	// modelFiles are those of the models that list has loaded, with their external weights.
@@ -43,27 +43,31 @@ func addWorkloadFlags(cmd *cobra.Command) *workloadFlags {
 	flags.BoolVar(&f.size.Miniature, "miniature", false, "shrink the built-in language models to two narrow layers")
 	addKeepFlag(cmd, &f.keep)
 	addDimFlag(cmd, &f.dims)
-	addWeightsFlag(cmd, &f.weights)
+	addFormatFlags(cmd, &f.weights, &f.products)
 	return f
 }
 
 func addKeepFlag(cmd *cobra.Command, names *[]string) {
-	cmd.Flags().StringArrayVar(names, "keep-float32", nil, "the `NAME` of a model's node, or of a scope of nodes, that --dtype and --weights leave alone; repeat for each")
+	cmd.Flags().StringArrayVar(names, "keep-float32", nil, "the `NAME` of a model's node, or of a scope of nodes, that --dtype, --weights and --products leave alone; repeat for each")
 }
 
-// weightsFlag is a format of program.Options.Weights.
-type weightsFlag string
-
-func (f *weightsFlag) String() string { return string(*f) }
-func (f *weightsFlag) Type() string   { return "string" }
-
-func (f *weightsFlag) Set(format string) error {
-	*f = weightsFlag(format)
-	return passes.CheckWeights(format)
+// formatFlag is a format of program.Options.Weights or Products.
+type formatFlag struct {
+	format *string
+	check  func(string) error
 }
 
-func addWeightsFlag(cmd *cobra.Command, format *string) {
-	cmd.Flags().Var((*weightsFlag)(format), "weights", "the `FORMAT` to quantise the weights of a model's matrix products to: fp8, int8 or int4")
+func (f formatFlag) String() string { return *f.format }
+func (f formatFlag) Type() string   { return "string" }
+
+func (f formatFlag) Set(format string) error {
+	*f.format = format
+	return f.check(format)
+}
+
+func addFormatFlags(cmd *cobra.Command, weights, products *string) {
+	cmd.Flags().Var(formatFlag{weights, passes.CheckWeights}, "weights", "the `FORMAT` to quantise the weights of a model's matrix products to: fp8, int8 or int4")
+	cmd.Flags().Var(formatFlag{products, passes.CheckProducts}, "products", "the `FORMAT` to round both factors of a model's large matrix products to: fp8")
 }
 
 func (f *workloadFlags) empty() bool {
@@ -95,6 +99,9 @@ func (f *workloadFlags) check(cmd *cobra.Command) error {
 	}
 	if f.weights != "" && len(f.models)+len(f.names) == 0 {
 		return usageError("--weights quantises a --model or a --workload, but there is none")
+	}
+	if f.products != "" && len(f.models)+len(f.names) == 0 {
+		return usageError("--products narrows those of a --model or a --workload, but there is none")
 	}
 	if len(f.dims) > 0 && len(f.models) == 0 {
 		return usageError("--dim names dimensions of a --model, but there is none")
@@ -148,7 +155,9 @@ func (f *workloadFlags) list(ctx context.Context, desc executor.Description) (wo
 func (f *workloadFlags) builtIn(ctx context.Context, name string, desc executor.Description) ([]bench.Workload, error) {
 	workloads, err := bench.Named(name, desc, f.size)
 	for i := 0; i < len(workloads) && err == nil; i++ {
-		workloads[i], err = workloads[i].Quantized(ctx, f.weights)
+		if workloads[i], err = workloads[i].Quantized(ctx, f.weights); err == nil {
+			workloads[i], err = workloads[i].WithProducts(f.products)
+		}
 	}
 	return workloads, err
 }
@@ -239,5 +248,5 @@ func (f *workloadFlags) loadModel(ctx context.Context, path string, sizes map[st
 	if w, err = w.In(cmp.Or(f.size.DType, w.DType)); err != nil {
 		return w, fmt.Errorf("%s: --dtype %v does not apply: %w", path, f.size.DType, err)
 	}
-	return w, nil
+	return w.WithProducts(f.products)
 }

@@ -22,6 +22,7 @@ type Options struct {
 	AllowTF32    bool
 	Precision    executor.DType
 	Weights      string
+	Products     string
 	KeepFloat32  []string
 	ChannelsLast tuning.Switch
 	Dims         map[string]int
@@ -52,7 +53,7 @@ func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
 		chosen = passes.ForAccelerator()
 	}
 	chosen.Layout = passes.ChannelsLastIfFaster
-	chosen.Precision = o.Precision
+	chosen.Precision, chosen.Products = o.Precision, o.Products
 	if o.ChannelsLast > 0 {
 		chosen.Layout = passes.ChannelsLast
 	} else if o.ChannelsLast < 0 {

@@ -56,7 +56,7 @@ func resolveOutermost(ctx context.Context, g *ir.Graph, dev *executor.Device, op
 			op, args, results := r.Detached(n, read)
 			c := &control{op, opts}
 			if n.KeepFloat32 {
-				c.opts.Precision, c.opts.Weights = 0, ""
+				c.opts.Precision, c.opts.Weights, c.opts.Products = 0, "", ""
 			}
 			r.Add(ir.Node{Name: n.Name, Device: n.Device, Op: c, Args: args}, results...)
 		default:

@@ -60,6 +60,7 @@ type QuantizedMatMul struct {
 	Bits, Group int
 	Result      executor.DType
 	Relu        bool
+	FastSums    bool
 	Has         Scaling[bool]
 }
 
@@ -76,6 +77,7 @@ func (op QuantizedMatMul) config(args []executor.Shape) blas.QuantizedGEMMConfig
 	return blas.QuantizedGEMMConfig{
 		A: args[0], B: args[1], Bits: op.Bits, Group: op.Group, Scale: shape("Scale"), Zero: shape("Zero"), Result: op.Result,
 		Bias: shape("Bias").DType, ZeroA: op.Has.ZeroIn, ZeroC: op.Has.ZeroOut, Relu: op.Relu, Levels: op.Has.Levels,
+		FastSums: op.FastSums,
 	}
 }
 

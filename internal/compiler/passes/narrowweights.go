@@ -42,32 +42,18 @@ func NarrowWeights(ctx context.Context, g *ir.Graph, format string) (*ir.Graph, 
 		return nil, errs.Invalid("the graph is already fused: to keep its weights in %s, use the unfused graph", format)
 	}
 	kept, tables, heads := findMeasures(g).kept, findTables(g), findHeads(g)
-	chosen := func(n *ir.Node) bool {
-		op, ok := n.Op.(ir.MatMul)
-		if !ok || op.TransposeA || kept[n.ID] || !n.Varies || n.Args[1].Varies() || tables[storedAs(n.Args[1])] {
-			return false
-		}
-		w := n.Args[1].Shape()
-		return w.Rank() == 2 && slices.Min(w.Dims) >= leastSide && (w.DType == executor.F32 || isHalf(w.DType))
-	}
+	chosen := func(n *ir.Node) bool { return hasWeights(n) && !kept[n.ID] && !tables[storedAs(n.Args[1])] }
 	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
-		product, args := n.Op.(ir.MatMul), b.Moved(n.Args...)
-		a, rows := args[0], args[1]
-		if !product.TransposeB {
-			rows = b.value("/weights", ir.Transpose{Perm: []int{1, 0}}, rows)
-		}
-		encode := encoders[format]
+		a, encode := b.Moved(n.Args[0])[0], encoders[format]
 		if heads[n.ID] {
 			encode = encoders["int8"]
 		}
-		codes, s, op := encode(b, rows)
-		if product.Scale != 0 {
-			s.Scale = b.with(expr.Mul, b.value("/weights", ir.Cast{To: executor.F32}, s.Scale), product.Scale)
-		}
+		codes, s, op := b.encodeWeights(n, encode)
 		vector := a.Shape().Rank() == 1
 		if vector {
 			a = b.value("/row", ir.Reshape{Dims: []int{1, a.Shape().Len()}}, a)
 		}
+		var args []ir.Value
 		op.Has, args = s.After(a, codes)
 		y := b.value("", op, args...)
 		if vector {
@@ -75,6 +61,29 @@ func NarrowWeights(ctx context.Context, g *ir.Graph, format string) (*ir.Graph, 
 		}
 		b.Replace(n.Result(0), y)
 	})
+}
+
+// hasWeights reports whether n is a product with a constant matrix that is worth encoding.
+func hasWeights(n *ir.Node) bool {
+	op, ok := n.Op.(ir.MatMul)
+	if !ok || op.TransposeA || !n.Varies || n.Args[1].Varies() {
+		return false
+	}
+	w := n.Args[1].Shape()
+	return w.Rank() == 2 && slices.Min(w.Dims) >= leastSide && (w.DType == executor.F32 || isHalf(w.DType))
+}
+
+// encodeWeights encodes the matrix of such a product, with the product's own factor in its scales.
+func (b *builder) encodeWeights(n *ir.Node, encode encoder) (ir.Value, ir.Scaling[ir.Value], ir.QuantizedMatMul) {
+	product, rows := n.Op.(ir.MatMul), b.Moved(n.Args[1])[0]
+	if !product.TransposeB {
+		rows = b.value("/weights", ir.Transpose{Perm: []int{1, 0}}, rows)
+	}
+	codes, s, op := encode(b, rows)
+	if product.Scale != 0 {
+		s.Scale = b.with(expr.Mul, b.value("/weights", ir.Cast{To: executor.F32}, s.Scale), product.Scale)
+	}
+	return codes, s, op
 }
 
 // storedAs returns the value that v is only another arrangement or type of.

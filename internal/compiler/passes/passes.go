@@ -20,6 +20,8 @@ type Options struct {
 	GatherPatches bool
 	// Precision is F16 or BF16 to run F32 products in that type. 0 and F32 change nothing.
 	Precision executor.DType
+	// Products is "fp8" to run large products with constant matrices in that format, or is empty.
+	Products string
 }
 
 // ForAccelerator returns the passes that a GPU gets by default.
@@ -34,6 +36,10 @@ func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
 		return nil, errs.Invalid("precision is %v: want f16, bf16 or f32", opts.Precision)
 	case half && g.Fused():
 		return nil, errs.Invalid("the graph is already fused: to run it in %v, use the unfused graph", opts.Precision)
+	case CheckProducts(opts.Products) != nil:
+		return nil, CheckProducts(opts.Products)
+	case opts.Products != "" && g.Fused():
+		return nil, errs.Invalid("the graph is already fused: to run its products in %s, use the unfused graph", opts.Products)
 	case g.Fused():
 		return g, nil
 	}
@@ -43,7 +49,8 @@ func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
 	}
 	// Scales are folded before weights are rounded, and inputs are narrowed before they are transposed.
 	for _, pass := range []func(context.Context, *ir.Graph) (*ir.Graph, error){
-		findGroupNorms, foldScales, foldUpsampling, opts.narrow, guardScores, opts.relayout, opts.gatherPatches, opts.transposeWeights,
+		findGroupNorms, foldScales, foldUpsampling, opts.narrow, guardScores, opts.relayout, opts.gatherPatches,
+		opts.narrowProducts, opts.transposeWeights,
 	} {
 		next, err := pass(ctx, g)
 		if err == nil && next != g {

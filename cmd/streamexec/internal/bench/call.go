@@ -73,7 +73,7 @@ func (w Workload) compile(ctx context.Context, held *closers, s *executor.Stream
 		return nil, err
 	}
 	prog, err := program.Compile(ctx, s.Device(), w.Graph,
-		program.Options{Fusion: fusion.Options{Enable: enable}, Tuning: opts, Precision: w.precision, Variables: variables})
+		program.Options{Fusion: fusion.Options{Enable: enable}, Tuning: opts, Precision: w.precision, Products: w.products, Variables: variables})
 	if err != nil {
 		return nil, err
 	}

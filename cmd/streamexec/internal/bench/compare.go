@@ -14,6 +14,9 @@ import (
 
 // tolerance allows the unfused side a few more roundings than the fused, and a whole model many.
 func (w Workload) tolerance() float64 {
+	if w.products != "" {
+		w.DType = executor.BF16 // as in halfType
+	}
 	if w.deep {
 		return 10 * roundings(w.DType)
 	}

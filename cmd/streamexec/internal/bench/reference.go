@@ -30,7 +30,7 @@ func (w Workload) halfType() (half executor.DType) {
 			note(n.Shapes[0].DType)
 		}
 		// Activations in eight-bit codes round about as coarsely as BF16, with its eight digits.
-		if ir.Is[ir.Quantize](n) && n.Varies {
+		if ir.Is[ir.Quantize](n) && n.Varies || w.products != "" {
 			note(executor.BF16)
 		}
 	}

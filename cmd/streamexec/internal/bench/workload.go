@@ -41,8 +41,9 @@ type Workload struct {
 	initial map[string][]byte
 	// choice names an output that picks the best of some scores. Any rounding may change it, so only the scores are compared.
 	choice string
-	// precision is that of program.Options.
+	// precision and products are those of program.Options.
 	precision executor.DType
+	products  string
 	// rereads is the bytes that even a perfect implementation reads twice.
 	rereads int
 }
@@ -225,6 +226,18 @@ func (w Workload) Quantized(ctx context.Context, format string) (Workload, error
 		return w, errs.Invalid("%s has no constant matrices to keep in %s", w.Name, format)
 	}
 	w.Graph, w.Shape = (*graph.Graph)(narrow), w.Shape+" "+format
+	return w, nil
+}
+
+// WithProducts returns the workload with its large products in a format of program.Options.Products.
+func (w Workload) WithProducts(format string) (Workload, error) {
+	switch {
+	case format == "":
+		return w, nil
+	case w.Graph == nil:
+		return w, errs.Invalid("%s has no constant matrices to multiply in %s", w.Name, format)
+	}
+	w.products, w.Shape = format, w.Shape+" "+format+" products"
 	return w, nil
 }
 
