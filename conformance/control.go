@@ -27,6 +27,7 @@ func controlCases() []Case {
 		graphCase("scan-loop", executor.F32, "gradient", captured, Small, scan(9)),
 		graphCase("scan-loop", executor.F32, "replayed-steps", plain, Medium, scan(6000)),
 		newCase("program/stages", 0, Medium, stagesCase, "suppress-unique-loop"),
+		newCase("program/generation", executor.F16, Medium, generationCase, "exported-attention"),
 	}
 }
 

@@ -116,6 +116,9 @@ func (a *attender) inOneStep() bool {
 
 // attend returns a result in the layout that the operands then have.
 func (a *attender) attend() *value {
+	if a.keysMissing != nil && a.err == nil {
+		a.hidePadding()
+	}
 	switch {
 	case a.err != nil:
 		return new(value)

@@ -34,6 +34,9 @@ type value struct {
 	promised string
 	// lodging is set for a tied value that has room to grow.
 	lodging *lodging
+	// shortest is set, in a [steady] graph, for a value that depends on the cache's length. It is that value at a length of 1.
+	shortest *value
+	padding  filling
 }
 
 func constantOf(name string, t Tensor) *value {
@@ -53,6 +56,8 @@ type builder struct {
 	enclosed int
 	// rest takes the nodes that must wait for a later stage. If it is nil, they fail.
 	rest *remainder
+	// steady is set if the graph is to serve all lengths of a cache.
+	steady *steady
 	// interrupted returns the error of the caller's context.
 	interrupted func() error
 }
@@ -223,7 +228,11 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	if err := op.checkInputs(c.inputs); err != nil {
 		return err
 	}
-	first := op.build(c)
+	build := op.build
+	if b.steady != nil {
+		build = (*call).buildSteadily
+	}
+	first := build(c)
 	if c.err != nil {
 		return cmp.Or(b.interrupted(), c.err)
 	}

@@ -25,6 +25,9 @@ type Cache struct {
 	session *Session
 	mu      sync.Mutex
 	ties    []*tie // nil once closed
+	untied  []Port
+	// kept has, by name, the operands that a steady program takes in place of the caller's.
+	kept map[string]*executor.Tensor
 	// spoiled is why a run failed after the cache had taken its results.
 	spoiled error
 }
@@ -48,10 +51,14 @@ func (s *Session) NewCache(ties map[string]string) (c *Cache, err error) {
 			ties = s.model.usualTies()
 		}
 		all, err := s.model.tiesOf(ties)
-		if err == nil {
-			c = &Cache{session: s, ties: all}
+		if err != nil {
+			return err
 		}
-		return err
+		untied := slices.DeleteFunc(slices.Clone(s.model.inputs), func(in Port) bool {
+			return slices.ContainsFunc(all, func(t *tie) bool { return t.past.Name == in.Name })
+		})
+		c = &Cache{session: s, ties: all, untied: untied, kept: map[string]*executor.Tensor{}}
+		return nil
 	})
 	return c, err
 }
@@ -176,7 +183,10 @@ func (c *Cache) enqueue(ctx context.Context, stream *executor.Stream, inputs dat
 	if _, err := c.session.check(given); err != nil {
 		return nil, err
 	}
-	if results, err = c.session.stages.run(ctx, stream, given); err != nil {
+	if results, err = c.runSteadily(ctx, stream, given); results == nil && err == nil {
+		results, err = c.session.stages.runWhole(ctx, stream, given)
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, t := range c.ties {
@@ -217,9 +227,8 @@ func (c *Cache) past(stream *executor.Stream, own holdings, t *tie, inputs data)
 
 // newPositions guesses how much a run appends. A guess that is too low costs a copy.
 func (c *Cache) newPositions(inputs data) int {
-	for _, in := range c.session.model.inputs {
-		tied := slices.ContainsFunc(c.ties, func(t *tie) bool { return t.past.Name == in.Name })
-		if d := inputs[in.Name]; d != nil && !tied && d.shape.Rank() > 1 {
+	for _, in := range c.untied {
+		if d := inputs[in.Name]; d != nil && d.shape.Rank() > 1 {
 			return d.shape.Dims[1]
 		}
 	}
@@ -291,6 +300,9 @@ func (c *Cache) Close() (err error) {
 			err = errors.Join(err, t.held.tensor.Free())
 		}
 	}
-	c.ties = nil
+	for _, tensor := range c.kept {
+		err = errors.Join(err, tensor.Free())
+	}
+	c.ties, c.kept = nil, nil
 	return fail(c.session.model.file, err)
 }

@@ -27,7 +27,9 @@ type call struct {
 	more []*value
 	// next holds the nodes that take up its work, and are built next.
 	next []*onnxpb.Node
-	err  error
+	// keysMissing is set for an attention whose keys end in padding, and counts that.
+	keysMissing *value
+	err         error
 }
 
 func (c *call) fail(err error) *value {

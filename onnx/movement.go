@@ -78,7 +78,10 @@ func concat(c *call) *value {
 	if _, ok := c.attribute("axis", ofInts); !ok {
 		return c.invalid("it has no axis")
 	}
-	return c.add(ir.Concat{Axis: c.int("axis", 0)}, c.inputs...)
+	if axis, ok := c.axis(c.inputs[0], 0); ok && len(c.inputs) > 1 {
+		return c.add(ir.Concat{Axis: axis}, c.inputs...)
+	}
+	return c.inputs[0]
 }
 
 func slice(c *call) *value {

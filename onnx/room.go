@@ -27,11 +27,12 @@ type lodging struct {
 
 // lodge returns the first positions of a room. Reading it is a copy, which attention is spared.
 func (b *builder) lodge(name string, in lodging, length int) *value {
-	slice := ir.Slice{Ranges: []ir.Range{{Axis: in.axis, End: length}}}
-	n := b.graph.Add(ir.Node{Name: name, Op: slice, Args: []ir.Value{in.whole.placed}})
 	in.grown = false
-	v := &value{name: name, shape: in.shape.DType.Shape(in.shape.Dims...), placed: n.Result(0), lodging: &in}
-	v.shape.Dims[in.axis] = length
+	v := &value{name: name, shape: in.shape.DType.Shape(in.shape.Dims...), placed: in.whole.placed, lodging: &in}
+	if v.shape.Dims[in.axis] = length; length < in.shape.Dims[in.axis] {
+		slice := ir.Slice{Ranges: []ir.Range{{Axis: in.axis, End: length}}}
+		v.placed = b.graph.Add(ir.Node{Name: name, Op: slice, Args: []ir.Value{in.whole.placed}}).Result(0)
+	}
 	return v
 }
 
@@ -61,6 +62,9 @@ func (c *call) appended(op ir.Op, parts []*value) *value {
 	at := ir.Append{Axis: in.axis, At: past.shape.Dims[in.axis]}
 	if concat.Axis != in.axis && concat.Axis != in.axis-past.shape.Rank() || !at.Fits(in.shape, fresh.shape) || !c.canGrow(past, in.axis, 0) {
 		return nil
+	}
+	if past.grows() {
+		return c.appendNow(past, fresh)
 	}
 	return c.grow(past, at.At+fresh.shape.Dims[in.axis], at, fresh)
 }

@@ -183,7 +183,7 @@ func (s *Session) enqueue(ctx context.Context, stream *executor.Stream, given da
 	}
 	// This comes after the run, whose error matters more, and while the device works.
 	defer s.forms.Do(func() { s.compileForms(ctx, given, sizes) })
-	return s.stages.run(ctx, stream, given)
+	return s.stages.runWhole(ctx, stream, given)
 }
 
 // check compares inputs with the model's declarations, and returns the sizes of the named dimensions.

@@ -142,6 +142,9 @@ func decoders() map[string][]byte {
 	return map[string][]byte{
 		"spelled out": join(split, grow("k", "key"), grow("v", "value"), attend),
 		"Attention":   join(split, several("Attention", "qh,kh,vh,,"+caches, attr("is_causal", 1))),
+		"MultiHeadAttention": join(c.Ints("zero", 0), c.Ints("half", 32), c.Ints("last", 2), std("Slice", "q,zero,half,last,qq"), c.Floats("least", nil, -1), std("Greater", "mask,least,seen"),
+			std("Cast", "seen,ones", attr("to", 6)),
+			several("MultiHeadAttention", "qq,k,v,,ones,,"+caches, c.Text(7, "com.microsoft"), attr("num_heads", 2), attr("unidirectional", 1))),
 		"GroupQueryAttention": join(c.Ints("one", 1), std("Shape", "mask,t", attr("start", 1)), std("Shape", "mask,b", attr("end", 1)),
 			std("Sub", "t,one,last"), std("Expand", "last,b,lasts"),
 			several("GroupQueryAttention", "q,k,v,"+caches+",lasts,t", c.Text(7, "com.microsoft"), attr("num_heads", 4), attr("kv_num_heads", 2))),
@@ -169,6 +172,7 @@ func TestACacheGivesWhatFeedingBackDoes(t *testing.T) {
 				past := feeds{"present.0.key": noise(0, batch, 2, 0, cacheWidth), "present.0.value": noise(0, batch, 2, 0, cacheWidth)}
 				// The cache outgrows its first room on the way.
 				for i, length := range []int{3, 1, 1, 500, 6, 1, 1, 1} {
+					before := s.Stages()
 					total += length
 					inputs := feeds{"x": noise(uint64(i), batch, length, 64), "mask": noise(9, batch, total)}
 					_, err := cache.Run(t.Context(), feeds{"x": inputs["x"]})
@@ -176,6 +180,9 @@ func TestACacheGivesWhatFeedingBackDoes(t *testing.T) {
 					got, err := cache.Run(t.Context(), inputs)
 					require.NoError(t, err)
 					require.Len(t, got, 1)
+					if i == 2 || i == 5 || i == 7 {
+						assert.Equal(t, name == "reversed", s.Stages() > before, "a new stage at step %d", i)
+					}
 					inputs["past_key_values.0.key"], inputs["past_key_values.0.value"] = past["present.0.key"], past["present.0.value"]
 					past = must(m.Run(t.Context(), apart, inputs, program.Options{}))
 					assertNear(t, past["y"], got["y"])

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -69,6 +68,8 @@ type datum struct {
 	digest string
 	// room is set if the tensor is longer than the value along an axis.
 	room *room
+	// growth is set for an operand of steady work that grows with the cache.
+	growth *growth
 	// slot, in a stage's results, counts through its program's inputs and then its outputs.
 	slot int
 }
@@ -95,20 +96,39 @@ func (d *datum) as(narrow onnxpb.DataType) *datum {
 
 func (d *datum) constant() bool { return d.digest != "" }
 
-// describe writes all that a stage may depend on.
-func (d *datum) describe(key *strings.Builder) {
-	if d == nil {
-		key.WriteString("-")
-		return
+// describeAll returns all that a stage may depend on.
+func describeAll(operands []*datum) string {
+	key := make([]byte, 0, 64*len(operands))
+	for _, d := range operands {
+		key = d.describe(key)
 	}
-	fmt.Fprintf(key, "(%d %d %d %d %d:%s", d.kind, d.narrow, d.shape.DType, d.shape.Dims, len(d.digest), d.digest)
+	return string(key)
+}
+
+func (d *datum) describe(key []byte) []byte {
+	if d == nil {
+		return append(key, '-')
+	}
+	key = appendNumbers(append(key, '('), int(d.kind), int(d.narrow), int(d.shape.DType), len(d.digest))
+	key = appendNumbers(append(key, d.digest...), d.shape.Dims...)
 	if d.room != nil {
-		fmt.Fprint(key, *d.room)
+		key = appendNumbers(append(key, " in"...), d.room.axis, d.room.shape.Dims[d.room.axis], len(d.room.present))
+		key = append(key, d.room.present...)
+	}
+	if d.growth != nil {
+		key = appendNumbers(append(key, " grows"...), d.growth.axis, d.growth.more)
 	}
 	for _, item := range d.items {
-		item.describe(key)
+		key = item.describe(key)
 	}
-	key.WriteString(")")
+	return append(key, ')')
+}
+
+func appendNumbers(text []byte, numbers ...int) []byte {
+	for _, n := range numbers {
+		text = strconv.AppendInt(append(text, ' '), int64(n), 10)
+	}
+	return append(text, ':')
 }
 
 // appendTensors adds those of its tensors that are not constants.
@@ -160,16 +180,23 @@ type stager struct {
 	slots map[ir.Value]int
 }
 
-// buildStage takes a datum for each of the work's operands, or nil for an initializer.
-func (m *Model) buildStage(ctx context.Context, w *work, operands []*datum) (*stage, *ir.Graph, error) {
+// newStager takes a datum for each of the work's operands, or nil for an initializer.
+func (m *Model) newStager(ctx context.Context, w *work, operands []*datum) stager {
 	b := stager{m.newBuilder(ctx), map[ir.Value]int{}}
+	for i, name := range w.operands {
+		if operands[i] != nil {
+			b.values[name] = b.enter(name, operands[i])
+		}
+	}
+	return b
+}
+
+func (b stager) build(w *work, operands []*datum) (*stage, *ir.Graph, error) {
 	st := &stage{remainder: remainder{missing: map[string]bool{}}, results: data{}}
 	b.rest = &st.remainder
 	given := data{}
 	for i, name := range w.operands {
-		if given[name] = operands[i]; operands[i] != nil {
-			b.values[name] = b.enter(name, operands[i])
-		}
+		given[name] = operands[i]
 	}
 	err := mapped.Guard(func() error {
 		if err := b.addNodes(w.nodes); err != nil {
@@ -182,7 +209,7 @@ func (m *Model) buildStage(ctx context.Context, w *work, operands []*datum) (*st
 			st.remainder = remainder{nodes: w.nodes, needs: ready}
 		}
 		for _, name := range undefinedIn(slices.Concat(st.loops, st.nodes), w.outputs) {
-			if m.initializers[name] != nil && given[name] == nil && !slices.Contains(w.outputs, name) {
+			if b.initializers[name] != nil && given[name] == nil && !slices.Contains(w.outputs, name) {
 				continue
 			}
 			v, err := b.lookup(name)

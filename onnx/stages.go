@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -32,7 +31,9 @@ type stages struct {
 	dev   *executor.Device
 	opts  compiler.Options
 	known *lru.Cache[stageKey, *stage]
-	whole *work
+	// steady is whole for all lengths of a cache. reaches remembers [stages.reach].
+	whole, steady *work
+	reaches       *lru.Cache[string, int]
 
 	mu     sync.Mutex
 	works  map[[sha256.Size]byte]*work
@@ -67,7 +68,11 @@ func newStages(m *Model, dev *executor.Device, opts compiler.Options) (_ *stages
 	for _, out := range m.outputs {
 		outputs = append(outputs, out.Name)
 	}
-	r.whole, err = r.workOf(m.nodes, outputs)
+	if r.whole, err = r.workOf(m.nodes, outputs); err != nil {
+		return nil, err
+	}
+	r.steady = &work{m.nodes, append(slices.Clip(r.whole.operands), shortfallName), outputs, r.whole.programs}
+	r.reaches, err = lru.New[string, int](mostStages)
 	return r, err
 }
 
@@ -119,8 +124,12 @@ func (r *stages) close() (err error) {
 }
 
 // build makes the first stage of some work.
-func (r *stages) build(ctx context.Context, w *work, operands []*datum) (*stage, *ir.Graph, error) {
-	st, g, err := r.model.buildStage(ctx, w, operands)
+func (r *stages) build(ctx context.Context, w *work, operands []*datum) (st *stage, g *ir.Graph, err error) {
+	if w == r.steady {
+		st, g, err = r.model.buildSteadyStage(ctx, w, operands)
+	} else {
+		st, g, err = r.model.newStager(ctx, w, operands).build(w, operands)
+	}
 	if err == nil && len(st.loops)+len(st.nodes) > 0 {
 		st.next, err = r.workOf(st.nodes, w.outputs)
 	}
@@ -156,18 +165,22 @@ func (r *stages) waitForTuning(ctx context.Context) (err error) {
 	return err
 }
 
+func (r *stages) runWhole(ctx context.Context, s *executor.Stream, inputs data) (data, error) {
+	return r.run(ctx, s, r.whole, inputs)
+}
+
 // run returns the model's outputs, each in its room or in a new tensor that the caller frees. It waits for all stages
 // but the last.
-func (r *stages) run(ctx context.Context, s *executor.Stream, inputs data) (outputs data, err error) {
+func (r *stages) run(ctx context.Context, s *executor.Stream, w *work, inputs data) (outputs data, err error) {
 	t, own := trip{r, s}, holdings{}
 	defer func() { err = errors.Join(err, own.keepOnly(nil)) }()
-	results, err := t.finish(ctx, own, r.whole, inputs)
+	results, err := t.finish(ctx, own, w, inputs)
 	if err != nil {
 		return nil, err
 	}
 	outputs, taken := data{}, holdings{}
 	for i, d := range results {
-		name, tensor := r.whole.outputs[i], d.tensor
+		name, tensor := w.outputs[i], d.tensor
 		if d.kind != aTensor {
 			return nil, errNoTensor(name, d.kind)
 		}
@@ -264,19 +277,16 @@ func (t trip) finish(ctx context.Context, caller holdings, w *work, values data)
 
 // stageFor returns the first stage of some work, and the key and the source of its program.
 func (r *stages) stageFor(ctx context.Context, w *work, operands []*datum) (key string, _ *stage, _ compiler.Source, err error) {
-	var text strings.Builder
-	for _, d := range operands {
-		d.describe(&text)
-	}
+	key = describeAll(operands)
 	var g *ir.Graph
-	st, known := r.known.Get(stageKey{w, text.String()})
+	st, known := r.known.Get(stageKey{w, key})
 	if !known {
 		if st, g, err = r.build(ctx, w, operands); err != nil {
 			return "", nil, nil, err
 		}
-		r.known.Add(stageKey{w, text.String()}, st)
+		r.known.Add(stageKey{w, key}, st)
 	}
-	return text.String(), st, func(ctx context.Context) (_ *ir.Graph, err error) {
+	return key, st, func(ctx context.Context) (_ *ir.Graph, err error) {
 		if g == nil {
 			_, g, err = r.build(ctx, w, operands)
 		}

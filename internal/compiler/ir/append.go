@@ -38,6 +38,30 @@ func (op Append) Lower(n *Node, _ Target) []Call {
 }
 
 // ScatterInPlace is a [Scatter] into the memory of a cache.
-type ScatterInPlace struct{ Scatter }
+type ScatterInPlace struct {
+	Scatter
+	// Appends says that the indices are a vector that counts upward, and that attention hides all keys after the last.
+	Appends bool
+}
 
 func (ScatterInPlace) traits() Traits { return Traits{Overwrites: true} }
+
+// Appends reports whether a node adds to the end of a cache.
+func (n *Node) Appends() bool {
+	scatter, _ := n.Op.(ScatterInPlace)
+	return scatter.Appends || Is[Append](n)
+}
+
+// Filled takes the indices of a [ScatterInPlace] that appends, and repeats how long the cache then is, or Most if that is less.
+type Filled struct {
+	Shape executor.Shape
+	Most  int
+}
+
+func (op Filled) Infer([]executor.Shape, Dims) ([]executor.Shape, error) { return one(op.Shape, nil) }
+
+func (op Filled) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
+	x := indexer{e, op.Shape.DType}
+	last := e.Load(expr.View{Shape: args[0], Offset: args[0].Len() - 1, Strides: make([]int, len(e.Dims))})
+	return x.with(expr.Min, x.with(expr.Add, e.Cast(x.dtype, last), 1), op.Most)
+}

@@ -12,11 +12,11 @@ import (
 // AttendInPlace has attention read a cache where it lies, and not a copy of the part that is filled. It sees through the
 // reshapes, transposes and broadcasts by which exporters repeat the keys for each head of a group.
 func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
-	if !slices.ContainsFunc(g.Nodes(), ir.Is[ir.Append]) {
+	if !slices.ContainsFunc(g.Nodes(), (*ir.Node).Appends) {
 		return g, nil
 	}
 	// All layers share these.
-	masks, lengths := map[[2]any]ir.Value{}, map[[2]int]ir.Value{}
+	masks, lengths := map[[2]any]ir.Value{}, map[[3]any]ir.Value{}
 	return rewrite(ctx, g, ir.Is[ir.Attention], func(b *builder, n *ir.Node) {
 		op := n.Op.(ir.Attention)
 		if op.Layout != dnn.HeadsFirst || op.Lengths != 0 || op.Statistics {
@@ -32,9 +32,14 @@ func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		if op.Lengths = executor.I32; op.Causal {
 			op.Diagonal -= filled - q[2]
 		}
-		each := [2]int{q[0], filled}
+		// A diagonal that is fixed would move with a length that is not.
+		var places ir.Value
+		if ir.Is[ir.ScatterInPlace](keys.Node) && !op.Causal {
+			places = b.Moved(keys.Node.Args[1])[0]
+		}
+		each := [3]any{q[0], filled, places}
 		if lengths[each].Node == nil {
-			lengths[each] = b.value("/lengths", ir.Fill{Shape: op.Lengths.Shape(q[0]), Value: float64(filled)})
+			lengths[each] = b.lengths(op.Lengths.Shape(q[0]), filled, places)
 		}
 		args := append(b.Moved(n.Args[0], keys, values), lengths[each])
 		for _, mask := range b.Moved(n.Args[3:]...) {
@@ -48,6 +53,14 @@ func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		}
 		b.become(b.node("", op, args...))
 	})
+}
+
+// lengths counts each sequence's keys: most, or fewer if there are places that were appended to and they end sooner.
+func (b *builder) lengths(shape executor.Shape, most int, places ir.Value) ir.Value {
+	if places.Node == nil {
+		return b.value("/lengths", ir.Fill{Shape: shape, Value: float64(most)})
+	}
+	return b.value("/lengths", ir.Filled{Shape: shape, Most: most}, places)
 }
 
 // cacheOf returns the cache of which v holds the first positions, with each head once or several times in a row.
@@ -71,12 +84,13 @@ type run struct{ size, stride int }
 
 // viewOf returns nil runs unless v only rearranges the start of a cache.
 func viewOf(v ir.Value) (cache ir.Value, view runs) {
-	switch v.Node.Op.(type) {
-	case ir.Append:
+	if v.Node.Appends() {
 		for i, stride := range v.Shape().Strides() {
 			view = append(view, run{v.Shape().Dims[i], stride})
 		}
 		return v, view
+	}
+	switch v.Node.Op.(type) {
 	case ir.Reshape:
 		return viewOf(v.Node.Args[0])
 	case ir.Slice, ir.Transpose, ir.Broadcast:
