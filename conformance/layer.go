@@ -2,12 +2,16 @@ package conformance
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/conformance/internal/reference"
+	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/compiler/joinplan"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
@@ -79,7 +83,33 @@ func layerCases() (cases []Case) {
 		}
 		cases = append(cases, flat("fusion/layer", l.dtype, l.name, l.mode, sizeOf(work, smallProducts/8), l.run))
 	}
+	for _, rows := range []int{2, 40} {
+		run := func(r *rig, dtype executor.DType) { feedForward(r, dtype, rows) }
+		cases = append(cases, flat("fusion/layer", bf16, fmt.Sprint("graph-of-", rows, "-rows"), plain, Small, run))
+	}
 	return cases
+}
+
+// feedForward is the half of a decoder's block that has a norm, two products that merge into a gate, and a layer scale.
+func feedForward(r *rig, dtype executor.DType, rows int) {
+	const width = 64
+	m := &model{rig: r, g: graph.New(), dtype: dtype}
+	x, gain := m.random("X", rows, width), m.constant(m.normal(dtype, 1, 0.25, width))
+	norm := reference.GroupNorm{Groups: 1, Epsilon: 1e-5, RMS: true, Scale: gain.want, Offset: reference.Scalar(0)}
+	wide := m.g.Cast(x.Value, executor.F32)
+	mean := m.g.ReduceMean(m.g.Mul(wide, wide), graph.ReduceOptions{Axes: ints{1}, KeepDims: true})
+	unit := m.g.Mul(wide, m.g.Rsqrt(m.g.Add(mean, m.g.Fill(executor.F32.Shape(), norm.Epsilon))))
+	normed := value{m.g.Mul(m.g.Cast(unit, dtype), gain.Value), roundedTwice(dtype, norm.Of(x.want))}
+	project := func() value {
+		w := m.filters(dtype, width, width)
+		y := m.g.MatMul(normed.Value, m.constant(w).Value, graph.MatMulOptions{TransposeB: true})
+		return value{y, withSlackOf(normed.want, w, reference.GEMM(formats[dtype], 1, normed.want, reference.Transpose(w), 0, reference.Array{}))}
+	}
+	times := func(a, b value) value { return value{m.g.Mul(a.Value, b.Value), reference.Mul(a.stored(), b.stored())} }
+	gate := project()
+	gated := times(times(gate, m.activate(dnn.Sigmoid, gate)), project())
+	m.yield("Y", m.plus(times(gated, m.random("Scale", width)), x))
+	m.run("fused", fusion.On)
 }
 
 func (l layer) run(r *rig, dtype executor.DType) {
@@ -139,7 +169,6 @@ func (l layer) convolve(r *rig, config *joinplan.LayerConfig) ([]*executor.Tenso
 	return []*executor.Tensor{r.input("X", l.dtype, x), r.input("W", l.dtype, w), bias, residual, nil, nil, nil}, result, sums
 }
 
-// normalize allows for rounding the rows before their scale and after it.
 func (l layer) normalize(r *rig, a reference.Array) (_ reference.Array, scale, offset *executor.Tensor) {
 	if l.norm == nil {
 		return a, nil, nil
@@ -153,11 +182,15 @@ func (l layer) normalize(r *rig, a reference.Array) (_ reference.Array, scale, o
 		norm.Offset = r.normal(t, 0, 0.25, l.k)
 		offset = r.input("NormOffset", t, norm.Offset)
 	}
-	a = norm.Of(a)
+	return roundedTwice(l.dtype, norm.Of(a)), scale, offset
+}
+
+// roundedTwice allows for rounding normalised rows before their scale and after it.
+func roundedTwice(dtype executor.DType, a reference.Array) reference.Array {
 	for i, v := range a.Data {
-		a.Slack[i] += formats[l.dtype].Spacing(v)
+		a.Slack[i] += formats[dtype].Spacing(v)
 	}
-	return a, scale, offset
+	return a
 }
 
 // withSlackOf passes the tolerance of a on to its product with the transpose of b. The roundings are independent, so

@@ -6,6 +6,7 @@
 //   - cba, cbna, convadd, convbias, convact: a convolution with its bias, normalisation, residual and activation
 //   - bna, bnadd: batch normalisation with its activation and residual, forward and backward
 //   - matmul: a matrix product with its bias, residual and activation
+//   - layer: on an accelerator, a product or a convolution with any elementwise work after it, a gate, or a norm before it
 //   - addnorm: Add, layer normalisation
 //   - attention, layernorm, softmax, gelu: that operation, spelled out as exporters write it
 //   - addrelu, addnrelugrad, fma: Add and Relu, a sum and ReluGrad, Mul and Add
@@ -50,6 +51,8 @@ type Options struct {
 	DumpBefore, DumpAfter Switch
 	// Quantized is the pattern that makes products and convolutions read and write codes.
 	Quantized Switch
+	// Layer is the pattern that program.Compile adds on an accelerator. If it is off, its nodes go to the others.
+	Layer Switch
 }
 
 // Report says what was fused, what was not, and why. A pattern goes by its lower-case name, such as "cba".

@@ -31,7 +31,7 @@ func TestAPI(t *testing.T) {
 	for pattern := range graphtest.Switches(new(fusion.Options)) {
 		offered = append(offered, "fusion "+pattern)
 	}
-	apirecord.Check(t, "../../api/command.txt", offered)
+	apirecord.Check(t, "../../api/command.txt", append(offered, "fusion layer")) // Only an accelerator has that one.
 }
 
 func commandLines(cmd *cobra.Command) []string {

@@ -47,6 +47,8 @@ type explanation struct {
 	// A fused group's kind is its pattern.
 	Before map[string]int `json:"operations_before"`
 	After  map[string]int `json:"operations_after"`
+	// Launches counts the calls of a kernel or a library in each run.
+	Launches int `json:"launches"`
 	fuse.Report
 }
 
@@ -105,6 +107,10 @@ func (e *explainCommand) run(ctx context.Context, w io.Writer, path string) erro
 	}
 	eachRun := slices.DeleteFunc(fused.LiveNodes(), func(n *ir.Node) bool { return !n.Varies })
 	x := explanation{Model: path, Before: operations(g.LiveNodes()), After: operations(eachRun), Report: report}
+	for _, n := range eachRun {
+		calls, _ := n.Lower(ir.Target{}) // A branch or a loop has none of its own.
+		x.Launches += len(calls)
+	}
 	x.Inputs, x.Outputs = ports(model, g)
 	if !report.Enabled && (e.json || e.dot) {
 		slog.Info(fusionOff)
@@ -252,6 +258,7 @@ func (x explanation) text(all bool) string {
 		return t.String()
 	}
 	t.line("Once fused  %s", tally(x.After))
+	t.line("Launches    %d", x.Launches)
 	fused, skipped := map[string][]fuse.Group{}, map[string][]fuse.Group{}
 	for _, group := range x.Groups {
 		fused[group.Pattern] = append(fused[group.Pattern], group)

@@ -22,6 +22,7 @@ Input       pixels f32[1 1 2 2], declared as [batch 1 2 2]
 Output      head/features:0 f32[1 8]
 Operations  3: 1 Conv, 1 Relu, 1 Reshape
 Once fused  4: 2 Reshape, 1 Transpose, 1 cba
+Launches    2
 
 Fused
   1 × cba

@@ -11,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/joinplan"
 	"github.com/streamexec/streamexec/internal/format/mapped"
 	"github.com/streamexec/streamexec/internal/format/pieces"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
@@ -221,7 +222,7 @@ func (t *task) generated() bool {
 func (t *task) markLasting(lasting map[*ir.Node]bool) {
 	result := t.node.Shapes[0].Len()
 	for _, o := range t.Operands {
-		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || t.generated() && (o.Shape.Len() <= result || result == 0)
+		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || (t.generated() || joinplan.IsOperand(o.Name)) && (o.Shape.Len() <= result || result == 0)
 		if n := o.Value.Storage().Node; !cheap && n != t.node {
 			lasting[n] = true
 		}

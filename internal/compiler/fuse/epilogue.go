@@ -2,11 +2,13 @@ package fuse
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/joinplan"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
@@ -137,33 +139,92 @@ func normVectors(n *ir.Node) []ir.Value {
 	return []ir.Value{n.Arg("Scale"), n.Arg("Variance"), n.Arg("Mean"), n.Arg("Offset")}
 }
 
-var productActivations = map[ir.Elementwise]blas.Activation{
-	ir.Elementwise(expr.Relu): blas.Relu, ir.Elementwise(expr.Relu6): blas.Relu6,
-	ir.Elementwise(expr.Sigmoid): blas.Sigmoid, ir.Elementwise(expr.Tanh): blas.Tanh,
-	ir.Elementwise(expr.Gelu): blas.Gelu, ir.Elementwise(expr.GeluTanh): blas.GeluTanh, ir.Elementwise(expr.Silu): blas.Silu,
-}
-
 func (p *pass) matchMatMul(n *ir.Node) *match {
 	product, ok := n.Op.(ir.MatMul)
 	if !ok || !p.free(n) {
 		return nil
 	}
 	t, op := p.tailOf(n), ir.Dense{Product: product}
+	// With a matrix on the right, the left factor's rows can be divided in any way, and so pass for a reshape of the result.
+	reshapes := n.Args[1].Shape().Rank() == 2 && !product.TransposeA
+	step := func(take func(tail) bool) bool { return take(t) || reshapes && t.beyondReshape(take) }
 	// A vector on the right leaves the result no axis of columns.
-	op.Bias = n.Args[1].Shape().Rank() > 1 && t.bias(n.Shapes[0].Rank()-1)
-	op.Residual = t.residual()
-	if next := t.next(); next != nil {
-		if op.Activation = productActivations[elementwise(next)]; op.Activation != blas.Identity {
-			t.take(next)
-		}
-	} else if spelled := p.geluOf(t.value()); spelled != nil {
-		op.Activation = productActivations[spelled.Op.(ir.Elementwise)]
-		t.take(spelled.Members...)
-	}
+	op.Bias = n.Args[1].Shape().Rank() > 1 && step(func(t tail) bool { return t.bias(t.value().Shape().Rank() - 1) })
+	op.Residual = step(tail.residual)
+	step(func(t tail) bool {
+		op.Activation = t.productActivation()
+		return op.Activation != blas.Identity
+	})
 	if t.Op = op; len(t.Members) == 1 {
 		return nil
 	}
+	if dims := t.value().Shape().Dims; slices.ContainsFunc(t.Members, keepsColumns) {
+		t.Prepare = func(add func(ir.Op, ...ir.Value) ir.Value, args []ir.Value) []ir.Value {
+			args[0] = adder(add).reshape(args[0], append(slices.Clone(dims[:len(dims)-1]), columnsOf(args[0]))...)
+			if last := len(args) - 1; op.Residual {
+				args[last] = adder(add).reshape(args[last], dims...)
+			}
+			return args
+		}
+	}
 	return t.match
+}
+
+// beyondReshape takes a reshape that keeps the columns, if the step after it is taken too.
+func (t tail) beyondReshape(take func(tail) bool) bool {
+	return keepsColumns(t.next()) && t.attempt(func(t tail) bool {
+		t.take(t.next())
+		return take(t)
+	})
+}
+
+// attempt leaves the group as it was unless grow succeeds.
+func (t tail) attempt(grow func(tail) bool) bool {
+	longer := *t.match
+	longer.Members, longer.Args = slices.Clone(t.Members), slices.Clone(t.Args)
+	if !grow(tail{&longer, t.p}) {
+		return false
+	}
+	*t.match = longer
+	return true
+}
+
+func (t tail) productActivation() blas.Activation {
+	m := t.p.geluOf(t.value())
+	if next := t.next(); next != nil {
+		m = newMatch(next)
+		m.Op = elementwise(next)
+	}
+	if m == nil {
+		return blas.Identity
+	}
+	activation := joinplan.Activations[expr.Op(m.Op.(ir.Elementwise))]
+	if activation != blas.Identity {
+		t.take(m.Members...)
+	}
+	return activation
+}
+
+// addsInProduct reports whether the product that yields v does better to add a residual than the norm after it.
+func (p *pass) addsInProduct(v ir.Value) bool {
+	for range maxSpelling {
+		n := v.Node
+		switch {
+		case p.offers == nil || p.next(v) == nil:
+			return false
+		case ir.Is[ir.MatMul](n):
+			return n.Args[1].Shape().Rank() == 2 && (hasFewRows(v) || os.Getenv("XRES") != "")
+		case ir.Is[ir.QuantizedMatMul](n):
+			return hasFewRows(v)
+		case keepsColumns(n), is(n, expr.Add) && !n.Args[1].Varies():
+			v = n.Args[0]
+		case is(n, expr.Add) && !n.Args[0].Varies():
+			v = n.Args[1]
+		default:
+			return false
+		}
+	}
+	return false
 }
 
 func (p *pass) matchAddNorm(n *ir.Node) *match {
@@ -174,6 +235,9 @@ func (p *pass) matchAddNorm(n *ir.Node) *match {
 	sum := m.Args[0]
 	add, u := sum.Node, p.usesOf(sum)
 	if !is(add, expr.Add) || !p.free(add) || !add.Args[0].Shape().Equal(add.Args[1].Shape()) || !alike(add, n) {
+		return nil
+	}
+	if slices.ContainsFunc(add.Args, p.addsInProduct) {
 		return nil
 	}
 	op := m.Op.(ir.LayerNorm)

@@ -16,6 +16,8 @@ type match struct {
 	at *ir.Node
 	// flaw says why a group that looks like the pattern is not one.
 	flaw string
+	// parts are earlier groups that it takes over.
+	parts []*match
 }
 
 // newMatch starts a group that yields the results of its last member, in that member's place.
@@ -97,7 +99,7 @@ func (p *pass) sweep(ctx context.Context, pattern pattern) {
 		taken := 0
 		for _, n := range m.Members {
 			s := &p.nodes[n.ID]
-			if s.barred = s.barred || disabled != "" && pattern.elementwise; s.owner != "" {
+			if s.barred = s.barred || disabled != "" && pattern.elementwise; s.owner != "" && !anyHas(m.parts, n) {
 				taken++
 			}
 		}
@@ -129,7 +131,7 @@ func (p *pass) claim(m *match, obstacle string) {
 func (p *pass) obstacle(m *match) string {
 	first := m.Members[0]
 	for _, n := range m.Members {
-		if owner := p.nodes[n.ID].owner; owner != "" {
+		if owner := p.nodes[n.ID].owner; owner != "" && !anyHas(m.parts, n) {
 			return fmt.Sprintf("%v belongs to a %s group", n, owner)
 		}
 		if n.Device != first.Device {

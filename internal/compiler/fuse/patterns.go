@@ -31,6 +31,7 @@ const (
 	softmax       = "softmax"
 	matMul        = "matmul"
 	gelu          = "gelu"
+	layer         = "layer"
 	fma           = "fma"
 	reduction     = "reduction"
 	chain         = "chain"
@@ -52,6 +53,7 @@ var patterns = []pattern{
 	{softmax, func(o Options) tuning.Switch { return o.Softmax }, byForm(matchSoftmax), false},
 	{matMul, func(o Options) tuning.Switch { return o.MatMul }, (*pass).matchMatMul, false},
 	{gelu, func(o Options) tuning.Switch { return o.Gelu }, (*pass).matchGELU, true},
+	{layer, func(o Options) tuning.Switch { return o.Layer }, (*pass).matchLayer, false},
 	{"addrelu", func(o Options) tuning.Switch { return o.AddRelu }, pair(expr.Relu, ir.Elementwise(expr.Add)), true},
 	{"addnrelugrad", func(o Options) tuning.Switch { return o.AddNReluGrad }, pair(expr.ReluGrad, ir.AddN{}, ir.Elementwise(expr.Add)), true},
 	{fma, func(o Options) tuning.Switch { return o.FMA }, (*pass).matchFMA, true},

@@ -113,12 +113,14 @@ func matchSoftmax(root *ir.Node) *match {
 }
 
 // matchLayerNorm finds d / sqrt(mean(d²) + epsilon), where d is x - mean(x) or else x, and the scale and offset after it.
+// Casts of a half type to F32 before it and back among those are part of it.
 func (p *pass) matchLayerNorm(anchor *ir.Node) *match {
 	d, root := quotientByRoot(anchor)
 	if root == nil {
 		return nil
 	}
-	variance, epsilon, _ := withNumber(root.Args[0].Node, expr.Add)
+	sum := root[0].Args[0].Node
+	variance, epsilon, _ := withNumber(sum, expr.Add)
 	if float32(epsilon) <= 0 {
 		return nil
 	}
@@ -130,7 +132,7 @@ func (p *pass) matchLayerNorm(anchor *ir.Node) *match {
 	if square.coefficient != 1 || !square.is(1, d, 2) || variance.Shape().Rank() != len(dims) {
 		return nil
 	}
-	t := tail{newMatch(append(square.nodes, variance.Node, root.Args[0].Node, root, anchor)...), p}
+	t := tail{newMatch(slices.Concat(square.nodes, root, []*ir.Node{variance.Node, sum, anchor})...), p}
 	c := dnn.LayerNormConfig{Axes: len(axes), Epsilon: epsilon, RMS: true}
 	t.Args = []ir.Value{d}
 	if sub := d.Node; is(sub, expr.Sub) {
@@ -139,21 +141,80 @@ func (p *pass) matchLayerNorm(anchor *ir.Node) *match {
 			t.Args[0], c.RMS = x, false
 		}
 	}
-	parameter := func(op expr.Op) bool {
-		return t.operand(func(n *ir.Node, v ir.Value) bool { return is(n, op) && slices.Equal(v.Shape().Dims, dims[axes[0]:]) })
+	if !t.attempt(func(t tail) bool { return t.inHalves(&c, dims[axes[0]:]) }) {
+		c.Scale, c.Offset = false, false
+		t.parameters(&c, dims[axes[0]:])
 	}
-	c.Scale = parameter(expr.Mul)
-	c.Offset = parameter(expr.Add)
 	return t.as(ir.LayerNorm{LayerNormConfig: c}, t.Args...)
 }
 
-// quotientByRoot splits d / Sqrt(v) or d * Rsqrt(v) into d and the node that reads v, which is nil if n is neither.
-func quotientByRoot(n *ir.Node) (d ir.Value, root *ir.Node) {
-	switch {
-	case is(n, expr.Div) && is(n.Args[1].Node, expr.Sqrt), is(n, expr.Mul) && is(n.Args[1].Node, expr.Rsqrt):
-		return n.Args[0], n.Args[1].Node
-	case is(n, expr.Mul) && is(n.Args[0].Node, expr.Rsqrt):
-		return n.Args[1], n.Args[0].Node
+// parameters takes a norm's scale and then its offset.
+func (t tail) parameters(c *dnn.LayerNormConfig, dims []int) {
+	parameter := func(op expr.Op) bool {
+		return t.operand(func(n *ir.Node, v ir.Value) bool { return is(n, op) && slices.Equal(v.Shape().Dims, dims) })
+	}
+	c.Scale = parameter(expr.Mul)
+	c.Offset = parameter(expr.Add)
+}
+
+// inHalves takes the casts around a norm, and its parameters, which come before the second cast or after it.
+func (t tail) inHalves(c *dnn.LayerNormConfig, dims []int) bool {
+	wide := t.Args[0]
+	if wide.Node.Op != (ir.Cast{To: executor.F32}) || !t.p.free(wide.Node) || !t.p.onlyFor(wide, []*match{t.match}) {
+		return false
+	}
+	t.Args[0] = wide.Node.Args[0]
+	half := t.Args[0].Shape().DType
+	t.parameters(c, dims)
+	back := t.next()
+	if !half.IsFloat() || half.Size() != 2 || back == nil || back.Op != (ir.Cast{To: half}) {
+		return false
+	}
+	if t.take(wide.Node, back); len(t.Args) == 1 {
+		t.parameters(c, dims)
+	}
+	return true
+}
+
+// quotientByRoot splits d over the square root of v, however that is spelled, into d and the nodes from v to the divisor
+// or the factor. Those are nil if n is no such quotient.
+func quotientByRoot(n *ir.Node) (d ir.Value, root []*ir.Node) {
+	if is(n, expr.Div) && isPower(n.Args[1].Node, expr.Sqrt, 0.5) {
+		return n.Args[0], []*ir.Node{n.Args[1].Node}
+	}
+	if !is(n, expr.Mul) {
+		return d, nil
+	}
+	for i, factor := range slices.Backward(n.Args) {
+		f := factor.Node
+		if isPower(f, expr.Rsqrt, -0.5) {
+			return n.Args[1-i], []*ir.Node{f}
+		}
+		if divisor := reciprocalOf(f); divisor != nil && isPower(divisor, expr.Sqrt, 0.5) {
+			return n.Args[1-i], []*ir.Node{divisor, f}
+		}
 	}
 	return d, nil
+}
+
+// isPower reports whether n is an operation, or the power that equals it.
+func isPower(n *ir.Node, op expr.Op, exponent float64) bool {
+	if !is(n, expr.Pow) {
+		return is(n, op)
+	}
+	x, _ := number(n.Args[1])
+	return x == exponent
+}
+
+// reciprocalOf returns the node that n is one over, or nil.
+func reciprocalOf(n *ir.Node) *ir.Node {
+	if is(n, expr.Reciprocal) {
+		return n.Args[0].Node
+	}
+	if is(n, expr.Div) {
+		if one, _ := number(n.Args[0]); one == 1 {
+			return n.Args[1].Node
+		}
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/blas/blasdriver"
@@ -21,7 +22,7 @@ import (
 	"github.com/streamexec/streamexec/tuning"
 )
 
-const layerName = "layer"
+const layerName, operandPrefix = "layer", "Operand"
 
 // LayerConfig is a [joined.Layer] with a library's config for its product.
 type LayerConfig struct {
@@ -63,7 +64,10 @@ func (c LayerConfig) Operands() ([]plan.Operand, error) {
 }
 
 // OperandName returns the name of an epilogue's operand.
-func OperandName(i int) string { return fmt.Sprint("Operand", i) }
+func OperandName(i int) string { return fmt.Sprint(operandPrefix, i) }
+
+// IsOperand reports whether a name is one of those.
+func IsOperand(name string) bool { return strings.HasPrefix(name, operandPrefix) }
 
 // Offered reports whether a device has a better way to run a layer than [Apart].
 func (c LayerConfig) Offered(dev *executor.Device) bool {

@@ -51,7 +51,8 @@ func MergeProducts(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	return simplify(ctx, g) // Layers that share their weights then share the merged ones.
 }
 
-// findSiblings lists each set to merge under its first product.
+// findSiblings lists each set to merge under its first product. A set ends at any other layer, so that results which
+// are needed far apart are not all kept at once.
 func findSiblings(g *ir.Graph) map[*ir.Node][]projection {
 	readers, sets := g.Readers(), map[*ir.Node][]projection{}
 	var run []projection
@@ -65,7 +66,7 @@ func findSiblings(g *ir.Graph) map[*ir.Node][]projection {
 		run = nil
 	}
 	for _, n := range g.LiveNodes() {
-		if !n.Varies || n.Traits().Half != ir.Product {
+		if !n.Varies || n.Traits().Half != ir.Product || len(n.Args) < 2 || n.Args[1].Varies() {
 			continue
 		}
 		p, ok := projectionAt(readers, n)

@@ -13,7 +13,9 @@ import (
 func TestWhichProductsMerge(t *testing.T) {
 	const k = 64
 	heads := func(n *net, y value) value { return n.Reshape(y, 3, -1, 4) }
-	project := func(n *net, x value, columns int) value { return n.MatMul(x, n.weights(k, columns), graph.MatMulOptions{}) }
+	project := func(n *net, x value, columns int) value {
+		return n.MatMul(x, n.weights(k, columns), graph.MatMulOptions{})
+	}
 	for name, c := range map[string]struct {
 		build    func(n *net, x value) []value
 		weights  string

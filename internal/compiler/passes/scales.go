@@ -10,18 +10,27 @@ import (
 
 var mul, add = ir.Elementwise(expr.Mul), ir.Elementwise(expr.Add)
 
-// affine is a convolution, a group norm or an inference batch norm with constant parameters, and a constant scale and shift after it.
+// affine is a convolution, a product, a group norm or an inference batch norm with constant parameters, and a constant
+// scale and shift after it.
 type affine struct {
 	layer *ir.Node
 	// Each has one value for every channel, or one for all. shift may be the zero Value.
 	scale, shift ir.Value
+	// bias, unless it is the zero Value, is added to a product before the scale.
+	bias ir.Value
 }
 
 // foldScales moves such scales and shifts into the parameters. A shift alone is a bias, which is left to fusion.
 func foldScales(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	found := findAffines(g)
 	chosen := func(n *ir.Node) bool { return found[n].layer != nil }
-	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) { b.fold(found[n]) })
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
+		if a := found[n]; ir.Is[ir.MatMul](a.layer) {
+			b.foldIntoProduct(a)
+		} else {
+			b.fold(a)
+		}
+	})
 }
 
 // findAffines lists each by its last node.
@@ -39,13 +48,53 @@ func findAffines(g *ir.Graph) map[*ir.Node]affine {
 			}
 			if a, ok := found[x]; op == add && ok && a.shift.Node == nil && perChannel(a.layer, operand) {
 				delete(found, x)
-				found[n] = affine{a.layer, a.scale, operand}
+				a.shift = operand
+				found[n] = a
+			} else if p, ok := scalableProduct(readers, x); ok && op == mul && lastDim(operand) > 1 && perColumn(p.product, operand) {
+				found[n] = affine{layer: p.product, scale: operand, bias: p.bias}
 			} else if op == mul && perChannel(x, operand) && !slices.ContainsFunc(x.Args[1:], ir.Value.Varies) {
 				found[n] = affine{layer: x, scale: operand}
 			}
 		}
 	}
 	return found
+}
+
+// scalableProduct returns the projection that n yields, if nothing else reads its weights, which would then be kept twice.
+func scalableProduct(readers [][]*ir.Node, n *ir.Node) (p projection, ok bool) {
+	heads := []*ir.Node{n}
+	for _, arg := range n.Args {
+		heads = append(heads, arg.Node)
+	}
+	for _, head := range heads {
+		if p, ok = projectionAt(readers, head); ok && p.last == n && ir.Is[ir.MatMul](head) && head.KeepFloat32 == n.KeepFloat32 {
+			w := head.Args[1]
+			return p, len(readers[w.Node.ID]) == 1 && len(readers[storedAs(w).Node.ID]) == 1
+		}
+	}
+	return p, false
+}
+
+func perColumn(product *ir.Node, v ir.Value) bool {
+	y := product.Result(0)
+	return v.Shape().Rank() <= y.Shape().Rank() && v.Shape().Len() == lastDim(y) && lastDim(v) == lastDim(y)
+}
+
+// foldIntoProduct leaves the bias a sum of its own, as fusion expects.
+func (b *builder) foldIntoProduct(a affine) {
+	op, args, columns := a.layer.Op.(ir.MatMul), b.Moved(a.layer.Args...), lastDim(a.scale)
+	shaped := func(old ir.Value, dims ...int) ir.Value {
+		return b.value("/vector", ir.Reshape{Dims: dims}, b.Moved(old)[0])
+	}
+	factors := shaped(a.scale, columns)
+	if op.TransposeB {
+		factors = shaped(a.scale, columns, 1)
+	}
+	y := b.value("", op, args[0], b.value("/weights", mul, args[1], factors))
+	if a.bias.Node != nil {
+		y = b.value("/biased", add, y, b.value("/bias", mul, shaped(a.bias, columns), shaped(a.scale, columns)))
+	}
+	b.Replace(b.old.Result(0), y)
 }
 
 // channelAxis returns that of a layer that can take a scale, or -1.

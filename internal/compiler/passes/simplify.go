@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // comparedBytes bounds the constants that are compared by content. Weights are large, and seldom equal.
@@ -33,7 +34,7 @@ func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		switch {
 		case equal != nil:
 			equal.KeepFloat32 = equal.KeepFloat32 || n.KeepFloat32
-		case ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n):
+		case ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n) || applies(n, expr.Pow):
 			equal = b.node("", op, args...)
 		default:
 			equal = b.Copy(n)
@@ -70,6 +71,13 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 		return op, []ir.Value{x}
 	case ir.Reshape:
 		return reshaped(args[0], n.Shapes[0].Dims)
+	case ir.Elementwise:
+		// A general power takes dozens of instructions.
+		if applies(n, expr.Pow) && args[0].Shape().Equal(n.Shapes[0]) {
+			if exponent, _ := args[1].Node.Number(); exponent == 2 {
+				return mul, []ir.Value{args[0], args[0]}
+			}
+		}
 	case ir.Cast, ir.Broadcast:
 		if args[0].Shape().Equal(n.Shapes[0]) {
 			return nil, args
