@@ -15,7 +15,7 @@ func Cases() []Case {
 		copyCases(), streamCases(), captureCases(), memoryCases(), misuseCases(), goroutineCases(), kernelCases(),
 		convCases(), activateCases(), batchNormCases(), poolCases(), softmaxCases(), gemmCases(), quantizedCases(), algebraCases(), fftCases(),
 		convGradCases(), poolGradCases(), lrnCases(), packCases(), repeatCases(),
-		attentionCases(), rnnCases(),
+		attentionCases(), spannedCases(), rnnCases(),
 		rowNormCases(), lossCases(), curveCases(), embeddingCases(), optimizerCases(), randomCases(), surveyCases(),
 		collectiveCases(),
 		tensorCases(), passCases(), trainingCases(),

@@ -44,15 +44,16 @@ func encoderLayer(g builder) value {
 	}
 	x := g.input("x", 2, 5, 8)
 	heads := func(perm ...int) value { return g.Transpose(g.Reshape(dense(x), 2, 5, 2, 4), perm...) }
-	scores := g.Add(g.Div(g.product(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), g.number(2)), g.input("mask", 2, 1, 1, 5))
-	context := g.Reshape(g.Transpose(g.product(g.Softmax(scores, -1), heads(0, 2, 1, 3)), 0, 2, 1, 3), 2, 5, 8)
+	q, k, v := heads(0, 2, 1, 3), heads(0, 2, 3, 1), heads(0, 2, 1, 3)
+	scores := g.Add(g.Div(g.product(q, k), g.number(2)), g.input("mask", 2, 1, 1, 5))
+	context := g.Reshape(g.Transpose(g.product(g.Softmax(scores, -1), v), 0, 2, 1, 3), 2, 5, 8)
 	x = norm(g.Add(dense(context), x))
 	return norm(g.Add(dense(g.spelledGELU(dense(x))), x))
 }
 
 func TestAnExportedEncoderLayerLeavesNothingUnfused(t *testing.T) {
 	fused, report := apply(t, Options{Enable: On}, encoderLayer)
-	assert.Equal(t, counts{"matmul": 3, "attention": 1, "addnorm": 2}, report.Fusions)
+	assert.Equal(t, counts{"matmul": 4, "attention": 1, "addnorm": 2}, report.Fusions)
 	assert.Empty(t, report.Skipped)
 	others := counts{}
 	for _, n := range fused.Nodes() {
@@ -60,12 +61,12 @@ func TestAnExportedEncoderLayerLeavesNothingUnfused(t *testing.T) {
 			others[n.Kind()]++
 		}
 	}
-	assert.Equal(t, counts{"Concat": 2, "Dense": 1}, others, "the three projections are one product of joined constants")
+	assert.Equal(t, counts{"Concat": 2}, others, "the three projections are one product of joined constants")
 }
 
 func TestALargerPatternLeavesADisabledSpellingAlone(t *testing.T) {
 	fused, report := apply(t, Options{Enable: On, Gelu: Off, LayerNorm: Off}, encoderLayer)
-	assert.Equal(t, counts{"matmul": 3, "attention": 1}, report.Fusions)
+	assert.Equal(t, counts{"matmul": 4, "attention": 1}, report.Fusions)
 	unfused := counts{}
 	for _, n := range fused.Nodes() {
 		unfused[n.Kind()]++

@@ -110,9 +110,6 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	if g, p.Report.Fusion, err = fuse.Apply(ctx, g, opts.Fusion, planner.device()); err != nil {
 		return err
 	}
-	if g, err = passes.AttendInPlace(ctx, g); err != nil {
-		return err
-	}
 	if g, err = passes.WidenSums(ctx, g); err != nil {
 		return err
 	}

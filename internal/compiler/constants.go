@@ -222,7 +222,8 @@ func (t *task) generated() bool {
 func (t *task) markLasting(lasting map[*ir.Node]bool) {
 	result := t.node.Shapes[0].Len()
 	for _, o := range t.Operands {
-		cheap := o.Name == "Mask" || o.Name == "Residual" || o.Name == "Lengths" || (t.generated() || joinplan.IsOperand(o.Name)) && (o.Shape.Len() <= result || result == 0)
+		cheap := slices.Contains([]string{"Mask", "Spans", "Residual", "Lengths"}, o.Name) ||
+			(t.generated() || joinplan.IsOperand(o.Name)) && (o.Shape.Len() <= result || result == 0)
 		if n := o.Value.Storage().Node; !cheap && n != t.node {
 			lasting[n] = true
 		}

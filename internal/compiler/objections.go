@@ -8,16 +8,27 @@ import (
 
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/compiler/passes"
+	"github.com/streamexec/streamexec/internal/tune/attend"
 	"github.com/streamexec/streamexec/tuning"
 )
 
 // device is the planner's side of fusion.
 func (p *planner) device() fuse.Device {
-	dev := fuse.Device{Objections: p.objections}
+	dev := fuse.Device{Objections: p.objections, Refine: p.refine}
 	if p.dev.Description().Accelerator {
 		dev.Offers = func(n *ir.Node) bool { return n.Op.(ir.Layer).Config(n, p.target).Offered(p.dev) }
 	}
 	return dev
+}
+
+// refine spares attention the keys that a cache does not have yet, and those that a mask hides.
+func (p *planner) refine(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	g, err := passes.AttendInPlace(ctx, g)
+	if err != nil || !attend.Summarises(p.dev) {
+		return g, err
+	}
+	return passes.SummariseMasks(ctx, g)
 }
 
 // objections plans a fused graph, and says which groups the device does better without.

@@ -11,6 +11,7 @@ var _ interface {
 	dnndriver.AttentionProvider
 	dnndriver.RaggedAttentionProvider
 	joined.AttentionLibrary
+	joined.SpansProvider
 } = device{}
 
 func (d device) Attention(p dnndriver.Attention) []driver.Candidate {
@@ -24,3 +25,5 @@ func (d device) RaggedAttention(p dnndriver.RaggedAttention) []driver.Candidate 
 func (device) AnyAttention(p joined.Attention) []driver.Candidate {
 	return offer("attention", p, compute.Attention)
 }
+
+func (device) Spans(p joined.Spans) []driver.Candidate { return offer("spans", p, compute.Spans) }

@@ -83,7 +83,7 @@ var tiledCases = []string{
 var everyTiledCase = []string{
 	"blas/gemm/b?f16/(odd|aligned|transpose-b|batch|alpha-beta|long-sum|many-tiles|nan|leading-aligned|heads|bias-long-sum|layer-.*)",
 	"dnn/conv(-data-grad|-filter-grad)?/n.../b?f16/(odd|bias-relu|groups|3d|dilation|asymmetric-padding|64-72-3x3-stride|128-256-1x1-stride|stem-7x7)",
-	"dnn/attention(-grad)?/b?f16/(packed.*|causal.*|masked.*|heads-.*|decoding|nan|lengths.*|tall.*|large-scores)",
+	"dnn/attention(-grad)?/b?f16/(packed.*|causal.*|masked.*|heads-.*|decoding|nan|lengths.*|tall.*|spans-[^o].*|large-scores)",
 }
 
 func TestEachFamilysTilesConform(t *testing.T) {
@@ -92,7 +92,7 @@ func TestEachFamilysTilesConform(t *testing.T) {
 		skip  string
 		cases []string
 	}{
-		"MFMA":     {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding"}},
+		"MFMA":     {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding", "dnn/attention/f16/spans-window"}},
 		"mma.sync": {disguise{architecture: "sm_80", sharedMemory: 64 << 10}, "", nil},
 		// Only the smaller tiles' deepest pipelines fit the rig's shared memory.
 		"mma.sync-deep": {disguise{architecture: "sm_80", sharedMemory: 227 << 10}, ",portable/mma128x", []string{"blas/gemm/f16/bias-long-sum"}},

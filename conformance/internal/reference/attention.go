@@ -12,8 +12,10 @@ const flushed = 0x1p-126
 type Attention struct {
 	Q, K, V Array
 	// Mask, if it has data, has four axes that broadcast to the scores.
-	Mask     Array
-	Scale    float64
+	Mask  Array
+	Scale float64
+	// Cap, unless it is 0, turns each scaled score s into Cap * tanh(s / Cap). It has no gradient here.
+	Cap      float64
 	Causal   bool
 	Diagonal int
 	// Lengths, if it is set, counts each sequence's keys, and the diagonal is then that of the last query and last key.
@@ -64,6 +66,9 @@ func (a Attention) scores(query int) (s Array, firstKey int) {
 	for j := range keys {
 		dot, slack := inner(a.Q.vector(query), a.K.vector(firstKey+j))
 		s.Data[j] = a.Scale * dot
+		if a.Cap != 0 {
+			s.Data[j], slack = a.Cap*math.Tanh(s.Data[j]/a.Cap), slack+8*unit*math.Abs(a.Cap/a.Scale)
+		}
 		if a.Mask.Data != nil {
 			offset := 0
 			for axis, i := range [4]int{at[0], at[1], at[2], j} {

@@ -1,232 +1,279 @@
 package fuse
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 
-	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
-	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
-// order is that of a Transpose of four axes.
-type order [4]int
-
-var (
-	unchanged  = order{0, 1, 2, 3}
-	swapMiddle = order{0, 2, 1, 3}
-	swapLast   = order{0, 1, 3, 2}
-)
-
-// source is a value that, scaled and with its axes in some order, is an operand of attention.
-type source struct {
-	ir.Value
-	order order
-	scale float64
-	nodes []*ir.Node
+// matchAttention finds attention that is spelled out, or that is one node with movement around it.
+func (p *pass) matchAttention(n *ir.Node) *match {
+	if op, whole := n.Op.(ir.Attention); whole {
+		return p.placeAttention(n, op)
+	}
+	s := p.spellingOf(n)
+	if s == nil || s.softmax.Shapes[0].Len() == 0 {
+		return nil
+	}
+	if s.flaw != "" {
+		return flawed(s.nodes, s.flaw)
+	}
+	var best *match
+	for _, f := range p.framesOf(s) {
+		if m := p.spelledAttention(s, f); best == nil || m.flaw == "" && (best.flaw != "" || len(m.Members) > len(best.Members)) {
+			best = m
+		}
+	}
+	return best
 }
 
-// sourceOf looks back through the scalings, and if it is asked to the transposes, that only lead to v.
-func (p *pass) sourceOf(v ir.Value, wanted order, scalings, transposes bool) source {
-	s := source{Value: v, order: wanted, scale: 1}
-	for len(s.nodes) < maxSpelling && p.private(s.Value) {
-		n := s.Node
-		if perm, nodes := p.transposition(n); nodes != nil && transposes {
-			for i, axis := range s.order {
-				s.order[i] = perm[axis]
-			}
-			s.Value, s.nodes = nodes[0].Args[0], append(s.nodes, nodes...)
-		} else if x, factor, ok := scaling(n); ok && scalings && x.Shape().Equal(n.Shapes[0]) {
-			s.Value, s.scale, s.nodes = x, s.scale*factor, append(s.nodes, n)
-		} else {
+func flawed(nodes []*ir.Node, flaw string) *match {
+	m := newMatch(nodes...)
+	m.flaw = flaw
+	return m
+}
+
+// placeAttention returns a group if one node can do without any movement around it.
+func (p *pass) placeAttention(n *ir.Node, op ir.Attention) *match {
+	if op.Placed.IsSet() || op.Statistics || !p.free(n) {
+		return nil
+	}
+	choices := ir.ChoicesOf(n, func(m *ir.Node) ir.Value { return p.movedFrom(m, n) })
+	choices[3] = ir.Choices{3: p.destinations(n.Result(0))}.HeadsFirst(op.Layout)[3]
+	op, chosen, ok := op.Among(ofType(choices, n.Shapes[0].DType))
+	copies := func(a ir.Arranged) bool {
+		return slices.ContainsFunc(a.Nodes, func(m *ir.Node) bool { return !m.Traits().View })
+	}
+	if !ok || !slices.ContainsFunc(chosen[:], copies) {
+		return nil
+	}
+	return p.attentionGroup([]*ir.Node{n}, op, chosen, n.Args[3:]...)
+}
+
+// movedFrom returns the argument that a node only moves, if a reader can take it from there.
+func (p *pass) movedFrom(n, reader *ir.Node) ir.Value {
+	from := ir.MovedFrom(n)
+	if from.Node == nil || !p.free(n) || !alike(n, reader) || !from.Varies() && reader.Varies {
+		return ir.Value{}
+	}
+	if slices.ContainsFunc(p.usesOf(from).readers, func(r *ir.Node) bool { return r.Traits().Overwrites }) {
+		return ir.Value{}
+	}
+	return from
+}
+
+// destinations returns y in its own memory, and in that of each value that it is only rearranged or rounded into.
+func (p *pass) destinations(y ir.Value) []ir.Arranged {
+	all := []ir.Arranged{ir.Whole(y)}
+	var nodes []*ir.Node
+	for n := p.next(y); n != nil && len(nodes) < maxSpelling; n = p.next(n.Result(0)) {
+		if !ir.Is[ir.Reshape](n) && !ir.Is[ir.Transpose](n) && !ir.Is[ir.Cast](n) {
 			break
 		}
-	}
-	return s
-}
-
-// transposition returns the nodes, ending at n, that reorder four axes: a Transpose, or one of the last two axes
-// that is done with the first two merged.
-func (p *pass) transposition(n *ir.Node) (order, []*ir.Node) {
-	if op, ok := n.Op.(ir.Transpose); ok {
-		return order(op.Perm), []*ir.Node{n}
-	}
-	if nodes, before := p.mergedTranspose(n); nodes != nil && slices.Equal(nodes[0].Args[0].Shape().Dims, before) {
-		return swapLast, nodes
-	}
-	return unchanged, nil
-}
-
-// mergedTranspose returns the reshape, transpose and reshape, ending at n, that swap the last two of four axes, and
-// the dimensions that they take their argument to have.
-func (p *pass) mergedTranspose(n *ir.Node) (nodes []*ir.Node, before []int) {
-	if !ir.Is[ir.Reshape](n) || n.Shapes[0].Rank() != 4 || !p.private(n.Args[0]) {
-		return nil, nil
-	}
-	swap := n.Args[0].Node
-	if op, _ := swap.Op.(ir.Transpose); !slices.Equal(op.Perm, []int{0, 2, 1}) || !p.private(swap.Args[0]) {
-		return nil, nil
-	}
-	merge, d := swap.Args[0].Node, n.Shapes[0].Dims
-	if !ir.Is[ir.Reshape](merge) || !slices.Equal(swap.Shapes[0].Dims[1:], d[2:]) {
-		return nil, nil
-	}
-	return []*ir.Node{merge, swap, n}, []int{d[0], d[1], d[3], d[2]}
-}
-
-// attention is a group's parts, before it is given a layout.
-type attention struct {
-	config  dnn.AttentionConfig
-	q, k, v source
-	mask    []ir.Value
-	nodes   []*ir.Node
-}
-
-// matchAttention finds attention that is spelled out, or that is one node between transposes or after its projections.
-func (p *pass) matchAttention(n *ir.Node) *match {
-	var a *attention
-	op, whole := n.Op.(ir.Attention)
-	if whole && op.Layout != dnn.PackedQKV && len(n.Shapes) == 1 && p.free(n) {
-		a = &attention{config: op.AttentionConfig, mask: n.Args[3:]}
-		if op.Layout == dnn.SequenceFirst {
-			a.q, a.k, a.v = source{Value: n.Args[0], order: swapMiddle}, source{Value: n.Args[1], order: swapMiddle}, source{Value: n.Args[2], order: swapMiddle}
-			return p.packed(newMatch(n), a)
-		}
-		for i, s := range []*source{&a.q, &a.k, &a.v} {
-			*s = p.sourceOf(n.Args[i], unchanged, false, true)
-		}
-	} else if a = p.spelledAttention(n); a == nil {
-		return nil
-	}
-	m, sources := newMatch(slices.Concat(a.nodes, a.q.nodes, a.k.nodes, a.v.nodes, []*ir.Node{n})...), []source{a.q, a.k, a.v}
-	args := append([]ir.Value{a.q.Value, a.k.Value, a.v.Value}, a.mask...)
-	if last := p.next(n.Result(0)); swapsMiddle(last) {
-		transposed := newMatch(slices.Concat(m.Members, []*ir.Node{last})...)
-		if packed := p.packed(transposed, a); packed != nil {
-			return packed
-		}
-		if !slices.ContainsFunc(sources, func(s source) bool { return s.order != swapMiddle }) {
-			a.config.Layout = dnn.SequenceFirst
-			return transposed.as(ir.Attention{AttentionConfig: a.config}, args...)
+		nodes = append(nodes, n)
+		if a, ok := ir.Undone(slices.Clip(nodes)); ok && !ir.Is[ir.Reshape](n) {
+			all = append(all, a)
 		}
 	}
-	if whole {
-		return nil
-	}
-	return m.headsFirst(ir.Attention{AttentionConfig: a.config}, sources, args)
+	return all
 }
 
-// headsFirst completes a group with attention, and the transposes that put its sources in order.
-func (m *match) headsFirst(op ir.Attention, sources []source, args []ir.Value) *match {
-	m.Prepare = func(add func(ir.Op, ...ir.Value) ir.Value, args []ir.Value) []ir.Value {
-		for i, s := range sources {
-			if s.order != unchanged {
-				args[i] = add(ir.Transpose{Perm: s.order[:]}, args[i])
-			}
+// ofType keeps the choices that have a type, as have all values on the way to them that are not F32.
+func ofType(c ir.Choices, dtype executor.DType) ir.Choices {
+	rounds := func(n *ir.Node) bool { return n.Shapes[0].DType != dtype && n.Shapes[0].DType != executor.F32 }
+	for i := range c {
+		c[i] = slices.DeleteFunc(slices.Clone(c[i]), func(a ir.Arranged) bool {
+			return a.Base.Shape().DType != dtype || slices.ContainsFunc(a.Nodes, rounds)
+		})
+	}
+	return c
+}
+
+// attentionGroup adds to some nodes those on the way to Y, and those from Q, K and V that nothing else needs.
+func (p *pass) attentionGroup(nodes []*ir.Node, op ir.Attention, chosen [4]ir.Arranged, others ...ir.Value) *match {
+	m := newMatch(slices.Concat(nodes, chosen[3].Nodes)...)
+	passed := slices.Concat(chosen[0].Nodes, chosen[1].Nodes, chosen[2].Nodes)
+	args := append(op.Bases(chosen[0].Base, chosen[1].Base, chosen[2].Base), others...)
+	slices.SortFunc(passed, byPlace)
+	for _, n := range slices.Backward(passed) {
+		u := p.usesOf(n.Result(0))
+		if u.output == "" && !slices.Contains(sourcesOf(args), n.Result(0)) && !slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !m.has(r) }) {
+			m.take(n)
 		}
-		return args
 	}
-	trial := func(op ir.Op, args ...ir.Value) ir.Value {
-		n := &ir.Node{Args: args}
-		n.Shapes, _ = op.Infer(n.ArgShapes(), nil)
-		return n.Result(0)
+	if _, err := op.Infer((&ir.Node{Args: args}).ArgShapes(), nil); err != nil {
+		return flawed(nodes, err.Error())
 	}
-	if m.as(op, m.Prepare(trial, slices.Clone(args))...) == nil {
-		return nil
-	}
-	m.Args = args
+	m.Op, m.Args = op, args
+	p.drafts.supply(m)
 	return m
 }
 
-func swapsMiddle(n *ir.Node) bool {
-	if n == nil {
-		return false
-	}
-	op, ok := n.Op.(ir.Transpose)
-	return ok && slices.Equal(op.Perm, swapMiddle[:])
+// frame gives the axes of the scores their roles: all but the last two count sequences, and then heads.
+type frame struct {
+	dims []int
+	// firstHead is the first axis of the heads.
+	firstHead int
 }
 
-// product4 returns the orders in which a MatMul of four axes takes those of its operands as A and as Bᵀ.
-func product4(n *ir.Node) (a, b order, ok bool) {
-	op, ok := n.Op.(ir.MatMul)
-	if !ok || n.Args[0].Shape().Rank() != 4 || n.Args[1].Shape().Rank() != 4 {
-		return a, b, false
-	}
-	if a, b = unchanged, swapLast; op.TransposeA {
-		a = swapLast
-	}
-	if op.TransposeB {
-		b = unchanged
-	}
-	return a, b, true
+func (f frame) sizes() (batch, heads, queries, keys int) {
+	last := len(f.dims) - 1
+	return executor.Shape{Dims: f.dims[:f.firstHead]}.Len(), executor.Shape{Dims: f.dims[f.firstHead : last-1]}.Len(), f.dims[last-1], f.dims[last]
 }
 
-// spelledAttention finds softmax(scale * q kᵀ + mask) v, of which n is the last product.
-func (p *pass) spelledAttention(n *ir.Node) *attention {
-	if left, right, ok := product4(n); !ok || left != unchanged || right != swapLast || n.Op.(ir.MatMul).Scale != 0 || !p.free(n) {
-		return nil
+// framesOf lists the likely frames. Where batch and heads are one axis, the queries may show how they were joined.
+func (p *pass) framesOf(s *spelling) []frame {
+	dims := s.finest()
+	switch rank := len(dims); {
+	case rank > 4:
+		return []frame{{dims, rank - 3}, {dims, rank - 4}}
+	case rank == 4:
+		return []frame{{dims, 1}}
+	case rank == 2:
+		return []frame{{slices.Concat([]int{1, 1}, dims), 1}}
 	}
-	last, guard := withoutNaNGuard(n.Args[0].Node)
-	weights := p.lastAxisSoftmax(last)
-	if weights == nil {
-		return nil
-	}
-	a, scores := &attention{nodes: append(guard, weights.Members...), v: p.sourceOf(n.Args[1], unchanged, false, true)}, weights.Args[0]
-	if p.findScores(a, scores) {
-		return a
-	}
-	if add := scores.Node; is(add, expr.Add) || add.Op == (ir.MaskAdd{}) {
-		for i, arg := range add.Args {
-			if p.findScores(a, arg) {
-				a.mask, a.nodes = []ir.Value{add.Args[1-i]}, append(a.nodes, add)
-				return a
-			}
+	frames := []frame{{slices.Concat([]int{1}, dims), 1}}
+	for _, q := range ir.Arrangements(s.first.Args[0], p.factorSource(s.last)) {
+		if runs := q.Axes[0]; len(runs) == 2 && runs.Len() == dims[0] {
+			return append(frames, frame{slices.Concat([]int{runs[0].Size, runs[1].Size}, dims[1:]), 1})
 		}
 	}
-	return nil
+	return frames
 }
 
-// withoutNaNGuard looks through Select(IsNaN(w), 0, w), by which exporters give zeros to a query that sees no key.
-func withoutNaNGuard(n *ir.Node) (w *ir.Node, guard []*ir.Node) {
-	if !is(n, expr.Select) {
-		return n, nil
+// factorSource passes movement, scalings and exact casts.
+func (p *pass) factorSource(reader *ir.Node) func(*ir.Node) ir.Value {
+	return func(n *ir.Node) ir.Value {
+		from := p.movedFrom(n, reader)
+		if !p.free(n) || !alike(n, reader) || from.Node != nil {
+			return from
+		}
+		if x, _, ok := scaling(n); ok && x.Shape().Equal(n.Shapes[0]) {
+			return x
+		}
+		if ir.Is[ir.Cast](n) && n.Shapes[0].DType == executor.F32 && !n.KeepFloat32 {
+			return n.Args[0]
+		}
+		return from
 	}
-	test := n.Args[0].Node
-	if zero, ok := number(n.Args[1]); !ok || zero != 0 || !is(test, expr.IsNaN) || test.Args[0] != n.Args[2] {
-		return n, nil
-	}
-	return n.Args[2].Node, []*ir.Node{test, n}
 }
 
-// lastAxisSoftmax returns the softmax along the last of four axes, in one node or spelled out, that ends at n.
-func (p *pass) lastAxisSoftmax(n *ir.Node) *match {
-	m := p.usable(softmax, matchSoftmax(n))
-	if op, ok := n.Op.(ir.Softmax); ok {
-		m = newMatch(n).as(op, n.Args...)
+// factors returns the places of one of a product's arguments, as matrices whose rows are positions. They are
+// broadcast as the product does. A copy comes first, for one whose rows are not whole.
+func (p *pass) factors(product *ir.Node, arg int, transposed bool, source func(*ir.Node) ir.Value) (all []ir.Arranged) {
+	v := product.Args[arg]
+	rank := v.Shape().Rank()
+	swap := make([]int, rank)
+	for axis := range swap {
+		swap[axis] = axis
 	}
-	if m == nil || m.Op != (ir.Softmax{Axis: 3}) && m.Op != (ir.Softmax{Axis: -1}) {
-		return nil
+	swap[rank-2], swap[rank-1] = rank-1, rank-2
+	all = ir.Arrangements(v, source)
+	if transposed && len(all) > 0 {
+		unmoved := all[0]
+		for _, a := range all {
+			if !slices.ContainsFunc(a.Nodes, func(n *ir.Node) bool { return ir.MovedFrom(n).Node != nil }) {
+				unmoved = a
+			}
+		}
+		for i, a := range all {
+			all[i] = a.Transposed(swap...)
+		}
+		copied := ir.Whole(p.drafts.of(ir.Transpose{Perm: swap}, unmoved.Base))
+		copied.Nodes = unmoved.Nodes
+		all = append([]ir.Arranged{copied}, all...)
 	}
-	return m
+	batches := product.Shapes[0].Dims[:product.Shapes[0].Rank()-2]
+	for i, a := range all {
+		all[i] = a.Repeated(slices.Concat(batches, []int{a.Axes[rank-2].Len(), a.Axes[rank-1].Len()})...)
+	}
+	return all
 }
 
-// findScores fills in the queries, keys and scale, if v is their product.
-func (p *pass) findScores(a *attention, v ir.Value) bool {
-	scores := p.sourceOf(v, unchanged, true, false)
-	if x, factor, ok := scaling(scores.Node); ok {
-		// A softmax that is spelled out reads its argument twice.
-		scores.Value, scores.scale, scores.nodes = x, scores.scale*factor, append(scores.nodes, scores.Node)
+// byQuery keeps the matrices that can be seen as [batch, heads, queries, size].
+func (f frame) byQuery(matrices []ir.Arranged) (all []ir.Arranged) {
+	batch, heads, queries, _ := f.sizes()
+	for _, a := range matrices {
+		if a, ok := a.Reshaped(batch, heads, queries, a.Axes[len(a.Axes)-1].Len()); ok {
+			all = append(all, a)
+		}
 	}
-	left, right, ok := product4(scores.Node)
-	if !ok {
-		return false
+	return all
+}
+
+// byKey does that for keys or values, whose product may have the queries of several heads as the rows of one matrix.
+func (f frame) byKey(matrices []ir.Arranged, product *ir.Node) (all []ir.Arranged) {
+	batch, heads, queries, keys := f.sizes()
+	at := product.Shapes[0].Rank() - 2
+	for _, a := range matrices {
+		size := a.Axes[at+1].Len()
+		a.Axes = slices.Insert(slices.Clone(a.Axes), at, ir.Runs{{Size: product.Shapes[0].Dims[at]}})
+		a, ok := a.Reshaped(batch, heads, queries, keys, size)
+		if stride, single := a.Axes[2].Stride(); ok && single && stride == 0 {
+			a.Axes = slices.Delete(a.Axes, 2, 3)
+			all = append(all, a)
+		}
 	}
-	a.q, a.k = p.sourceOf(scores.Node.Args[0], left, true, true), p.sourceOf(scores.Node.Args[1], right, true, true)
-	scores.scale *= cmp.Or(scores.Node.Op.(ir.MatMul).Scale, 1)
-	// A Scale of 0 would ask for the default.
-	if a.config.Scale = scores.scale * a.q.scale * a.k.scale; a.config.Scale == 0 {
-		return false
+	return all
+}
+
+func (p *pass) spelledAttention(s *spelling, f frame) *match {
+	first, last, source := s.first.Op.(ir.MatMul), s.last.Op.(ir.MatMul), p.factorSource(s.last)
+	unscaled := func(n *ir.Node) ir.Value {
+		if _, _, scales := scaling(n); scales {
+			return ir.Value{}
+		}
+		return source(n)
 	}
-	a.nodes = slices.Concat(a.nodes, scores.nodes, []*ir.Node{scores.Node})
-	return true
+	choices := ir.Choices{
+		f.byQuery(p.factors(s.first, 0, first.TransposeA, source)), f.byKey(p.factors(s.first, 1, !first.TransposeB, source), s.first),
+		f.byKey(p.factors(s.last, 1, last.TransposeB, unscaled), s.last), f.byQuery(p.destinations(s.last.Result(0))),
+	}
+	// A result that is rounded at once is computed in the type that it is rounded to, if the operands come from that.
+	for _, y := range slices.Backward(choices[3]) {
+		if op, chosen, ok := (ir.Attention{Cap: s.cap}).Among(ofType(choices, y.Base.Shape().DType)); ok {
+			return p.scaledAndMasked(s, f, op, chosen)
+		}
+	}
+	q, k, v := s.first.Args[0].Shape(), s.first.Args[1].Shape(), s.last.Args[1].Shape()
+	return flawed(s.nodes, fmt.Sprintf("the queries %v, keys %v and values %v differ in type, or in more than how many heads they have", q, k, v))
+}
+
+func (p *pass) scaledAndMasked(s *spelling, f frame, op ir.Attention, chosen [4]ir.Arranged) *match {
+	op.Scale = s.scale
+	for _, n := range slices.Concat(chosen[0].Nodes, chosen[1].Nodes) {
+		if _, factor, ok := scaling(n); ok {
+			op.Scale *= factor
+		}
+	}
+	if op.Scale == 0 { // That would ask for the default.
+		return flawed(s.nodes, "its scale is 0")
+	}
+	mask := p.drafts.maskOf(s.masks, f.dims)
+	if mask.Node == nil {
+		return p.attentionGroup(s.nodes, op, chosen)
+	}
+	if mask.Shape().DType != op.Q.DType && computes(op.Q.DType) {
+		mask = p.drafts.cast(mask, executor.F32)
+	}
+	return p.attentionGroup(s.nodes, op, chosen, f.fourAxes(&p.drafts, mask))
+}
+
+// fourAxes merges a mask's axes into batch, heads, queries and keys. Its batch may then be a divisor of the scores'.
+func (f frame) fourAxes(d *drafts, mask ir.Value) ir.Value {
+	filled := frame{slices.Clone(mask.Shape().Dims), f.firstHead}
+	_, heads, _, _ := filled.sizes()
+	varies := false
+	for axis := range len(f.dims) - 2 {
+		if axis == f.firstHead {
+			varies = heads > 1
+		}
+		if varies = varies || filled.dims[axis] > 1; varies {
+			filled.dims[axis] = f.dims[axis]
+		}
+	}
+	batch, heads, queries, keys := filled.sizes()
+	return d.reshaped(d.repeated(mask, filled.dims...), batch, heads, queries, keys)
 }

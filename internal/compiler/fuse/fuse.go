@@ -19,12 +19,14 @@ import (
 // Announced logs, once in a process, that fusion is on.
 var Announced sync.Once
 
-// Device is what the pass asks of the one that a graph is for. Either function may be nil.
+// Device is what the pass asks of the one that a graph is for. Any function may be nil.
 type Device struct {
 	// Objections says why it does better without some of a graph's fused nodes.
 	Objections func(context.Context, *ir.Graph) (map[*ir.Node]string, error)
 	// Offers reports whether it has a kernel for a sound node of an [ir.Layer]. Only an accelerator has the function.
 	Offers func(*ir.Node) bool
+	// Refine improves a graph whose groups are made, before any objection. It keeps them.
+	Refine func(context.Context, *ir.Graph) (*ir.Graph, error)
 }
 
 // Apply returns a fused copy of g, without the nodes that no output needs.
@@ -44,7 +46,7 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 			return nil, Report{}, errs.In("fusion", err)
 		}
 	}
-	if s.enabled && dev.Offers != nil && s.disabled[matMul] == "" {
+	if s.enabled && s.disabled[matMul] == "" {
 		if g, err = passes.MergeProducts(ctx, g); err != nil {
 			return nil, Report{}, errs.In("fusion", err)
 		}
@@ -54,7 +56,10 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 	if s.enabled {
 		p.choose(ctx)
 	}
-	if g, err = p.rewrite(ctx); err != nil {
+	if g, err = p.rewrite(ctx); err == nil && dev.Refine != nil {
+		g, err = dev.Refine(ctx, g)
+	}
+	if err != nil {
 		return nil, Report{}, errs.In("fusion", err)
 	}
 	// Undoing a fusion can bring back to life a node that only its members read, so this may take another round.

@@ -54,6 +54,7 @@ type pass struct {
 	live     []bool
 	nodes    []state
 	skipped  []Skip
+	drafts   drafts
 }
 
 // state is what the pass knows of a node.
@@ -123,6 +124,13 @@ func (p *pass) claim(m *match, obstacle string) {
 		p.nodes[n.ID].owner = m.Pattern
 		if disabled == "" {
 			p.nodes[n.ID].fused = m
+		}
+	}
+	// A group may read a value in place of what other nodes make of it, which later groups must then keep.
+	for _, arg := range m.Args {
+		if u := p.usesOf(arg); disabled == "" && !slices.ContainsFunc(u.readers, m.has) {
+			at, _ := slices.BinarySearchFunc(u.readers, m.at, byPlace)
+			u.readers = slices.Insert(u.readers, at, m.at)
 		}
 	}
 }

@@ -9,17 +9,23 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/tune/attend"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
-// Attention under PackedQKV, which only fusion makes, has the shapes of Q, K and V in its config already.
-type Attention struct{ dnn.AttentionConfig }
+// Attention has the settings of [attend.Config] beside dnn's, which only the compiler gives it, and under which it has
+// no gradient. Once it is placed, its config has the shapes of Q, K and V already.
+type Attention struct {
+	dnn.AttentionConfig
+	Placed attend.Placement
+	Cap    float64
+	Spans  bool
+}
 
 func (op Attention) operands() (args, results []string) {
-	lengths := when(op.Lengths != 0, "Lengths")
-	if op.Layout == dnn.PackedQKV {
-		return names("QKV", lengths, "Mask"), names("Y", "LogSumExp")
-	}
-	return names("Q", "K", "V", lengths, "Mask"), names("Y", "LogSumExp")
+	has := func(operand int) bool { return !op.Placed.IsSet() || op.Placed.Inputs[operand].DType != 0 }
+	return names("Q", when(has(1), "K"), when(has(2), "V"), when(op.Lengths != 0, "Lengths"), "Mask", when(op.Spans, "Spans")),
+		names("Y", "LogSumExp")
 }
 
 func (op Attention) traits() Traits {
@@ -29,25 +35,29 @@ func (op Attention) traits() Traits {
 	return multiplies
 }
 
+// shapeOf returns that of the argument with a name, or the zero value.
+func (op Attention) shapeOf(name string, args []executor.Shape) executor.Shape {
+	operands, _ := op.operands()
+	if i := slices.Index(operands, name); 0 <= i && i < len(args) {
+		return args[i]
+	}
+	return executor.Shape{}
+}
+
 // Config completes the config.
-func (op Attention) Config(args []executor.Shape) dnn.AttentionConfig {
-	mask := args[1:]
-	if op.Layout != dnn.PackedQKV {
-		op.Q, op.K, op.V, mask = args[0], args[1], args[2], args[3:]
+func (op Attention) Config(args []executor.Shape) attend.Config {
+	if !op.Placed.IsSet() {
+		op.Q, op.K, op.V = args[0], args[1], args[2]
 	}
-	if op.Lengths != 0 {
-		mask = mask[1:]
-	}
-	if len(mask) > 0 {
-		op.Mask = mask[0]
-	}
-	return op.AttentionConfig
+	op.Mask = op.shapeOf("Mask", args)
+	return attend.Config{Settings: attend.Settings(op.AttentionConfig), Placed: op.Placed, Cap: op.Cap, Spans: op.Spans}
 }
 
 func (op Attention) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	shapes, err := op.Config(args).Shapes()
-	if operands, _ := op.operands(); err == nil && op.Lengths != 0 {
-		err = expect(op.Lengths.Shape(shapes.Y.Dims[0]), args[slices.Index(operands, "Lengths"):][:1], "lengths")
+	c := op.Config(args)
+	shapes, err := c.Shapes()
+	if err == nil && op.Lengths != 0 {
+		err = expect(op.Lengths.Shape(c.Q.Dims[0]), []executor.Shape{op.shapeOf("Lengths", args)}, "lengths")
 	}
 	if op.Statistics {
 		return []executor.Shape{shapes.Y, shapes.LogSumExp}, err
@@ -67,6 +77,10 @@ func (op Attention) products(args, results []executor.Shape) float64 {
 func (op Attention) backward(b *backprop) []Value {
 	if op.Lengths != 0 {
 		b.g.Fail(b.node, errs.Unsupported("it has no gradient with lengths: hide the keys with a mask"))
+		return nil
+	}
+	if op.Placed.IsSet() {
+		b.g.Fail(b.node, errs.Unsupported("it is fused: take the gradient of the unfused graph"))
 		return nil
 	}
 	op.Statistics = true
@@ -108,7 +122,24 @@ func (op Attention) maskGradient(b *backprop) Value {
 }
 
 func (op Attention) Lower(n *Node, _ Target) []Call {
-	return library(n, op.Config(n.ArgShapes()), dnn.NewAttention, (*dnn.Attention).Forward)
+	return library(n, op.Config(n.ArgShapes()), attend.New, attend.Forward)
+}
+
+// MaskSpans summarises the rows of attention's mask.
+type MaskSpans struct{ attend.SpansConfig }
+
+func (MaskSpans) operands() (args, results []string) { return names("Mask"), names("Spans") }
+
+func (MaskSpans) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	return one(attend.SpansOf(args[0]), nil)
+}
+
+func (op MaskSpans) Lower(n *Node, _ Target) []Call {
+	type args struct{ Mask, Spans *executor.Tensor }
+	op.Mask = n.Args[0].Shape()
+	return library(n, op.SpansConfig, attend.NewSpans, func(p *plan.Plan, s *executor.Stream, a args) error {
+		return p.Run(s, []*executor.Tensor{a.Mask, a.Spans})
+	})
 }
 
 // AttentionGrad is the backward pass of an [Attention].
@@ -126,11 +157,8 @@ func (op AttentionGrad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, 
 }
 
 func (op AttentionGrad) Lower(n *Node, _ Target) []Call {
-	type args struct {
-		dnn.AttentionArgs
-		DY, DQ, DK, DV *executor.Tensor
-	}
-	return library(n, op.Of.Config(n.ArgShapes()[3:]), dnn.NewAttentionGrad, func(grad *dnn.AttentionGrad, s *executor.Stream, a args) error {
-		return grad.Backward(s, dnn.AttentionGradArgs{Forward: a.AttentionArgs, DY: a.DY, DQ: a.DQ, DK: a.DK, DV: a.DV})
+	type args struct{ Q, K, V, Mask, Y, LogSumExp, DY, DQ, DK, DV *executor.Tensor }
+	return library(n, op.Of.Config(n.ArgShapes()[3:]), attend.NewGrad, func(p *plan.Plan, s *executor.Stream, a args) error {
+		return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.DY, a.DQ, a.DK, a.DV})
 	})
 }

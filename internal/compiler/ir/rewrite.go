@@ -58,6 +58,19 @@ func (r *Rewriter) Replace(old, with Value) { r.moved[old] = with }
 // Copy carries an old node over.
 func (r *Rewriter) Copy(old *Node) *Node { return r.copyAs(old, *old, true) }
 
+// CopyWith carries an old node over with another operation, on new values, that yields the same.
+func (r *Rewriter) CopyWith(old *Node, op Op, args ...Value) {
+	node := *old
+	node.Op, node.Args = op, args
+	if old.Fusion != nil {
+		node.Fusion = &Fusion{old.Fusion.Pattern, old.Fusion.Body, r.Moved(old.Fusion.Args...)}
+	}
+	n := r.to.Add(node)
+	for i := range old.Shapes {
+		r.moved[old.Result(i)] = n.Result(i)
+	}
+}
+
 // copyAs is Copy with changes. alike says that the operation and the named dimensions are as they were, so that the
 // results keep their shapes if the arguments have.
 func (r *Rewriter) copyAs(old *Node, node Node, alike bool) *Node {

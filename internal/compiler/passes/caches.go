@@ -2,15 +2,15 @@ package passes
 
 import (
 	"context"
+	"math"
 	"slices"
 
-	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
-// AttendInPlace has attention read a cache where it lies, and not a copy of the part that is filled. It sees through the
-// reshapes, transposes and broadcasts by which exporters repeat the keys for each head of a group.
+// AttendInPlace has attention read a cache where it lies, and not a copy of the part that is filled.
 func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	if !slices.ContainsFunc(g.Nodes(), (*ir.Node).Appends) {
 		return g, nil
@@ -18,40 +18,38 @@ func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	// All layers share these.
 	masks, lengths := map[[2]any]ir.Value{}, map[[3]any]ir.Value{}
 	return rewrite(ctx, g, ir.Is[ir.Attention], func(b *builder, n *ir.Node) {
-		op := n.Op.(ir.Attention)
-		if op.Layout != dnn.HeadsFirst || op.Lengths != 0 || op.Statistics {
+		op, bases, room := onCaches(n)
+		if room == 0 {
 			b.Copy(n)
 			return
 		}
-		keys, values := cacheOf(n.Args[1]), cacheOf(n.Args[2])
-		if keys.Node == nil || values.Node == nil || !slices.Equal(keys.Shape().Dims[:3], values.Shape().Dims[:3]) {
-			b.Copy(n)
-			return
-		}
-		q, filled, room := n.Args[0].Shape().Dims, n.Args[1].Shape().Dims[2], keys.Shape().Dims[2]
+		q, filled := op.Q.Dims, op.K.Dims[2]
+		op.K, op.V = withLength(op.K, room), withLength(op.V, room)
 		if op.Lengths = executor.I32; op.Causal {
 			op.Diagonal -= filled - q[2]
 		}
 		// A diagonal that is fixed would move with a length that is not.
 		var places ir.Value
-		if ir.Is[ir.ScatterInPlace](keys.Node) && !op.Causal {
-			places = b.Moved(keys.Node.Args[1])[0]
+		if keys := bases[op.Placed.K.Operand].Node; ir.Is[ir.ScatterInPlace](keys) && !op.Causal {
+			places = b.Moved(keys.Args[1])[0]
 		}
 		each := [3]any{q[0], filled, places}
 		if lengths[each].Node == nil {
 			lengths[each] = b.lengths(op.Lengths.Shape(q[0]), filled, places)
 		}
-		args := append(b.Moved(n.Args[0], keys, values), lengths[each])
-		for _, mask := range b.Moved(n.Args[3:]...) {
+		args := append(b.Moved(op.Bases(bases[0], bases[1], bases[2])...), lengths[each])
+		if old := n.Arg("Mask"); old.Node != nil {
+			mask := b.Moved(old)[0]
 			key, dims := [2]any{mask, room}, mask.Shape().Dims
 			if last := len(dims) - 1; last < 0 || dims[last] != filled {
 				masks[key] = mask
 			} else if masks[key].Node == nil {
-				masks[key] = b.value("/mask", ir.Pad{Before: make([]int, len(dims)), After: append(make([]int, last), room-filled)}, mask)
+				hidden := b.value("/hidden", ir.Fill{Shape: mask.Shape().DType.Shape(), Value: math.Inf(-1)})
+				masks[key] = b.value("/mask", ir.Pad{Before: make([]int, len(dims)), After: append(make([]int, last), room-filled)}, mask, hidden)
 			}
 			args = append(args, masks[key])
 		}
-		b.become(b.node("", op, args...))
+		b.CopyWith(n, op, args...)
 	})
 }
 
@@ -63,96 +61,49 @@ func (b *builder) lengths(shape executor.Shape, most int, places ir.Value) ir.Va
 	return b.value("/lengths", ir.Filled{Shape: shape, Most: most}, places)
 }
 
-// cacheOf returns the cache of which v holds the first positions, with each head once or several times in a row.
-func cacheOf(v ir.Value) ir.Value {
-	cache, view := viewOf(v)
-	if view == nil || cache.Shape().Rank() != 4 {
-		return ir.Value{}
+// onCaches returns a node's attention as a placed one, with the arguments that hold Q, K and V. room is 0 unless its
+// keys and values are the first positions of caches that have room for so many.
+func onCaches(n *ir.Node) (op ir.Attention, bases [3]ir.Value, room int) {
+	op = n.Op.(ir.Attention)
+	if op.Lengths != 0 || op.Statistics || op.Spans {
+		return op, bases, 0
 	}
-	c, strides, d := cache.Shape().Dims, cache.Shape().Strides(), v.Shape().Dims
-	wanted := runs{{c[0], strides[0]}, {c[1], strides[1]}, {d[1] / c[1], 0}, {d[2], strides[2]}, {c[3], 1}}
-	if d[0] != c[0] || d[3] != c[3] || d[1]%c[1] != 0 || !slices.Equal(view.merged(), wanted.merged()) {
-		return ir.Value{}
+	bases = [3]ir.Value{n.Arg("Q"), n.Arg("K"), n.Arg("V")}
+	if !op.Placed.IsSet() {
+		choices := ir.ChoicesOf(n, ir.MovedFrom)
+		choices[0] = choices[0][:min(len(choices[0]), 1)]
+		placed, chosen, ok := op.Among(choices)
+		if !ok {
+			return op, bases, 0
+		}
+		op, bases = placed, [3]ir.Value{chosen[0].Base, chosen[1].Base, chosen[2].Base}
 	}
-	return cache
+	k, v := &op.Placed.K, &op.Placed.V
+	if room = extend(k, op.K, bases[k.Operand]); room != extend(v, op.V, bases[v.Operand]) {
+		room = 0
+	}
+	return op, bases, room
 }
 
-// runs lists the elements of a value in order, as nested loops over those of another. The outermost comes first.
-type runs []run
-
-type run struct{ size, stride int }
-
-// viewOf returns nil runs unless v only rearranges the start of a cache.
-func viewOf(v ir.Value) (cache ir.Value, view runs) {
-	if v.Node.Appends() {
-		for i, stride := range v.Shape().Strides() {
-			view = append(view, run{v.Shape().Dims[i], stride})
-		}
-		return v, view
+// extend returns the positions that a cache has, if a view of some heads can be extended to all of them, and otherwise 0.
+func extend(view *dnndriver.HeadView, heads executor.Shape, cache ir.Value) (room int) {
+	if !cache.Node.Appends() || view.Offset != 0 {
+		return 0
 	}
-	switch v.Node.Op.(type) {
-	case ir.Reshape:
-		return viewOf(v.Node.Args[0])
-	case ir.Slice, ir.Transpose, ir.Broadcast:
-	default:
-		return cache, nil
+	op, _ := cache.Node.Op.(ir.Append)
+	if scatter, ok := cache.Node.Op.(ir.ScatterInPlace); ok {
+		op.Axis = scatter.Axis
 	}
-	cache, view = viewOf(v.Node.Args[0])
-	dims := v.Shape().Dims
-	axes := view.split(padded(v.Node.Args[0].Shape().Dims, len(dims)))
-	if axes == nil || v.Shape().Len() == 0 {
-		return cache, nil
+	room, stride, d := cache.Shape().Dims[op.Axis], cache.Shape().Strides()[op.Axis], heads.Dims
+	if d[2] == 1 && stride%d[3] == 0 {
+		view.Position = stride
 	}
-	switch op := v.Node.Op.(type) {
-	case ir.Transpose:
-		axes = ir.Permuted(axes, op.Perm)
-	case ir.Broadcast:
-		for i, size := range dims {
-			if len(axes[i]) == 0 {
-				axes[i] = runs{{size, 0}}
-			}
-		}
-	case ir.Slice:
-		for _, r := range op.Ranges {
-			if r.Axis < 0 || r.Start != 0 || r.Step != 0 || len(axes[r.Axis]) != 1 {
-				return cache, nil
-			}
-			axes[r.Axis][0].size = dims[r.Axis]
-		}
+	if view.Position != stride || d[2] > room || (d[0]-1)*view.Batch+(d[1]-1)*view.Head+(room-1)*stride+d[3] > cache.Shape().Len() {
+		return 0
 	}
-	return cache, slices.Concat(axes...)
+	return room
 }
 
-// merged returns the fewest runs that list the same elements.
-func (all runs) merged() (merged runs) {
-	for _, r := range all {
-		if last := len(merged) - 1; last >= 0 && r.size > 1 && merged[last].stride == r.size*r.stride {
-			merged[last] = run{merged[last].size * r.size, r.stride}
-		} else if r.size != 1 {
-			merged = append(merged, r)
-		}
-	}
-	return merged
-}
-
-// split deals the runs out to some axes. It returns nil if one would be cut unevenly.
-func (all runs) split(dims []int) []runs {
-	axes, left := make([]runs, len(dims)), all.merged()
-	for i, size := range dims {
-		for size != 1 {
-			if len(left) == 0 || size == 0 || left[0].size == 0 {
-				return nil
-			}
-			switch r := left[0]; {
-			case size%r.size == 0:
-				axes[i], left, size = append(axes[i], r), left[1:], size/r.size
-			case r.size%size == 0:
-				left[0].size = r.size / size
-				axes[i], size = append(axes[i], run{size, r.stride * left[0].size}), 1
-			default:
-				return nil
-			}
-		}
-	}
-	return axes
+func withLength(heads executor.Shape, length int) executor.Shape {
+	return heads.DType.Shape(heads.Dims[0], heads.Dims[1], length, heads.Dims[3])
 }

@@ -87,7 +87,7 @@ func attentionConstants(p joined.Attention) csource.Constants {
 		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": p.Cap, "STATISTICS": p.Statistics,
 		// Index may be unsigned, so the diagonal is given as a difference.
 		"CAUSAL": p.Causal, "AHEAD": max(p.Diagonal, 0), "BEHIND": max(-p.Diagonal, 0),
-		"MASKED": p.Mask != 0, "MASK_BATCH": mask[0], "MASK_HEAD": mask[1], "MASK_QUERY": mask[2], "MASK_KEY": mask[3],
+		"MASKED": p.Mask != 0, "MASK_PERIOD": p.MaskPeriod(), "MASK_BATCH": mask[0], "MASK_HEAD": mask[1], "MASK_QUERY": mask[2], "MASK_KEY": mask[3],
 	}
 	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {
 		constants[name+"_OFFSET"], constants[name+"_BATCH"] = view.Offset, view.Batch

@@ -120,7 +120,7 @@ func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
 func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 	prog := program{
 		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_scores.h", "attention_mma.h", "attention_mma_forward.cu"),
-		signature: signature{operands: 7, workspace: true}, constants: a.constantsFor(s, splits > 1),
+		signature: signature{operands: 8, workspace: true}, constants: a.constantsFor(s, splits > 1),
 	}
 	mask, threads := a.MaskStrides(), attentionWarps*a.lanes
 	sizes := []int{a.Batch, a.Queries, a.Keys, a.Diagonal, mask[0], mask[1], mask[2]}
@@ -135,7 +135,8 @@ func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 			prog.sized(launch{"mma_key_gradients", a.blocks(s, a.Keys), threads}, a.shared(s), sizes...),
 		})
 	}
-	sizes = append(sizes, splits)
+	spans := a.SpanStrides()
+	sizes = append(sizes, spans[0], spans[1], spans[2], splits)
 	launches := []launcher.Launch{prog.sized(launch{"mma_attend", a.blocks(s, a.rows()) * splits, threads}, a.shared(s), sizes...)}
 	if rows := a.pairs() * a.rows(); splits > 1 {
 		prog.name, prog.workspace = prog.name+"-split", splits*rows*(a.ValueSize+8)*4 // PARTIAL in the kernel
@@ -152,6 +153,7 @@ func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
 		"HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize, "SCALE": a.Scale,
 		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": a.Cap,
 		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
+		"SPANS": a.Spans, "MASK_PERIOD": a.MaskPeriod(),
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
 		"WARPS": attentionWarps, "WARP_ROWS": s.warpRows, "STEP": s.step, "SPLIT": split, "RESIDENT": residentTiles,
 	})

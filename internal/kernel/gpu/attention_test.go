@@ -25,6 +25,7 @@ func addAttentionProblems(all map[string]problem) {
 	masked.Layout, masked.Mask, masked.MaskDims = dnndriver.PackedQKV, f32, [4]int{32, 1, 1, 512}
 	wide.DType, wide.Backward, wide.Statistics, wide.Causal = bf16, true, true, true
 	all["attention/masked"], all["attention/huge-backward"] = masked, wide
+	all["attention/spans"] = joined.Spans{DType: f16, Rows: 8000, Keys: 1000}
 	cached := selfAttention(4, 2048, 64)
 	cached.Queries, cached.Causal = 3, true
 	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64})

@@ -49,6 +49,8 @@ func offers(desc driver.Description, p problem) []driver.Candidate {
 		return Attention(desc, plainly(p))
 	case joined.Attention:
 		return Attention(desc, p)
+	case joined.Spans:
+		return Spans(desc, p)
 	case dnndriver.LRN:
 		return LRN(desc, p)
 	}

@@ -21,9 +21,6 @@ type Attention struct {
 	Spans bool
 }
 
-// SpanLength is how many numbers the summary of a mask has for each row.
-const SpanLength = 4
-
 // PlainAttention returns the problem that says no more than a driver's does.
 func PlainAttention(p dnndriver.RaggedAttention) Attention {
 	q, k, v, y := p.Views()
@@ -31,7 +28,24 @@ func PlainAttention(p dnndriver.RaggedAttention) Attention {
 }
 
 // IsPlain reports whether the driver's problem that it embeds says all.
-func (p Attention) IsPlain() bool { return p == PlainAttention(p.RaggedAttention) }
+func (p Attention) IsPlain() bool {
+	return p == PlainAttention(p.RaggedAttention) && p.MaskPeriod() == 0
+}
+
+// MaskPeriod is 0, unless the mask's first dimension is a proper divisor of Batch. It then repeats after so many sequences.
+func (p Attention) MaskPeriod() int {
+	if p.MaskDims[0] == 1 || p.MaskDims[0] == p.Batch {
+		return 0
+	}
+	return p.MaskDims[0]
+}
+
+// SpanStrides returns the strides of the mask's rows along batch, head and query, counted in rows.
+func (p Attention) SpanStrides() [3]int {
+	p.MaskDims[3] = 1
+	strides := p.MaskStrides()
+	return [3]int(strides[:3])
+}
 
 // Views returns Q, K, V and Y.
 func (p Attention) Views() (q, k, v, y dnndriver.HeadView) { return p.Q, p.K, p.V, p.Y }

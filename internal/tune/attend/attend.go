@@ -17,7 +17,7 @@ import (
 // Name begins errors, and keys among the tuning results.
 const Name = "dnn: attention"
 
-// Config is attention's settings, with those that only a forward pass on a device that is [Able] may have.
+// Config is attention's settings, with those that only the compiler gives a forward pass.
 type Config struct {
 	Settings
 	Placed Placement
@@ -40,13 +40,6 @@ func (p Placement) IsSet() bool { return p.Output.DType != 0 }
 // Shapes has the fields of dnn.AttentionShapes.
 type Shapes struct{ Y, LogSumExp, QKV executor.Shape }
 
-// Able reports whether a device runs all forms of [joined.Attention].
-func Able(dev *executor.Device) bool {
-	_, compiles := dev.Driver().(driver.Compiler)
-	_, reads := dev.Driver().(joined.AttentionLibrary)
-	return compiles || reads
-}
-
 // Shapes checks the config and returns the shapes of the other operands.
 func (c Config) Shapes() (Shapes, error) {
 	p, err := c.plain(false)
@@ -68,12 +61,6 @@ func (c Config) shapes(p dnndriver.Attention) Shapes {
 		s.QKV = p.DType.Shape(p.Batch, p.Queries, p.Heads*p.KeySize+p.KeyHeads*(p.KeySize+p.ValueSize))
 	}
 	return s
-}
-
-// SpansOf returns the shape of a mask's summary.
-func SpansOf(mask executor.Shape) executor.Shape {
-	dims := slices.Concat([]int{1, 1, 1, 1}, mask.Dims)
-	return executor.I32.Shape(append(dims[len(dims)-4:len(dims)-1], joined.SpanLength)...)
 }
 
 func (c Config) problem(backward bool) (joined.Attention, error) {
@@ -113,6 +100,14 @@ func New(ctx context.Context, dev *executor.Device, c Config) (*plan.Plan, error
 	return c.plan(ctx, dev, p, append(c.inputs(s, "", false),
 		plan.In("Mask", c.Mask), plan.Out("Y", s.Y), plan.Out("LogSumExp", s.LogSumExp).If(p.Statistics),
 		plan.In("Lengths", c.Lengths.Shape(p.Batch)).If(c.Lengths != 0), plan.In("Spans", SpansOf(c.Mask)).If(c.Spans)))
+}
+
+// Args holds the operands of the forward pass.
+type Args struct{ Q, K, V, Mask, Y, LogSumExp, Lengths, Spans *executor.Tensor }
+
+// Forward enqueues a plan that [New] made.
+func Forward(p *plan.Plan, s *executor.Stream, a Args) error {
+	return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, a.Spans})
 }
 
 // NewGrad plans the backward pass, whose operands are those of [dnndriver.Attention].

@@ -24,7 +24,7 @@ type Settings struct {
 	Tuning     tuning.Options
 }
 
-func (c Settings) plain(backward bool) (dnndriver.Attention, error) {
+func (c Config) plain(backward bool) (dnndriver.Attention, error) {
 	p, err := c.sizes()
 	if err != nil {
 		return p, err
@@ -92,7 +92,7 @@ func (c Settings) sizes() (p dnndriver.Attention, err error) {
 	return p, nil
 }
 
-func (c Settings) maskDims(scores [4]int) ([4]int, error) {
+func (c Config) maskDims(scores [4]int) ([4]int, error) {
 	dims := [4]int{1, 1, 1, 1}
 	if err := c.Mask.Validate(); err != nil {
 		return dims, errs.In("mask", err)
@@ -102,7 +102,8 @@ func (c Settings) maskDims(scores [4]int) ([4]int, error) {
 	}
 	copy(dims[max(4-c.Mask.Rank(), 0):], c.Mask.Dims)
 	for axis, n := range dims {
-		if c.Mask.Rank() > 4 || n != 1 && n != scores[axis] {
+		repeats := axis == 0 && c.Placed.IsSet() && n > 0 && scores[0]%n == 0
+		if c.Mask.Rank() > 4 || n != 1 && n != scores[axis] && !repeats {
 			return dims, errs.Invalid("mask %v does not broadcast to the scores, %v", c.Mask.Dims, scores)
 		}
 	}

@@ -143,7 +143,7 @@ DEVICE Index ahead(Index keys) { return AHEAD + (RAGGED ? keys : 0); }
 // score turns a dot product into a score, which is -∞ where the query may not see the key or either is past the end.
 DEVICE f32 score(f32 dot, [[maybe_unused]] const Mask* mask, Index batch, Index head, Index query, Index key, Index keys = KEYS) {
   if (query >= QUERIES || key >= keys || (CAUSAL && key + BEHIND > query + ahead(keys))) return -infinity();
-  Index at = batch * MASK_BATCH + head * MASK_HEAD + query * MASK_QUERY + key * MASK_KEY;
+  Index at = mask_batch_of(batch) * MASK_BATCH + head * MASK_HEAD + query * MASK_QUERY + key * MASK_KEY;
   return scaled(dot) + (MASKED ? widen(mask[at]) : 0);
 }
 

@@ -90,7 +90,7 @@ struct Sight {
 
   DEVICE Sight(const Mask* masks, Index pair, u64 queries, u64 keys, u64 diagonal, Index mask_batch, Index mask_head, Index mask_query)
       : rows(queries * GROUP), keys(keys), length(keys), diagonal(diagonal),
-        mask(masks + (pair / KEY_HEADS * mask_batch + pair % KEY_HEADS * GROUP * mask_head)), per_head(mask_head), per_query(mask_query) {}
+        mask(masks + (mask_batch_of(pair / KEY_HEADS) * mask_batch + pair % KEY_HEADS * GROUP * mask_head)), per_head(mask_head), per_query(mask_query) {}
 
   // seen counts the keys that a row sees. It may be negative.
   DEVICE i32 seen(u32 row) const { return CAUSAL ? minimum<i32>(row / GROUP + diagonal + 1, length) : length; }
@@ -100,5 +100,58 @@ struct Sight {
     u32 last = minimum(row, rows - 1);
     const Mask* line = mask + (MASK_ROWS ? last % GROUP * per_head + last / GROUP * per_query : 0);
     return widen(load<VEC>(line + (MASK_KEYS ? u32(minimum(key, keys - VEC)) : 0)));
+  }
+};
+
+// Interval is the keys from begin until end.
+struct Interval {
+  i32 begin, end;
+
+  DEVICE bool meets(i32 first, i32 count) const { return first < end && first + count > begin; }
+  DEVICE bool covers(i32 first, i32 count) const { return first >= begin && first + count <= end; }
+};
+
+// Survey is what the mask does to some rows. None sees a key outside of any, and all see those of all, unchanged.
+// Unless they are even, the mask does more than hide the keys outside each row's span.
+struct Survey {
+  Interval any, all;
+  bool even;
+};
+
+// Spans is the summary of a Sight's mask.
+struct Spans {
+  const Pack<i32, 4>* start;
+  Index per_head, per_query;
+  i32 rows, keys;
+
+  DEVICE Spans(const i32* spans, const Sight& sight, Index pair, Index span_batch, Index span_head, Index span_query)
+      : start((const Pack<i32, 4>*)spans + (mask_batch_of(pair / KEY_HEADS) * span_batch + pair % KEY_HEADS * GROUP * span_head)),
+        per_head(span_head), per_query(span_query), rows(sight.rows), keys(sight.keys) {}
+
+  // of repeats the last row past the edge.
+  DEVICE Pack<i32, 4> of(i32 row) const {
+    u32 last = minimum(row, rows - 1);
+    return start[MASK_ROWS ? last % GROUP * per_head + last / GROUP * per_query : 0];
+  }
+
+  DEVICE Interval seen(i32 row) const {
+    Pack<i32, 4> span = of(row);
+    return {span[0], keys - span[1]};
+  }
+
+  // survey is shared among the lanes of a warp.
+  template <int COUNT> DEVICE Survey survey(i32 first) const {
+    i32 least_before = keys, least_after = keys, most_before = 0, most_after = 0, uneven = 0;
+    UNROLL for (int i = 0; i < COUNT; i += LANES) {
+      Pack<i32, 4> span = of(first + (i + lane()) % COUNT);
+      least_before = minimum(least_before, span[0]), least_after = minimum(least_after, span[0] < keys ? span[1] : keys);
+      most_before = maximum(most_before, span[0]), most_after = maximum(most_after, span[1]), uneven |= span[2] | span[3];
+    }
+    UNROLL for (int mask = 1; mask < LANES; mask *= 2) {
+      least_before = minimum(least_before, shuffle_xor(least_before, mask)), least_after = minimum(least_after, shuffle_xor(least_after, mask));
+      most_before = maximum(most_before, shuffle_xor(most_before, mask)), most_after = maximum(most_after, shuffle_xor(most_after, mask));
+      uneven |= shuffle_xor(uneven, mask);
+    }
+    return {{least_before, keys - least_after}, {most_before, keys - most_after}, uneven == 0};
   }
 };

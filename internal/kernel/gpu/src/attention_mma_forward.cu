@@ -1,13 +1,14 @@
 // The softmax is taken on the way: when a row meets a much larger score, what it has summed so far is scaled down.
 // Values are on their way to shared memory while the keys are multiplied, and the next keys while the values are.
 //
-// Go also gives it STATISTICS, RAGGED and Length, and SPLIT. With that, several blocks share the keys of each row. Each
-// leaves its sums and its Softmax in the workspace, for a second kernel to combine.
+// Go also gives it STATISTICS, RAGGED and Length, SPANS, and SPLIT. With that, several blocks share the keys of each
+// row. Each leaves its sums and its Softmax in the workspace, for a second kernel to combine.
 
 #define PARAMETERS                                                                                                \
   const T *__restrict__ q, const T *__restrict__ k, const T *__restrict__ v, const Mask *__restrict__ mask,       \
-      T *__restrict__ y, f32 *__restrict__ log_sum_exp, const Length *__restrict__ lengths, f32 *__restrict__ partials, \
-      SIZES, u64 splits
+      T *__restrict__ y, f32 *__restrict__ log_sum_exp, const Length *__restrict__ lengths,                       \
+      const i32 *__restrict__ summary, f32 *__restrict__ partials, SIZES, u64 span_batch, u64 span_head,          \
+      u64 span_query, u64 splits
 
 // Without a mask, a positive scale can wait until the exponential. UNIT is then what a score must be multiplied by.
 constexpr bool SCALE_FIRST = MASKED || CAPPED || !(f32(SCALE) > 0);
@@ -30,8 +31,15 @@ DEVICE f32 divisor(f32 total) { return total == 0 ? 1 : total; }
 DEVICE f32 logarithm(f32 top, f32 total) { return origin(top) * UNIT + logf(divisor(total)); }
 
 // score turns dot products into scores, which are -∞ where the row does not see the key.
-DEVICE void score(Scores& s, const Sight& sight, i32 first_row, i32 first_key) {
-  if constexpr (MASKED) {
+DEVICE void score(Scores& s, const Sight& sight, const Spans& spans, const Survey& survey, i32 first_row, i32 first_key) {
+  if (SPANS && survey.even) {
+    s.map([](f32 dot, int, int) { return scaled(dot); });
+    if (!survey.all.covers(first_key, STEP)) {
+      Interval seen[Scores::ROWS];
+      UNROLL for (int i = 0; i < Scores::ROWS; i++) seen[i] = spans.seen(first_row + Scores::row(i));
+      s.map([&](f32 x, int i, int j) { return seen[i].covers(first_key + Scores::column(j), 1) ? x : -infinity(); });
+    }
+  } else if constexpr (MASKED) {
     constexpr int VEC = MASK_VEC;
     s.map([&](f32 dot, int i, int j) {
       return scaled(dot) + sight.added<VEC>(first_row + Scores::row(i), first_key + Scores::column(j - j % VEC))[j % VEC];
@@ -88,9 +96,16 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS) {
     sight.diagonal += sight.length;
   }
   i32 end = maximum(sight.seen(minimum(first + OWN, sight.rows) - 1), 0), key = 0;
+  Spans spans(summary, sight, pair, span_batch, span_head, span_query);
+  Survey survey{};
+  if constexpr (SPANS) {
+    Interval any = spans.survey<OWN>(first).any;
+    end = minimum(end, any.end), key = minimum(any.begin, end) / CHUNK * CHUNK;
+    survey = spans.survey<WARP_ROWS>(first + own);
+  }
   if constexpr (SPLIT) {
-    i32 share = (u32(end + STEP - 1) / STEP + parts - 1) / parts * STEP;
-    key = split * share, end = minimum(end, key + share);
+    i32 share = (u32(end - key + STEP - 1) / STEP + parts - 1) / parts * STEP;
+    key += split * share, end = minimum(end, key + share);
   }
   key_rows.rows = value_rows.rows = end;
 
@@ -107,12 +122,14 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS) {
     await_copies<0>();
     value_rows.copy(value_copier, memory.values, key);
     Scores s;
-    s.add_dots(memory.queries, own, memory.keys);
+    bool needed = !SPANS || survey.any.meets(key, STEP);
+    if (needed) s.add_dots(memory.queries, own, memory.keys);
 
     value_copier.finish(memory.values);
     await_copies<0>();
     key_rows.copy(key_copier, memory.keys, key + STEP);
-    score(s, sight, first + own, key);
+    if (!needed) continue;
+    score(s, sight, spans, survey, first + own, key);
     softmax.weigh(s, results);
     results.add_product(s, memory.values);
   }

@@ -1,7 +1,9 @@
-// What all of attention's kernels share. Go gives them SCALE and CAP, and K_OPERAND and V_OPERAND, which say where among
-// the first three operands the keys and the values are.
+// What all of attention's kernels share. Go gives them SCALE, CAP and MASK_PERIOD, and K_OPERAND and V_OPERAND, which say
+// where among the first three operands the keys and the values are.
 
 template <int OPERAND, class E> DEVICE E* among(E* q, E* k, E* v) { return OPERAND == 0 ? q : OPERAND == 1 ? k : v; }
+
+DEVICE Index mask_batch_of(Index batch) { return MASK_PERIOD > 0 ? batch % (MASK_PERIOD > 0 ? MASK_PERIOD : 1) : batch; }
 
 constexpr bool CAPPED = CAP != 0;
 

@@ -37,8 +37,8 @@ func checkAttention(p joined.Attention, version uint64) error {
 		return errs.Unsupported("fused attention needs cuDNN 9.12")
 	case p.DType == executor.F32:
 		return errs.Unsupported("cuDNN's fused attention takes only half types")
-	case p.Cap != 0 || p.Lengths != 0:
-		return errs.Unsupported("cuDNN is given neither a cap on the scores nor lengths")
+	case p.Cap != 0 || p.Lengths != 0 || p.MaskPeriod() != 0:
+		return errs.Unsupported("cuDNN is given no cap on the scores, no lengths and no mask that repeats")
 	case p.KeySize%8 != 0 || p.ValueSize%8 != 0 || max(p.KeySize, p.ValueSize) > 256:
 		return errs.Unsupported("cuDNN takes only head sizes that are multiples of 8, up to 256")
 	case p.Diagonal < 0:

@@ -39,10 +39,11 @@ type attender struct {
 	q, k, v, y, dy, dq, dk, dv heads
 	mask                       *array[float32]
 	logSumExp                  []float32
+	spans                      []joined.Span
 }
 
 func newAttender(p joined.Attention, args Args) *attender {
-	const mask, y, logSumExp, dy, dq = 3, 4, 5, 6, 7
+	const mask, y, logSumExp, spans, dy, dq = 3, 4, 5, 7, 6, 7
 	const q, k, v, out = 0, 1, 2, 3
 	views, reaches := [...]dnndriver.HeadView{p.Q, p.K, p.V, p.Y}, p.Reaches()
 	open := func(first, which, size int) heads {
@@ -54,6 +55,9 @@ func newAttender(p joined.Attention, args Args) *attender {
 	}
 	if p.Statistics {
 		a.logSumExp = hostmem.Slice[float32](args.Operands[logSumExp], p.Batch*p.Heads*p.Queries)
+	}
+	if p.Spans {
+		a.spans = hostmem.Slice[joined.Span](args.Operands[spans], p.MaskLen()/p.MaskDims[3])
 	}
 	if p.Backward {
 		a.dy, a.dq, a.dk, a.dv = open(dy, out, p.ValueSize), open(dq, q, p.KeySize), open(dq, k, p.KeySize), open(dq, v, p.ValueSize)
@@ -108,12 +112,33 @@ func (a *attender) each(jobs, queries int, run func(job int, long, short *scratc
 	})
 }
 
-// seen returns the keys that any query before end may see. It is never empty.
-func (a *attender) seen(end int) span {
-	if a.Causal {
-		return span{0, min(max(end+a.Diagonal, 1), a.Keys)}
+// maskRow returns which of the mask's rows a query has.
+func (a *attender) maskRow(batch, head, query int) int {
+	d := a.MaskDims
+	return (batch%d[0]*d[1]+head%d[1])*d[2] + query%d[2]
+}
+
+// shown returns the keys of a row's span.
+func (a *attender) shown(s joined.Span) span {
+	return span{int(s.Before), a.MaskDims[3] - int(s.After)}
+}
+
+// seen returns the keys that any of some queries may see. It is never empty.
+func (a *attender) seen(batch, head int, queries span) span {
+	keys := span{0, a.Keys}
+	if a.Spans {
+		keys = span{a.Keys, 0}
+		for query := queries.start; query < queries.end; query++ {
+			if row := a.shown(a.spans[a.maskRow(batch, head, query)]); row.len() > 0 {
+				keys = span{min(keys.start, row.start), max(keys.end, row.end)}
+			}
+		}
 	}
-	return span{0, a.Keys}
+	if a.Causal {
+		keys.end = min(keys.end, queries.end+a.Diagonal)
+	}
+	end := min(max(keys.end, 1), a.Keys)
+	return span{min(keys.start, end-1), end}
 }
 
 // multiply returns, in b, the product of m×k by k×n.
@@ -123,37 +148,37 @@ func multiply(m, n, k int, left, right view[float32], b *buffer, s *scratch) mat
 	return sums
 }
 
-// dotProducts returns those of some queries with the keys that any of them sees, in s.y.
-func (a *attender) dotProducts(batch, head int, queries span, s *scratch) matrix[float32] {
-	q, k := a.q.from(batch, head, queries.start), a.k.from(batch, head/a.group(), 0)
-	return multiply(queries.len(), a.seen(queries.end).end, a.KeySize, q, k.transposed(), &s.y, s)
+// dotProducts returns those of some queries with some keys, in s.y.
+func (a *attender) dotProducts(batch, head int, queries, keys span, s *scratch) matrix[float32] {
+	q, k := a.q.from(batch, head, queries.start), a.k.from(batch, head/a.group(), keys.start)
+	return multiply(queries.len(), keys.len(), a.KeySize, q, k.transposed(), &s.y, s)
 }
 
-// score scales and masks the dot products of the queries from first on.
-func (a *attender) score(m matrix[float32], batch, head, first int, b *buffer) {
-	strides, together, scale := a.MaskStrides(), m.rows, float32(a.Scale)
+// score scales and masks the dot products of the queries from first on with some keys.
+func (a *attender) score(m matrix[float32], batch, head, first int, keys span, b *buffer) {
+	together, scale := m.rows, float32(a.Scale)
 	for i := 0; i < m.rows && a.Cap != 0; i++ {
 		vector.Rescale(m.row(i), m.row(i), 0, float32(a.Scale/a.Cap))
 		vector.Tanh.Apply(m.row(i), m.row(i))
 		scale = float32(a.Cap)
 	}
-	if a.Mask != 0 && (strides[2] != 0 || a.MaskDims[3] == 1) {
+	if a.Mask != 0 && (a.MaskDims[2] > 1 || a.MaskDims[3] == 1) {
 		together = 1
 	}
 	for i := 0; i < m.rows; i += together {
 		ending := vector.Ending[float32]{Scale: scale, Low: float32(math.Inf(-1)), High: float32(math.Inf(1))}
 		if a.Mask != 0 {
-			mask := a.mask.view(span{0, min(a.MaskDims[3], m.columns)}.shift(batch*strides[0]+head*strides[1]+(first+i)*strides[2]), b)
-			if len(mask) == 1 {
-				ending.RowBias = mask
+			row := a.maskRow(batch, head, first+i)
+			if a.MaskDims[3] == 1 {
+				ending.RowBias = a.mask.view(span{row, row + 1}, b)
 			} else {
-				ending.ColumnBias = mask
+				ending.ColumnBias = a.mask.view(keys.shift(row*a.MaskDims[3]), b)
 			}
 		}
 		ending.Apply(m.data[i*m.stride:], m.stride, m.data[i*m.stride:], m.stride, together, m.columns)
 	}
 	for i := 0; i < m.rows && a.Causal; i++ {
-		vector.Fill(m.row(i)[min(max(first+i+a.Diagonal+1, 0), m.columns):], float32(math.Inf(-1)))
+		vector.Fill(m.row(i)[min(max(first+i+a.Diagonal+1-keys.start, 0), m.columns):], float32(math.Inf(-1)))
 	}
 }
 
@@ -179,14 +204,15 @@ func (a *attender) forward(job int, _, s *scratch) {
 		}
 		return
 	}
-	weights, statistics := a.dotProducts(batch, head, queries, s), dense[float32](&s.extra, 2, queries.len())
+	keys := a.seen(batch, head, queries)
+	weights, statistics := a.dotProducts(batch, head, queries, keys, s), dense[float32](&s.extra, 2, queries.len())
 	tops, sums := statistics.row(0), statistics.row(1)
 	for rows := range (span{0, weights.rows}).pieces(ceilDiv(2*pieceSize, weights.columns)) {
 		m := matrix[float32]{weights.data[rows.start*weights.stride:], rows.len(), weights.columns, weights.stride}
-		a.score(m, batch, head, queries.start+rows.start, &s.spare)
+		a.score(m, batch, head, queries.start+rows.start, keys, &s.spare)
 		vector.Exponentiate(m.data, m.data, m.stride, m.columns, tops[rows.start:rows.end], sums[rows.start:])
 	}
-	y := multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), a.v.from(batch, head/a.group(), 0), &s.x, s)
+	y := multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), a.v.from(batch, head/a.group(), keys.start), &s.x, s)
 	for i, sum := range sums {
 		if sum == 0 {
 			tops[i], sum = 0, 1
@@ -211,8 +237,9 @@ func (a *attender) backward(job int, long, short *scratch) {
 	for head := keyHead * a.group(); head < (keyHead+1)*a.group(); head++ {
 		for queries := range (span{0, a.Queries}).pieces(tileQueries) {
 			q, y, dy := a.q.from(batch, head, queries.start), a.y.from(batch, head, queries.start), a.dy.from(batch, head, queries.start)
-			weights := a.dotProducts(batch, head, queries, short)
-			a.score(weights, batch, head, queries.start, &short.spare)
+			seen := a.seen(batch, head, queries)
+			weights := a.dotProducts(batch, head, queries, seen, short)
+			a.score(weights, batch, head, queries.start, seen, &short.spare)
 			rows, keys := weights.rows, weights.columns
 			ds := multiply(rows, keys, a.ValueSize, dy, v.transposed(), &short.extra, short)
 			block := func(v view[float32], b *buffer) matrix[float32] {

@@ -51,7 +51,7 @@ func (g *selfAttention) unbound(all graph.Value) graph.Value {
 
 func TestAttentionReadsOneProjection(t *testing.T) {
 	type steps = map[string]int
-	merged, apart := steps{"Dense": 1, "attention": 1}, steps{"matmul": 3, "Attention": 1}
+	merged, apart := steps{"matmul": 1, "attention": 1}, steps{"matmul": 2, "attention": 1}
 	three := func(g *selfAttention) graph.Value { return g.attend(g.linear(8), g.linear(8), g.linear(8)) }
 	for name, c := range map[string]struct {
 		build   func(g *selfAttention) graph.Value
@@ -60,14 +60,14 @@ func TestAttentionReadsOneProjection(t *testing.T) {
 	}{
 		"three projections":  {build: three, want: merged},
 		"matmul disabled":    {three, fusion.Options{MatMul: fusion.Off}, steps{"MatMul": 3, "Add": 3, "Attention": 1}},
-		"attention disabled": {three, fusion.Options{Attention: fusion.Off}, apart},
-		"fewer keys, no bias, transposed weights": {want: merged, build: func(g *selfAttention) graph.Value {
+		"attention disabled": {three, fusion.Options{Attention: fusion.Off}, steps{"matmul": 1, "Slice": 3, "Attention": 1}},
+		"fewer keys, no bias, transposed weights": {want: steps{"MatMul": 1, "attention": 1}, build: func(g *selfAttention) graph.Value {
 			project := func(columns int) graph.Value {
 				return g.MatMul(g.x, g.weights(columns, 8), graph.MatMulOptions{TransposeB: true})
 			}
-			return g.attend(project(8), project(4), project(4))
+			return g.attend(project(16), project(8), project(8))
 		}},
-		"one bias missing": {want: steps{"matmul": 2, "MatMul": 1, "Attention": 1}, build: func(g *selfAttention) graph.Value {
+		"one bias missing": {want: merged, build: func(g *selfAttention) graph.Value {
 			return g.attend(g.linear(8), g.product(g.x, 8), g.linear(8))
 		}},
 		"keys from elsewhere": {want: steps{"MatMul": 3, "Attention": 1}, build: func(g *selfAttention) graph.Value {
@@ -81,18 +81,18 @@ func TestAttentionReadsOneProjection(t *testing.T) {
 			g.Output("k", k)
 			return g.attend(g.linear(8), k, g.linear(8))
 		}},
-		"split": {want: steps{"matmul": 1, "attention": 1}, build: func(g *selfAttention) graph.Value {
+		"split": {want: merged, build: func(g *selfAttention) graph.Value {
 			all := g.linear(24)
 			return g.attend(g.cut(all, -1, 0, 8), g.cut(all, -1, 8, 16), g.cut(all, -1, 16, 24))
 		}},
-		"split in another order": {want: steps{"matmul": 1, "Slice": 3, "Attention": 1}, build: func(g *selfAttention) graph.Value {
+		"split in another order": {want: merged, build: func(g *selfAttention) graph.Value {
 			all := g.linear(24)
 			return g.attend(g.cut(all, -1, 0, 8), g.cut(all, -1, 16, 24), g.cut(all, -1, 8, 16))
 		}},
-		"unbound": {want: steps{"matmul": 1, "attention": 1}, build: func(g *selfAttention) graph.Value {
+		"unbound": {want: merged, build: func(g *selfAttention) graph.Value {
 			return g.unbound(g.Transpose(g.Reshape(g.linear(24), 2, 5, 3, 2, 4), 2, 0, 3, 1, 4))
 		}},
-		"interleaved by head": {want: steps{"matmul": 1, "Transpose": 4, "Slice": 3, "attention": 1}, build: func(g *selfAttention) graph.Value {
+		"interleaved by head": {want: merged, build: func(g *selfAttention) graph.Value {
 			return g.unbound(g.Transpose(g.Reshape(g.linear(24), 2, 5, 2, 3, 4), 3, 0, 2, 1, 4))
 		}},
 	} {
