@@ -51,6 +51,12 @@ func (c conv) program(constants csource.Constants, files ...string) program {
 }
 
 func (c conv) implicit(desc driver.Description) []driver.Candidate {
+	p, prog := c.asProduct("conv_forward.h")
+	return p.candidates(desc, "conv_implicit", prog)
+}
+
+// asProduct takes the file that says what becomes of the sums.
+func (c conv) asProduct(output string) (product, program) {
 	pixels := c.Window.Out.Count()
 	p := product{dtype: c.DType, batch: c.Groups, m: c.Batch * pixels, n: c.groupOut}
 	if c.inputs() > 0 {
@@ -61,7 +67,7 @@ func (c conv) implicit(desc driver.Description) []driver.Candidate {
 		p.m, p.n, xVec, outVec = p.n, p.m, c.pixelVec(p), p.vec(pixels)
 	}
 	constants := csource.Constants{"X_VEC": xVec, "W_VEC": p.vec(p.k), "OUT_VEC": outVec}
-	return p.candidates(desc, "conv_implicit", c.program(constants, "conv_forward.h", "product.h", "conv_implicit.cu"))
+	return p, c.program(constants, output, "product.h", "conv_implicit.cu")
 }
 
 // pixelVec is the length of a pack of pixels under NCHW. Only a pointwise convolution is sure to read adjacent pixels

@@ -7,5 +7,5 @@ import (
 
 // Layer offers kernels for a product with the work around it. Some layers get none, and run apart.
 func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
-	return candidates
+	return append(candidates, tiledLayer(desc, l)...)
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
@@ -48,9 +50,15 @@ type tiledKernel struct {
 	targets []string
 }
 
+var gate = expr.Epilogue{Gated: true, Nodes: []expr.Node{
+	{Op: expr.Load, Type: f16, Input: expr.Sums}, {Op: expr.Load, Type: f16, Input: expr.Partners},
+	{Op: expr.Silu, Type: f16, Args: []expr.Ref{0}}, {Op: expr.Mul, Type: f16, Args: []expr.Ref{1, 2}},
+}}
+
 var tiledKernels = []tiledKernel{
 	{"product", largeProduct(4096), []string{"sm_90", "gfx942", "gfx1100"}},
 	{"convolution", fusedConv(bf16, nhwc, 128, 128, 128, 1, square(28, 3, 1, 1)), []string{"sm_86", "gfx90a", "gfx1201"}},
+	{"layer", by(tiledLayer, joined.Layer{GEMM: new(largeProduct(4096)), Epilogue: gate}), []string{"sm_80"}},
 	{"attention", causalAttention(8, 4096, 128, false), []string{"gfx942", "sm_90", "gfx1201"}},
 	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},
 	{"attention-masked", problems()["attention/masked"], nil},

@@ -47,6 +47,21 @@ func (l Layer) NormScale() int {
 // FirstOfEpilogue returns the place of the epilogue's first operand.
 func (l Layer) FirstOfEpilogue() int { return l.NormScale() + 2 }
 
+// AsConv returns the layer's convolution, or its dense product as a pointwise convolution of images of one pixel.
+func (l Layer) AsConv() (c dnndriver.Conv, ok bool) {
+	if l.Conv != nil {
+		return *l.Conv, true
+	}
+	if l.GEMM == nil {
+		return c, false
+	}
+	p, one := l.GEMM, dnndriver.Extent{1, 1, 1}
+	return dnndriver.Conv{
+		DType: p.DType, Batch: p.M, InChannels: p.K, OutChannels: p.N, Groups: 1, Bias: p.Bias, Residual: p.Residual, ConstantW: p.ConstantB,
+		Window: dnndriver.Window{In: one, Out: one, Size: one, Stride: one, Dilation: one},
+	}, true
+}
+
 // LayerProvider is implemented by a device that has kernels of its own for layers.
 type LayerProvider interface {
 	Layer(Layer) []driver.Candidate

@@ -35,6 +35,6 @@ KERNEL(THREADS) conv_direct(PARAMETERS) {
         sums[0] += widen(gather<1>(x, site.image, first_channel, corner, k).read()[0]) * widen(filters[k]);
       }
     }
-    finish(sums, bias, residual, y, site.channel, element<OUT_CHANNELS, OUT_PIXELS>(site.image, site.channel, pixel));
+    Output{bias, residual, y}(sums, pixel, site.channel, element<OUT_CHANNELS, OUT_PIXELS>(site.image, site.channel, pixel));
   }
 }

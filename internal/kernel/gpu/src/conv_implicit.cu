@@ -36,14 +36,16 @@ struct Patches {
   }
 };
 
-using Filters = Matrix<GROUP_OUT, true, W_VEC, false>;
+struct Filters : Matrix<GROUP_OUT, true, W_VEC, false> {
+  DEVICE Filters(const T* w, Index group, Index line) : Matrix(w, group, Output::filter(line)) {}
+};
 
-template <class Pass> DEVICE void solve(Pass pass, PARAMETERS) {
+template <class Pass> DEVICE void solve(Pass pass, const T* __restrict__ x, const T* __restrict__ w, Output output) {
   auto emit = [&](Index group, Index m, Index n, Pack<f32, OUT_VEC> values) {
     Index line = NHWC ? m : n, channel = group * GROUP_OUT + (NHWC ? n : m);
     Index at = NHWC ? line * OUT_CHANNELS + channel
                     : element<OUT_CHANNELS, OUT_PIXELS>(line / OUT_PIXELS, channel, line % OUT_PIXELS);
-    finish(values, bias, residual, y, channel, at);
+    output(values, line, channel, at);
   };
   if constexpr (NHWC) {
     pass.template run<Patches, Filters>(x, w, emit);

@@ -55,7 +55,7 @@ struct Merge {
   }
 };
 
-// PRODUCT_KERNELS defines both kernels from PARAMETERS, their names in ARGUMENTS, and solve(pass, PARAMETERS).
+// PRODUCT_KERNELS defines both kernels from PARAMETERS, and solve(pass, ARGUMENTS), whose ARGUMENTS are made of those.
 #define PRODUCT_KERNELS(name) NAMED_KERNELS(LOOP_NAME(name), LOOP_NAME(name##_merge))
 #define NAMED_KERNELS(first, second)                                                                \
   RESIDENT_KERNEL(THREADS, RESIDENT) first(PARAMETERS, Real* __restrict__ partials, u64 m, u64 n) { \
