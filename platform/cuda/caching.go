@@ -78,4 +78,8 @@ func (a absent) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return append(offline.Placeholders("cublaslt", "cublas"), hopper.GEMM(a.Description(), p)...)
 }
 
+func (a absent) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
+	return hopper.QuantizedGEMM(a.Description(), p)
+}
+
 func (absent) FFT(p fftdriver.Transform) []driver.Candidate { return cufft.Passes(p) }

@@ -12,10 +12,11 @@ import (
 )
 
 var (
-	_ dnndriver.ConvProvider  = (*device)(nil)
-	_ blasdriver.GEMMProvider = (*device)(nil)
-	_ joined.Provider         = (*device)(nil)
-	_ joined.LayerProvider    = (*device)(nil)
+	_ dnndriver.ConvProvider           = (*device)(nil)
+	_ blasdriver.GEMMProvider          = (*device)(nil)
+	_ blasdriver.QuantizedGEMMProvider = (*device)(nil)
+	_ joined.Provider                  = (*device)(nil)
+	_ joined.LayerProvider             = (*device)(nil)
 )
 
 func (d *device) Conv(p dnndriver.Conv) []driver.Candidate {
@@ -30,6 +31,10 @@ func (d *device) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(
 
 func (d *device) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return append(d.blas.GEMM(p), hopper.GEMM(d.Description(), p)...)
+}
+
+func (d *device) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
+	return hopper.QuantizedGEMM(d.Description(), p)
 }
 
 func (d *device) pools() gpuhost.Pools {

@@ -7,6 +7,13 @@ template <int FRACTION, int BIAS, u32 LARGEST> struct Float8 {
   u8 bits;
 
   DEVICE f32 value() const {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+    if constexpr (LARGEST == 0x7e) {
+      u32 halves;
+      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(bits)));
+      return widen(f16{u16(halves)});
+    }
+#endif
     u32 code = bits & 0x7fu, sign = u32(bits & 0x80u) << 24;
     // Moved into an f32's fields, normal and subnormal numbers alike lack only a power of two.
     f32 x = __uint_as_float(sign | code << DROPPED) * __uint_as_float(u32(254 - BIAS) << 23);
@@ -15,6 +22,14 @@ template <int FRACTION, int BIAS, u32 LARGEST> struct Float8 {
   }
 
   static DEVICE Float8 nearest(f32 x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+    if constexpr (LARGEST == 0x7e) {
+      // The instruction saturates, where what rounds past 448 must become NaN.
+      u16 codes;
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(codes) : "f"(x));
+      return {u8(fabsf(x) > 464 ? codes | 0x7f : codes)};
+    }
+#endif
     u32 wide = __float_as_uint(x) & 0x7fffffffu, sign = __float_as_uint(x) >> 24 & 0x80u, code;
     if (x != x) {
       code = UNSIGNED_ZERO ? 0x80 : 0x7f;

@@ -184,7 +184,12 @@ DEVICE f32 normal_cdf(f32 x) {
   constexpr f32 FIT[] = {8.88869538e-6f, -2.93901121e-5f, -5.39412158e-4f, 7.60578896e-3f, -5.28671867e-2f, -0.459094536f, -1.15111629f, -1};
   f32 distance = fabsf(x), exponent = -5.02015459e-7f;
   UNROLL for (f32 term : FIT) exponent = exponent * distance + term;
+#ifdef __CUDA_ARCH__
+  f32 tail;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(tail) : "f"(exponent));
+#else
   f32 tail = exp2f(exponent);
+#endif
   return x > 0 ? 1 - tail : tail;
 }
 DEVICE f64 normal_cdf(f64 x) { return 0.5 + 0.5 * erf(x * 0.70710678118654752); }

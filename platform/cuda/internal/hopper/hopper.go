@@ -59,11 +59,14 @@ func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
 		Window: dnndriver.Window{In: one, Out: one, Size: one, Stride: one, Dilation: one},
 	})
 	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
+	bare := p
+	bare.Activation = blasdriver.Identity
+	own := products(desc, joined.Layer{GEMM: &bare, Epilogue: activated(p.Activation), Constant: p.ConstantB})
 	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB || p.Activation > blasdriver.Gelu {
-		return nil
+		return own
 	}
 	c.activation, c.places = csource.Type(p.Activation.String()), gemmPlaces
-	return c.products(maxOffered / 2)
+	return append(own, c.products(maxOffered/2)...)
 }
 
 // Joined offers kernels for a pointwise convolution with a pointwise shortcut or successor, and for a first layer with

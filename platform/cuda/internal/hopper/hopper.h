@@ -9,7 +9,7 @@ struct alignas(64) TensorMap {
 // A row of a tile is 64 halves. The 128-byte swizzle exchanges its 16-byte chunks by the row's number,
 // in a pattern that repeats every 1024 bytes of address.
 constexpr int ROW_BYTES = 128;
-constexpr int ROW_ELEMENTS = 64;
+[[maybe_unused]] constexpr int ROW_ELEMENTS = 64;
 
 DEVICE u32 swizzled(u32 row, u32 chunk) { return row * ROW_BYTES + ((chunk ^ (row & 7)) << 4); }
 
@@ -69,6 +69,10 @@ struct Ring {
   __device__ u32 empty() const { return full() + 8; }
   __device__ void advance() {
     if (++stage == STAGES) stage = 0, phase ^= 1;
+  }
+  __device__ void skip(u32 stages) {
+    phase ^= (stage + stages) / STAGES & 1;
+    stage = (stage + stages) % STAGES;
   }
   // A new barrier counts as having completed the phase before its first.
   __device__ void claim() const {

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -48,24 +47,6 @@ func TestDeclinesWhatItCannotDo(t *testing.T) {
 		desc, p := h100, layer(8, 64, 64, 14, 3, 1)
 		change(&desc, &p)
 		assert.Empty(t, Conv(desc, p), name)
-	}
-}
-
-func TestTakesOnlyProductsThatAreLayers(t *testing.T) {
-	layer := blasdriver.GEMM{DType: executor.F16, M: 128, N: 96, K: 64, TransposeB: true, LeadingA: 64, LeadingB: 64, LeadingC: 96, Unscaled: true}
-	require.NotEmpty(t, GEMM(h100, layer))
-	for name, change := range map[string]func(*blasdriver.GEMM){
-		"a scale":            func(p *blasdriver.GEMM) { p.Unscaled = false },
-		"B as it stands":     func(p *blasdriver.GEMM) { p.TransposeB = false },
-		"A transposed":       func(p *blasdriver.GEMM) { p.TransposeA = true },
-		"a batch":            func(p *blasdriver.GEMM) { p.Batch = []blasdriver.Axis{{Count: 2}} },
-		"a view":             func(p *blasdriver.GEMM) { p.LeadingC = 104 },
-		"no terms":           func(p *blasdriver.GEMM) { p.K, p.LeadingA, p.LeadingB = 0, 0, 0 },
-		"another activation": func(p *blasdriver.GEMM) { p.Activation = blasdriver.Silu },
-	} {
-		p := layer
-		change(&p)
-		assert.Empty(t, GEMM(h100, p), name)
 	}
 }
 

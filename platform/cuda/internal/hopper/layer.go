@@ -7,5 +7,6 @@ import (
 
 // Layer offers kernels for a product with the work around it.
 func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
+	candidates = append(candidates, products(desc, l)...)
 	return candidates
 }
