@@ -10,7 +10,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
@@ -223,17 +222,10 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 	return src
 }
 
-// macros spells out what inline assembly cannot take from a template: type names, and a list of registers.
+// macros spells out what inline assembly cannot take from a template.
 func macros(t executor.DType, columns int) string {
-	sums := columns / 2
-	registers, operands := make([]string, sums), make([]string, sums)
-	for i := range sums {
-		registers[i], operands[i] = fmt.Sprintf("%%%d", i), fmt.Sprintf(`"+f"(d[%d])`, i)
-	}
-	instruction := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%v.%v {%s}, {%%%d, %%%d, %%%d, %%%d}, %%%d, 1, 1, 1, 0;",
-		columns, t, t, strings.Join(registers, ", "), sums, sums+1, sums+2, sums+3, sums+4)
-	return fmt.Sprintf("#define PTX_PAIR \"%vx2\"\n#define WGMMA(d, a, b) asm volatile(%q : %s : %s)\n",
-		t, instruction, strings.Join(operands, ", "), `"r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)`)
+	return fmt.Sprintf("#define PTX_PAIR \"%vx2\"\n", t) +
+		wgmma("WGMMA", t, columns, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 0", `"r"(a[0])`, `"r"(a[1])`, `"r"(a[2])`, `"r"(a[3])`, `"l"(b)`)
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

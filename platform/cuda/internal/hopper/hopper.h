@@ -33,7 +33,7 @@ DEVICE void give_registers() {
 
 template <int WARPS>
 DEVICE void take_registers() {
-  if constexpr (WARPS > 4) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(WARPS == 8 ? 232 : 160));
+  if constexpr (WARPS > 4) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(WARPS == 8 ? 232 : WARPS == 12 ? 160 : 112));
 }
 
 // Barriers.
@@ -98,6 +98,13 @@ DEVICE void load_3d(u32 to, const TensorMap& map, u32 barrier, int x, int y, int
       : "memory");
 }
 
+DEVICE void load_4d(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z, int w) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z), "r"(w)
+      : "memory");
+}
+
 // Gathers one tap, at offset (dx, dy), of successive windows from the one whose corner is (x, y) of an image.
 DEVICE void load_im2col(u32 to, const TensorMap& map, u32 barrier, int channel, int x, int y, int image,
                                             u16 dx, u16 dy) {
@@ -112,6 +119,13 @@ DEVICE void load_im2col(u32 to, const TensorMap& map, u32 barrier, int channel, 
 
 DEVICE void store_2d(const TensorMap& map, u32 from, int x, int y) {
   asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];" ::"l"(&map), "r"(from), "r"(x), "r"(y)
+               : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+DEVICE void store_4d(const TensorMap& map, u32 from, int x, int y, int z, int w) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map), "r"(from), "r"(x),
+               "r"(y), "r"(z), "r"(w)
                : "memory");
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
@@ -141,8 +155,9 @@ DEVICE void store_fragment(u32 address, const u32 (&f)[4]) {
 // Sums 4j and 4j+1 are row lane / 4, columns 8j + 2 * (lane % 4) and the next; 4j+2 and 4j+3 are eight rows down.
 
 // Describes swizzled rows, one for each column of the product, with 1024 bytes from each eight to the next.
-DEVICE u64 matrix_descriptor(u32 address) {
-  return (u64)((address & 0x3ffff) >> 4) | 1ull << 16 | (1024ull >> 4) << 32 | 1ull << 62;
+// A transposed factor has a row for each term, and block_bytes from each 64 of its columns to the next.
+DEVICE u64 matrix_descriptor(u32 address, u32 block_bytes = 16) {
+  return (u64)((address & 0x3ffff) >> 4) | (u64)(block_bytes >> 4) << 16 | (1024ull >> 4) << 32 | 1ull << 62;
 }
 
 DEVICE void mma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

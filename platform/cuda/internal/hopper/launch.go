@@ -69,9 +69,14 @@ func (l *launch) patch(call *driver.Call, params []unsafe.Pointer) error {
 	if direction(&o, l.reversible) {
 		*(*bool)(params[len(params)-1]) = true
 	}
-	maps := make([]cu.TensorMap, len(l.maps))
+	return encodeMaps(call, l.maps, o[:], params)
+}
+
+// encodeMaps points the first parameters at the tensor maps of some operands.
+func encodeMaps(call *driver.Call, wanted []mapped, o []driver.Ptr, params []unsafe.Pointer) error {
+	maps := make([]cu.TensorMap, len(wanted))
 	return call.Stream.(cu.Current).Do(func() error {
-		for i, m := range l.maps {
+		for i, m := range wanted {
 			params[i] = unsafe.Pointer(&maps[i])
 			if m.encode == nil || o[m.place] == 0 {
 				continue

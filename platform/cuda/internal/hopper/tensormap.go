@@ -8,12 +8,15 @@ import (
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
-// encoder tells the copy engine about a contiguous tensor of halves at an address. Axes are listed innermost first.
+// encoder tells the copy engine about a tensor of halves at an address. Axes are listed innermost first.
 type encoder func(*cu.TensorMap, driver.Ptr) error
 
-// boxes copies a tensor in boxes of the given size.
-func boxes(dims, box []int) encoder {
-	sizes, strides := convert[uint64](dims), byteStrides(dims)
+// boxes copies a contiguous tensor in boxes of the given size.
+func boxes(dims, box []int) encoder { return stridedBoxes(dims, byteStrides(dims), box) }
+
+// stridedBoxes takes strides in bytes, without the innermost.
+func stridedBoxes(dims []int, strides []uint64, box []int) encoder {
+	sizes := convert[uint64](dims)
 	boxSizes, steps := convert[uint32](box), slices.Repeat([]uint32{1}, len(dims))
 	return func(m *cu.TensorMap, p driver.Ptr) error {
 		return cu.TensorMapEncodeTiled(m, cu.TensorMapUint16, uint32(len(dims)), uintptr(p), &sizes[0], &strides[0],

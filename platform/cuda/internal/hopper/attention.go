@@ -1,0 +1,186 @@
+package hopper
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
+	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
+	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
+)
+
+//go:embed attention.cu
+var attentionBody string
+
+// The places of attention's operands, after Q, K and V.
+const (
+	placeMask      = 3
+	placeY         = 4
+	placeLogSumExp = 5
+	placeSpans     = 7
+)
+
+// attention is a configuration of attention.cu.
+type attention struct {
+	joined.Attention
+	pace
+	units, shared int
+}
+
+// pace is how a block works: its warpgroups, the keys in a step, and whether a softmax overlaps the sums before it.
+type pace struct {
+	groups, step int
+	overlap      bool
+}
+
+// paces lists, by the blocks of 64 columns in a head, those that fit the registers. The first suits any length.
+var paces = [][]pace{
+	1: {{3, 128, true}, {2, 128, true}, {4, 64, true}, {3, 64, true}, {4, 96, false}, {3, 128, false}, {3, 96, true}, {2, 192, true}},
+	2: {{2, 128, true}, {3, 64, true}, {2, 64, true}, {3, 96, false}},
+	3: {{2, 64, true}},
+	4: {{2, 64, true}},
+}
+
+// Attention offers kernels for half types, where there are queries enough to fill a warpgroup's 64 rows.
+func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
+	const fewestQueries = 32
+	a := attention{Attention: p, units: desc.ComputeUnits, shared: desc.SharedMemory}
+	strided := func(v dnndriver.HeadView) bool {
+		return min(v.Batch, v.Head, v.Position) >= 0 && (v.Offset|v.Batch|v.Head|v.Position)%8 == 0
+	}
+	if desc.Architecture != "sm_90" || p.DType != executor.F16 && p.DType != executor.BF16 || p.Backward || p.Lengths != 0 ||
+		p.Queries < fewestQueries || (p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
+		!strided(p.Q) || !strided(p.K) || !strided(p.V) || !strided(p.Y) ||
+		max(p.Batch*p.Heads*p.Queries, p.Keys) > math.MaxInt32/4 {
+		return nil
+	}
+	var kernels []attention
+	for _, a.pace = range paces[a.blocks()] {
+		if a.slots() >= 2 {
+			kernels = append(kernels, a)
+		}
+	}
+	return offer(kernels)
+}
+
+func (a attention) name() string {
+	return fmt.Sprintf("hopper/attention_%dx%d_%t", a.rows(), a.step, a.overlap)
+}
+
+func (a attention) rows() int   { return 64 * a.groups }
+func (a attention) blocks() int { return ceilDiv(max(a.KeySize, a.ValueSize), rowElements) }
+func (a attention) jobs() int   { return a.Batch * a.Heads * ceilDiv(a.Queries, a.rows()) }
+
+// slots is how many steps of keys or values fit beside the queries of two jobs.
+func (a attention) slots() int {
+	const most = 10
+	return min((a.shared-a.sharedBytes(0))/(a.step*a.blocks()*rowBytes), most)
+}
+
+func (a attention) sharedBytes(slots int) int {
+	const barriersAndJobs = 512
+	return alignment + barriersAndJobs + (2*a.rows()+slots*a.step)*a.blocks()*rowBytes
+}
+
+// attentionSizes is Sizes in attention.cu.
+type attentionSizes struct {
+	batches, queries, keys, diagonal, section int32
+	mask, spans                               [3]int64
+}
+
+func (a attention) sizes() attentionSizes {
+	const cached = 16 << 20 // bytes of keys and values
+	group := a.Heads / a.KeyHeads
+	section := min(max(cached/(2*a.Keys*(a.KeySize+a.ValueSize)), 1)*group, a.Batch*a.Heads)
+	if !a.Causal && !a.Spans {
+		section = group // All jobs cost the same, so those that share keys may as well run at once.
+	}
+	n := attentionSizes{batches: int32(a.Batch), queries: int32(a.Queries), keys: int32(a.Keys), diagonal: int32(a.Diagonal), section: int32(section)}
+	strides := a.MaskStrides()
+	for axis, stride := range strides[:3] {
+		n.mask[axis], n.spans[axis] = int64(stride), int64(stride/max(a.MaskDims[3], 1))
+	}
+	return n
+}
+
+func (a attention) source() driver.Source {
+	scores, results := a.step, roundUp(a.ValueSize, rowElements)
+	src := csource.New("attention", csource.Constants{
+		"T": a.DType, "HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize,
+		"SCALE": a.Scale, "CAP": a.Cap, "CAUSAL": a.Causal, "STATISTICS": a.Statistics,
+		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_KEYS": a.MaskDims[3] > 1, "SPANS": a.Spans,
+		"GROUPS": a.groups, "STEP": a.step, "OVERLAP": a.overlap, "SLOTS": a.slots(), "SHARED_BYTES": a.sharedBytes(a.slots()),
+	},
+		wgmma("FIRST_DOTS", a.DType, scores, "=f", "%a, %b, 0, 1, 1, 0, 0", `"l"(a)`, `"l"(b)`),
+		wgmma("MORE_DOTS", a.DType, scores, "+f", "%a, %b, 1, 1, 1, 0, 0", `"l"(a)`, `"l"(b)`),
+		wgmma("WEIGHTED_SUM", a.DType, results, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 1", `"r"(a[0])`, `"r"(a[1])`, `"r"(a[2])`, `"r"(a[3])`, `"l"(b)`),
+		instructions, attentionBody)
+	src.Architecture = "sm_90a"
+	return src
+}
+
+// wgmma defines a macro of d, a and b for a product of halves with a number of columns, since inline assembly cannot take
+// a list of registers from a template. In tail, which follows the sums, %a and so on are the inputs.
+func wgmma(macro string, t executor.DType, columns int, access, tail string, inputs ...string) string {
+	sums := columns / 2
+	registers, outputs := make([]string, sums), make([]string, sums)
+	for i := range sums {
+		registers[i], outputs[i] = fmt.Sprintf("%%%d", i), fmt.Sprintf("%q(d[%d])", access, i)
+	}
+	for i := range inputs {
+		tail = strings.Replace(tail, fmt.Sprintf("%%%c", 'a'+i), fmt.Sprintf("%%%d", sums+i), 1)
+	}
+	instruction := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%v.%v {%s}, %s;", columns, t, t, strings.Join(registers, ", "), tail)
+	return fmt.Sprintf("#define %s(d, a, b) asm volatile(%q : %s : %s)\n", macro, instruction, strings.Join(outputs, ", "), strings.Join(inputs, ", "))
+}
+
+// headMap copies rows of one head. The copy engine wants a stride even for an axis of one element.
+func (a attention) headMap(v dnndriver.HeadView, size, length, heads, rows int) encoder {
+	strides := []int{v.Position, v.Head, v.Batch}
+	dims := []int{size, length, heads, a.Batch}
+	for i := range strides {
+		if dims[i+1] == 1 {
+			strides[i] = size
+		}
+		strides[i] *= a.DType.Size()
+	}
+	encode := stridedBoxes(dims, convert[uint64](strides), []int{rowElements, rows, 1, 1})
+	return func(m *cu.TensorMap, p driver.Ptr) error { return encode(m, p+driver.Ptr(v.Offset*a.DType.Size())) }
+}
+
+func (a attention) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+	if haste.On(ctx) {
+		a.pace = paces[a.blocks()][0]
+	}
+	sizes := a.sizes()
+	maps := []mapped{
+		{a.Q.Operand, a.headMap(a.Q, a.KeySize, a.Queries, a.Heads, a.rows())},
+		{a.K.Operand, a.headMap(a.K, a.KeySize, a.Keys, a.KeyHeads, a.step)},
+		{a.V.Operand, a.headMap(a.V, a.ValueSize, a.Keys, a.KeyHeads, a.step)},
+		{placeY, a.headMap(a.Y, a.ValueSize, a.Queries, a.Heads, 16)},
+	}
+	only := launcher.Launch{
+		Function: "attention",
+		Dims: driver.LaunchDims{
+			Grid: driver.Dim3{X: min(a.jobs(), a.units)}, Block: driver.Dim3{X: 128 * (a.groups + 1)}, SharedMemory: a.sharedBytes(a.slots()),
+		},
+		Options: launcher.Options{Programmatic: true},
+		Params:  slices.Concat(make([]launcher.Param, len(maps)+1), []launcher.Param{{At: placeMask}, {At: placeLogSumExp}, {At: placeSpans}}),
+		Patch: func(call *driver.Call, params []unsafe.Pointer) error {
+			params[len(maps)] = unsafe.Pointer(&sizes)
+			return encodeMaps(call, maps, call.Operands, params)
+		},
+	}
+	return launcher.Kernel{Source: a.source(), Launches: []launcher.Launch{only}, AnySize: true}.Build(ctx, load)
+}
