@@ -132,6 +132,14 @@ func quantizedConvCases() (cases []Case) {
 		{convolution{name: "3d", x: ints{2, 3, 4, 5, 3}, w: ints{4, 2, 2, 3, 3}, stride: ints{1, 2, 1}, pad: ints{1}}, rescaling{bias: i32}, nchwU8, u8, true, false},
 		{convolution{name: "empty-input", x: ints{2, 0, 4}, w: ints{4, 2, 4}, pad: ints{1}}, rescaling{f32, f32, false, false}, nhwcI8, i8, true, false},
 		{convolution{name: "many-tiles", x: ints{3, 12, 12, 32}, w: ints{136, 3, 3, 32}, pad: ints{1}}, rescaling{u8, i32, true, false}, nchwU8, i8, true, false},
+		// These suit the matrix units.
+		{convolution{name: "first-layer", x: ints{2, 21, 19, 3}, w: ints{80, 7, 7, 3}, stride: ints{2}, pad: ints{3}}, rescaling{u8, f32, false, true}, nhwcI8, i8, true, false},
+		{convolution{name: "grey", x: ints{1, 9, 9, 1}, w: ints{16, 3, 3, 1}, dilation: ints{2}}, rescaling{f32, i32, false, false}, nhwcU8, u8, false, false},
+		{convolution{name: "patches", x: ints{5, 15, 15, 64}, w: ints{64, 3, 3, 64}, pad: ints{1}}, rescaling{u8, f32, false, true}, nhwcU8, i8, false, false},
+		{convolution{name: "padded", x: ints{2, 11, 11, 48}, w: ints{144, 3, 3, 48}, pad: ints{1}}, rescaling{i8, i32, true, true}, nhwcI8, i8, true, false},
+		{convolution{name: "strided", x: ints{3, 13, 13, 144}, w: ints{128, 3, 3, 144}, stride: ints{2}, pad: ints{1}}, rescaling{f16, f32, false, false}, nhwcU8, u8, true, false},
+		{convolution{name: "pointwise", x: ints{9, 28, 28, 272}, w: ints{272, 1, 1, 272}}, rescaling{i8, f32, false, false}, nhwcI8, i8, false, false},
+		{convolution{name: "sums", x: ints{4, 17, 17, 96}, w: ints{160, 1, 1, 96}, stride: ints{2}}, rescaling{bias: i32}, nhwcU8, i8, true, false},
 	} {
 		work := c.x[0] * reference.Count(c.window().Output(c.x[1:len(c.x)-1])) * reference.Count(c.w)
 		cases = append(cases, rigged("dnn/quantizedconv", c.form, c.name, plain, sizeOf(work, smallProducts), c.run))

@@ -16,6 +16,8 @@ const quantizedPattern = "quantized"
 func quantizedGraphCases() []Case {
 	return []Case{
 		network{name: "conv", fusions: 1, build: convolveCodes}.of(quantizedPattern, nchwF32),
+		rigged("program/codes", nchwF32, "block", plain, Small, codedBlock(-128, false)),
+		rigged("program/codes", nchwF32, "block-with-zeros", plain, Small, codedBlock(-9, true)),
 		flat("program/weights", executor.F16, "fp8", plain, Small, narrowWeights("fp8", 8, -448, 448)),
 		flat("program/weights", executor.F32, "int8", plain, Small, narrowWeights("int8", 8, -127, 127)),
 		flat("program/weights", executor.F32, "int4", plain, Small, narrowWeights("int4", 4, -6, 9)),
@@ -43,6 +45,41 @@ func convolveCodes(m *model) {
 	m.anyOutput("Y", m.g.Quantize(m.g.Relu(y), u8, coding(1.0/8, 7)), reference.Generate(sums.Dims, func(i int) float64 {
 		return saturated(math.RoundToEven(8*max(sums.Data[i]*scales.Data[i%filters]/32+bias.Data[i%filters], 0))+7, u8, 8)
 	}))
+}
+
+// codedBlock is max pooling and a residual block, between which all is quantised. Its scales are powers of two.
+// zero is the zero point of its input and of its result.
+func codedBlock(zero float64, relu bool) func(*rig, executor.DType) {
+	return func(r *rig, dtype executor.DType) {
+		const i8, channels = executor.I8, 64
+		m := &model{rig: r, g: graph.New(), dtype: dtype, channelsLast: tuning.On}
+		stored := func(x value, scale, zero float64) value {
+			q := graph.Quantization{Scale: m.g.Fill(dtype.Shape(), scale), Zero: m.g.ConstantBytes(i8.Shape(), []byte{byte(int8(zero))})}
+			return value{m.g.Dequantize(m.g.Quantize(x.Value, i8, q), q), reference.Generate(x.want.Dims, func(i int) float64 {
+				return (saturated(math.RoundToEven(x.want.Data[i]/scale)+zero, i8, 8) - zero) * scale
+			})}
+		}
+		pool, pointwise := convolution{w: ints{1, 3, 3, 1}, stride: ints{2}, pad: ints{1}}, convolution{w: ints{channels, 1, 1, channels}}
+		x := stored(m.anyInput("X", dtype, m.between(-40, 270, 1, 9, 11, channels)), 1, zero)
+		x.Value = m.g.MaxPool(x.Value, graph.PoolOptions{Layout: dnn.NCHW, Window: ints{3}, Stride: pool.stride, Padding: pool.pad})
+		x = stored(value{x.Value, reference.MaxPool(x.want, pool.window())}, 1, zero)
+
+		w := m.codes(i8, 4, pointwise.w...)
+		filters := m.g.ConstantBytes(i8.Shape(m.arrange(w).Dims...), codeBytes(i8, m.arrange(w)))
+		conv := m.g.Conv(x.Value, m.g.Dequantize(filters, graph.Quantization{Scale: m.g.Fill(dtype.Shape(), 1.0/64)}), graph.ConvOptions{Layout: dnn.NCHW})
+		sums := reference.Conv(x.want, w, pointwise.window())
+		y := stored(value{conv, reference.Generate(sums.Dims, func(i int) float64 { return sums.Data[i] / 64 })}, 2, 5)
+
+		sum := value{m.g.Add(y.Value, x.Value), reference.Generate(sums.Dims, func(i int) float64 { return y.want.Data[i] + x.want.Data[i] })}
+		if relu {
+			sum = value{m.g.Relu(sum.Value), reference.Generate(sums.Dims, func(i int) float64 { return max(sum.want.Data[i], 0) })}
+		}
+		// Pooling reads the sum's codes, so they are stored.
+		sum = stored(sum, 2, zero)
+		sum.Value = m.g.MaxPool(sum.Value, graph.PoolOptions{Layout: dnn.NCHW, Window: ints{3}, Stride: pool.stride, Padding: pool.pad})
+		m.yield("Y", stored(value{sum.Value, reference.MaxPool(sum.want, pool.window())}, 2, zero))
+		m.run("fused", fusion.On)
+	}
 }
 
 // narrowWeights multiplies by weights that a format holds exactly: codes from low to high, times a power of two.

@@ -118,7 +118,8 @@ func (op QuantizedConv) operands() (args, results []string) {
 		when(has.ZeroIn, "ZeroX"), when(has.ZeroOut, "ZeroY")), names("Y")
 }
 
-func (op QuantizedConv) config(args []executor.Shape) dnn.QuantizedConvConfig {
+// Config returns the convolution to run.
+func (op QuantizedConv) Config(args []executor.Shape) dnn.QuantizedConvConfig {
 	w := op.Window
 	return dnn.QuantizedConvConfig{
 		X: args[0], W: args[1], Layout: w.Layout, Groups: w.Groups,
@@ -129,7 +130,7 @@ func (op QuantizedConv) config(args []executor.Shape) dnn.QuantizedConvConfig {
 }
 
 func (op QuantizedConv) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	c := op.config(args)
+	c := op.Config(args)
 	y, err := c.Output()
 	if err != nil {
 		return nil, err
@@ -151,7 +152,7 @@ func (op QuantizedConv) channelsLast(r *Relayout) Op {
 }
 
 func (op QuantizedConv) Lower(n *Node, t Target) []Call {
-	c := op.config(n.ArgShapes())
+	c := op.Config(n.ArgShapes())
 	c.FrozenW = t.FreezeWeights && n.hasConstant("W", "ZeroW")
 	return library(n, c, dnn.NewQuantizedConv, (*dnn.QuantizedConv).Forward)
 }

@@ -18,7 +18,8 @@ struct Sizes {
   i32 batches, queries, keys, diagonal;
   // section is how many heads are worked through together, which keeps their keys in the cache.
   i32 section;
-  // These are strides by batch, head and query.
+  // The mask repeats after mask_batches. The others are strides by batch, head and query.
+  u32 mask_batches;
   i64 mask[3], spans[3];
 };
 
@@ -40,7 +41,7 @@ constexpr int SLOTS_AT = 2 * WIDEST * QUERY_BLOCK_BYTES, BARRIERS_AT = SLOTS_AT 
 constexpr int JOBS_AT = BARRIERS_AT + 16 * (2 + SLOTS);
 static_assert(JOBS_AT + 2 * sizeof(Job) + 1024 <= SHARED_BYTES, "the host's layout agrees");
 
-DEVICE Job& job_in(u32 shared, u32 stage) { return static_cast<Job*>(__cvta_shared_to_generic(shared + JOBS_AT))[stage]; }
+DEVICE Job& job_in(u32 shared, u32 stage) { return at_shared<Job>(shared + JOBS_AT)[stage]; }
 
 DEVICE u32 tiles(const Sizes& n) { return u32(n.queries + ROWS - 1) / ROWS; }
 
@@ -59,7 +60,7 @@ struct Sight {
     if (query >= n.queries) return;
     end = n.keys;
     if constexpr (SPANS) {
-      const Span span = spans[batch * n.spans[0] + head * n.spans[1] + query * n.spans[2]];
+      const Span span = spans[batch % n.mask_batches * n.spans[0] + head * n.spans[1] + query * n.spans[2]];
       begin = span.before, end -= span.after, mixed = span.mixed, constant = span.constant;
     }
     if constexpr (CAUSAL) end = min(end, query + n.diagonal + 1);
@@ -336,7 +337,7 @@ struct Warp {
     const i32 query = job.first_query + 16 * warp + lane / 4;
     const i32 begin = shuffle(job.groups[warp / 4].begin, 0), end = shuffle(job.groups[warp / 4].end, 0);
     auto sight = [&](i32 query) { return Sight(n, spans, job.batch, job.head, query); };
-    auto line = [&](i32 query) { return mask + (job.batch * n.mask[0] + job.head * n.mask[1] + min(query, n.queries - 1) * n.mask[2]); };
+    auto line = [&](i32 query) { return mask + (job.batch % n.mask_batches * n.mask[0] + job.head * n.mask[1] + min(query, n.queries - 1) * n.mask[2]); };
     Softmax softmax{{sight(query), sight(query + 8)}, {line(query), line(query + 8)}, !SPANS || shuffle(job.groups[warp / 4].mixed, 0)};
     Results results = {};
     if (begin == end) release_stored();

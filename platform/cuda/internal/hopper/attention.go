@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
@@ -56,12 +55,13 @@ var paces = [][]pace{
 func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
 	const fewestQueries = 32
 	a := attention{Attention: p, units: desc.ComputeUnits, shared: desc.SharedMemory}
-	strided := func(v dnndriver.HeadView) bool {
-		return min(v.Batch, v.Head, v.Position) >= 0 && (v.Offset|v.Batch|v.Head|v.Position)%8 == 0
+	strided := func(v dnndriver.HeadView, length, heads int) bool {
+		return v.Offset%8 == 0 && !slices.ContainsFunc(a.strides(v, length, heads), func(s int) bool { return s <= 0 || s%8 != 0 })
 	}
 	if desc.Architecture != "sm_90" || p.DType != executor.F16 && p.DType != executor.BF16 || p.Backward || p.Lengths != 0 ||
 		p.Queries < fewestQueries || (p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
-		!strided(p.Q) || !strided(p.K) || !strided(p.V) || !strided(p.Y) ||
+		!strided(p.Q, p.Queries, p.Heads) || !strided(p.K, p.Keys, p.KeyHeads) ||
+		!strided(p.V, p.Keys, p.KeyHeads) || !strided(p.Y, p.Queries, p.Heads) ||
 		max(p.Batch*p.Heads*p.Queries, p.Keys) > math.MaxInt32/4 {
 		return nil
 	}
@@ -95,8 +95,8 @@ func (a attention) sharedBytes(slots int) int {
 
 // attentionSizes is Sizes in attention.cu.
 type attentionSizes struct {
-	batches, queries, keys, diagonal, section int32
-	mask, spans                               [3]int64
+	batches, queries, keys, diagonal, section, maskBatches int32
+	mask, spans                                            [3]int64
 }
 
 func (a attention) sizes() attentionSizes {
@@ -107,6 +107,7 @@ func (a attention) sizes() attentionSizes {
 		section = group // All jobs cost the same, so those that share keys may as well run at once.
 	}
 	n := attentionSizes{batches: int32(a.Batch), queries: int32(a.Queries), keys: int32(a.Keys), diagonal: int32(a.Diagonal), section: int32(section)}
+	n.maskBatches = int32(max(a.MaskDims[0], 1))
 	strides := a.MaskStrides()
 	for axis, stride := range strides[:3] {
 		n.mask[axis], n.spans[axis] = int64(stride), int64(stride/max(a.MaskDims[3], 1))
@@ -122,40 +123,28 @@ func (a attention) source() driver.Source {
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_KEYS": a.MaskDims[3] > 1, "SPANS": a.Spans,
 		"GROUPS": a.groups, "STEP": a.step, "OVERLAP": a.overlap, "SLOTS": a.slots(), "SHARED_BYTES": a.sharedBytes(a.slots()),
 	},
-		wgmma("FIRST_DOTS", a.DType, scores, "=f", "%a, %b, 0, 1, 1, 0, 0", `"l"(a)`, `"l"(b)`),
-		wgmma("MORE_DOTS", a.DType, scores, "+f", "%a, %b, 1, 1, 1, 0, 0", `"l"(a)`, `"l"(b)`),
-		wgmma("WEIGHTED_SUM", a.DType, results, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 1", `"r"(a[0])`, `"r"(a[1])`, `"r"(a[2])`, `"r"(a[3])`, `"l"(b)`),
+		wgmma("FIRST_DOTS", halfProduct(a.DType), scores, "=f", "%a, %b, 0, 1, 1, 0, 0", fromShared...),
+		wgmma("MORE_DOTS", halfProduct(a.DType), scores, "+f", "%a, %b, 1, 1, 1, 0, 0", fromShared...),
+		wgmma("WEIGHTED_SUM", halfProduct(a.DType), results, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 1", fromRegisters...),
 		instructions, attentionBody)
 	src.Architecture = "sm_90a"
 	return src
 }
 
-// wgmma defines a macro of d, a and b for a product of halves with a number of columns, since inline assembly cannot take
-// a list of registers from a template. In tail, which follows the sums, %a and so on are the inputs.
-func wgmma(macro string, t executor.DType, columns int, access, tail string, inputs ...string) string {
-	sums := columns / 2
-	registers, outputs := make([]string, sums), make([]string, sums)
-	for i := range sums {
-		registers[i], outputs[i] = fmt.Sprintf("%%%d", i), fmt.Sprintf("%q(d[%d])", access, i)
+// strides lists a view's, innermost first. The copy engine wants a valid one even for an axis of one element.
+func (a attention) strides(v dnndriver.HeadView, length, heads int) []int {
+	strides := []int{v.Position, v.Head, v.Batch}
+	for i, size := range []int{length, heads, a.Batch} {
+		if size == 1 {
+			strides[i] = rowElements
+		}
 	}
-	for i := range inputs {
-		tail = strings.Replace(tail, fmt.Sprintf("%%%c", 'a'+i), fmt.Sprintf("%%%d", sums+i), 1)
-	}
-	instruction := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%v.%v {%s}, %s;", columns, t, t, strings.Join(registers, ", "), tail)
-	return fmt.Sprintf("#define %s(d, a, b) asm volatile(%q : %s : %s)\n", macro, instruction, strings.Join(outputs, ", "), strings.Join(inputs, ", "))
+	return strides
 }
 
-// headMap copies rows of one head. The copy engine wants a stride even for an axis of one element.
+// headMap copies rows of one head.
 func (a attention) headMap(v dnndriver.HeadView, size, length, heads, rows int) encoder {
-	strides := []int{v.Position, v.Head, v.Batch}
-	dims := []int{size, length, heads, a.Batch}
-	for i := range strides {
-		if dims[i+1] == 1 {
-			strides[i] = size
-		}
-		strides[i] *= a.DType.Size()
-	}
-	encode := stridedBoxes(dims, convert[uint64](strides), []int{rowElements, rows, 1, 1})
+	encode := stridedBoxes(a.DType, []int{size, length, heads, a.Batch}, a.strides(v, length, heads), []int{rowElements, rows, 1, 1})
 	return func(m *cu.TensorMap, p driver.Ptr) error { return encode(m, p+driver.Ptr(v.Offset*a.DType.Size())) }
 }
 

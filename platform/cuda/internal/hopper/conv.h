@@ -1,10 +1,10 @@
 // What the convolutions share.
 //
-// Go gives them PTX_PAIR (the name of two T in PTX), Activation, the convolution's sizes, and WGMMA(d, a, b), whose first
-// factor is in registers and whose operand list depends on the tile's width.
+// Go gives them the convolution's sizes, and WGMMA(d, a, b), whose first factor is in registers and whose operand list
+// depends on the tile's width.
 
-constexpr int TAPS = WINDOW_H * WINDOW_W;
-constexpr int CHANNEL_BLOCKS = (CHANNELS + ROW_ELEMENTS - 1) / ROW_ELEMENTS;
+constexpr int TAPS = WINDOW_H * WINDOW_W, ROW_CHANNELS = ROW_BYTES / sizeof(T);
+constexpr int CHANNEL_BLOCKS = (CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
 constexpr int FILTER_TILES = (FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
 constexpr int FILTER_BYTES = TILE_FILTERS * ROW_BYTES;
 
@@ -34,21 +34,21 @@ struct Factors {
 
   DEVICE void load_filters(u32 to, u32 barrier, int step, int filter) const {
     if (SHORTCUT_BLOCKS == 0 || step < OWN_STEPS) {
-      load_3d(to, w, barrier, step / TAPS * ROW_ELEMENTS, step % TAPS, filter);
+      load_3d(to, w, barrier, step / TAPS * ROW_CHANNELS, step % TAPS, filter);
     } else {
-      load_3d(to, shortcut_w, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, 0, filter);
+      load_3d(to, shortcut_w, barrier, (step - OWN_STEPS) * ROW_CHANNELS, 0, filter);
     }
   }
 
   template <bool CONSECUTIVE>
   DEVICE void load_inputs(u32 to, u32 barrier, int step, int pixel) const {
     if (SHORTCUT_BLOCKS == 0 || step < OWN_STEPS) {
-      if constexpr (CONSECUTIVE) load_2d(to, x, barrier, step / TAPS * ROW_ELEMENTS, pixel);
-      else load_tap(to, x, barrier, step / TAPS * ROW_ELEMENTS, pixel, step % TAPS);
+      if constexpr (CONSECUTIVE) load_2d(to, x, barrier, step / TAPS * ROW_CHANNELS, pixel);
+      else load_tap(to, x, barrier, step / TAPS * ROW_CHANNELS, pixel, step % TAPS);
     } else if constexpr (SHORTCUT_STRIDE_H * SHORTCUT_STRIDE_W == 1) {
-      load_2d(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, pixel);
+      load_2d(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_CHANNELS, pixel);
     } else {
-      load_im2col(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_ELEMENTS, pixel % OUT_W * SHORTCUT_STRIDE_W,
+      load_im2col(to, shortcut_x, barrier, (step - OWN_STEPS) * ROW_CHANNELS, pixel % OUT_W * SHORTCUT_STRIDE_W,
                   pixel / OUT_W % OUT_H * SHORTCUT_STRIDE_H, pixel / (OUT_W * OUT_H), 0, 0);
     }
   }
@@ -56,29 +56,5 @@ struct Factors {
 
 #define FACTORS MAP x, MAP w, MAP shortcut_x, MAP shortcut_w
 
-template <class Function = Activation>
-DEVICE u32 activate_pair(float low, float high) {
-  u32 pair;
-  if constexpr (is_same<Function, Relu>) {
-    // The conversion's own clamp keeps NaN.
-    asm("cvt.rn.relu." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(Function::apply(high)), "f"(Function::apply(low)));
-  }
-  return pair;
-}
-
-// The biases of two adjacent filters. The shortcut's stay apart, since their sum in T would be rounded.
-struct BiasPair {
-  u32 own = 0, shortcut = 0;
-
-  DEVICE float low() const { return SHORTCUT_BIAS ? low_half(own) + low_half(shortcut) : low_half(own); }
-  DEVICE float high() const { return SHORTCUT_BIAS ? high_half(own) + high_half(shortcut) : high_half(own); }
-};
-
-DEVICE BiasPair bias_pair(const u32* bias, const u32* shortcut_bias, u32 at) {
-  return {BIAS ? bias[at] : 0, SHORTCUT_BIAS ? shortcut_bias[at] : 0};
-}
-
-// A warp's results leave through slots of 16 pixels by 64 filters.
+// A warp's results leave through slots, with a row for each of 16 pixels.
 constexpr int SLOT_BYTES = 16 * ROW_BYTES;

@@ -25,6 +25,9 @@ var instructions string
 //go:embed conv.h
 var convShared string
 
+//go:embed halves.h
+var halvesEnding string
+
 // The geometry of shared memory, as in hopper.h.
 const (
 	rowElements  = 64
@@ -141,6 +144,8 @@ type conv struct {
 	places []int
 	// shortcut adds its sums to these, if it is not nil.
 	shortcut *conv
+	// codes is set if the elements are eight-bit integers.
+	codes *joined.CodedSum
 }
 
 func newConv(desc driver.Description, p dnndriver.Conv) (conv, bool) {
@@ -153,7 +158,7 @@ func newConv(desc driver.Description, p dnndriver.Conv) (conv, bool) {
 	depth := along(0)
 	// Pixels are numbered in 32 bits, with room to step past the last.
 	const maxPixels = math.MaxInt32 / 2
-	return c, desc.Architecture == "sm_90" && (p.DType == executor.F16 || p.DType == executor.BF16) &&
+	return c, desc.Architecture == "sm_90" && (p.DType == executor.F16 || p.DType == executor.BF16 || p.DType == executor.I8 || p.DType == executor.U8) &&
 		p.Layout == dnndriver.NHWC && p.Groups == 1 && p.OutChannels%8 == 0 &&
 		depth.in == 1 && depth.out == 1 && depth.size == 1 && depth.padBefore == 0 &&
 		c.inPixels() > 0 && max(c.inPixels(), c.pixels()) <= maxPixels
@@ -163,8 +168,11 @@ func (c conv) pixels() int   { return c.Batch * c.h.out * c.w.out }
 func (c conv) inPixels() int { return c.Batch * c.h.in * c.w.in }
 func (c conv) taps() int     { return c.h.size * c.w.size }
 
-// steps counts the rows of 64 channels at one tap that make up a sum.
-func (c conv) steps() int { return ceilDiv(c.InChannels, rowElements)*c.taps() + c.shortcutSteps() }
+// rowChannels is how many channels a row of a tile holds.
+func (c conv) rowChannels() int { return rowBytes / c.DType.Size() }
+
+// steps counts the rows of channels at one tap that make up a sum.
+func (c conv) steps() int { return ceilDiv(c.InChannels, c.rowChannels())*c.taps() + c.shortcutSteps() }
 
 func (c conv) shortcutSteps() int {
 	if c.shortcut == nil {
@@ -174,7 +182,9 @@ func (c conv) shortcutSteps() int {
 }
 
 // fillsRows reports whether the channels are whole 16 bytes, as the copy engine wants, and waste little of a row.
-func (c conv) fillsRows() bool { return c.InChannels%8 == 0 && c.InChannels >= rowElements/4 }
+func (c conv) fillsRows() bool {
+	return c.InChannels*c.DType.Size()%16 == 0 && c.InChannels >= rowElements/4
+}
 
 func (c conv) pointwise() bool { return c.taps() == 1 && c.keepsSize() }
 
@@ -217,7 +227,12 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 			"STRIDE" + suffix: a.stride, "DILATION" + suffix: a.dilation, "PAD" + suffix: a.padBefore,
 		})
 	}
-	src := csource.New(name, constants, macros(c.DType, filters), instructions, convShared, body)
+	product, ending := macros(c.DType, filters), halvesEnding
+	if c.codes != nil {
+		maps.Copy(constants, c.codeConstants())
+		product, ending = c.codeMacro(filters), codesEnding
+	}
+	src := csource.New(name, constants, product, instructions, convShared, ending, body)
 	src.Architecture = "sm_90a"
 	return src
 }
@@ -225,7 +240,7 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 // macros spells out what inline assembly cannot take from a template.
 func macros(t executor.DType, columns int) string {
 	return fmt.Sprintf("#define PTX_PAIR \"%vx2\"\n", t) +
-		wgmma("WGMMA", t, columns, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 0", `"r"(a[0])`, `"r"(a[1])`, `"r"(a[2])`, `"r"(a[3])`, `"l"(b)`)
+		wgmma("WGMMA", halfProduct(t), columns, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 0", fromRegisters...)
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,6 +1,6 @@
 // Hopper's asynchronous instructions. Shared memory is addressed by 32-bit offsets throughout.
 //
-// Go gives it T, which is f16 or bf16.
+// Go gives it T, the type of a factor's elements.
 
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -17,6 +17,8 @@ DEVICE u32 aligned_shared_memory() {
   extern __shared__ __align__(16) u8 dynamic_shared[];
   return ((u32)__cvta_generic_to_shared(dynamic_shared) + 1023) & ~1023u;
 }
+
+template <class E> DEVICE E* at_shared(u32 address) { return static_cast<E*>(__cvta_shared_to_generic(address)); }
 
 DEVICE void store_zeros(u32 address) {
   asm volatile("st.shared.v4.b32 [%0], {0, 0, 0, 0};" ::"r"(address) : "memory");
@@ -175,8 +177,8 @@ DEVICE void pin(float (&sums)[N]) {
   UNROLL for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-template <int N>
-DEVICE void pin(u32 (&fragment)[N]) {
+template <class Word, int N>
+DEVICE void pin(Word (&fragment)[N]) {
   UNROLL for (int i = 0; i < N; i++) asm volatile("" : "+r"(fragment[i])::"memory");
 }
 
@@ -186,6 +188,6 @@ struct alignas(16) Run {
   u32 pairs[4];
 };
 
-DEVICE float low_half(u32 pair) { return widen(T{(u16)pair}); }
+template <class Half = T> DEVICE float low_half(u32 pair) { return widen(Half{(u16)pair}); }
 
-DEVICE float high_half(u32 pair) { return widen(T{(u16)(pair >> 16)}); }
+template <class Half = T> DEVICE float high_half(u32 pair) { return widen(Half{(u16)(pair >> 16)}); }

@@ -24,7 +24,21 @@ var (
 	}()
 )
 
-type operands = [joined.Operands]driver.Ptr
+// The places that follow package joined's.
+const (
+	placeScale = joined.Operands + iota
+	placeZeroW
+	placeZeroX
+	placeZeroY
+	placeOwnScale
+	placeOtherScale
+	placeZeroOther
+	placeSumScale
+	placeZeroSum
+	placeWorkspace
+)
+
+type operands = [placeWorkspace]driver.Ptr
 
 // mapped is an operand that the copy engine moves. If it is absent or has no encoder, the kernel gets an empty map.
 type mapped struct {
@@ -39,6 +53,9 @@ type launch struct {
 	maps                             []mapped
 	pointers                         []int
 	reversible                       bool
+	// before are the launches that fill a workspace for it.
+	before    []launcher.Launch
+	workspace int
 }
 
 func (l launch) build(ctx context.Context, load driver.Loader, src driver.Source) (driver.Operation, error) {
@@ -52,12 +69,16 @@ func (l launch) build(ctx context.Context, load driver.Loader, src driver.Source
 		only.Options.Cluster = driver.Dim3{X: l.cluster}
 	}
 	for _, place := range l.pointers {
-		only.Params = append(only.Params, launcher.Param{At: slices.Index(l.places, place)})
+		param := launcher.Param{At: slices.Index(l.places, place)}
+		if place == placeWorkspace {
+			param = launcher.Param{Kind: launcher.Workspace}
+		}
+		only.Params = append(only.Params, param)
 	}
 	if l.reversible {
 		only.Args = []uint64{0}
 	}
-	return launcher.Kernel{Source: src, Launches: []launcher.Launch{only}}.Build(ctx, load)
+	return launcher.Kernel{Source: src, Launches: append(l.before, only), Workspace: l.workspace}.Build(ctx, load)
 }
 
 // patch supplies the tensor maps and the direction.

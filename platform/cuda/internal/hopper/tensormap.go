@@ -3,23 +3,29 @@ package hopper
 import (
 	"slices"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
-// encoder tells the copy engine about a tensor of halves at an address. Axes are listed innermost first.
+// encoder tells the copy engine about a tensor at an address. Axes are listed innermost first.
 type encoder func(*cu.TensorMap, driver.Ptr) error
 
-// boxes copies a contiguous tensor in boxes of the given size.
-func boxes(dims, box []int) encoder { return stridedBoxes(dims, byteStrides(dims), box) }
+// elementTypes are by size, since the copy engine only moves the elements.
+var elementTypes = map[int]cu.TensorMapDataType{1: cu.TensorMapUint8, 2: cu.TensorMapUint16, 4: cu.TensorMapUint32}
 
-// stridedBoxes takes strides in bytes, without the innermost.
-func stridedBoxes(dims []int, strides []uint64, box []int) encoder {
-	sizes := convert[uint64](dims)
+// boxes copies a contiguous tensor in boxes of the given size.
+func boxes(t executor.DType, dims, box []int) encoder {
+	return stridedBoxes(t, dims, outerStrides(dims), box)
+}
+
+// stridedBoxes takes strides in elements, without the innermost.
+func stridedBoxes(t executor.DType, dims, strides, box []int) encoder {
+	sizes, bytes := convert[uint64](dims), inBytes(t, strides)
 	boxSizes, steps := convert[uint32](box), slices.Repeat([]uint32{1}, len(dims))
 	return func(m *cu.TensorMap, p driver.Ptr) error {
-		return cu.TensorMapEncodeTiled(m, cu.TensorMapUint16, uint32(len(dims)), uintptr(p), &sizes[0], &strides[0],
+		return cu.TensorMapEncodeTiled(m, elementTypes[t.Size()], uint32(len(dims)), uintptr(p), &sizes[0], &bytes[0],
 			&boxSizes[0], &steps[0], cu.InterleaveNone, cu.Swizzle128B, cu.L2Promotion128B, cu.FillZero)
 	}
 }
@@ -36,18 +42,18 @@ func (c conv) productMaps(pixels, filters int, consecutive bool) []mapped {
 
 // resultMap copies a warp's slot of results.
 func (c conv) resultMap() encoder {
-	return boxes([]int{c.OutChannels, c.pixels()}, []int{rowElements, slotBytes / rowBytes})
+	return boxes(c.result(), []int{c.OutChannels, c.pixels()}, []int{c.slotFilters(), slotBytes / rowBytes})
 }
 
 // filterMap copies a row of channels at one tap, for each of a number of filters.
 func (c conv) filterMap(filters int) encoder {
-	return boxes([]int{c.InChannels, c.taps(), c.OutChannels}, []int{rowElements, 1, filters})
+	return boxes(c.DType, []int{c.InChannels, c.taps(), c.OutChannels}, []int{c.rowChannels(), 1, filters})
 }
 
 // inputMap copies a row of channels for each of a number of pixels, which are consecutive or else gathered.
 func (c conv) inputMap(pixels int, consecutive bool) encoder {
 	if consecutive {
-		return boxes([]int{c.InChannels, c.pixels()}, []int{rowElements, pixels})
+		return boxes(c.DType, []int{c.InChannels, c.pixels()}, []int{c.rowChannels(), pixels})
 	}
 	return c.windows(pixels)
 }
@@ -55,25 +61,33 @@ func (c conv) inputMap(pixels int, consecutive bool) encoder {
 // windows copies one tap of the input for each of a number of consecutive output pixels.
 func (c conv) windows(pixels int) encoder {
 	dims := []int{c.InChannels, c.w.in, c.h.in, c.Batch}
-	sizes, strides := convert[uint64](dims), byteStrides(dims)
+	sizes, strides := convert[uint64](dims), inBytes(c.DType, outerStrides(dims))
 	// The corners bound where a window starts, relative to the image's first and last pixel.
 	lower := convert[int32]([]int{-c.w.padBefore, -c.h.padBefore})
 	upper := convert[int32]([]int{c.w.padAfter - c.w.reach(), c.h.padAfter - c.h.reach()})
 	steps := convert[uint32]([]int{1, c.w.stride, c.h.stride, 1})
 	return func(m *cu.TensorMap, p driver.Ptr) error {
-		return cu.TensorMapEncodeIm2col(m, cu.TensorMapUint16, uint32(len(dims)), uintptr(p), &sizes[0], &strides[0],
-			&lower[0], &upper[0], rowElements, uint32(pixels), &steps[0], cu.InterleaveNone, cu.Swizzle128B, cu.L2Promotion128B, cu.FillZero)
+		return cu.TensorMapEncodeIm2col(m, elementTypes[c.DType.Size()], uint32(len(dims)), uintptr(p), &sizes[0], &strides[0],
+			&lower[0], &upper[0], uint32(c.rowChannels()), uint32(pixels), &steps[0], cu.InterleaveNone, cu.Swizzle128B, cu.L2Promotion128B, cu.FillZero)
 	}
 }
 
-// byteStrides leaves out the innermost axis, as the driver does.
-func byteStrides(dims []int) (strides []uint64) {
-	stride := uint64(2)
+// outerStrides leaves out the innermost axis, as the driver does.
+func outerStrides(dims []int) (strides []int) {
+	stride := 1
 	for _, d := range dims[:len(dims)-1] {
-		stride *= uint64(d)
+		stride *= d
 		strides = append(strides, stride)
 	}
 	return strides
+}
+
+func inBytes(t executor.DType, strides []int) []uint64 {
+	bytes := convert[uint64](strides)
+	for i := range bytes {
+		bytes[i] *= uint64(t.Size())
+	}
+	return bytes
 }
 
 func convert[T int32 | uint32 | uint64](values []int) []T {

@@ -6,8 +6,10 @@
 // and are loaded once for all teams.
 //
 // With PATCH, the output is as large as the input, so every tap of a tile lies in one run of consecutive pixels.
-// That run is loaded once, and a tap reads it at an offset, or reads a row of zeros where it falls in the padding.
+// That run is loaded once, and a tap reads it at an offset, or reads a row of padding where it falls outside.
 // Otherwise the copy engine gathers each tap.
+//
+// halves.h or codes.h gives it an Ending, which turns sums into results.
 
 constexpr int TILE_PIXELS = TEAM_GROUPS * GROUP_TILES * 64;
 constexpr int PIXEL_TILES = (PIXELS + TILE_PIXELS - 1) / TILE_PIXELS;
@@ -18,15 +20,21 @@ constexpr int THREADS = WARPS * 32 + 128;
 constexpr int FILTER_RINGS = RESIDENT ? 1 : TEAMS;
 static_assert(TEAMS + FILTER_RINGS <= 4, "each ring needs a copying warp");
 
-constexpr int ROW_SLOTS = TILE_FILTERS / ROW_ELEMENTS;
+// A row of channels takes up to four instructions, of which PENDING run while the next one's pixels are loaded.
+constexpr int PARTS = SHORTCUT_BLOCKS > 0 || CHANNELS >= ROW_CHANNELS ? 4 : (4 * CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
+constexpr int PENDING = PARTS > 2 ? 2 : PARTS - 1;
+
+constexpr int SLOT_FILTERS = Ending::SLOT_FILTERS, ROW_SLOTS = (TILE_FILTERS + SLOT_FILTERS - 1) / SLOT_FILTERS;
+static_assert(TILE_FILTERS % SLOT_FILTERS == 0 || FILTER_TILES == 1, "a slot holds no other tile's filters");
 static_assert(GROUP_TILES * ROW_SLOTS % SLOTS == 0, "each tile starts at the first slot");
 static_assert(!RESIDUAL || SLOTS == GROUP_TILES * ROW_SLOTS, "the residual waits in the slots");
 
 constexpr int INPUT_BYTES = INPUT_BOXES * BOX_PIXELS * ROW_BYTES;
 constexpr int FILTERS_AT = TEAMS * INPUT_STAGES * INPUT_BYTES;
 constexpr int SLOTS_AT = FILTERS_AT + FILTER_RINGS * FILTER_STAGES * FILTER_BYTES;
-constexpr int ZEROS_AT = SLOTS_AT + WARPS * SLOTS * SLOT_BYTES;
-constexpr int BARRIERS_AT = ZEROS_AT + ROW_BYTES;
+constexpr int PADDING_AT = SLOTS_AT + WARPS * SLOTS * SLOT_BYTES;
+constexpr int TABLE_AT = PADDING_AT + ROW_BYTES;
+constexpr int BARRIERS_AT = TABLE_AT + Ending::TABLE_BYTES;
 constexpr int RING_STAGES = TEAMS * INPUT_STAGES + FILTER_RINGS * FILTER_STAGES;
 constexpr int RESIDUAL_BARRIERS_AT = BARRIERS_AT + 16 * RING_STAGES;
 static_assert(RESIDUAL_BARRIERS_AT + 8 * WARPS + 1024 <= SHARED_BYTES, "the host's layout agrees");
@@ -73,7 +81,7 @@ DEVICE void copy_filters(const Factors& factors, u32 shared, int team) {
 
 // Returns a bit for each tap of a pixel's window that is inside the image.
 DEVICE u32 taps_inside(u32 pixel) {
-  const u32 x = pixel % OUT_W - PAD_W, y = pixel / OUT_W % OUT_H - PAD_H;
+  const u32 x = pixel % OUT_W * STRIDE_W - PAD_W, y = pixel / OUT_W % OUT_H * STRIDE_H - PAD_H;
   u32 columns = 0, taps = 0;
   UNROLL for (int s = 0; s < WINDOW_W; s++) columns |= (u32)(x + s * DILATION_W < IN_W) << s;
   UNROLL for (int r = 0; r < WINDOW_H; r++) taps |= y + r * DILATION_H < IN_H ? columns << r * WINDOW_W : 0;
@@ -86,44 +94,40 @@ struct Warp {
   int first_row;
   Ring<INPUT_STAGES, INPUT_BYTES> inputs;
   Ring<FILTER_STAGES, FILTER_BYTES> filters;
-  BiasPair bias[TILE_FILTERS / 8];
-  float sums[GROUP_TILES][TILE_FILTERS / 2];
+  Ending ending;
+  Ending::Sum sums[GROUP_TILES][TILE_FILTERS / 2];
 
-  DEVICE Warp(u32 shared, int warp, const u32* own_bias, const u32* shortcut_bias)
+  DEVICE Warp(u32 shared, int warp, const Ending& ending)
       : shared(shared),
         lane(threadIdx.x % 32),
         slots(shared + SLOTS_AT + warp * SLOTS * SLOT_BYTES),
         residual_barrier(shared + RESIDUAL_BARRIERS_AT + 8 * warp),
         first_row(warp % TEAM_WARPS / 4 * GROUP_TILES * 64 + warp % 4 * 16),
         inputs(input_ring(shared, warp / TEAM_WARPS)),
-        filters(filter_ring(shared, warp / TEAM_WARPS)) {
-    UNROLL for (int j = 0; j < TILE_FILTERS / 8; j++) {
-      const int filter = first_filter() + 8 * j;
-      bias[j] = FILTERS % TILE_FILTERS == 0 || filter < FILTERS ? bias_pair(own_bias, shortcut_bias, filter / 2 + lane % 4) : BiasPair{};
-    }
-  }
+        filters(filter_ring(shared, warp / TEAM_WARPS)),
+        ending(ending) {}
 
   DEVICE void request_residual(const TensorMap& residual, int pixel) {
     if (lane == 0) {
       wait_for_stores<0>();
       barrier_expect(residual_barrier, SLOTS * SLOT_BYTES);
       for (int slot = 0; slot < SLOTS; slot++)
-        load_2d(slots + slot * SLOT_BYTES, residual, residual_barrier, first_filter() + slot % ROW_SLOTS * ROW_ELEMENTS,
+        load_2d(slots + slot * SLOT_BYTES, residual, residual_barrier, first_filter() + slot % ROW_SLOTS * SLOT_FILTERS,
                 pixel + first_row + slot / ROW_SLOTS * 64);
     }
     __syncwarp();
   }
 
   DEVICE void multiply(int pixel) {
-    constexpr bool MASKED = PATCH && TAPS > 1;
+    constexpr bool MASKED = (PATCH || Ending::PADS) && TAPS > 1;
     u32 inside[GROUP_TILES];
     UNROLL for (int t = 0; t < GROUP_TILES; t++) {
       if constexpr (MASKED) inside[t] = taps_inside(pixel + first_row + 64 * t + lane % 16);
-      UNROLL for (int i = 0; i < TILE_FILTERS / 2; i++) sums[t][i] = i % 2 ? bias[i / 4].high() : bias[i / 4].low();
+      UNROLL for (int i = 0; i < TILE_FILTERS / 2; i++) sums[t][i] = ending.start(i);
       pin(sums[t]);
     }
 
-    u32 fragments[4][GROUP_TILES][4];
+    u32 fragments[PARTS][GROUP_TILES][4];
     u32 last_filters = 0;  // the barrier to release once the products that read that stage are done
 #pragma unroll 1
     for (int block = 0; block < CHANNEL_BLOCKS + SHORTCUT_BLOCKS; block++) {
@@ -134,18 +138,18 @@ struct Warp {
         u32 rows[GROUP_TILES];
         UNROLL for (int t = 0; t < GROUP_TILES; t++) {
           const u32 offset = swizzled(first_row + 64 * t + lane % 16 + shift, lane / 16);
-          // A zero is read from the bank that the pixel would have used, so it causes no conflict.
-          rows[t] = !MASKED || (inside[t] >> tap & 1) ? inputs.data() + offset : shared + ZEROS_AT + offset % ROW_BYTES;
+          // Padding is read from the bank that the pixel would have used, so it causes no conflict.
+          rows[t] = !MASKED || (inside[t] >> tap & 1) ? inputs.data() + offset : shared + PADDING_AT + offset % ROW_BYTES;
         }
         barrier_wait(filters.full(), RESIDENT ? 0 : filters.phase);
         const u64 descriptor = matrix_descriptor(filters.data());
-        UNROLL for (int k = 0; k < 4; k++) {
+        UNROLL for (int k = 0; k < PARTS; k++) {
           UNROLL for (int t = 0; t < GROUP_TILES; t++) load_fragment(fragments[k][t], rows[t] ^ (k << 5));
           mma_begin();
           UNROLL for (int t = 0; t < GROUP_TILES; t++) WGMMA(sums[t], fragments[k][t], descriptor + 2 * k);
           mma_commit();
-          mma_wait<2>();
-          if (!RESIDENT && k == 1) barrier_arrive_if(lane == 0 && last_filters, last_filters);
+          mma_wait<PENDING>();
+          if (!RESIDENT && k == (PARTS > 1)) barrier_arrive_if(lane == 0 && last_filters, last_filters);
         }
         last_filters = filters.empty();
         filters.advance();
@@ -171,28 +175,17 @@ struct Warp {
         if (lane == 0) wait_for_stores<SLOTS - 1>();
         __syncwarp();
       }
-      UNROLL for (int j = 0; j < 4; j++) {
-        const u32 address = slot + swizzled(lane % 16, 2 * j + lane / 16);
-        u32 pairs[4];
-        if constexpr (RESIDUAL) load_fragment(pairs, address);
-        UNROLL for (int i = 0; i < 4; i++) {
-          const int at = n % ROW_SLOTS * 32 + 8 * j + 2 * i;
-          float low = sums[n / ROW_SLOTS][at], high = sums[n / ROW_SLOTS][at + 1];
-          if constexpr (RESIDUAL) low += low_half(pairs[i]), high += high_half(pairs[i]);
-          pairs[i] = activate_pair(low, high);
-        }
-        store_fragment(address, pairs);
-      }
+      ending.fill(slot, sums[n / ROW_SLOTS], n % ROW_SLOTS);
       fence_async_proxy();
       __syncwarp();
-      if (lane == 0) store_2d(y, slot, first_filter() + n % ROW_SLOTS * ROW_ELEMENTS, pixel + first_row + n / ROW_SLOTS * 64);
+      if (lane == 0) store_2d(y, slot, first_filter() + n % ROW_SLOTS * SLOT_FILTERS, pixel + first_row + n / ROW_SLOTS * 64);
     }
     __syncwarp();
   }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    conv_tiled(FACTORS, MAP residual, MAP y, const u32* bias, const u32* shortcut_bias, bool backwards) {
+    conv_tiled(FACTORS, MAP residual, MAP y, ENDING_PARAMETERS, bool backwards) {
   const Factors factors{x, w, shortcut_x, shortcut_w};
   const u32 shared = aligned_shared_memory();
   // Going through a shuffle tells the compiler that the value is the same across the warp.
@@ -202,8 +195,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     barrier_init(shared + BARRIERS_AT + 16 * i + 8, TEAM_WARPS);
   }
   if (threadIdx.x < WARPS) barrier_init(shared + RESIDUAL_BARRIERS_AT + 8 * threadIdx.x, 1);
-  if (threadIdx.x < ROW_BYTES / 16) store_zeros(shared + ZEROS_AT + 16 * threadIdx.x);
   if (threadIdx.x == THREADS - 1) factors.prefetch_maps(), prefetch(y);
+  const u32 padding = Ending::prepare(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS);
+  if (threadIdx.x < ROW_BYTES / 4) at_shared<u32>(shared + PADDING_AT)[threadIdx.x] = padding;
   fence_async_proxy();
   __syncthreads();
   let_next_kernel_start();
@@ -216,7 +210,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x % 32 == 0 && 3 - ring < FILTER_RINGS) copy_filters(factors, shared, 3 - ring);
   } else {
     take_registers<WARPS>();
-    Warp self(shared, warp, bias, shortcut_bias);
+    Warp self(shared, warp, Ending(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS));
     wait_for_previous_kernel();
     for (int tile = first_tile(warp / TEAM_WARPS); tile < PIXEL_TILES; tile += TILE_STEP) {
       const int pixel = first_pixel(tile, backwards);

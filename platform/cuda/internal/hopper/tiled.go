@@ -23,9 +23,14 @@ func (t tiled) source() driver.Source {
 
 func (t tiled) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
 	_, boxPixels := t.inputBoxes()
-	return launch{
+	l := launch{
 		blocks: t.blocks(), threads: 32*t.warps() + 128, shared: t.sharedBytes(), places: t.places,
 		maps:     append(t.productMaps(boxPixels, t.filters, t.patch), mapped{joined.Residual, t.resultMap()}, mapped{joined.Y, t.resultMap()}),
 		pointers: []int{joined.Bias, joined.ShortcutBias}, reversible: true,
-	}.build(ctx, load, t.source())
+	}
+	if t.codes != nil {
+		l.pointers, l.before = codePointers, t.totalling()
+		l.workspace = 4 * t.OutChannels * len(l.before)
+	}
+	return l.build(ctx, load, t.source())
 }

@@ -54,7 +54,7 @@ func (t tiled) name() string {
 }
 
 func (t tiled) applies() bool {
-	if t.teams+t.filterRings() > 4 {
+	if t.teams+t.filterRings() > 4 || t.filters%t.slotFilters() != 0 && t.filterTiles() > 1 {
 		return false
 	}
 	if t.patch {
@@ -65,7 +65,7 @@ func (t tiled) applies() bool {
 
 // fit spends shared memory on stages and slots, and reports whether there is enough.
 func (t *tiled) fit() bool {
-	allSlots := t.tiles * t.filters / rowElements
+	allSlots := t.tiles * ceilDiv(t.filters, t.slotFilters())
 	t.inputStages, t.filterStages, t.slots = 2, 3, 1
 	if t.resident {
 		t.filterStages = t.steps()
@@ -141,7 +141,7 @@ func (t tiled) inputBytes() int {
 }
 
 func (t tiled) sharedBytes() int {
-	return alignment + rowBytes +
+	return alignment + rowBytes + t.filters*t.tableBytes() +
 		t.teams*t.inputStages*(t.inputBytes()+2*barrierBytes) +
 		t.filterRings()*t.filterStages*(t.filters*rowBytes+2*barrierBytes) +
 		t.warps()*(t.slots*slotBytes+barrierBytes)
@@ -160,6 +160,9 @@ func (t tiled) cycles() int {
 		loaded/cachePerCycle,
 	)
 	epilogue := 400 + 3*t.groups*t.tiles*t.filters
+	if t.codes != nil {
+		epilogue *= 3
+	}
 	rounds := ceilDiv(t.pixelTiles(), t.blocksPerFilterTile())
 	waves := ceilDiv(t.filterTiles(), t.units)
 	return waves * (start + rounds*t.steps()*step + ceilDiv(rounds, t.teams*t.teams)*epilogue)

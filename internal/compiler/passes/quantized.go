@@ -1,0 +1,49 @@
+package passes
+
+import (
+	"context"
+	"slices"
+
+	"github.com/streamexec/streamexec/dnn"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
+)
+
+// unsignCodes holds as U8, with no zero point, the codes that would be I8 with one of -128. Quantisers give those to
+// whatever follows a Relu, and a zero point costs a product a correction, and padding of its own.
+func unsignCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	lowest := func(n *ir.Node) bool {
+		zero, _ := n.Args[len(n.Args)-1].Storage().Node.Op.(ir.Constant)
+		return len(n.Args) == 3 && zero.Shape.DType == executor.I8 && slices.Equal(zero.Data, []byte{0x80})
+	}
+	chosen := func(n *ir.Node) bool {
+		op, ok := n.Op.(ir.Dequantize)
+		return ok && op.Bits == 0 && n.Varies && n.Args[0].Node.Op == ir.Quantize{To: executor.I8} && lowest(n) && lowest(n.Args[0].Node)
+	}
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
+		from := n.Args[0].Node
+		codes := b.Add(ir.Node{Name: from.Name, Device: from.Device, Op: ir.Quantize{To: executor.U8}, Args: b.Moved(from.Args[:2]...)})
+		b.become(b.node("", n.Op, codes.Result(0), b.Moved(n.Args[1])[0]))
+	})
+}
+
+// poolCodes takes the largest of some codes, where their numbers would be pooled and then quantised as they were.
+func poolCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	chosen := func(n *ir.Node) bool {
+		op, ok := n.Op.(ir.Quantize)
+		if !ok || op.Bits != 0 || op.To != executor.I8 && op.To != executor.U8 || !ir.Is[ir.Pool](n.Args[0].Node) {
+			return false
+		}
+		pool := n.Args[0].Node
+		numbers := pool.Args[0].Node
+		scale, _ := n.Args[1].Storage().Node.Number()
+		return numbers.Op == ir.Dequantize{To: executor.F32} && numbers.Args[0].Shape().DType == op.To && scale > 0 &&
+			slices.Equal(numbers.Args[1:], n.Args[1:]) && n.Args[len(n.Args)-1].Shape().Len() == 1 &&
+			pool.Op.(ir.Pool).Mode == dnn.MaxPool && ir.MaxOfCodes{Pool: pool.Op.(ir.Pool).PoolConfig}.Applies()
+	}
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
+		pool := n.Args[0].Node
+		op := ir.MaxOfCodes{Pool: pool.Op.(ir.Pool).PoolConfig}
+		b.become(b.Add(ir.Node{Name: pool.Name, Device: pool.Device, Op: op, Args: b.Moved(pool.Args[0].Node.Args[0])}))
+	})
+}

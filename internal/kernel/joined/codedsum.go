@@ -1,0 +1,26 @@
+package joined
+
+import (
+	"github.com/streamexec/streamexec/dnn/dnndriver"
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
+)
+
+// CodedSum ends a quantised residual block. A convolution's codes, which are not stored, and other codes of the same
+// shape are dequantised, added and quantised again. Each tensor has one scale, of F32, and that of the sum is positive.
+//
+// Its operands are those of the convolution, with the sum's codes for its result. Then come the other codes, the scale
+// of the convolution's, the other's scale and zero point, and the sum's scale and zero point.
+type CodedSum struct {
+	Conv dnndriver.QuantizedConv
+	// Other and Result are I8 or U8.
+	Other, Result      executor.DType
+	ZeroOther, ZeroSum bool
+	// Relu applies to the sum.
+	Relu bool
+}
+
+// CodedSumProvider offers only what beats running the two apart.
+type CodedSumProvider interface {
+	CodedSum(CodedSum) []driver.Candidate
+}

@@ -1,0 +1,67 @@
+// How a convolution of halves ends. Go gives it PTX_PAIR (the name of two T in PTX), Activation, BIAS and SHORTCUT_BIAS.
+
+template <class Function = Activation>
+DEVICE u32 activate_pair(float low, float high) {
+  u32 pair;
+  if constexpr (is_same<Function, Relu>) {
+    // The conversion's own clamp keeps NaN.
+    asm("cvt.rn.relu." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn." PTX_PAIR ".f32 %0, %1, %2;" : "=r"(pair) : "f"(Function::apply(high)), "f"(Function::apply(low)));
+  }
+  return pair;
+}
+
+// The biases of two adjacent filters. The shortcut's stay apart, since their sum in T would be rounded.
+struct BiasPair {
+  u32 own = 0, shortcut = 0;
+
+  DEVICE float low() const { return SHORTCUT_BIAS ? low_half(own) + low_half(shortcut) : low_half(own); }
+  DEVICE float high() const { return SHORTCUT_BIAS ? high_half(own) + high_half(shortcut) : high_half(own); }
+};
+
+DEVICE BiasPair bias_pair(const u32* bias, const u32* shortcut_bias, u32 at) {
+  return {BIAS ? bias[at] : 0, SHORTCUT_BIAS ? shortcut_bias[at] : 0};
+}
+
+// Ending is what tiled.cu does with its sums.
+
+#define ENDING_PARAMETERS const u32 *bias, const u32 *shortcut_bias
+#define ENDING_ARGUMENTS bias, shortcut_bias
+
+struct Ending {
+  using Sum = f32;
+  // PADS says that padding need not be 0, and TABLE_BYTES is the shared memory that prepare fills.
+  static constexpr bool PADS = false;
+  static constexpr int SLOT_FILTERS = ROW_ELEMENTS, TABLE_BYTES = 0;
+
+  BiasPair biases[TILE_FILTERS / 8];
+
+  static DEVICE u32 prepare(u32, int, const u32*, const u32*) { return 0; }
+
+  DEVICE Ending(u32, int first_filter, ENDING_PARAMETERS) {
+    UNROLL for (int j = 0; j < TILE_FILTERS / 8; j++) {
+      const int filter = first_filter + 8 * j;
+      biases[j] = FILTERS % TILE_FILTERS == 0 || filter < FILTERS ? bias_pair(bias, shortcut_bias, filter / 2 + threadIdx.x % 4) : BiasPair{};
+    }
+  }
+
+  DEVICE Sum start(int i) const { return i % 2 ? biases[i / 4].high() : biases[i / 4].low(); }
+
+  // fill writes a row's n'th slot of results over their residual.
+  DEVICE void fill(u32 slot, const Sum (&sums)[TILE_FILTERS / 2], int n) const {
+    const u32 lane = threadIdx.x % 32;
+    UNROLL for (int j = 0; j < 4; j++) {
+      const u32 address = slot + swizzled(lane % 16, 2 * j + lane / 16);
+      u32 pairs[4];
+      if constexpr (RESIDUAL) load_fragment(pairs, address);
+      UNROLL for (int i = 0; i < 4; i++) {
+        const int at = n * 32 + 8 * j + 2 * i;
+        float low = sums[at], high = sums[at + 1];
+        if constexpr (RESIDUAL) low += low_half(pairs[i]), high += high_half(pairs[i]);
+        pairs[i] = activate_pair(low, high);
+      }
+      store_fragment(address, pairs);
+    }
+  }
+};
