@@ -30,6 +30,14 @@ DEVICE Columns columns_from(int filter, const Bias* bias, const f32* scale) {
 
 DEVICE u32 padding_word(const T* zero_x) { return ZERO_X ? u8(*zero_x) * 0x01010101u : 0; }
 
+// Pair is the bits of two results. Given bytes, the compiler would take them apart and put them together again.
+using Pair = Pack<u16, sizeof(Result)>;
+
+template <class E> DEVICE Pair bits_of(Pack<E, 2> results) {
+  union { Pack<E, 2> results; Pair bits; } both{results};
+  return both.bits;
+}
+
 // Rescaler turns pairs of sums into results.
 struct Rescaler {
   static constexpr bool ZERO = RESIDUAL ? ZERO_SUM : ZERO_Y;
@@ -57,9 +65,9 @@ struct Rescaler {
     return whole + zero;
   }
 
-  template <class R = Result> DEVICE Pack<R, 2> finish(i32 low, i32 high, const Columns& c, Pack<Other, 2> others = {}) const {
+  template <class R = Result> DEVICE Pair finish(i32 low, i32 high, const Columns& c, Pack<Other, 2> others = {}) const {
     if constexpr (is_same<R, i32>) {
-      return {{low, high}};
+      return bits_of(Pack<R, 2>{{low, high}});
     } else {
       // Saturation does the work of a Relu, if 0 is the lowest code.
       constexpr bool LAST_RELU = (RESIDUAL ? SUM_RELU : RELU) && (ZERO || !is_same<R, u8>);
@@ -74,13 +82,12 @@ struct Rescaler {
         if constexpr (LAST_RELU) x[e] = maximum(x[e], 0.0f);
       }
       if constexpr (sizeof(R) > 1) {
-        return narrow<R>(x);
+        return bits_of(narrow<R>(x));
       } else {
         u32 both;
         if constexpr (is_same<R, u8>) asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(both) : "r"(rounded(x[1])), "r"(rounded(x[0])));
         else asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;" : "=r"(both) : "r"(rounded(x[1])), "r"(rounded(x[0])));
-        union { u16 bits; Pack<R, 2> pack; } pair{u16(both)};
-        return pair.pack;
+        return {{u16(both)}};
       }
     }
   }
@@ -120,7 +127,7 @@ struct Ending {
     };
     // The compiler cannot move a load ahead of a store, so a burst of them comes first.
     UNROLL for (int first = 0; first < EIGHTS; first += BURST) {
-      Pack<Result, 2> results[BURST][2];
+      Pair results[BURST][2];
       UNROLL for (int j = first; j < first + BURST; j++) {
         const Columns columns = at_shared<Columns>(table)[(n * EIGHTS + j) * 4 + lane % 4];
         UNROLL for (int half = 0; half < 2; half++) {
@@ -129,7 +136,7 @@ struct Ending {
           results[j - first][half] = rescaler.finish(sums[at], sums[at + 1], columns, others);
         }
       }
-      UNROLL for (int i = 0; i < 2 * BURST; i++) store(at_shared<Result>(place(first + i / 2, i % 2)), results[i / 2][i % 2]);
+      UNROLL for (int i = 0; i < 2 * BURST; i++) store(at_shared<u16>(place(first + i / 2, i % 2)), results[i / 2][i % 2]);
     }
   }
 };

@@ -96,10 +96,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
       const u32* windows[] = {window(min(own, pixels - 1)), window(min(own + 8, pixels - 1))};
       UNROLL for (int i = 0; i < 32; i++) tile.sums[i] = starts[i / 4 * 2 + i % 2];
       tile.add_products([&](int half, int offset) { return windows[half][offset]; });
-      Pack<Pack<Result, 2>, 8> runs[2];
+      Pack<Pair, 8> runs[2];
       UNROLL for (int i = 0; i < 16; i++) runs[i % 2][i / 2] = rescaler.finish(tile.sums[2 * i], tile.sums[2 * i + 1], columns[i / 2][lane % 4]);
       UNROLL for (int half = 0; half < 2; half++) {
-        if (own + 8 * half < pixels && own_filter < FILTERS) store(reinterpret_cast<Pack<Result, 2>*>(results + u64(own + 8 * half) * FILTERS), runs[half]);
+        if (own + 8 * half < pixels && own_filter < FILTERS) store(reinterpret_cast<Pair*>(results + u64(own + 8 * half) * FILTERS), runs[half]);
       }
     }
   }
