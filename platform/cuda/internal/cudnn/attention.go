@@ -41,6 +41,8 @@ func checkAttention(p joined.Attention, version uint64) error {
 		return errs.Unsupported("cuDNN is given no cap on the scores, no lengths and no mask that repeats")
 	case p.KeySize%8 != 0 || p.ValueSize%8 != 0 || max(p.KeySize, p.ValueSize) > 256:
 		return errs.Unsupported("cuDNN takes only head sizes that are multiples of 8, up to 256")
+	case p.Scale < 0:
+		return errs.Unsupported("cuDNN's results are NaN under a negative scale")
 	case p.Diagonal < 0:
 		return errs.Unsupported("cuDNN takes no negative diagonal")
 	case p.Keys == 1 || p.MaskDims[3] == 1:

@@ -1,7 +1,7 @@
 // Attention's forward pass, on persistent blocks.
 //
 // Go gives it the heads (HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE), the scores (SCALE, CAP, CAUSAL, MASKED, Mask, MASK_KEYS,
-// SPANS), STATISTICS, the block (GROUPS, STEP, SLOTS, OVERLAP, SHARED_BYTES) and three instructions: FIRST_DOTS, MORE_DOTS
+// SPANS), STATISTICS, the block (GROUPS, STEP, SLOTS, SHARED_BYTES) and three instructions: FIRST_DOTS, MORE_DOTS
 // and WEIGHTED_SUM. The other sizes are arguments.
 //
 // A job is 64 queries of one head for each of GROUPS warpgroups. One more warp finds which keys each group sees, and
@@ -277,7 +277,7 @@ struct Warp {
     release(read);
   }
 
-  // attend takes at least one step. With OVERLAP, each step's softmax runs during the sums of the step before.
+  // attend takes at least one step. Each step's softmax runs during the sums of the step before.
   DEVICE void attend(Results& results, Softmax& softmax, i32 key, i32 end, i32 all_keys) {
     Scores s;
     Weights weights;
@@ -292,22 +292,15 @@ struct Warp {
 #pragma unroll 1
     for (key += STEP; key < end; key += STEP) {
       keys = take();
-      if constexpr (OVERLAP) {
-        start_dots(s, keys);
-        start_sums(results, weights, values);
-        finish<1>(s, keys);
-      } else {
-        start_sums(results, weights, values);
-        finish<0>(results, values);
-        start_dots(s, keys);
-        finish<0>(s, keys);
-      }
+      start_dots(s, keys);
+      start_sums(results, weights, values);
+      finish<1>(s, keys);
       softmax.score(s, key, all_keys);
       softmax.weigh(s);
       pin(s);
       // This wait is a loop, which keeps the assembler from moving the next one ahead of the exponentials.
       const Stage next = take();
-      if constexpr (OVERLAP) finish<0>(results, values);
+      finish<0>(results, values);
       values = next;
       softmax.scale_down(results);
       round_weights(weights, s);

@@ -37,18 +37,15 @@ type attention struct {
 	units, shared int
 }
 
-// pace is how a block works: its warpgroups, the keys in a step, and whether a softmax overlaps the sums before it.
-type pace struct {
-	groups, step int
-	overlap      bool
-}
+// pace is how a block works: its warpgroups, and the keys in a step.
+type pace struct{ groups, step int }
 
 // paces lists, by the blocks of 64 columns in a head, those that fit the registers. The first suits any length.
 var paces = [][]pace{
-	1: {{3, 128, true}, {2, 128, true}, {4, 64, true}, {3, 64, true}, {4, 96, false}, {3, 128, false}, {3, 96, true}, {2, 192, true}},
-	2: {{2, 128, true}, {3, 64, true}, {2, 64, true}, {3, 96, false}},
-	3: {{2, 64, true}},
-	4: {{2, 64, true}},
+	1: {{3, 128}, {4, 64}, {2, 128}},
+	2: {{2, 128}, {3, 64}},
+	3: {{2, 64}},
+	4: {{2, 64}},
 }
 
 // Attention offers kernels for half types, where there are queries enough to fill a warpgroup's 64 rows.
@@ -74,13 +71,10 @@ func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
 	return offer(kernels)
 }
 
-func (a attention) name() string {
-	return fmt.Sprintf("hopper/attention_%dx%d_%t", a.rows(), a.step, a.overlap)
-}
-
-func (a attention) rows() int   { return 64 * a.groups }
-func (a attention) blocks() int { return ceilDiv(max(a.KeySize, a.ValueSize), rowElements) }
-func (a attention) jobs() int   { return a.Batch * a.Heads * ceilDiv(a.Queries, a.rows()) }
+func (a attention) name() string { return fmt.Sprintf("hopper/attention_%dx%d", a.rows(), a.step) }
+func (a attention) rows() int    { return 64 * a.groups }
+func (a attention) blocks() int  { return ceilDiv(max(a.KeySize, a.ValueSize), rowElements) }
+func (a attention) jobs() int    { return a.Batch * a.Heads * ceilDiv(a.Queries, a.rows()) }
 
 // slots is how many steps of keys or values fit beside the queries of two jobs.
 func (a attention) slots() int {
@@ -121,7 +115,7 @@ func (a attention) source() driver.Source {
 		"T": a.DType, "HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize,
 		"SCALE": a.Scale, "CAP": a.Cap, "CAUSAL": a.Causal, "STATISTICS": a.Statistics,
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_KEYS": a.MaskDims[3] > 1, "SPANS": a.Spans,
-		"GROUPS": a.groups, "STEP": a.step, "OVERLAP": a.overlap, "SLOTS": a.slots(), "SHARED_BYTES": a.sharedBytes(a.slots()),
+		"GROUPS": a.groups, "STEP": a.step, "SLOTS": a.slots(), "SHARED_BYTES": a.sharedBytes(a.slots()),
 	},
 		wgmma("FIRST_DOTS", halfProduct(a.DType), scores, "=f", "%a, %b, 0, 1, 1, 0, 0", fromShared...),
 		wgmma("MORE_DOTS", halfProduct(a.DType), scores, "+f", "%a, %b, 1, 1, 1, 0, 0", fromShared...),

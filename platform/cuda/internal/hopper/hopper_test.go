@@ -157,8 +157,12 @@ func TestKernelsCompile(t *testing.T) {
 		shape.activation = []csource.Type{"Relu", "Gelu", "Identity"}[i]
 		sources = append(sources, shape.source())
 	}
+	offers := [][]driver.Candidate{Attention(h100, maskedAttention()), QuantizedConv(h100, codedSum(3, 7).Conv), CodedSum(h100, codedSum(64, 1))}
 	for _, p := range joinedProblems() {
-		_, err := Joined(h100, p)[0].Build(t.Context(), func(_ context.Context, src driver.Source) (driver.Module, error) {
+		offers = append(offers, Joined(h100, p))
+	}
+	for _, candidates := range offers {
+		_, err := candidates[0].Build(t.Context(), func(_ context.Context, src driver.Source) (driver.Module, error) {
 			sources = append(sources, src)
 			return nil, assert.AnError
 		})
