@@ -26,6 +26,9 @@ func addAttentionProblems(all map[string]problem) {
 	wide.DType, wide.Backward, wide.Statistics, wide.Causal = bf16, true, true, true
 	all["attention/masked"], all["attention/huge-backward"] = masked, wide
 	all["attention/spans"] = joined.Spans{DType: f16, Rows: 8000, Keys: 1000}
+	spanned := plainly(masked)
+	spanned.Spans, spanned.Cap, spanned.MaskDims = true, 50, [4]int{8, 1, 512, 512}
+	all["attention/spanned"] = spanned
 	cached := selfAttention(4, 2048, 64)
 	cached.Queries, cached.Causal = 3, true
 	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64})

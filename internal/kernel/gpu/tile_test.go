@@ -62,6 +62,7 @@ var tiledKernels = []tiledKernel{
 	{"attention", causalAttention(8, 4096, 128, false), []string{"gfx942", "sm_90", "gfx1201"}},
 	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},
 	{"attention-masked", problems()["attention/masked"], nil},
+	{"attention-spanned", problems()["attention/spanned"], []string{"sm_90"}},
 	{"attention-ragged", problems()["attention/ragged"], nil},
 	{"attention-256", causalAttention(8, 4096, 256, false), nil},
 	{"attention-64-backward", causalAttention(8, 512, 64, true), nil},
