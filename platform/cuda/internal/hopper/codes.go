@@ -25,12 +25,12 @@ var thinCodesBody string
 var (
 	// codedSumPlaces begins with those of a quantised convolution's operands.
 	codedSumPlaces = []int{
-		joined.X, joined.W, joined.Y, joined.Bias, placeScale, placeZeroW, placeZeroX, placeZeroY,
+		joined.X, joined.W, joined.Y, joined.Bias, placeScaleW, placeZeroW, placeZeroX, placeZeroY,
 		joined.Residual, placeOwnScale, placeOtherScale, placeZeroOther, placeSumScale, placeZeroSum,
 	}
 	// codePointers is ENDING_PARAMETERS in codes.h.
 	codePointers = []int{
-		joined.Bias, placeScale, placeZeroX, placeZeroY,
+		joined.Bias, placeScaleW, placeZeroX, placeZeroY,
 		placeOwnScale, placeOtherScale, placeZeroOther, placeSumScale, placeZeroSum, placeWorkspace,
 	}
 )

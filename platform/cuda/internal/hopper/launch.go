@@ -26,7 +26,7 @@ var (
 
 // The places that follow package joined's.
 const (
-	placeScale = joined.Operands + iota
+	placeScaleW = joined.Operands + iota
 	placeZeroW
 	placeZeroX
 	placeZeroY
