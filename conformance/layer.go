@@ -211,19 +211,34 @@ func withSlackOf(a, b, sums reference.Array) reference.Array {
 	return sums
 }
 
+// add allows for storing the sums before either addend, and between the two in either order.
 func (l layer) add(r *rig, sums reference.Array) (_ reference.Array, bias, residual *executor.Tensor) {
+	var addends []reference.Array
 	if l.bias {
-		addend := r.normal(l.dtype, 0, 1, sums.Channels())
+		addends = append(addends, r.normal(l.dtype, 0, 1, sums.Channels()))
 		if l.special {
-			plantSpecials(addend)
+			plantSpecials(addends[0])
 		}
-		bias, sums = r.input("Bias", l.dtype, addend), reference.Add(formats[l.dtype].MayRound(sums), addend)
+		bias = r.input("Bias", l.dtype, addends[0])
 	}
 	if l.residual {
-		addend := r.normal(l.dtype, 0, 1, sums.Dims...)
-		residual, sums = r.input("Residual", l.dtype, addend), reference.Add(formats[l.dtype].MayRound(sums), addend)
+		addends = append(addends, r.normal(l.dtype, 0, 1, sums.Dims...))
+		residual = r.input("Residual", l.dtype, addends[len(addends)-1])
 	}
-	return sums, bias, residual
+	store := formats[l.dtype].MayRound
+	inOrder := func(order []reference.Array) reference.Array {
+		total := sums
+		for _, addend := range order {
+			total = reference.Add(store(total), addend)
+		}
+		return total
+	}
+	total := inOrder(addends)
+	slices.Reverse(addends)
+	for i, slack := range inOrder(addends).Slack {
+		total.Slack[i] = max(total.Slack[i], slack)
+	}
+	return total, bias, residual
 }
 
 // epilogue is one being built beside its reference. dims are those of the result.
