@@ -62,7 +62,7 @@ func (k chained) sharedBytes() int {
 
 func (k chained) source() driver.Source {
 	return k.conv.source("conv_chained", chainedBody, rowElements, csource.Constants{
-		"PIXELS": k.pixels(), "GROUPS": k.groups, "SHARED_BYTES": k.sharedBytes(),
+		"GROUPS": k.groups, "SHARED_BYTES": k.sharedBytes(),
 		"INPUT_STAGES": k.inputStages, "FILTER_STAGES": k.filterStages, "SLOTS": k.slots,
 		"NEXT_FILTERS": k.next.OutChannels, "NEXT_BIAS": k.next.Bias, "NextActivation": k.next.activation,
 	})

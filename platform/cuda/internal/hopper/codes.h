@@ -118,7 +118,7 @@ struct Ending {
     return EARLY_BIAS || ZERO_X ? at_shared<Pack<i32, 2>>(table + SUMS_AT)[i / 4 * 4 + threadIdx.x % 4][i % 2] : 0;
   }
 
-  DEVICE void fill(u32 slot, const Sum (&sums)[TILE_FILTERS / 2], int n) const {
+  DEVICE void fill(u32 slot, const Sum (&sums)[TILE_FILTERS / 2], int n, int) const {
     constexpr int EIGHTS = (SLOT_FILTERS < TILE_FILTERS ? SLOT_FILTERS : TILE_FILTERS) / 8, BURST = 4;
     const u32 lane = threadIdx.x % 32;
     auto place = [&](int j, int half) {

@@ -16,6 +16,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
@@ -55,11 +56,8 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 // GEMM offers kernels for a layer of half types: one unscaled product of dense matrices, whose B is transposed.
 // That is a pointwise convolution of M images of one pixel.
 func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
-	one := dnndriver.Extent{1, 1, 1}
-	c, ok := newConv(desc, dnndriver.Conv{
-		DType: p.DType, Batch: p.M, InChannels: p.K, OutChannels: p.N, Groups: 1, Bias: p.Bias, Residual: p.Residual, ConstantW: p.ConstantB,
-		Window: dnndriver.Window{In: one, Out: one, Size: one, Stride: one, Dilation: one},
-	})
+	pointwise, _ := joined.Layer{GEMM: &p}.AsConv()
+	c, ok := newConv(desc, pointwise)
 	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
 	bare := p
 	bare.Activation = blasdriver.Identity
@@ -69,6 +67,31 @@ func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
 	}
 	c.activation, c.places = csource.Type(p.Activation.String()), gemmPlaces
 	return append(own, c.products(maxOffered/2)...)
+}
+
+// convLayer offers the convolutions' kernels for a layer that has no norm and no gate.
+func convLayer(desc driver.Description, l joined.Layer) []driver.Candidate {
+	p, dense := l.AsConv()
+	c, ok := newConv(desc, p)
+	if !dense || !ok || l.Norm != nil || l.Epilogue.Gated || len(l.Epilogue.Operands) > mostOperands {
+		return nil
+	}
+	c.epilogue, c.ConstantW = l.Epilogue, l.Constant
+	rest := c.withOperands(placeNorm, placeNorm)
+	if l.GEMM != nil {
+		c.places = slices.Concat(gemmPlaces, rest)
+		return c.products(maxOffered / 2)
+	}
+	c.places = slices.Concat(convPlaces, rest)
+	return append(offer(c.thinKernels()), c.products(maxOffered)...)
+}
+
+// withOperands returns some places, and then those of the epilogue's operands.
+func (c conv) withOperands(places ...int) []int {
+	for i := range c.epilogue.Operands {
+		places = append(places, placeOperands+i)
+	}
+	return places
 }
 
 // Joined offers kernels for a pointwise convolution with a pointwise shortcut or successor, and for a first layer with
@@ -140,6 +163,7 @@ type conv struct {
 	h, w          axis
 	units, shared int
 	activation    csource.Type
+	epilogue      expr.Epilogue
 	// places has, for each operand of a call, its place in package joined.
 	places []int
 	// shortcut adds its sums to these, if it is not nil.
@@ -153,7 +177,7 @@ func newConv(desc driver.Description, p dnndriver.Conv) (conv, bool) {
 		w := p.Window
 		return axis{w.In[i], w.Out[i], w.Size[i], w.Stride[i], w.Dilation[i], w.PadBefore[i], w.PadAfter[i]}
 	}
-	c := conv{Conv: p, h: along(1), w: along(2), units: desc.ComputeUnits, shared: desc.SharedMemory}
+	c := conv{Conv: p, h: along(1), w: along(2), units: desc.ComputeUnits, shared: desc.SharedMemory, epilogue: expr.Plain()}
 	c.activation, c.places = csource.Type(p.Activation.String()), convPlaces
 	depth := along(0)
 	// Pixels are numbered in 32 bits, with room to step past the last.
@@ -214,7 +238,7 @@ func (c conv) gathers() bool {
 func (c conv) source(name, body string, filters int, constants csource.Constants) driver.Source {
 	maps.Copy(constants, csource.Constants{
 		"T": c.DType, "Activation": c.activation, "BIAS": c.Bias, "RESIDUAL": c.Residual, "CONSTANT": c.ConstantW,
-		"CHANNELS": c.InChannels, "FILTERS": c.OutChannels, "TILE_FILTERS": filters,
+		"PIXELS": c.pixels(), "CHANNELS": c.InChannels, "FILTERS": c.OutChannels, "TILE_FILTERS": filters,
 	})
 	shortcut := cmp.Or(c.shortcut, &conv{})
 	maps.Copy(constants, csource.Constants{
@@ -227,7 +251,7 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 			"STRIDE" + suffix: a.stride, "DILATION" + suffix: a.dilation, "PAD" + suffix: a.padBefore,
 		})
 	}
-	product, ending := macros(c.DType, filters), halvesEnding
+	product, ending := macros(c.DType, filters), c.epilogue.Source()+halvesEnding
 	if c.codes != nil {
 		maps.Copy(constants, c.codeConstants())
 		product, ending = c.codeMacro(filters), codesEnding

@@ -12,6 +12,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
 )
@@ -160,6 +161,13 @@ func TestKernelsCompile(t *testing.T) {
 	offers := [][]driver.Candidate{Attention(h100, maskedAttention()), QuantizedConv(h100, codedSum(3, 7).Conv), CodedSum(h100, codedSum(64, 1))}
 	for _, p := range joinedProblems() {
 		offers = append(offers, Joined(h100, p))
+	}
+	scaled := expr.Epilogue{Operands: []expr.EpilogueOperand{{Type: executor.F16, Columns: 72, Repeat: 196}}, Nodes: []expr.Node{
+		{Op: expr.Load, Type: executor.F16}, {Op: expr.Load, Type: executor.F16, Input: expr.FirstOperand}, {Op: expr.Mul, Type: executor.F16, Args: []expr.Ref{0, 1}},
+	}}
+	for _, p := range []dnndriver.Conv{layer(64, 3, 72, 14, 3, 1), layer(1, 64, 72, 14, 3, 1), layer(1024, 64, 72, 14, 3, 1)} {
+		p.Activation = dnndriver.Identity
+		offers = append(offers, convLayer(h100, joined.Layer{Conv: &p, Epilogue: scaled}))
 	}
 	for _, candidates := range offers {
 		_, err := candidates[0].Build(t.Context(), func(_ context.Context, src driver.Source) (driver.Module, error) {

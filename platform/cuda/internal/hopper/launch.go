@@ -35,8 +35,13 @@ const (
 	placeZeroOther
 	placeSumScale
 	placeZeroSum
-	placeWorkspace
+	placeNorm
+	placeOperands
+	placeWorkspace = placeOperands + mostOperands
 )
+
+// mostOperands bounds those of an epilogue.
+const mostOperands = 4
 
 type operands = [placeWorkspace]driver.Ptr
 

@@ -42,13 +42,16 @@ DEVICE void add_four(float* sums, u32 address) {
 // The results that a thread finishes: eight filters at one pixel.
 struct Result {
   bool wanted;
-  u32 run;
+  u32 pixel, filter;
   BiasPair bias[4];
   Run residual;
+  Epilogue::Operands<8> operands;
+
+  DEVICE u32 run() const { return pixel * (FILTERS / 8) + filter / 8; }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    conv_split(FACTORS, const u32* bias, const u32* shortcut_bias, const Run* residual, Run* y) {
+    conv_split(FACTORS, const u32* bias, const u32* shortcut_bias, const Run* residual, Run* y EPILOGUE_PARAMETERS) {
   const Factors factors{x, w, shortcut_x, shortcut_w};
   let_next_kernel_start();
   const u32 shared = aligned_shared_memory(), barriers = shared + BARRIERS_AT, lane = threadIdx.x % 32;
@@ -75,7 +78,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     const u32 square = (warp + i * WARPS) * SPLIT + rank;
     const u32 pixel = first_pixel + square / ROW_SQUARES * 16 + lane % 16, filter = first_filter + square % ROW_SQUARES * 16 + lane / 16 * 8;
     results[i].wanted = square < SQUARES && pixel < PIXELS && filter < FILTERS;
-    results[i].run = pixel * (FILTERS / 8) + filter / 8;
+    results[i].pixel = pixel, results[i].filter = filter;
     UNROLL for (int j = 0; j < 4; j++)
       if (results[i].wanted) results[i].bias[j] = bias_pair(bias, shortcut_bias, filter / 2 + j);
   }
@@ -84,8 +87,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   for (u32 stage = warp; stage < steps && lane == 0; stage += WARPS)
     factors.load_inputs<POINTWISE>(shared + stage * STAGE_BYTES + FILTER_BYTES, barriers + 8 * stage, first_step + stage, first_pixel);
   __syncwarp();
-  UNROLL for (Result& result : results)
-    if (RESIDUAL && result.wanted) result.residual = residual[result.run];
+  UNROLL for (Result& result : results) {
+    if (RESIDUAL && result.wanted) result.residual = residual[result.run()];
+    if (result.wanted) result.operands = EPILOGUE.read<8>(result.pixel, result.filter);
+  }
 
   float sums[TILE_FILTERS / 2] = {};
   u32 fragments[4][4];
@@ -117,18 +122,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   UNROLL for (int i = 0; i < WARP_SQUARES; i++) {
     const Result& result = results[i];
     if (!result.wanted) continue;
-    float totals[8] = {};
+    Pack<f32, 8> totals{};
     UNROLL for (int part = 0; part < SPLIT; part++) {
       const u32 from = shared + SUMS_AT + ((warp + i * WARPS) * SPLIT + part) * SQUARE_BYTES + 32 * lane;
-      add_four(totals, from), add_four(totals + 4, from + 16);
+      add_four(totals.at, from), add_four(totals.at + 4, from + 16);
     }
-    Run out;
     UNROLL for (int j = 0; j < 4; j++) {
-      float low = totals[2 * j], high = totals[2 * j + 1];
+      float &low = totals[2 * j], &high = totals[2 * j + 1];
       if constexpr (BIAS || SHORTCUT_BIAS) low += result.bias[j].low(), high += result.bias[j].high();
       if constexpr (RESIDUAL) low += low_half(result.residual.pairs[j]), high += high_half(result.residual.pairs[j]);
-      out.pairs[j] = activate_pair(low, high);
     }
-    y[result.run] = out;
+    y[result.run()] = finish_run(totals, result.operands);
   }
 }

@@ -92,7 +92,7 @@ func (s split) cycles() int {
 
 func (s split) source() driver.Source {
 	return s.conv.source("conv_split", splitBody, s.filters, csource.Constants{
-		"PIXELS": s.pixels(), "GROUPS": s.groups, "SPLIT": s.ways, "POINTWISE": s.pointwise(), "SHARED_BYTES": s.sharedBytes(),
+		"GROUPS": s.groups, "SPLIT": s.ways, "POINTWISE": s.pointwise(), "SHARED_BYTES": s.sharedBytes(),
 	})
 }
 
@@ -100,6 +100,6 @@ func (s split) build(ctx context.Context, load driver.Loader) (driver.Operation,
 	return launch{
 		blocks: s.blocks(), threads: 128 * s.groups, shared: s.sharedBytes(), cluster: s.ways, places: s.places,
 		maps:     s.productMaps(s.tilePixels(), s.filters, s.pointwise()),
-		pointers: []int{joined.Bias, joined.ShortcutBias, joined.Residual, joined.Y},
+		pointers: s.withOperands(joined.Bias, joined.ShortcutBias, joined.Residual, joined.Y),
 	}.build(ctx, load, s.source())
 }

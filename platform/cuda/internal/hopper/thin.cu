@@ -133,15 +133,18 @@ struct Thread {
     pin(sums);
   }
 
-  DEVICE u32 result(int half, int run, int i, u32 residual = 0) const {
-    float low = sums[16 * run + 4 * i + 2 * half], high = sums[16 * run + 4 * i + 2 * half + 1];
-    if constexpr (RESIDUAL) low += low_half(residual), high += high_half(residual);
-    return activate_pair(low, high);
+  DEVICE Pack<f32, 8> run_of(int half, int run) const {
+    Pack<f32, 8> eight;
+    UNROLL for (int i = 0; i < 8; i++) eight[i] = sums[16 * run + i / 2 * 4 + 2 * half + i % 2];
+    return eight;
   }
 
-  DEVICE void store_band(u32 corner, int band, const Run* residual, Run* y) {
+  DEVICE u32 result(int half, int run, int i) const { return activate_pair(run_of(half, run)[2 * i], run_of(half, run)[2 * i + 1]); }
+
+  DEVICE void store_band(u32 corner, int band, const Run* residual, Run* y, Epilogue epilogue) {
     const u32 top = top_row(band), pixels = min(BAND, OUT_H - top) * OUT_W;
-    const i64 first_run = ((i64)(band / BANDS) * OUT_H + top) * OUT_W * (FILTERS / 8);
+    const u32 first_pixel = (band / BANDS * OUT_H + top) * OUT_W;
+    const i64 first_run = (i64)first_pixel * (FILTERS / 8);
     for (u32 tile = warp / 4 * 64; tile < pixels; tile += GROUPS * 64) {
       const u32 upper = tile + warp % 4 * 16 + row, first = min(upper, pixels - 1), second = min(upper + 8, pixels - 1);
       multiply({window(corner, first / OUT_W, first % OUT_W), window(corner, second / OUT_W, second % OUT_W)});
@@ -150,10 +153,12 @@ struct Thread {
           const u32 pixel = upper + 8 * half;
           if (pixel >= pixels || !has(run)) continue;
           const i64 at = first_run + (pixel * (FILTERS / 8) + 4 * run + quad);
-          Run out = {};
-          if constexpr (RESIDUAL) out = residual[at];
-          UNROLL for (int i = 0; i < 4; i++) out.pairs[i] = result(half, run, i, out.pairs[i]);
-          y[at] = out;
+          Pack<f32, 8> totals = run_of(half, run);
+          if constexpr (RESIDUAL) {
+            const Run added = residual[at];
+            UNROLL for (int i = 0; i < 4; i++) totals[2 * i] += low_half(added.pairs[i]), totals[2 * i + 1] += high_half(added.pairs[i]);
+          }
+          y[at] = finish_run(totals, epilogue.read<8>(first_pixel + pixel, 8 * (4 * run + quad)));
         }
       }
     }
@@ -192,7 +197,7 @@ struct Thread {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
-    conv_thin(const u16* x, const u16* w, const Run* bias, const Run* residual, Run* y) {
+    conv_thin(const u16* x, const u16* w, const Run* bias, const Run* residual, Run* y EPILOGUE_PARAMETERS) {
   const u32 shared = aligned_shared_memory();
   for (int at = 16 * threadIdx.x; at < 2 * BAND_BYTES; at += 16 * THREADS) store_zeros(shared + BANDS_AT + at);
   __syncthreads();
@@ -213,6 +218,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
 
     const u32 corner = shared + BANDS_AT + buffer * BAND_BYTES + 2 * (MARGIN - PAD_W * CHANNELS - SKIP);
     if constexpr (POOLED) self.pool_band(corner, band, y);
-    else self.store_band(corner, band, residual, y);
+    else self.store_band(corner, band, residual, y, EPILOGUE);
   }
 }

@@ -129,6 +129,6 @@ func (t thin) build(ctx context.Context, load driver.Loader) (driver.Operation, 
 	}
 	return launch{
 		blocks: min(t.bands(), t.units*t.blocksPerUnit()), threads: 128 * t.groups, shared: t.sharedBytes(), places: t.places,
-		pointers: []int{joined.X, joined.W, joined.Bias, joined.Residual, result},
+		pointers: t.withOperands(joined.X, joined.W, joined.Bias, joined.Residual, result),
 	}.build(ctx, load, t.source())
 }

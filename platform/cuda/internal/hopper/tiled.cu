@@ -175,7 +175,7 @@ struct Warp {
         if (lane == 0) wait_for_stores<SLOTS - 1>();
         __syncwarp();
       }
-      ending.fill(slot, sums[n / ROW_SLOTS], n % ROW_SLOTS);
+      ending.fill(slot, sums[n / ROW_SLOTS], n % ROW_SLOTS, pixel + first_row + n / ROW_SLOTS * 64);
       fence_async_proxy();
       __syncwarp();
       if (lane == 0) store_2d(y, slot, first_filter() + n % ROW_SLOTS * SLOT_FILTERS, pixel + first_row + n / ROW_SLOTS * 64);

@@ -15,7 +15,7 @@ var tiledBody string
 func (t tiled) source() driver.Source {
 	boxes, boxPixels := t.inputBoxes()
 	return t.conv.source("conv_tiled", tiledBody, t.filters, csource.Constants{
-		"PIXELS": t.pixels(), "BLOCKS": t.blocks(), "SHARED_BYTES": t.sharedBytes(),
+		"BLOCKS": t.blocks(), "SHARED_BYTES": t.sharedBytes(),
 		"TEAMS": t.teams, "TEAM_GROUPS": t.groups, "GROUP_TILES": t.tiles, "PATCH": t.patch, "RESIDENT": t.resident,
 		"INPUT_BOXES": boxes, "BOX_PIXELS": boxPixels, "INPUT_STAGES": t.inputStages, "FILTER_STAGES": t.filterStages, "SLOTS": t.slots,
 	})
@@ -26,7 +26,7 @@ func (t tiled) build(ctx context.Context, load driver.Loader) (driver.Operation,
 	l := launch{
 		blocks: t.blocks(), threads: 32*t.warps() + 128, shared: t.sharedBytes(), places: t.places,
 		maps:     append(t.productMaps(boxPixels, t.filters, t.patch), mapped{joined.Residual, t.resultMap()}, mapped{joined.Y, t.resultMap()}),
-		pointers: []int{joined.Bias, joined.ShortcutBias}, reversible: true,
+		pointers: t.withOperands(joined.Bias, joined.ShortcutBias), reversible: true,
 	}
 	if t.codes != nil {
 		l.pointers, l.before = codePointers, t.totalling()
