@@ -1,6 +1,8 @@
 package fuse_test
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"testing"
 
@@ -57,7 +59,7 @@ func (n *net) columns(x value, from, to int) value {
 // normalised spells out RMS norm in F32, with no scale.
 func (n *net) normalised(x value, over func(d, v value) value) value {
 	d := n.Cast(x, executor.F32)
-	return over(d, n.Add(n.ReduceMean(n.Pow(d, n.number(d, 2)), graph.ReduceOptions{Axes: []int{-1}, KeepDims: true}), n.number(d, 1e-6)))
+	return over(d, n.Add(n.ReduceMean(n.Pow(d, n.number(d, 2)), graph.ReduceOptions{Axes: []int{-1}, KeepDims: true}), n.number(d, 0.1)))
 }
 
 func (n *net) rms(x value) value {
@@ -121,33 +123,100 @@ var layerGraphs = map[string]struct {
 	}},
 }
 
-// The host has no kernels for layers, but runs them apart if it is given them.
-func TestLayers(t *testing.T) {
+// run returns a graph's results on the host, which runs layers apart if it is given them, and its kinds of step.
+func run(t *testing.T, g *ir.Graph) (results [][]float64, kinds steps) {
 	dev, s := devicetest.Open(t, "host")
-	run := func(g *ir.Graph) (results [][]float64, kinds steps) {
-		p, err := program.Compile(t.Context(), dev, (*graph.Graph)(g), program.Options{Fusion: fusion.Options{Enable: fusion.Off}})
+	p, err := program.Compile(t.Context(), dev, (*graph.Graph)(g), program.Options{Fusion: fusion.Options{Enable: fusion.Off}})
+	require.NoError(t, err)
+	var inputs []*executor.Tensor
+	for i, in := range g.Inputs() {
+		x, err := executor.NewTensor(s, in.Shapes[0])
 		require.NoError(t, err)
-		var inputs []*executor.Tensor
-		for i, in := range g.Inputs() {
-			x, err := executor.NewTensor(s, in.Shapes[0])
-			require.NoError(t, err)
-			require.NoError(t, s.Write(x.Buffer(), sample.Encode(half, x.Shape().Len(), sample.Normal(uint64(i), 0, 1))))
-			inputs = append(inputs, x)
-		}
-		outputs, err := p.NewOutputs(s)
-		require.NoError(t, err)
-		require.NoError(t, p.Run(t.Context(), s, inputs, outputs))
-		for _, y := range outputs {
-			data := make([]byte, y.Shape().Size())
-			require.NoError(t, s.Read(t.Context(), data, y.Buffer()))
-			results = append(results, sample.Decode(y.Shape().DType, data))
-		}
-		kinds = steps{}
-		for _, step := range p.Report().Steps {
-			kinds[step.Operation]++
-		}
-		return results, kinds
+		require.NoError(t, s.Write(x.Buffer(), sample.Encode(x.Shape().DType, x.Shape().Len(), sample.Normal(uint64(i), 0, 1))))
+		inputs = append(inputs, x)
 	}
+	outputs, err := p.NewOutputs(s)
+	require.NoError(t, err)
+	require.NoError(t, p.Run(t.Context(), s, inputs, outputs))
+	for _, y := range outputs {
+		data := make([]byte, y.Shape().Size())
+		require.NoError(t, s.Read(t.Context(), data, y.Buffer()))
+		results = append(results, sample.Decode(y.Shape().DType, data))
+	}
+	kinds = steps{}
+	for _, step := range p.Report().Steps {
+		kinds[step.Operation]++
+	}
+	return results, kinds
+}
+
+// fused is what an accelerator with every kernel would make of a graph.
+func fused(t *testing.T, g *ir.Graph) (*ir.Graph, fuse.Report) {
+	g, err := passes.Run(t.Context(), g, passes.ForAccelerator())
+	require.NoError(t, err)
+	g, report, err := fuse.Apply(t.Context(), g, fuse.Options{Enable: fusion.On}, fuse.Device{Offers: func(*ir.Node) bool { return true }})
+	require.NoError(t, err)
+	return g, report
+}
+
+// grow adds a random step to some values, which are all [2 3 8], and favours the latest.
+func (n *net) grow(random *rand.Rand, values []value) value {
+	some := func() value { return values[max(len(values)-1-int(random.ExpFloat64()*0.8), 0)] }
+	small := func() []int {
+		return []int{1 + random.IntN(2), 1 + 2*random.IntN(2), 1 + 7*random.IntN(2)}[random.IntN(4):]
+	}
+	x := some()
+	switch random.IntN(12) {
+	case 0, 1:
+		return n.project(x, 8)
+	case 2:
+		return n.Reshape(n.project(n.Reshape(x, 6, 8), 8), 2, 3, 8)
+	case 3:
+		return n.Conv(x, n.weights(8, 1, 8), graph.ConvOptions{})
+	case 4:
+		y, first := n.project(x, 16), []int{0, 0, 4}[random.IntN(3)]
+		return n.Sub(n.Tanh(n.columns(y, 8, 16)), n.columns(y, first, first+8))
+	case 5:
+		return n.Cast(n.normalised(x, func(d, v value) value { return n.Mul(d, n.Rsqrt(v)) }), half)
+	case 6:
+		return n.LayerNorm(x, graph.LayerNormOptions{Offset: n.weights(8), Epsilon: 0.5})
+	case 7:
+		return n.Add(x, some())
+	case 8:
+		return n.Mul(n.Sigmoid(some()), x)
+	case 9:
+		return n.Add(n.weights(small()...), x)
+	case 10:
+		return n.Mul(x, n.Tanh(n.input(small()...)))
+	}
+	return n.Relu(x)
+}
+
+func TestLayersChangeNoResult(t *testing.T) {
+	layers := 0
+	for seed := range uint64(60) {
+		n, random := &net{Graph: graph.New()}, rand.New(rand.NewPCG(seed, 0))
+		values := []value{n.input(2, 3, 8)}
+		for i := range 10 {
+			if values = append(values, n.grow(random, values)); i == 9 || random.IntN(10) == 0 {
+				n.Output(n.name(), values[i+1])
+			}
+		}
+		require.NoError(t, n.Err())
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			want, _ := run(t, (*ir.Graph)(n.Graph))
+			g, _ := fused(t, (*ir.Graph)(n.Graph))
+			got, kinds := run(t, g)
+			for i := range want {
+				require.InDeltaSlice(t, want[i], got[i], 0.05, "%v", g)
+			}
+			layers += kinds["layer"]
+		})
+	}
+	assert.Greater(t, layers, 30)
+}
+
+func TestLayers(t *testing.T) {
 	for name, c := range layerGraphs {
 		n := &net{Graph: graph.New()}
 		for _, y := range c.build(n) {
@@ -156,12 +225,9 @@ func TestLayers(t *testing.T) {
 		require.NoError(t, n.Err(), name)
 		g, err := passes.NarrowWeights(t.Context(), (*ir.Graph)(n.Graph), c.weights)
 		require.NoError(t, err, name)
-		want, _ := run(g)
-		g, err = passes.Run(t.Context(), g, passes.ForAccelerator())
-		require.NoError(t, err, name)
-		g, report, err := fuse.Apply(t.Context(), g, fuse.Options{Enable: fusion.On}, fuse.Device{Offers: func(*ir.Node) bool { return true }})
-		require.NoError(t, err, name)
-		got, kinds := run(g)
+		want, _ := run(t, g)
+		g, report := fused(t, g)
+		got, kinds := run(t, g)
 		assert.Equal(t, c.want, kinds, name)
 		for i := range want {
 			assert.InDeltaSlice(t, want[i], got[i], 0.02, name)
