@@ -2,6 +2,7 @@ package program_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -37,4 +38,22 @@ func TestCompileDoesNotOutwaitItsContextForConstants(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	require.NoError(t, r.dev.Synchronize(t.Context()))
 	assert.Zero(t, r.dev.MemoryStats().InUse)
+}
+
+func TestRearrangedWeightsAreNotHeldTwice(t *testing.T) {
+	const layers, side, bytes = 24, 512, 24 * 2 * 512 * 512 * 4
+	r, g := newRig(t, "host"), graph.New()
+	x, want := g.Input("x", f32(2*side, side)), 0.0
+	for i := range layers {
+		weights := func(value int) graph.Value {
+			want += float64(value) / 2
+			return graph.Constant(g, slices.Repeat([]float32{float32(value)}, side*side), side, side)
+		}
+		x = g.Add(x, g.Concat(0, weights(i), weights(2*i)))
+	}
+	outputAll(g, g.ReduceMean(x, graph.ReduceOptions{}))
+	p := r.compile(g, unfused)
+	assert.Equal(t, bytes, p.Report().ConstantBytes)
+	assert.Less(t, r.dev.MemoryStats().PeakInUse, bytes*5/4)
+	assert.InDelta(t, want, r.run(p, make([]float64, 2*side*side))[0][0], 0.01)
 }

@@ -65,8 +65,14 @@ type folding struct {
 	lastUse map[ir.Value]int
 }
 
-// foldedAtOnce bounds the bytes that a batch of folding works on, so that rearranged weights are never all there twice.
-const foldedAtOnce = 256 << 20
+// batchBytes bounds what a batch of tasks works on, so that rearranged weights are never all there twice.
+func (f *folding) batchBytes() (bytes int) {
+	const least, batches = 4 << 20, 32
+	for _, t := range f.tasks {
+		bytes += t.bytes()
+	}
+	return max(bytes/batches, least)
+}
 
 // fold leaves in f.made only the values to keep. The caller frees those, even on failure.
 func (p *Program) fold(ctx context.Context, f *folding) error {
@@ -89,8 +95,9 @@ func (p *Program) fold(ctx context.Context, f *folding) error {
 		}
 		return err
 	}
+	most := f.batchBytes()
 	for start, end := 0, 0; start < len(f.tasks) && err == nil; start = end {
-		for bytes := 0; end < len(f.tasks) && bytes < foldedAtOnce; end++ {
+		for bytes := 0; end < len(f.tasks) && bytes < most; end++ {
 			bytes += f.tasks[end].bytes()
 		}
 		if err = f.run(ctx, s, start, end); err == nil {
