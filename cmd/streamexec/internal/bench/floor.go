@@ -101,7 +101,27 @@ func needed(g *ir.Graph) []bool {
 // floor returns the least microseconds that a workload could take, measuring the ceilings when they are first needed.
 func (r *Runner) floor(ctx context.Context, w Workload) (float64, error) {
 	bytes, operations := w.demands()
-	return r.floorOf(ctx, bytes, operations, w.DType)
+	return r.floorOf(ctx, bytes, operations, w.productType())
+}
+
+// productType is that of the workload, unless it multiplies codes by codes.
+func (w Workload) productType() executor.DType {
+	if w.Graph == nil {
+		return w.DType
+	}
+	for _, n := range (*ir.Graph)(w.Graph).LiveNodes() {
+		if n.Operations() == 0 || len(n.Args) < 2 {
+			continue
+		}
+		x := n.Args[0]
+		if ir.Is[ir.Dequantize](x.Node) && ir.Is[ir.Dequantize](n.Args[1].Node) {
+			x = x.Node.Args[0]
+		}
+		if t := x.Shape().DType; t.Size() == 1 {
+			return t
+		}
+	}
+	return w.DType
 }
 
 func (r *Runner) floorOf(ctx context.Context, bytes int, operations float64, t executor.DType) (_ float64, err error) {
@@ -157,16 +177,40 @@ func (r *Runner) gemmRate(ctx context.Context, t executor.DType) (rate float64, 
 func (r *Runner) timeGEMM(ctx context.Context, square executor.Shape) (_ time.Duration, err error) {
 	var held closers
 	defer held.close(&err)
+	m, err := r.random(&held, square, 2)
+	if err != nil {
+		return 0, err
+	}
+	if square.DType.Size() == 1 {
+		return r.timeCodes(ctx, &held, m[0], m[1])
+	}
 	gemm, err := blas.NewGEMM(ctx, r.dev, blas.GEMMConfig{A: square, B: square, Tuning: r.tuning})
 	if err != nil {
 		return 0, err
 	}
 	held.add(gemm.Close)
-	m, err := r.random(&held, square, 3)
+	c, err := r.random(&held, square, 1)
 	if err != nil {
 		return 0, err
 	}
-	return r.best(ctx, func() error { return gemm.Run(r.stream, blas.GEMMArgs{A: m[0], B: m[1], C: m[2]}) })
+	return r.best(ctx, func() error { return gemm.Run(r.stream, blas.GEMMArgs{A: m[0], B: m[1], C: c[0]}) })
+}
+
+// timeCodes multiplies two squares of eight-bit codes.
+func (r *Runner) timeCodes(ctx context.Context, held *closers, a, b *executor.Tensor) (time.Duration, error) {
+	side := a.Shape().Dims[0]
+	config := blas.QuantizedGEMMConfig{A: a.Shape(), B: b.Shape(), Scale: executor.F32.Shape(side, 1), Result: executor.F16, Tuning: r.tuning}
+	gemm, err := blas.NewQuantizedGEMM(ctx, r.dev, config)
+	if err != nil {
+		return 0, err
+	}
+	held.add(gemm.Close)
+	scale, errScale := r.random(held, config.Scale, 1)
+	c, err := r.random(held, config.Result.Shape(side, side), 1)
+	if err = errors.Join(errScale, err); err != nil {
+		return 0, err
+	}
+	return r.best(ctx, func() error { return gemm.Run(r.stream, blas.QuantizedGEMMArgs{A: a, B: b, C: c[0], Scale: scale[0]}) })
 }
 
 func (r *Runner) random(held *closers, shape executor.Shape, count int) ([]*executor.Tensor, error) {

@@ -26,3 +26,14 @@ func TestTheFloorCountsCodesAndNotTheirWeights(t *testing.T) {
 	bytes, _ := Model("m", g).demands()
 	assert.Equal(t, 4*64+8*64+4*8+4*8, bytes, "the input, the codes, their scales and the output")
 }
+
+func TestProductsOfCodesHaveTheCeilingOfCodes(t *testing.T) {
+	g := graph.New()
+	q := graph.Quantization{Scale: g.Fill(executor.F32.Shape(), 0.1)}
+	stored := func(x graph.Value) graph.Value { return g.Dequantize(g.Quantize(x, executor.I8, q), q) }
+	x, w := g.Input("x", executor.F32.Shape(4, 4)), stored(g.Fill(executor.F32.Shape(4, 4), 1))
+	g.Output("weights", g.MatMul(x, w, graph.MatMulOptions{}))
+	assert.Equal(t, executor.F32, Model("m", g).productType())
+	g.Output("both", g.MatMul(stored(x), w, graph.MatMulOptions{}))
+	assert.Equal(t, executor.I8, Model("m", g).productType())
+}
