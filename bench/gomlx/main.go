@@ -1,7 +1,8 @@
 // Command gomlx times the same GoMLX programs on several back ends, after checking each against GoMLX's Go back end.
 //
-//	go run . streamexec:cuda,tf32 cuda
+//	go run . streamexec:cuda,tf32 cuda own:cuda,tf32
 //
+// That last is no back end, but the same models with streamexec's own API and other weights, so it is only timed.
 // The last column is each time over that of the first back end. GoMLX needs Go 1.27, so this is a module of its own.
 package main
 
@@ -13,6 +14,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gomlx/compute"
@@ -31,10 +33,11 @@ const tolerance = 0.02
 func main() {
 	small := flag.Bool("small", false, "use tiny models, to try the command")
 	only := flag.String("run", "", "run only the work whose name matches this `regexp`")
+	check := flag.Bool("check", true, "compare each result with the Go back end's")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	if err != nil || flag.NArg() == 0 {
-		log.Fatal("usage: gomlx [-small] [-run REGEXP] BACKEND...")
+		log.Fatal("usage: gomlx [-small] [-check=false] [-run REGEXP] BACKEND...")
 	}
 	sizes, failed := fullSizes, false
 	if *small {
@@ -45,13 +48,24 @@ func main() {
 		if !wanted.MatchString(w.name) {
 			continue
 		}
-		want, err := measure("go", w, false)
-		if err != nil {
-			log.Fatalf("%s on the Go back end: %v", w.name, err)
+		var want result
+		if *check {
+			if want, err = measure("go", w, 0); err != nil {
+				log.Fatalf("%s on the Go back end: %v", w.name, err)
+			}
 		}
 		var base time.Duration
 		for i, config := range flag.Args() {
-			got, err := measure(config, w, true)
+			var got result
+			own := strings.HasPrefix(config, ownPrefix)
+			switch {
+			case !own:
+				got, err = measure(config, w, w.calls)
+			case w.own != nil:
+				got, err = sizes.measureOwn(config, w)
+			default:
+				continue
+			}
 			if err != nil {
 				failed = true
 				fmt.Printf("%-12s %-24s %v\n", w.name, config, err)
@@ -60,11 +74,14 @@ func main() {
 			if i == 0 {
 				base = got.median
 			}
-			miss, verdict := distance(want.values, got.values), ""
-			if !(miss <= tolerance) {
-				failed, verdict = true, " WRONG"
+			miss, verdict := "", ""
+			if *check && !own {
+				d := distance(want.values, got.values)
+				if miss = fmt.Sprintf("%.1e", d); !(d <= tolerance) {
+					failed, verdict = true, " WRONG"
+				}
 			}
-			fmt.Printf("%-12s %-24s %9.1e %10.2f %11.3f %6.2f%s\n", w.name, config, miss, got.first.Seconds(),
+			fmt.Printf("%-12s %-24s %9s %10.2f %11.3f %6.2f%s\n", w.name, config, miss, got.first.Seconds(),
 				got.median.Seconds()*1000, got.median.Seconds()/base.Seconds(), verdict)
 		}
 	}
@@ -79,7 +96,7 @@ type result struct {
 	first, median time.Duration
 }
 
-func measure(config string, w work, timed bool) (r result, err error) {
+func measure(config string, w work, calls int) (r result, err error) {
 	backend, err := compute.NewWithConfig(config)
 	if err != nil {
 		return r, err
@@ -90,21 +107,24 @@ func measure(config string, w work, timed bool) (r result, err error) {
 	store.SetParam(model.ParamInitialSeed, int64(1))
 	defer store.Finalize()
 	err = exceptions.TryCatch[error](func() {
-		start, call := time.Now(), w.prepare(backend, store)
-		r.values, r.first = call(), time.Since(start)
-		if !timed {
-			return
-		}
-		var times []time.Duration
-		for range w.calls {
-			start := time.Now()
-			call()
-			times = append(times, time.Since(start))
-		}
-		slices.Sort(times)
-		r.median = times[len(times)/2]
+		r = timeCalls(calls, func() func() []float32 { return w.prepare(backend, store) })
 	})
 	return r, err
+}
+
+func timeCalls(calls int, prepare func() (call func() []float32)) (r result) {
+	start, call := time.Now(), prepare()
+	r.values, r.first = call(), time.Since(start)
+	times := make([]time.Duration, calls)
+	for i := range times {
+		start := time.Now()
+		call()
+		times[i] = time.Since(start)
+	}
+	if slices.Sort(times); calls > 0 {
+		r.median = times[calls/2]
+	}
+	return r
 }
 
 func distance(want, got []float32) float64 {

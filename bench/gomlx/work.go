@@ -15,6 +15,8 @@ import (
 	"github.com/gomlx/gomlx/ml/train/optimizer"
 	"github.com/gomlx/gomlx/ml/zoo/transformer"
 	"github.com/gomlx/gomlx/ml/zoo/transformer/generate"
+
+	sxgraph "github.com/streamexec/streamexec/graph"
 )
 
 // work is one thing to time. Each call waits for its results, and returns them.
@@ -22,6 +24,8 @@ type work struct {
 	name    string
 	calls   int
 	prepare func(compute.Backend, *model.Store) (call func() []float32)
+	// own, if it is set, builds the same model with streamexec's own API.
+	own func(*network) sxgraph.Value
 }
 
 type sizes struct {
@@ -38,13 +42,14 @@ var (
 
 const (
 	headSize   = 64
+	classes    = 1000
 	newLengths = 20
 )
 
 func (s sizes) all() []work {
 	return []work{
-		{"encoder", 31, s.encoder}, {"resnet", 31, s.resNet}, {"training", 15, s.training},
-		{"generation", 5, s.generation}, {"new-lengths", 1, s.newLengths},
+		{"encoder", 31, s.encoder, (*network).encoder}, {"resnet", 31, s.resNet, (*network).resNet}, {"training", 15, s.training, nil},
+		{"generation", 5, s.generation, nil}, {"new-lengths", 1, s.newLengths, nil},
 	}
 }
 
@@ -106,18 +111,8 @@ func (s sizes) resNet(backend compute.Backend, store *model.Store) func() []floa
 			return norm.BatchNorm(own, x, -1).UseBackendInference(false).Done() // The Go back end has no such operation.
 		}
 		x = graph.MaxPool(activation.Relu(conv(x, s.channels, 7, 2))).Window(3).Strides(2).PadSame().Done()
-		for stage, blocks := range s.stages {
-			for block := range blocks {
-				channels, stride, skip := s.channels<<stage, 1, x
-				if block == 0 {
-					stride = min(stage+1, 2)
-					skip = conv(x, 4*channels, 1, stride)
-				}
-				x = activation.Relu(conv(activation.Relu(conv(x, channels, 1, 1)), channels, 3, stride))
-				x = activation.Relu(graph.Add(conv(x, 4*channels, 1, 1), skip))
-			}
-		}
-		return layers.DenseWithBias(scope.In("classes"), graph.ReduceMean(x, 1, 2), 1000)
+		x = bottlenecks(s, x, conv, activation.Relu, graph.Add)
+		return layers.DenseWithBias(scope.In("classes"), graph.ReduceMean(x, 1, 2), classes)
 	})
 	random, pixels := rand.New(rand.NewPCG(1, 0)), make([]float32, s.images*s.side*s.side*3)
 	for i := range pixels {
@@ -125,6 +120,22 @@ func (s sizes) resNet(backend compute.Backend, store *model.Store) func() []floa
 	}
 	images := tensors.FromFlatDataAndDimensions(pixels, s.images, s.side, s.side, 3)
 	return func() []float32 { return take(exec.MustCall1(images)) }
+}
+
+// bottlenecks adds a ResNet's stages through either API.
+func bottlenecks[V any](s sizes, x V, conv func(x V, channels, size, stride int) V, relu func(V) V, add func(V, V) V) V {
+	for stage, blocks := range s.stages {
+		for block := range blocks {
+			channels, stride, skip := s.channels<<stage, 1, x
+			if block == 0 {
+				stride = min(stage+1, 2)
+				skip = conv(x, 4*channels, 1, stride)
+			}
+			x = relu(conv(relu(conv(x, channels, 1, 1)), channels, 3, stride))
+			x = relu(add(conv(x, 4*channels, 1, 1), skip))
+		}
+	}
+	return x
 }
 
 // training takes two steps in each call, so that the second loss checks the first step's gradients.
