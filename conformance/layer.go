@@ -56,6 +56,7 @@ func layerCases() (cases []Case) {
 		{name: "19-rows-layer-scale", dtype: f16, m: 19, n: 264, k: 2112, norm: centred(f32), bias: true, then: layerScale},
 		{name: "tiles-gate", dtype: bf16, m: 70, n: 144, k: 40, bias: true, then: geGLU, special: true},
 		{name: "tiles-odd", dtype: f16, m: 45, n: 27, k: 33, bias: true, residual: true, then: everyOperand(9)},
+		{name: "tiles-gelu", dtype: f16, m: 66, n: 72, k: 32, bias: true, then: gelu, special: true},
 		{name: "many-tiles-gate", dtype: f16, m: 300, n: 1296, k: 200, then: swiGLU},
 		{name: "many-tiles-operands", dtype: bf16, m: 2500, n: 328, k: 72, bias: true, residual: true, then: everyOperand(50)},
 		{name: "many-waves", dtype: f16, m: 52000, n: 8, k: 16, bias: true, residual: true, then: bare},
@@ -318,6 +319,15 @@ func (e *epilogue) curve(op expr.Op, of func(reference.Array) reference.Array, x
 func bare(e *epilogue) term { return e.sumsFrom(expr.Sums, 0) }
 
 func silu(e *epilogue) term { return e.curve(expr.Silu, reference.Silu.Of, bare(e)) }
+
+// gelu may be as far off as rounding its argument could take it.
+func gelu(e *epilogue) term {
+	x := bare(e)
+	for i, v := range x.want.Data {
+		x.want.Slack[i] = max(x.want.Slack[i], reference.F16.Spacing(v)/4)
+	}
+	return e.curve(expr.Gelu, reference.Gelu.Of, x)
+}
 
 func hardSwish(e *epilogue) term {
 	x := bare(e)

@@ -2,7 +2,6 @@ package fuse
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
@@ -205,15 +204,16 @@ func (t tail) productActivation() blas.Activation {
 	return activation
 }
 
-// addsInProduct reports whether the product that yields v does better to add a residual than the norm after it.
-func (p *pass) addsInProduct(v ir.Value) bool {
+// addsInProduct reports whether the product that yields v does better to add a residual than the norm after it. That saves
+// a pass over memory if the sum must be stored, and lets the next product take over the norm of few rows.
+func (p *pass) addsInProduct(v ir.Value, stored bool) bool {
 	for range maxSpelling {
 		n := v.Node
 		switch {
 		case p.offers == nil || p.next(v) == nil:
 			return false
 		case ir.Is[ir.MatMul](n):
-			return n.Args[1].Shape().Rank() == 2 && (hasFewRows(v) || os.Getenv("XRES") != "")
+			return n.Args[1].Shape().Rank() == 2 && (hasFewRows(v) || stored)
 		case ir.Is[ir.QuantizedMatMul](n):
 			return hasFewRows(v)
 		case keepsColumns(n), is(n, expr.Add) && !n.Args[1].Varies():
@@ -233,11 +233,12 @@ func (p *pass) matchAddNorm(n *ir.Node) *match {
 		return nil
 	}
 	sum := m.Args[0]
-	add, u := sum.Node, p.usesOf(sum)
+	add := sum.Node
 	if !is(add, expr.Add) || !p.free(add) || !add.Args[0].Shape().Equal(add.Args[1].Shape()) || !alike(add, n) {
 		return nil
 	}
-	if slices.ContainsFunc(add.Args, p.addsInProduct) {
+	stored := !p.onlyFor(sum, []*match{m})
+	if p.addsInProduct(add.Args[0], stored) || p.addsInProduct(add.Args[1], stored) {
 		return nil
 	}
 	op := m.Op.(ir.LayerNorm)
@@ -245,8 +246,7 @@ func (p *pass) matchAddNorm(n *ir.Node) *match {
 	if p.readBefore(sum, m.at, m) {
 		m.flaw = fmt.Sprintf("the result of %v has an earlier reader", add)
 	}
-	other := slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !m.has(r) })
-	if op.Residual, op.Sum = true, other || u.output != ""; op.Sum {
+	if op.Residual, op.Sum = true, stored; op.Sum {
 		m.Results = append(m.Results, sum)
 	}
 	m.Op, m.Args = op, slices.Concat(add.Args, m.Args[1:])

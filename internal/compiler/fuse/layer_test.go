@@ -88,6 +88,13 @@ var layerGraphs = map[string]struct {
 	"many rows keep their norm": {want: steps{"addnorm": 1, "layer": 1}, build: func(n *net) []value {
 		return []value{n.swiGLU(n.rms(n.Add(n.input(40, 64), n.input(40, 64))))}
 	}},
+	"a sum that is kept": {want: steps{"matmul": 1, "layernorm": 1}, build: func(n *net) []value {
+		x := n.Add(n.input(40, 64), n.project(n.input(40, 64), 64))
+		return []value{x, n.rms(x)}
+	}},
+	"a sum that is only normalised": {want: steps{"MatMul": 1, "addnorm": 1}, build: func(n *net) []value {
+		return []value{n.rms(n.Add(n.input(40, 64), n.project(n.input(40, 64), 64)))}
+	}},
 	"a scale of one more than its weights": {want: steps{"layer": 1}, build: func(n *net) []value {
 		y := n.normalised(n.input(3, 1, 64), func(d, v value) value { return n.Mul(n.Pow(v, n.number(v, -0.5)), d) })
 		y = n.Cast(n.Mul(y, n.Add(n.number(y, 1), n.Cast(n.weights(64), executor.F32))), half)

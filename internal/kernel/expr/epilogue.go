@@ -71,6 +71,8 @@ func (e Epilogue) Source() string {
 			node.Raw = pick(n.Input == Sums, "sums", "partners")
 		case n.Op == Load:
 			node.Raw = fmt.Sprint("o.e", n.Input-FirstOperand)
+		case n.Op == Gelu && n.Type.Size() == 2:
+			node.Value = fmt.Sprintf("gelu_of_half(n%d[k])", n.Args[0])
 		case approximations[n.Op] != "" && n.Type != executor.F64:
 			node.Value = fmt.Sprintf("%s(n%d[k])", approximations[n.Op], n.Args[0])
 		case table[n.Op].c != "":

@@ -61,11 +61,15 @@ func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
 	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
 	bare := p
 	bare.Activation = blasdriver.Identity
-	own := products(desc, joined.Layer{GEMM: &bare, Epilogue: activated(p.Activation), Constant: p.ConstantB})
-	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB || p.Activation > blasdriver.Gelu {
+	own := products(desc, joined.Layer{GEMM: &bare, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB})
+	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB {
 		return own
 	}
-	c.activation, c.places = csource.Type(p.Activation.String()), gemmPlaces
+	if c.places = gemmPlaces; p.Activation == blasdriver.Relu {
+		c.activation = "Relu"
+	} else {
+		c.epilogue = activated(p.Activation, p.DType)
+	}
 	return append(own, c.products(maxOffered/2)...)
 }
 

@@ -155,7 +155,7 @@ func TestKernelsCompile(t *testing.T) {
 		p := layer(1, 200, 264, 14, 3-min(i, 1)*2, 1+i/2)
 		p.Residual, p.ConstantW = i > 0, i < 2
 		shape.conv, _ = newConv(h100, p)
-		shape.activation = []csource.Type{"Relu", "Gelu", "Identity"}[i]
+		shape.activation = []csource.Type{"Relu", "Tanh", "Identity"}[i]
 		sources = append(sources, shape.source())
 	}
 	offers := [][]driver.Candidate{Attention(h100, maskedAttention()), QuantizedConv(h100, codedSum(3, 7).Conv), CodedSum(h100, codedSum(64, 1))}

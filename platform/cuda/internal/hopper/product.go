@@ -66,10 +66,10 @@ var activations = map[blasdriver.Activation]expr.Op{
 }
 
 // activated is the epilogue that applies an activation.
-func activated(a blasdriver.Activation) expr.Epilogue {
+func activated(a blasdriver.Activation, t executor.DType) expr.Epilogue {
 	e := expr.Plain()
 	if a != blasdriver.Identity {
-		e.Nodes = append(e.Nodes, expr.Node{Op: activations[a], Type: executor.F32, Args: []expr.Ref{0}})
+		e.Nodes = append(e.Nodes, expr.Node{Op: activations[a], Type: t, Args: []expr.Ref{0}})
 	}
 	return e
 }
@@ -78,7 +78,7 @@ func activated(a blasdriver.Activation) expr.Epilogue {
 func QuantizedGEMM(desc driver.Description, q blasdriver.QuantizedGEMM) []driver.Candidate {
 	l := joined.Layer{Quantized: &q, Epilogue: expr.Plain()}
 	if q.Relu {
-		q.Relu, l.Epilogue = false, activated(blasdriver.Relu)
+		q.Relu, l.Epilogue = false, activated(blasdriver.Relu, executor.F32)
 	}
 	return products(desc, l)
 }

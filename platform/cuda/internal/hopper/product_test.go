@@ -34,7 +34,7 @@ func productLayers(m, n, k int) []joined.Layer {
 		{Type: executor.F32, Columns: 1, Repeat: 1}, {Type: executor.U8, Columns: n / 2, Repeat: 1, Period: 1}, {Type: executor.BF16, Columns: n / 2, Repeat: 1},
 	}
 	return []joined.Layer{
-		{GEMM: residual, Epilogue: activated(blasdriver.Gelu), Constant: true},
+		{GEMM: residual, Epilogue: activated(blasdriver.Gelu, executor.F16), Constant: true},
 		{GEMM: transposed, Epilogue: expr.Plain()},
 		{Quantized: bytes, Epilogue: expr.Plain()},
 		{Quantized: productOfCodes(executor.F8E4M3, executor.F8E5M2, executor.BF16, m, n, k), Epilogue: gate},
