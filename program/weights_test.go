@@ -56,29 +56,29 @@ func TestNarrowProducts(t *testing.T) {
 	}
 	layer := func(rows int) *graph.Graph {
 		g := graph.New()
+		vector := func(n int) graph.Value { return g.Cast(graph.Constant(g, normal(n)), executor.F32) }
 		project := func(x graph.Value, from, to int) graph.Value {
 			w := g.Cast(graph.Constant(g, normal(from*to), from, to), executor.F32)
-			return g.MatMul(x, g.Mul(w, g.Fill(f32(), 0.125)), graph.MatMulOptions{}).Named("layer")
+			y := g.MatMul(x, g.Mul(w, g.Fill(f32(), 0.125)), graph.MatMulOptions{}).Named("layer")
+			return g.Add(y, vector(to))
 		}
-		x := g.Input("x", f32(rows, width))
+		x := g.LayerNorm(g.Input("x", f32(rows, width)), graph.LayerNormOptions{Scale: vector(width), Offset: vector(width)})
 		outputAll(g, project(g.Mul(g.Silu(project(x, width, hidden)), project(x, width, hidden)), hidden, width))
 		return g
 	}
 	g, x := layer(128), normal(128*width)
-	clear(x[:width])
 	x[width] = math.NaN()
 	want := r.run(r.compile(g, unfused), x)[0]
 	for _, opts := range []program.Options{{}, {Weights: "fp8"}, {Precision: executor.F16, Fusion: fusion.Options{Enable: fusion.On}}} {
 		opts.Products = "fp8"
 		p := r.compile(g, opts)
 		got := r.run(p, x)[0]
-		assert.Equal(t, want[:width], got[:width], "a row of zeros")
 		assert.True(t, math.IsNaN(got[2*width-1]))
 		var miss, size float64
 		for i := 2 * width; i < len(want); i++ {
 			miss, size = math.Hypot(miss, got[i]-want[i]), math.Hypot(size, want[i])
 		}
-		assert.InDelta(t, 0.065, miss/size, 0.01, "each of six factors is rounded by 2.65%")
+		assert.InDelta(t, 0.04, miss/size, 0.025, "each of six factors is rounded by 2.65%, and the biases by nothing")
 		assert.Less(t, p.Report().ConstantBytes, 4*width*hidden)
 	}
 
@@ -87,6 +87,10 @@ func TestNarrowProducts(t *testing.T) {
 	few, x := layer(127), x[width:]
 	x[0] = 1
 	assert.InDeltaSlice(t, r.run(r.compile(few, unfused), x)[0], r.run(r.compile(few, program.Options{Products: "fp8"}), x)[0], 1e-4)
+	bare := graph.New()
+	outputAll(bare, bare.MatMul(bare.Input("x", f32(128, width)), weights(bare, width, width), graph.MatMulOptions{}))
+	zeros := make([]float64, 128*width)
+	assert.Equal(t, rows{zeros}, r.run(r.compile(bare, program.Options{Products: "fp8"}), zeros))
 	_, err := program.Compile(t.Context(), r.dev, g, program.Options{Products: "int8"})
 	assert.ErrorContains(t, err, `"int8": want fp8`)
 }

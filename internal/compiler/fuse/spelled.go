@@ -145,7 +145,18 @@ func (p *pass) matchLayerNorm(anchor *ir.Node) *match {
 		c.Scale, c.Offset = false, false
 		t.parameters(&c, dims[axes[0]:])
 	}
+	if p.becomesCodes(t.at.Result(0)) {
+		return nil // One reduction does both.
+	}
 	return t.as(ir.LayerNorm{LayerNormConfig: c}, t.Args...)
+}
+
+// becomesCodes reports whether v, after any casts, is scaled and rounded to eight-bit floats.
+func (p *pass) becomesCodes(v ir.Value) bool {
+	return slices.ContainsFunc(p.usesOf(v).readers, func(r *ir.Node) bool {
+		next := p.next(r.Result(0))
+		return ir.Is[ir.Cast](r) && p.becomesCodes(r.Result(0)) || is(r, expr.Mul) && next != nil && ir.Is[ir.Cast](next) && next.Shapes[0].DType.IsFloat8()
+	})
 }
 
 // parameters takes a norm's scale and then its offset.
