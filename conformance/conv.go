@@ -67,6 +67,7 @@ var tensorCoreConvolutions = []convolution{
 	{name: "128-256-1x1-stride", x: ints{2, 13, 14, 128}, w: ints{256, 1, 1, 128}, stride: ints{2}, bias: true, forms: halves},
 	{name: "192-72-3x3", x: ints{5, 7, 7, 192}, w: ints{72, 3, 3, 192}, pad: ints{1}, bias: true, activation: dnn.Sigmoid, forms: bf16Only},
 	{name: "192-256-3x3-stride", x: ints{3, 15, 15, 192}, w: ints{256, 3, 3, 192}, stride: ints{2}, pad: ints{1}, bias: true, activation: dnn.Relu, forms: f16Only},
+	{name: "264-72-1x1", x: ints{3, 7, 7, 264}, w: ints{72, 1, 1, 264}, bias: true, residual: true, activation: dnn.Relu, forms: f16Only},
 	{name: "192-320-1x1", x: ints{1, 5, 7, 192}, w: ints{320, 1, 1, 192}, bias: true, residual: true, activation: dnn.Relu, forms: halves},
 	{name: "64-64-3x3-many-tiles", x: ints{13, 55, 55, 64}, w: ints{64, 3, 3, 64}, pad: ints{1}, bias: true, activation: dnn.Relu, forms: f16Only},
 	{name: "64-72-1x1-many-tiles", x: ints{13, 55, 55, 64}, w: ints{72, 1, 1, 64}, bias: true, residual: true, activation: dnn.Relu, forms: bf16Only},

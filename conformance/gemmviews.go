@@ -61,6 +61,8 @@ func fullProductCases() (cases []Case) {
 			config: config{TransposeB: true, Residual: true, Unscaled: true}},
 		{name: "unscaled-batch", dtype: bf16, a: ints{3, 24, 9}, b: ints{24, 14},
 			config: config{TransposeA: true, Bias: true, Residual: true, Activation: blas.GeluTanh, Unscaled: true}},
+		{name: "unscaled-weights-gradient", dtype: bf16, a: ints{136, 200}, b: ints{136, 136}, config: config{TransposeA: true, Unscaled: true}},
+		{name: "unscaled-silu", dtype: f16, a: ints{150, 72}, b: ints{72, 200}, special: true, config: config{Bias: true, Activation: blas.Silu, Unscaled: true}},
 		{name: "unscaled-relu", dtype: f16, a: ints{5, 16}, b: ints{8, 16}, special: true,
 			config: config{TransposeB: true, Bias: true, Activation: blas.Relu, Unscaled: true}},
 		{name: "largest-tiles", dtype: f16, a: ints{1030, 264}, b: ints{264, 1800}},

@@ -22,12 +22,3 @@ DEVICE void multicast_2d(u32 to, const TensorMap& map, u32 barrier, int x, int y
       "l"(&map), "r"(barrier), "r"(x), "r"(y), "h"(u16((1 << BLOCKS) - 1))
       : "memory");
 }
-
-DEVICE void prefetch_2d(const TensorMap& map, int x, int y) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(x), "r"(y) : "memory");
-}
-
-template <class Element>
-DEVICE void store_shared(u32 address, Pack<Element, 2> pair) {
-  store(static_cast<Element*>(__cvta_shared_to_generic(address)), pair);
-}

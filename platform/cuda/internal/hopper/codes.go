@@ -35,9 +35,14 @@ var (
 	}
 )
 
-// QuantizedConv offers kernels for ungrouped NHWC convolutions of integers whose filters have no zero points.
+// QuantizedConv offers kernels for ungrouped NHWC convolutions of integers whose filters have no zero points,
+// and for any that are pointwise.
 func QuantizedConv(desc driver.Description, p dnndriver.QuantizedConv) []driver.Candidate {
-	return CodedSum(desc, joined.CodedSum{Conv: p, Result: p.Product.Result})
+	candidates := CodedSum(desc, joined.CodedSum{Conv: p, Result: p.Product.Result})
+	if w := p.Window; p.Layout == dnndriver.NHWC && w.Size.Count() == 1 && w.Stride.Count() == 1 && w.In == w.Out {
+		candidates = append(candidates, products(desc, quantizedLayer(p.Product), productsOffered/2)...)
+	}
+	return candidates
 }
 
 // CodedSum offers those kernels with the sum that follows.
@@ -91,8 +96,7 @@ func (c conv) codeConstants() csource.Constants {
 }
 
 func (c conv) codeMacro(columns int) string {
-	names := map[executor.DType]string{executor.I8: "s8", executor.U8: "u8"}
-	kind := fmt.Sprintf("k32.s32.%s.%s", names[c.DType], names[c.codes.Conv.Product.Codes])
+	kind := fmt.Sprintf("k32.s32.%s.%s", ptxTypes[c.DType], ptxTypes[c.codes.Conv.Product.Codes])
 	return wgmma("WGMMA", kind, columns, "+r", "{%a, %b, %c, %d}, %e, 1", fromRegisters...)
 }
 

@@ -1,6 +1,6 @@
 // What becomes of a product's sums: zero points, scale, bias, residual, epilogue and rounding, in that order.
 //
-// Go gives it the types Factor, Code, Sum, Bias, Scale and Result; whether there are OFFSETS, ZERO, ZERO_C, SCALE, BIAS and
+// Go gives it the types Code, Sum, Bias, Scale and Result; whether there are OFFSETS, ZERO, ZERO_C, SCALE, BIAS and
 // RESIDUAL; and lists of the epilogue's operands that vary only BY_ROW(X) or BY_COLUMN(X), and of one that arrives BY_SLOT(X).
 
 constexpr int TILE_COLUMNS = Epilogue::GATED ? WIDTH / 2 : WIDTH;
@@ -123,10 +123,10 @@ DEVICE Pack<To, 2> finished(const Sum* sums, const Row& row, const Columns& own,
     return {i32(corrected(sums[0], 0, row, own)), i32(corrected(sums[1], 1, row, own))};
   } else {
     auto pair = rescaled(sums, row, own), partners = Epilogue::GATED ? rescaled(sums + TILE_COLUMNS / 2, row, partner) : pair;
-    if constexpr (RESIDUAL) pair[0] += low_half(staged), pair[1] += high_half(staged);
+    if constexpr (RESIDUAL) pair[0] += low_half<To>(staged), pair[1] += high_half<To>(staged);
 #define OF_ROW(operand) others.operand = row.others.operand;
 #define OF_COLUMN(operand) others.operand = own.others.operand;
-#define OF_SLOT(operand) others.operand = {T{u16(staged)}, T{u16(staged >> 16)}};
+#define OF_SLOT(operand) others.operand = {To{u16(staged)}, To{u16(staged >> 16)}};
     BY_ROW(OF_ROW) BY_COLUMN(OF_COLUMN) BY_SLOT(OF_SLOT)
     return rounded<To>(Epilogue::apply(pair, partners, others), zero_c);
   }

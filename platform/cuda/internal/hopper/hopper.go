@@ -50,18 +50,17 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 	if !ok {
 		return nil
 	}
-	return append(offer(c.thinKernels()), c.products(maxOffered)...)
+	l := joined.Layer{Conv: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantW}
+	return slices.Concat(offer(c.thinKernels()), c.products(maxOffered), products(desc, l, productsOffered/2))
 }
 
-// GEMM offers kernels for a layer of half types: one unscaled product of dense matrices, whose B is transposed.
-// That is a pointwise convolution of M images of one pixel.
+// GEMM offers kernels for one unscaled product of half types. If its matrices are dense and its B is transposed, it is also
+// a pointwise convolution of M images of one pixel.
 func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
 	pointwise, _ := joined.Layer{GEMM: &p}.AsConv()
 	c, ok := newConv(desc, pointwise)
 	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
-	bare := p
-	bare.Activation = blasdriver.Identity
-	own := products(desc, joined.Layer{GEMM: &bare, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB})
+	own := products(desc, joined.Layer{GEMM: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB}, productsOffered)
 	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB {
 		return own
 	}
@@ -70,7 +69,7 @@ func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
 	} else {
 		c.epilogue = activated(p.Activation, p.DType)
 	}
-	return append(own, c.products(maxOffered/2)...)
+	return append(own, c.smallProducts()...)
 }
 
 // convLayer offers the convolutions' kernels for a layer that has no norm and no gate.
@@ -84,7 +83,7 @@ func convLayer(desc driver.Description, l joined.Layer) []driver.Candidate {
 	rest := c.withOperands(placeNorm, placeNorm)
 	if l.GEMM != nil {
 		c.places = slices.Concat(gemmPlaces, rest)
-		return c.products(maxOffered / 2)
+		return c.smallProducts()
 	}
 	c.places = slices.Concat(convPlaces, rest)
 	return append(offer(c.thinKernels()), c.products(maxOffered)...)
@@ -135,6 +134,14 @@ func (c conv) products(most int) []driver.Candidate {
 		most /= 2
 	}
 	return append(small, offer(likeliest(c.tiledKernels(), most))...)
+}
+
+// smallProducts offers those kernels where they can beat product.cu at a plain product.
+func (c conv) smallProducts() []driver.Candidate {
+	if c.steps() <= shortSum || !c.fillsRows() {
+		return c.products(maxOffered / 2)
+	}
+	return offer(likeliest(c.splitKernels(), maxOffered))
 }
 
 func likeliest[K interface{ cycles() int }](kernels []K, most int) []K {

@@ -93,6 +93,10 @@ DEVICE void load_2d(u32 to, const TensorMap& map, u32 barrier, int x, int y) {
                : "memory");
 }
 
+DEVICE void prefetch_2d(const TensorMap& map, int x, int y) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(x), "r"(y) : "memory");
+}
+
 DEVICE void load_3d(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),

@@ -11,7 +11,7 @@
 constexpr int TILE_ROWS = TEAM_GROUPS * GROUP_TILES * 64;
 constexpr int TEAM_WARPS = TEAM_GROUPS * 4, WARPS = TEAMS * TEAM_WARPS, THREADS = WARPS * 32 + 128;
 constexpr int CLUSTER = CLUSTER_ROWS * CLUSTER_COLUMNS;
-constexpr int STEP_TERMS = ROW_BYTES / sizeof(Factor);
+constexpr int STEP_TERMS = ROW_BYTES / sizeof(T);
 
 // A warp's results leave, through slots of 16 rows. A STAGED matrix, such as the residual, arrives in the same slots.
 constexpr int SLOT_ROW_BYTES = SLOT_COLUMNS * sizeof(Result), SLOT_BYTES = 16 * SLOT_ROW_BYTES;
@@ -43,6 +43,12 @@ struct Sizes {
     const u32 across = bands * band + within % width;
     return {(down * CLUSTER_ROWS + rank % CLUSTER_ROWS) * TILE_ROWS, (across * CLUSTER_COLUMNS + rank / CLUSTER_ROWS) * TILE_COLUMNS};
   }
+
+  // The copy engine is slow to make up what lies outside a matrix, so a tile at the edge moves in, by whole slots.
+  DEVICE Corner moved_in(Corner corner) const {
+    const u32 bottom = (rows + 15) / 16 * 16, right = (columns + SLOT_COLUMNS - 1) / SLOT_COLUMNS * SLOT_COLUMNS;
+    return {minimum(corner.row, maximum<u32>(bottom, TILE_ROWS) - TILE_ROWS), minimum(corner.column, maximum<u32>(right, TILE_COLUMNS) - TILE_COLUMNS)};
+  }
 };
 
 DEVICE u32 first_tile() { return blockIdx.x / CLUSTER; }
@@ -60,7 +66,7 @@ DEVICE void copy_factor(const TensorMap& map, Stages ring, const Sizes& sizes, u
     else load_2d(ring.data() + offset, map, ring.full(), x, y);
   };
   for (u32 tile = first_tile(); tile < sizes.tiles(); tile += clusters()) {
-    const u32 row = sizes.corner(tile).*first;
+    const u32 row = sizes.moved_in(sizes.corner(tile)).*first;
     for (u32 term = 0; term < sizes.steps * STEP_TERMS; term += STEP_TERMS, ring.advance()) {
       barrier_wait(ring.empty(), ring.phase ^ 1);
       barrier_expect(ring.full(), ROWS * ROW_BYTES);
@@ -80,8 +86,8 @@ DEVICE void copy_factor(const TensorMap& map, Stages ring, const Sizes& sizes, u
 // Describes the k'th quarter of the terms in a factor's part of a stage.
 template <bool TRANSPOSED>
 DEVICE u64 quarter(u32 address, int k) {
-  const u64 rows = matrix_descriptor(address);
-  return TRANSPOSED ? (rows & ~0xffff0000ull | SQUARE_BYTES >> 4 << 16) + k * (SQUARE_BYTES / 4 >> 4) : rows + k * (ROW_BYTES / 4 >> 4);
+  if constexpr (TRANSPOSED) return matrix_descriptor(address, SQUARE_BYTES) + k * (SQUARE_BYTES / 4 >> 4);
+  else return matrix_descriptor(address) + k * (ROW_BYTES / 4 >> 4);
 }
 
 // One warp's share of a team's work: 16 rows of each of its warpgroup's 64-row tiles.
@@ -94,7 +100,8 @@ struct Warp {
   // Only the full barriers of the slots are used.
   Ring<SLOTS, SLOT_BYTES> slots;
   u32 turn_phase;
-  Corner corner;
+  // The tile is computed from `corner`, but what lies before `own` is for its neighbours to store.
+  Corner corner, own;
   TileVectors tile_vectors;
 
   using Sums = Sum[GROUP_TILES][WIDTH / 2];
@@ -115,7 +122,7 @@ struct Warp {
   }
 
   DEVICE void run(u32 tile) {
-    corner = sizes.corner(tile);
+    own = sizes.corner(tile), corner = sizes.moved_in(own);
     tile_vectors.fetch(vectors, corner.row + first_row, corner.column, sizes.rows, sizes.columns);
     if constexpr (TEAMS > 1) {
       request_first_slots();
@@ -229,13 +236,13 @@ struct Warp {
   DEVICE void fill_square(const Sum* sums, int n, int within, u32 (&fragment)[4], const Others (&others)[SLOT_COLUMNS / 8][2]) const {
     UNROLL for (int right = 0; right < 2; right++) {
       const int column = within + 8 * right, at = n / GROUP_TILES * SLOT_COLUMNS + column;
-      const Columns own = tile_vectors.columns(at), partner = Epilogue::GATED ? tile_vectors.columns(at + TILE_COLUMNS) : own;
+      const Columns first = tile_vectors.columns(at), partner = Epilogue::GATED ? tile_vectors.columns(at + TILE_COLUMNS) : first;
       UNROLL for (int lower = 0; lower < 2; lower++) {
         u32& word = fragment[2 * right + lower];
-        const auto results = finished(sums + at / 2 + 2 * lower, tile_vectors.rows[n % GROUP_TILES][lower], own, partner, word,
+        const auto results = finished(sums + at / 2 + 2 * lower, tile_vectors.rows[n % GROUP_TILES][lower], first, partner, word,
                                       others[column / 8][lower], tile_vectors.zero_c);
         if constexpr (sizeof(Result) == 2) memcpy(&word, &results, 4);
-        else store_shared(in_slot(lane / 4 + 8 * lower, column + lane % 4 * 2), results);
+        else ::store(at_shared<Result>(in_slot(lane / 4 + 8 * lower, column + lane % 4 * 2)), results);
       }
     }
     if constexpr (sizeof(Result) == 2) store_fragment(square(within), fragment);
@@ -260,7 +267,7 @@ struct Warp {
       fence_async_proxy();
       __syncwarp();
       if (lane == 0) {
-        store_2d(c, slots.data(), at.column, at.row);
+        store_2d(c, slots.data(), at.column, at.row < own.row || at.column < own.column ? sizes.rows : at.row);
         if (STAGED && n > 0 && n - 1 + SLOTS < TILE_SLOTS) {
           wait_for_stores<1>();
           request_slot(n - 1 + SLOTS, SLOTS - 1);

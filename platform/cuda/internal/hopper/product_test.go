@@ -2,13 +2,17 @@ package hopper
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
+	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/testing/kerneltest"
@@ -71,6 +75,15 @@ func TestDeclinesProductsThatItCannotDo(t *testing.T) {
 		change(&p)
 		assert.Empty(t, QuantizedGEMM(h100, p), name)
 	}
+}
+
+func TestTakesOnlyConvolutionsThatAreProducts(t *testing.T) {
+	offered := func(p dnndriver.Conv) bool {
+		return slices.ContainsFunc(Conv(h100, p), func(c driver.Candidate) bool { return strings.Contains(c.Name, "product") })
+	}
+	assert.True(t, offered(layer(8, 256, 64, 14, 1, 1)))
+	assert.False(t, offered(layer(8, 256, 64, 14, 3, 1)))
+	assert.False(t, offered(layer(8, 256, 64, 14, 1, 2)))
 }
 
 func TestProductsFitTheDevice(t *testing.T) {

@@ -12,10 +12,28 @@ import (
 // schedule divides a product's work, as product.cu describes.
 type schedule struct{ teams, groups, tiles, width, clusterRows, clusterColumns int }
 
-var schedules = []schedule{
-	{1, 2, 1, 256, 2, 1}, {1, 2, 1, 256, 1, 1}, {1, 2, 2, 128, 1, 2}, {1, 2, 1, 192, 2, 1}, {1, 2, 2, 192, 1, 2}, {1, 3, 1, 192, 1, 2}, {1, 3, 1, 96, 1, 2}, {1, 2, 1, 128, 2, 1},
-	{2, 1, 2, 128, 2, 1}, {2, 1, 2, 128, 1, 1}, {2, 1, 2, 192, 2, 1}, {2, 1, 2, 192, 1, 1}, {2, 1, 1, 256, 2, 1}, {2, 1, 2, 96, 1, 1},
-	{3, 1, 1, 192, 2, 1}, {3, 1, 2, 96, 1, 1},
+// schedules are all that are worth a thought.
+var schedules = func() (all []schedule) {
+	for _, s := range []schedule{
+		{teams: 2, groups: 1, tiles: 2}, {teams: 2, groups: 1, tiles: 3}, {teams: 2, groups: 1, tiles: 1}, {teams: 3, groups: 1, tiles: 2}, {teams: 3, groups: 1, tiles: 1},
+		{teams: 1, groups: 2, tiles: 1}, {teams: 1, groups: 2, tiles: 2}, {teams: 1, groups: 3, tiles: 1},
+	} {
+		for s.width = 64; s.width <= 256 && s.tiles*s.width/2 <= s.mostSums(); s.width += 32 {
+			for _, cluster := range [][2]int{{2, 1}, {1, 2}, {1, 1}} {
+				s.clusterRows, s.clusterColumns = cluster[0], cluster[1]
+				all = append(all, s)
+			}
+		}
+	}
+	return all
+}()
+
+// mostSums is how many fit in a thread's registers.
+func (s schedule) mostSums() int {
+	if s.warps() > 8 {
+		return 96
+	}
+	return 192
 }
 
 // productKernel is a configuration of product.cu.
@@ -35,9 +53,23 @@ func (p product) kernels() (kernels []productKernel) {
 	return kernels
 }
 
+// likeliestTiles returns the likeliest kernels, but no two that differ only in their clusters.
+func (p product) likeliestTiles(most int) (chosen []productKernel) {
+	for _, k := range likeliest(p.kernels(), len(schedules)) {
+		sameTiles := func(c productKernel) bool { return c.teams == k.teams && c.tileRows() == k.tileRows() && c.width == k.width }
+		if len(chosen) < most && !slices.ContainsFunc(chosen, sameTiles) {
+			chosen = append(chosen, k)
+		}
+	}
+	return chosen
+}
+
 func (k productKernel) applies() bool {
 	// One warpgroup multiplies while the other adds its step's sums, which take registers of their own.
-	if k.promotes() && (k.teams > 1 || k.groups != 2 || (k.tiles+1)*k.width/2 > 192) {
+	if k.promotes() && (k.teams > 1 || k.groups != 2 || (k.tiles+1)*k.width/2 > k.mostSums()) {
+		return false
+	}
+	if k.clusterRows > ceilDiv(k.M, k.tileRows()) || k.clusterColumns > ceilDiv(k.columns(), k.tileColumns()) {
 		return false
 	}
 	return !k.transposedB || k.width%64 == 0
@@ -108,26 +140,26 @@ func (k *productKernel) fit() bool {
 
 // cycles estimates the time of the busiest multiprocessor, only well enough to choose what is worth timing.
 func (k productKernel) cycles() int {
-	const deliveredPerCycle, clusterCost = 64, 200
+	const deliveredPerCycle, clusterCost = 72, 800
 	loaded := (k.tileRows()/k.clusterColumns + k.width/k.clusterRows) * rowBytes
 	read := k.groups * k.tiles * (64 + k.width) * rowBytes
-	// Moving bytes costs power, and so the clock's rate, even where it is not the limit.
-	step := max(k.tileRows()*k.width*rowElements/productsPerCycle, loaded/deliveredPerCycle) + (loaded+read)/sharedPerCycle/12
+	// Moving bytes slows the products even where it is not the limit.
+	step := max(k.tileRows()*k.width*rowElements/productsPerCycle, loaded/deliveredPerCycle) + (4*loaded+read)/sharedPerCycle/16
 	products := k.steps() * step
-	epilogue := 500 + k.tiles*k.width/2*k.cyclesPerSum()*(k.groups+2)/3
+	epilogue := 400 + k.tiles*k.width/2*k.cyclesPerSum()
 	rounds := ceilDiv(k.tilesDown()*k.tilesAcross(), k.clusters())
 	return max(rounds*products+epilogue, ceilDiv(rounds, k.teams)*(products+epilogue)+(rounds-1)%k.teams*products) + (k.cluster()-1)*clusterCost
 }
 
-// cyclesPerSum is roughly what a lone warp takes to finish one.
+// cyclesPerSum is roughly what a warp takes to finish one.
 func (p product) cyclesPerSum() int {
 	work := 0
 	for _, n := range p.epilogue.Nodes {
 		if slices.Contains(slices.Collect(maps.Values(activations)), n.Op) && n.Op != expr.Relu {
-			work += 20
+			work += 8
 		} else if n.Op != expr.Load && n.Op != expr.Const {
-			work += 2
+			work++
 		}
 	}
-	return 10 + work*p.columns()/p.N
+	return 5 + work*p.columns()/p.N
 }

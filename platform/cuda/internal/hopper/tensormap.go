@@ -22,11 +22,15 @@ func boxes(t executor.DType, dims, box []int) encoder {
 
 // stridedBoxes takes strides in elements, without the innermost.
 func stridedBoxes(t executor.DType, dims, strides, box []int) encoder {
+	return swizzledBoxes(t, dims, strides, box, cu.Swizzle128B)
+}
+
+func swizzledBoxes(t executor.DType, dims, strides, box []int, swizzle cu.TensorMapSwizzle) encoder {
 	sizes, bytes := convert[uint64](dims), inBytes(t, strides)
 	boxSizes, steps := convert[uint32](box), slices.Repeat([]uint32{1}, len(dims))
 	return func(m *cu.TensorMap, p driver.Ptr) error {
 		return cu.TensorMapEncodeTiled(m, elementTypes[t.Size()], uint32(len(dims)), uintptr(p), &sizes[0], &bytes[0],
-			&boxSizes[0], &steps[0], cu.InterleaveNone, cu.Swizzle128B, cu.L2Promotion128B, cu.FillZero)
+			&boxSizes[0], &steps[0], cu.InterleaveNone, swizzle, cu.L2Promotion128B, cu.FillZero)
 	}
 }
 

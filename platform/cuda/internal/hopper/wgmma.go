@@ -13,6 +13,13 @@ var (
 	fromShared    = []string{`"l"(a)`, `"l"(b)`}
 )
 
+// predicate is a last input that a tail knows as p. It is the macro's fourth argument.
+const predicate = `"r"(__VA_ARGS__)`
+
+var ptxTypes = map[executor.DType]string{
+	executor.F16: "f16", executor.BF16: "bf16", executor.F8E4M3: "e4m3", executor.F8E5M2: "e5m2", executor.I8: "s8", executor.U8: "u8",
+}
+
 func halfProduct(t executor.DType) string { return fmt.Sprintf("k16.f32.%v.%v", t, t) }
 
 // wgmma defines a macro of d, a and b for a product with a number of columns, since inline assembly cannot take a list
@@ -27,5 +34,9 @@ func wgmma(macro, kind string, columns int, access, tail string, inputs ...strin
 		tail = strings.Replace(tail, fmt.Sprintf("%%%c", 'a'+i), fmt.Sprintf("%%%d", sums+i), 1)
 	}
 	instruction := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%d%s {%s}, %s;", columns, kind, strings.Join(registers, ", "), tail)
-	return fmt.Sprintf("#define %s(d, a, b) asm volatile(%q : %s : %s)\n", macro, instruction, strings.Join(outputs, ", "), strings.Join(inputs, ", "))
+	parameters := "d, a, b"
+	if last := len(inputs) - 1; inputs[last] == predicate {
+		parameters, instruction = parameters+", ...", fmt.Sprintf("{ .reg .pred p; setp.ne.u32 p, %%%d, 0; %s }", sums+last, instruction)
+	}
+	return fmt.Sprintf("#define %s(%s) asm volatile(%q : %s : %s)\n", macro, parameters, instruction, strings.Join(outputs, ", "), strings.Join(inputs, ", "))
 }

@@ -1,6 +1,6 @@
 // The sums that take the zero points out of a product of integers, as finish.h uses them. A warp takes a row of B or of A.
 //
-// Go gives it Factor, Code, ZERO, EARLY_BIAS and SUMMING_WARPS.
+// Go gives it T, Code, ZERO, EARLY_BIAS and SUMMING_WARPS.
 
 template <class Byte>
 DEVICE u32 sum_of_row(const Byte* matrix, u32 row, u32 terms) {
@@ -15,7 +15,7 @@ DEVICE u32 sum_of_row(const Byte* matrix, u32 row, u32 terms) {
   return __reduce_add_sync(~0u, sum);
 }
 
-KERNEL(32 * SUMMING_WARPS) zero_point_sums(const Factor* a, const Code* b, const u32* bias, const Code* zero, const Factor* zero_a,
+KERNEL(32 * SUMMING_WARPS) zero_point_sums(const T* a, const Code* b, const u32* bias, const Code* zero, const T* zero_a,
                                            u32* offsets, u32* row_sums, u32 rows_of_a, u32 rows_of_b, u32 terms) {
   let_next_kernel_start();
   wait_for_previous_kernel();
