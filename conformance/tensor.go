@@ -13,7 +13,7 @@ import (
 
 func tensorCases() []Case {
 	return slices.Concat(tensorMathCases(), tensorReduceCases(), tensorScanCases(), tensorRankCases(), tensorIndexCases(),
-		tensorShapeCases(), graphLayerCases())
+		tensorShapeCases(), graphLayerCases(), moveCases())
 }
 
 // graphCase makes a case of a graph. If that becomes one step, each of the step's candidates runs.

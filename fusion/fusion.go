@@ -10,7 +10,7 @@
 //   - addnorm: Add, layer normalisation
 //   - attention, layernorm, softmax, gelu: that operation, spelled out as exporters write it
 //   - addrelu, addnrelugrad, fma: Add and Relu, a sum and ReluGrad, Mul and Add
-//   - chain, reduction: any other elementwise nodes, and those around reductions
+//   - chain, reduction: any other elementwise nodes, those around reductions, and the movement among them
 //
 // Fusion is off until [Options] or TF_ROCM_FUSION_ENABLE turns it on. Messages go to slog's default logger.
 package fusion

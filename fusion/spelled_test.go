@@ -93,8 +93,15 @@ func TestChains(t *testing.T) {
 		}},
 		"siblings": {[]int{3}, func(g builder, x value) value {
 			v := g.Sin(x)
-			return g.Concat(0, g.Cos(v), g.Exp(v))
+			return g.MatMul(g.Cos(v), g.Exp(v), graph.MatMulOptions{})
 		}},
+		"a rotation": {[]int{7}, func(g builder, x value) value {
+			low, high := g.Slice(x, graph.Range{Axis: 1, End: 2}), g.Slice(x, graph.Range{Axis: 1, Start: 2, End: 3})
+			return g.Transpose(g.Mul(g.Sin(x), g.Concat(1, g.Neg(high), low)), 1, 0)
+		}},
+		"costly and read twice": {[]int{2}, func(g builder, x value) value { return g.Neg(g.Tile(g.Sin(x), 2, 1)) }},
+		"a reshape between":     {[]int{3}, func(g builder, x value) value { return g.Sin(g.Reshape(g.Cos(x), 9)) }},
+		"reshapes around":       {nil, func(g builder, x value) value { return g.Reshape(g.Sin(g.Reshape(x, 9)), 3, 3) }},
 		"constants stay apart": {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Neg(g.of(3, 3)))) }},
 		"costly and smaller":   {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Sin(g.input("v", 3)))) }},
 		"too long for one": {[]int{2, fuse.MaxChainReads}, func(g builder, x value) value {

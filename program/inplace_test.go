@@ -24,11 +24,11 @@ func TestWritingARowCostsTheRow(t *testing.T) {
 		}
 		return p.Report(), bytes, r.launches(p)
 	}
-	const positions, offsets, row = 2 * 8, 2 * 4 * 8, 2 * 4 * 8 * 4
+	const positions, row = 2 * 8, 2 * 4 * 8 * 4
 	for _, room := range []int{16, 4096} {
 		report, bytes, launches := cost(room)
-		assert.Equal(t, positions+2*offsets+2*row, bytes)
-		assert.Equal(t, 2, launches, "the offsets and the scatter, and no copy")
+		assert.Equal(t, positions+2*row, bytes)
+		assert.Equal(t, 1, launches, "no copy")
 		assert.LessOrEqual(t, report.ArenaBytes+report.ConstantBytes, 256)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/internal/base/env"
+	"github.com/streamexec/streamexec/internal/compiler"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
@@ -107,10 +108,7 @@ func (e *explainCommand) run(ctx context.Context, w io.Writer, path string) erro
 	}
 	eachRun := slices.DeleteFunc(fused.LiveNodes(), func(n *ir.Node) bool { return !n.Varies })
 	x := explanation{Model: path, Before: operations(g.LiveNodes()), After: operations(eachRun), Report: report}
-	for _, n := range eachRun {
-		calls, _ := n.Lower(ir.Target{}) // A branch or a loop has none of its own.
-		x.Launches += len(calls)
-	}
+	x.Launches = compiler.CountLaunches(ctx, fused, fuse.Options(e.options), chosen.TransposeWeights)
 	x.Inputs, x.Outputs = ports(model, g)
 	if !report.Enabled && (e.json || e.dot) {
 		slog.Info(fusionOff)

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/trace"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -132,8 +134,11 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 		return err
 	}
 
-	// The others get lanes and memory, and are bound to the variables.
-	patchVariables(ctx, g, tasks)
+	// The others move no more than they must, get lanes and memory, and are bound to the variables.
+	tasks = spareMoves(ctx, g, tasks, opts.Fusion.Chains() && !haste.On(ctx), p.dev.Description().Accelerator)
+	if err = planner.planBundles(ctx, tasks); err != nil {
+		return err
+	}
 	lanes := stager{cmp.Or(opts.Streams, defaultStreams), p.dev.Description().ComputeUnits}
 	if p.schedule, err = newSchedule(ctx, tasks, constants, g.Inputs(), g.Outputs(), lanes); err != nil {
 		return err
@@ -148,4 +153,28 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 		p.kernels = kernelsOf(tasks)
 	}
 	return p.describe(ctx, tasks)
+}
+
+// spareMoves has tasks work in each other's memory and, if they may fuse, in each other's launches.
+func spareMoves(ctx context.Context, g *ir.Graph, tasks []*task, fuses, accelerator bool) []*task {
+	if patchVariables(ctx, g, tasks); fuses {
+		tasks = writeThrough(ctx, g, tasks)
+	}
+	if tasks = shareMemory(g, tasks); fuses && accelerator {
+		tasks = bundleSiblings(ctx, tasks)
+	}
+	return tasks
+}
+
+// CountLaunches returns how many steps a run of a fused graph takes, as far as that can be told without a device.
+func CountLaunches(ctx context.Context, g *ir.Graph, opts fuse.Options, accelerator bool) int {
+	var tasks []*task
+	unplanned := &ir.Kernel{InPlace: func(_, in int) bool { return in == 0 }}
+	for _, n := range slices.DeleteFunc(g.LiveNodes(), func(n *ir.Node) bool { return !n.Varies }) {
+		calls, _ := n.Lower(ir.Target{}) // A branch or a loop has none of its own.
+		for _, call := range calls {
+			tasks = append(tasks, &task{Call: call, node: n, kernel: unplanned})
+		}
+	}
+	return len(spareMoves(ctx, g, tasks, opts.Chains(), accelerator))
 }

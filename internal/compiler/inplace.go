@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,10 +12,9 @@ import (
 // replace them work in the variable's memory. It reorders tasks so that whatever reads an older value comes first.
 // It does the same for donations, and stops short if ctx ends.
 func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
-	outputs, delivered := map[string]ir.Value{}, map[ir.Value]bool{}
+	outputs, delivered := map[string]ir.Value{}, deliveredBy(g)
 	for _, out := range g.Outputs() {
 		outputs[out.Name] = out.Value.Storage()
-		delivered[out.Value.Storage()] = true
 	}
 	patches := map[ir.Value]*task{}
 	for _, t := range tasks {
@@ -39,6 +39,16 @@ func patchVariables(ctx context.Context, g *ir.Graph, tasks []*task) {
 			t.overwrites = t.patched()
 		}
 		chain[len(chain)-1].assigns = a.Output
+	}
+	// From here on, tasks that meet in a variable's memory are seen to, whichever of its values they name.
+	homes := map[ir.Value]ir.Value{}
+	for _, t := range tasks {
+		if t.assignsInPlace() {
+			homes[t.node.Result(0)] = cmp.Or(homes[t.overwrites], t.overwrites)
+		}
+		for i, o := range t.Operands {
+			t.Operands[i].Within = homes[o.Value.Storage()]
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ func (s *scheduler) planArena(ctx context.Context, tasks []*task, stages []stage
 	l := lifetimes{homes: s.homes, lastUse: map[ir.Value]*task{}}
 	for _, t := range tasks {
 		for _, o := range t.Operands {
-			l.lastUse[o.Value.Storage()] = t
+			l.lastUse[o.Memory()] = t
 		}
 	}
 	for _, st := range stages {
@@ -46,7 +46,7 @@ func (s *scheduler) planArena(ctx context.Context, tasks []*task, stages []stage
 
 func (l *lifetimes) house(t *task) {
 	for i, o := range t.Operands {
-		v := o.Value.Storage()
+		v := o.Memory()
 		if _, housed := l.homes[v]; housed {
 			continue
 		}
@@ -61,7 +61,7 @@ func (l *lifetimes) house(t *task) {
 
 func (l *lifetimes) retire(t *task) {
 	for _, o := range t.Operands {
-		if v := o.Value.Storage(); l.lastUse[v] == t {
+		if v := o.Memory(); l.lastUse[v] == t {
 			l.release(l.homes[v].span)
 			delete(l.lastUse, v)
 		}
@@ -70,9 +70,12 @@ func (l *lifetimes) retire(t *task) {
 
 // donor finds a value that t reads for the last time, and may overwrite with its operand out.
 func (l *lifetimes) donor(t *task, out int) (ir.Value, bool) {
-	size := t.Operands[out].Value.Storage().Shape().Size()
+	size := t.Operands[out].Memory().Shape().Size()
+	if t.Operands[out].Within.Node != nil {
+		return ir.Value{}, false
+	}
 	for _, o := range t.Operands[:out] {
-		v := o.Value.Storage()
+		v := o.Memory()
 		h, housed := l.homes[v]
 		if housed && h.region == inArena && l.lastUse[v] == t && !l.shared[v] && v.Shape().Size() == size && t.mayOverwrite(v, out) {
 			return v, true
@@ -84,7 +87,7 @@ func (l *lifetimes) donor(t *task, out int) (ir.Value, bool) {
 // mayOverwrite reports whether operand out may be the memory of v, in every way that the task reads v.
 func (t *task) mayOverwrite(v ir.Value, out int) bool {
 	for in, o := range t.Operands {
-		if o.Value.Storage() == v && (o.Shape.Size() != t.Operands[out].Shape.Size() || t.kernel.InPlace == nil || !t.kernel.InPlace(out, in)) {
+		if o.Memory() == v && (o.Shape.Size() != t.Operands[out].Shape.Size() || t.kernel.InPlace == nil || !t.kernel.InPlace(out, in)) {
 			return false
 		}
 	}

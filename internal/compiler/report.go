@@ -8,6 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -28,10 +29,18 @@ type (
 	}
 )
 
-// bytes counts each operand once, and of a result only the part that the task writes.
+// bytes counts each operand once, and only as much of it as the task can be seen to touch.
 func (t *task) bytes() (total int) {
-	if t.Partial {
-		return 2 * t.Operands[0].Shape.Size()
+	if b, ok := expr.AsBundle(t.Key); ok {
+		left := map[ir.Value]int{}
+		for _, o := range t.Operands {
+			left[o.Value] = o.Value.Shape().Size()
+		}
+		for i, bytes := range b.Traffic() {
+			v := t.Operands[i].Value
+			total, left[v] = total+min(bytes, left[v]), max(left[v]-bytes, 0)
+		}
+		return total
 	}
 	operands := slices.DeleteFunc(slices.Clone(t.Operands), func(o ir.Operand) bool { return o.Unread })
 	if t.assignsInPlace() {

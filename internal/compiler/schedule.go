@@ -31,6 +31,9 @@ type home struct {
 type view struct {
 	home
 	shape executor.Shape
+	// part says that it is only some of its home's memory, from offset bytes on.
+	part   bool
+	offset int
 }
 
 type step struct {
@@ -77,7 +80,7 @@ func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*exe
 		s.homes[n.Result(0)] = home{region: inInput, index: i}
 	}
 	s.assigned = map[string]bool{}
-	for _, t := range tasks {
+	for _, t := range apart(tasks) {
 		if t.assignsInPlace() {
 			s.homes[t.node.Result(0)] = s.homes[t.overwrites]
 		}
@@ -91,7 +94,7 @@ func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*exe
 		}
 		v := out.Value.Storage()
 		if _, housed := s.homes[v]; housed {
-			s.deliveries = append(s.deliveries, delivery{s.view(v, v.Shape()), i})
+			s.deliveries = append(s.deliveries, delivery{s.view(ir.Operand{Value: v, Shape: v.Shape()}), i})
 		} else {
 			s.homes[v] = home{region: inOutput, index: i}
 		}
@@ -104,7 +107,7 @@ func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*exe
 		}
 		next := step{name: t.node.String(), kernel: t.kernel}
 		for _, o := range t.Operands {
-			next.operands = append(next.operands, s.view(o.Value.Storage(), o.Shape))
+			next.operands = append(next.operands, s.view(o))
 		}
 		index[t], s.steps = len(s.steps), append(s.steps, next)
 	}
@@ -126,10 +129,11 @@ func (s *scheduler) stepsOf(st stage, index map[*task]int) [][]step {
 	return lanes
 }
 
-func (s *scheduler) view(v ir.Value, shape executor.Shape) int {
-	if i, ok := s.latest[v]; !ok || !s.views[i].shape.Equal(shape) {
+func (s *scheduler) view(o ir.Operand) int {
+	v := o.Memory()
+	if i, ok := s.latest[v]; !ok || !s.views[i].shape.Equal(o.Shape) || s.views[i].offset != o.Offset {
 		s.latest[v] = len(s.views)
-		s.views = append(s.views, view{s.homes[v], shape})
+		s.views = append(s.views, view{s.homes[v], o.Shape, o.Value.Shape().Size() < v.Shape().Size(), o.Offset})
 	}
 	return s.latest[v]
 }
@@ -207,6 +211,11 @@ func (s *schedule) open(m memory) (views tensors, err error) {
 			b = m[1+v.index]
 		case inOutput:
 			b = m[1+s.inputs+v.index]
+		}
+		if v.part {
+			if b, err = b.View(v.offset, v.shape.Size()); err != nil {
+				return nil, err
+			}
 		}
 		if views[i], err = b.Tensor(v.shape); err != nil {
 			return nil, err

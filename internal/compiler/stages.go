@@ -96,7 +96,7 @@ func (st stage) awaited(t *task) (lanes []int, last int) {
 func (t *task) conflicts(other *task) bool {
 	for _, mine := range t.Operands {
 		for _, theirs := range other.Operands {
-			if (t.writes(mine) || other.writes(theirs)) && mine.Value.Storage() == theirs.Value.Storage() {
+			if mine.Overlaps(theirs) && (t.writes(mine) || other.writes(theirs)) {
 				return true
 			}
 		}
@@ -120,7 +120,7 @@ func (st stage) shared() map[ir.Value]bool {
 	for i, lane := range st {
 		for _, t := range lane {
 			for _, o := range t.Operands {
-				v := o.Value.Storage()
+				v := o.Memory()
 				if earlier, used := user[v]; used && earlier != i {
 					shared[v] = true
 				}

@@ -22,20 +22,23 @@ type cluster struct {
 	// dims is the index space, and reduce is one of the reductions over it, or nil.
 	dims   []int
 	reduce *ir.Node
+	// moves says that a member moves elements or is a norm, so that only a trial can tell what else may join.
+	moves, norm bool
 }
 
-// grower shares out the elementwise nodes among clusters, in one walk from the graph's end.
+// grower shares out the nodes that compute or move single elements among clusters, in one walk from the graph's end.
 type grower struct {
 	*pass
 	// of is, by node, its cluster.
 	of []*cluster
 	// perRow marks the reductions that keep their axes, and the work that follows them at the same size.
 	perRow []bool
+	trials *ir.Trials
 }
 
 func (p *pass) growChains(ctx context.Context) {
 	nodes := p.graph.Nodes()
-	g := grower{p, make([]*cluster, len(nodes)), make([]bool, len(nodes))}
+	g := grower{p, make([]*cluster, len(nodes)), make([]bool, len(nodes)), new(ir.Trials)}
 	for _, n := range nodes {
 		op, _ := n.Op.(ir.Reduce)
 		g.perRow[n.ID] = op.KeepDims || ir.Chainable(n) && slices.ContainsFunc(n.Args, func(v ir.Value) bool {
@@ -46,10 +49,19 @@ func (p *pass) growChains(ctx context.Context) {
 		if part := g.partAt(n); part != nil && ctx.Err() == nil {
 			g.place(part)
 		}
+		// Work that is free alone would gain nothing from ending a chain.
+		if c := g.of[n.ID]; c != nil && c.last == n && costless(n) {
+			g.of[n.ID] = nil
+		}
 	}
 	for _, n := range nodes {
-		if c := g.of[n.ID]; c != nil && c.last == n && c.parts > 1 && ctx.Err() == nil {
-			p.claim(g.finish(c), "")
+		if c := g.of[n.ID]; c != nil && c.last == n && ctx.Err() == nil {
+			c.trim()
+			m := g.finish(c)
+			if borrowed := g.borrow(c, m); c.parts > 1 || borrowed != nil {
+				p.claim(m, "")
+				m.Members = inOrder(borrowed, m.Members)
+			}
 		}
 	}
 }
@@ -70,6 +82,12 @@ func (g grower) partAt(n *ir.Node) *cluster {
 			return nil
 		}
 	}
+	if c.norm = g.normBesideMovement(n); s.fused == nil && (c.norm || g.movable(n)) {
+		if c.moves = true; !costless(n) {
+			c.reads = len(n.Args)
+		}
+		return c
+	}
 	for _, member := range c.members {
 		if c.reads += len(member.Args); g.nodes[member.ID].barred || member != c.reduce && !ir.Chainable(member) {
 			return nil
@@ -78,9 +96,10 @@ func (g grower) partAt(n *ir.Node) *cluster {
 	return c
 }
 
-// placeOf returns where a node's work is done, at the earliest.
+// placeOf returns where a node's work is done, at the earliest. A costless node may yet be trimmed from its cluster,
+// and a cluster may turn out to be of a disabled pattern.
 func (g grower) placeOf(n *ir.Node) int {
-	if c := g.of[n.ID]; c != nil {
+	if c := g.of[n.ID]; c != nil && !costless(n) && g.disabled[chain] == "" && g.disabled[reduction] == "" {
 		return c.last.ID
 	}
 	return g.earliest(n)
@@ -102,17 +121,18 @@ func (g grower) place(part *cluster) {
 		return
 	}
 	for _, r := range u.readers {
-		if other := g.of[r.ID]; other != nil && other != c && c.canJoinSibling(other) && alike(c.last, other.last) {
+		if other := g.of[r.ID]; other != nil && other != c && c.canJoinSibling(other) && alike(c.last, other.last) && g.fit(other, c) {
 			c = g.merge(other, c)
 		}
 	}
 	stored, limit := u.output != "", math.MaxInt
+	part.limit = math.MaxInt
 	for _, r := range u.readers {
-		if g.of[r.ID] != c {
+		if part.limit = min(part.limit, g.placeOf(r)); g.of[r.ID] != c {
 			stored, limit = true, min(limit, g.placeOf(r))
 		}
 	}
-	if part.limit = min(limit, c.last.ID); limit > c.last.ID && g.accepts(c, part, stored) {
+	if limit > c.last.ID && g.accepts(c, part, stored) {
 		part.limit = limit
 		g.merge(c, part)
 	}
@@ -120,7 +140,7 @@ func (g grower) place(part *cluster) {
 
 // canJoinSibling reports whether c can wait for a later cluster that shares an argument, and run as one with it.
 func (c *cluster) canJoinSibling(later *cluster) bool {
-	return c.reduce == nil && later.reduce == nil && slices.Equal(c.dims, later.dims) &&
+	return !c.reduces() && !later.reduces() && slices.Equal(c.dims, later.dims) &&
 		c.last.ID < later.last.ID && later.last.ID < c.limit && c.reads+later.reads <= MaxChainReads
 }
 
@@ -130,6 +150,7 @@ func (g grower) merge(into, from *cluster) *cluster {
 	}
 	into.members, into.limit = append(into.members, from.members...), min(into.limit, from.limit)
 	into.parts, into.reads = into.parts+from.parts, into.reads+from.reads
+	into.moves, into.norm = into.moves || from.moves, into.norm || from.norm
 	if from.reduce != nil {
 		into.dims, into.reduce = from.dims, from.reduce
 	}
@@ -144,12 +165,14 @@ func (g grower) accepts(c, part *cluster, stored bool) bool {
 	}
 	dims := n.Shapes[0].Dims
 	switch {
+	case c.moves || part.moves:
+		return g.acceptsMoved(c, part, stored)
 	case part.reduce != nil && c.reduce == nil && keeps(n):
 		return slices.Equal(c.dims, dims) || slices.Equal(c.dims, part.dims)
 	case part.reduce != nil && c.reduce == nil:
 		return slices.Equal(c.dims, dims) && slices.MinFunc(c.members, byPlace).ID > n.ID
 	case part.reduce != nil:
-		return keeps(n) && keeps(c.reduce) && slices.Equal(c.dims, part.dims) && slices.Equal(maskOf(n), maskOf(c.reduce))
+		return c.reducesLike(part)
 	case c.reduce != nil && !keeps(c.reduce) && g.readAfter(n, c):
 		return false
 	case slices.Equal(dims, c.dims), c.reduce != nil && keeps(c.reduce) && slices.Equal(dims, c.reduce.Shapes[0].Dims):
@@ -159,7 +182,13 @@ func (g grower) accepts(c, part *cluster, stored bool) bool {
 	return !stored && (g.perRow[n.ID] || !slices.ContainsFunc(part.members, costly))
 }
 
-func costly(n *ir.Node) bool { return !n.Traits().Cheap }
+func costly(n *ir.Node) bool { return !n.Traits().Cheap && !ir.Moves(n) }
+
+func (c *cluster) reduces() bool { return c.reduce != nil || c.norm }
+
+func (c *cluster) reducesLike(other *cluster) bool {
+	return keeps(c.reduce) && keeps(other.reduce) && slices.Equal(c.dims, other.dims) && slices.Equal(maskOf(c.reduce), maskOf(other.reduce))
+}
 
 func keeps(reduce *ir.Node) bool { return reduce.Op.(ir.Reduce).KeepDims }
 
@@ -171,14 +200,19 @@ func (g grower) readAfter(n *ir.Node, c *cluster) bool {
 // finish makes the group that yields each of a cluster's values that is needed outside it.
 func (g grower) finish(c *cluster) *match {
 	m := newMatch(c.members...)
-	if m.Pattern, m.Results = chain, nil; c.reduce != nil {
+	if m.Pattern, m.Results = chain, g.needed(m.Members); c.reduces() {
 		m.Pattern = reduction
 	}
-	for _, n := range m.Members {
+	return m
+}
+
+// needed returns those results of some nodes that are outputs, or that other nodes read.
+func (g grower) needed(members []*ir.Node) (results []ir.Value) {
+	for _, n := range members {
 		u := g.usesOf(n.Result(0))
-		if u.output != "" || slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return g.of[r.ID] != c }) {
-			m.Results = append(m.Results, n.Result(0))
+		if u.output != "" || slices.ContainsFunc(u.readers, func(r *ir.Node) bool { return !slices.Contains(members, r) }) {
+			results = append(results, n.Result(0))
 		}
 	}
-	return m
+	return results
 }

@@ -229,7 +229,7 @@ func (p *pass) addsInProduct(v ir.Value, stored bool) bool {
 
 func (p *pass) matchAddNorm(n *ir.Node) *match {
 	m := p.layerNormAt(n)
-	if m == nil {
+	if m == nil || p.normBesideMovement(n) {
 		return nil
 	}
 	sum := m.Args[0]

@@ -53,3 +53,9 @@ func (o Options) resolve() (settings, error) {
 	}
 	return s, errors.Join(failures...)
 }
+
+// Chains reports whether elementwise work may be fused, under options that [Apply] accepts.
+func (o Options) Chains() bool {
+	s, _ := o.resolve()
+	return s.enabled && s.disabled[chain] == ""
+}

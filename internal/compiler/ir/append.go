@@ -32,9 +32,7 @@ func (op Append) Lower(n *Node, _ Target) []Call {
 	cache, fresh := n.Shapes[0], n.Args[1].Shape()
 	e := expr.New(fresh.Dims...)
 	e.StoreAt(expr.View{Shape: cache, Offset: op.At * cache.Strides()[op.Axis], Strides: cache.Strides()}, e.Load(e.Broadcast(fresh)))
-	call := primitiveCall(e, n.Operands()[1:])
-	call.Partial = true
-	return []Call{call}
+	return []Call{primitiveCall(e, n.Operands()[1:])}
 }
 
 // ScatterInPlace is a [Scatter] into the memory of a cache.

@@ -7,62 +7,47 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
-// Chain evaluates a graph of [Chainable] nodes in one pass. Its outputs all have the same dimensions.
+// Chain evaluates a graph of [Chainable] nodes in one pass. Its outputs all have the same number of elements.
 type Chain struct{ Body *Graph }
 
 func (c Chain) Infer([]executor.Shape, Dims) ([]executor.Shape, error) {
 	return c.Body.OutputShapes(), nil
 }
 
-// expression returns the body as one expression, and for each of its inputs, which argument that reads.
-func (c Chain) expression() (e *expr.Program, reads []int) {
-	nodes := c.Body.nodes
-	e = expr.New(c.Body.outputs[0].Value.Shape().Dims...)
-	if i := slices.IndexFunc(nodes, Is[Reduce]); i >= 0 {
-		e, _ = nodes[i].Op.(Reduce).Start(nodes[i].Args[0].Shape())
-	}
-	refs, view := map[*Node]expr.Ref{}, e.Broadcast
-	for _, n := range nodes {
-		if Is[Input](n) {
-			continue
-		}
-		args := make([]expr.Ref, len(n.Args))
-		for i, arg := range n.Args {
-			if _, ok := refs[arg.Node]; !ok {
-				refs[arg.Node], reads = e.Load(view(arg.Shape())), append(reads, arg.Node.ID)
-			}
-			args[i] = refs[arg.Node]
-		}
-		refs[n] = emit(e, n.Op, args)
-		if op, ok := n.Op.(Reduce); ok && !op.KeepDims {
-			// Later nodes line their arguments up with other axes, so they load them again.
-			view = func(shape executor.Shape) expr.View { return overRows(e, n.Shapes[0].Dims, shape) }
-			for _, input := range c.Body.Inputs() {
-				delete(refs, input)
-			}
-		}
-	}
-	for _, out := range c.Body.outputs {
-		if shape := out.Value.Shape(); slices.Equal(shape.Dims, e.Dims) {
-			e.Store(refs[out.Value.Node])
-		} else {
-			e.StoreAt(e.PerRow(shape), refs[out.Value.Node])
-		}
-	}
-	return e, reads
+// Lower relies on [Trials.Try], or on a body in which nothing [Moves].
+func (c Chain) Lower(n *Node, _ Target) []Call {
+	w, outer := c.work(n)
+	call, _ := w.call(outer)
+	return []Call{call}
 }
 
-func (c Chain) Lower(n *Node, _ Target) []Call {
-	e, reads := c.expression()
-	all, operands := n.Operands(), []Operand{}
-	for _, i := range reads {
-		operands = append(operands, all[i])
+// work also returns the node's value for each input and output of the body.
+func (c Chain) work(n *Node) (work, map[Value]Value) {
+	outer, results := map[Value]Value{}, []Value{}
+	for i, arg := range n.Args {
+		outer[c.Body.nodes[i].Result(0)] = arg
 	}
-	return []Call{primitiveCall(e, append(operands, all[len(n.Args):]...))}
+	for i, out := range c.Body.outputs {
+		outer[out.Value], results = n.Result(i), append(results, out.Value)
+	}
+	return newWork(c.Body.nodes[len(n.Args):], results), outer
+}
+
+func newWork(members []*Node, results []Value) work {
+	w := work{results: results, members: make(map[*Node]*expr.Program, len(members))}
+	for _, n := range members {
+		w.members[n] = n.picks()
+	}
+	if i := slices.IndexFunc(members, Is[Reduce]); i >= 0 {
+		w.space, _ = members[i].Op.(Reduce).Start(members[i].Args[0].Shape())
+	} else {
+		w.space = expr.New(results[len(results)-1].Shape().Dims...)
+	}
+	return w
 }
 
 // Reduction is a [Chain] whose body also has [Reduce] nodes, all over the same axes of the same dimensions. Each output
-// has the dimensions of their arguments or of their results. If one drops its axes, it is the only one, and the nodes
+// has as many elements as their arguments or as their results. If one drops its axes, it is the only one, and the nodes
 // after it read none of those before it.
 type Reduction struct{ Chain }
 
@@ -78,25 +63,44 @@ func Chainable(n *Node) bool {
 	return false
 }
 
-func emit(e *expr.Program, op Op, args []expr.Ref) expr.Ref {
-	switch op := op.(type) {
+// Moves reports whether a node only moves elements, in a way that a chain can follow if it passes [Trials.Try].
+func Moves(n *Node) bool {
+	switch op := n.Op.(type) {
+	case Broadcast:
+		return false
+	case Reshape, Concat, Strided:
+		return n.Shapes[0].Len() > 0
+	case Pad:
+		return op.Mode == PadConstant && n.Shapes[0].Len() > 0
+	}
+	return n.picks() != nil && n.Shapes[0].Len() > 0
+}
+
+// picks returns the expression of a node that fills its result through one view of its argument, or else nil.
+func (n *Node) picks() *expr.Program {
+	switch n.Op.(type) {
+	case Strided, DepthToSpace, Resize, Tile:
+		p, _ := PrimitiveOf(n.Op, n.ArgShapes(), n.Shapes)
+		if e := p.(*expr.Program); len(e.Nodes) == 1 && e.Nodes[0].Op == expr.Load {
+			return e
+		}
+	}
+	return nil
+}
+
+func emit(e *expr.Program, n *Node, args []expr.Ref) expr.Ref {
+	switch op := n.Op.(type) {
 	case Pointwise:
 		return op.Emit(e, args)
 	case Reduce:
 		return op.Fold(e, args[0])
 	case BiasAdd:
 		return e.Apply(expr.Add, args...)
+	case LayerNorm:
+		return op.normalise(e, args)
 	}
-	return args[0] // The views have done a Broadcast's work.
-}
-
-// overRows views an operand that broadcasts to rows, the dimensions that a reduction leaves.
-func overRows(e *expr.Program, rows []int, shape executor.Shape) expr.View {
-	view := expr.New(rows...).Broadcast(shape)
-	for d, reduced := range e.Reduced {
-		if reduced {
-			view.Strides = slices.Insert(view.Strides, d, 0)
-		}
+	if len(args) == 0 {
+		return e.Const(n.Shapes[0].DType, 0) // A Pad's border.
 	}
-	return view
+	return args[0] // The positions have done the moving.
 }

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -23,8 +24,6 @@ type Target struct {
 type Call struct {
 	// Operands are what it reads, and then what it writes.
 	Operands []Operand
-	// Partial says that it writes only as much of its result as its first operand holds.
-	Partial bool
 	// Key prints the same in Go syntax for calls that can share a kernel.
 	Key  any
 	Plan func(context.Context, *executor.Device, tuning.Options) (*Kernel, error)
@@ -37,6 +36,18 @@ type Operand struct {
 	Shape executor.Shape
 	// Unread says that only its shape matters.
 	Unread bool
+	// Within, if it is set, is another value whose memory holds it, from Offset bytes on.
+	Within Value
+	Offset int
+}
+
+// Memory returns the value whose memory holds the operand.
+func (o Operand) Memory() Value { return cmp.Or(o.Within, o.Value.Storage()) }
+
+// Overlaps reports whether two operands share any memory. An empty one counts as a byte.
+func (o Operand) Overlaps(other Operand) bool {
+	end := func(o Operand) int { return o.Offset + max(o.Value.Shape().Size(), 1) }
+	return o.Memory() == other.Memory() && o.Offset < end(other) && other.Offset < end(o)
 }
 
 // Planned is what every library's plans have.
@@ -99,6 +110,14 @@ func primitiveCall(e expr.Primitive, operands []Operand) Call {
 		}
 	}
 	return Call{Operands: operands, Key: e, Plan: plan}
+}
+
+// BundleCall returns the call of a bundle, or of its one program if that writes each result through one view.
+func BundleCall(b expr.Bundle, operands []Operand) Call {
+	if len(b.Parts) != 1 || len(b.Parts[0].Program.Outputs) != len(b.Outputs) {
+		return primitiveCall(b, operands)
+	}
+	return primitiveCall(&b.Parts[0].Program, Permuted(operands, b.Parts[0].Operands))
 }
 
 // planName begins a plan's errors, and its key among the tuning results.

@@ -152,6 +152,24 @@ func (op Slice) View(_ *expr.Program, x executor.Shape) expr.View {
 	return view
 }
 
+// partAlignment is what the vendors' libraries expect of memory, in bytes.
+const partAlignment = 256
+
+// PartOfArgument returns the offset in bytes of a Slice that is one aligned stretch of its argument's memory.
+func (n *Node) PartOfArgument() (offset int, ok bool) {
+	op, ok := n.Op.(Slice)
+	if !ok {
+		return 0, false
+	}
+	y := n.Shapes[0]
+	view := op.View(nil, n.Args[0].Shape())
+	for d, stride := range y.Strides() {
+		ok = ok && (y.Dims[d] == 1 || view.Strides[d] == stride)
+	}
+	offset = view.Offset * y.DType.Size()
+	return offset, ok && y.Len() > 0 && offset%partAlignment == 0
+}
+
 func (op Slice) channelsLast(r *Relayout) Op {
 	op.Ranges = slices.Clone(op.Ranges)
 	for i, old := range op.Ranges {
@@ -206,6 +224,21 @@ func (op Concat) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) 
 	return one(out, nil)
 }
 
+// PartsOfResult returns the offsets in bytes of a Concat's arguments, if each is one aligned stretch of its memory.
+func (n *Node) PartsOfResult() (offsets []int, ok bool) {
+	op, ok := n.Op.(Concat)
+	if !ok {
+		return nil, false
+	}
+	dims, offset := n.Shapes[0].Dims, 0
+	ok = executor.Shape{Dims: dims[:fromStart(op.Axis, len(dims))]}.Len() == 1
+	for _, arg := range n.Args {
+		ok = ok && offset%partAlignment == 0
+		offsets, offset = append(offsets, offset), offset+arg.Shape().Size()
+	}
+	return offsets, ok
+}
+
 func (op Concat) channelsLast(r *Relayout) Op { return Concat{r.axis(op.Axis)} }
 
 func (op Concat) backward(b *backprop) []Value {
@@ -218,17 +251,19 @@ func (op Concat) backward(b *backprop) []Value {
 	})
 }
 
-// Lower copies each piece with a call of its own, since an expression has one index space.
+// Lower copies each piece with a program of its own, since a program has one index space.
 func (op Concat) Lower(n *Node, _ Target) (calls []Call) {
 	operands, out := n.Operands(), n.Shapes[0]
-	axis, place := fromStart(op.Axis, out.Rank()), expr.View{Shape: out, Strides: out.Strides()}
-	for _, piece := range operands[:len(n.Args)] {
-		e := expr.New(piece.Shape.Dims...)
-		e.StoreAt(place, e.Load(e.Broadcast(piece.Shape)))
-		place.Offset += piece.Shape.Dims[axis] * place.Strides[axis]
-		call := primitiveCall(e, []Operand{piece, operands[len(n.Args)]})
-		call.Partial = true
-		calls = append(calls, call)
+	axis, to := fromStart(op.Axis, out.Rank()), expr.View{Shape: out, Strides: out.Strides()}
+	for pieces := range slices.Chunk(operands[:len(n.Args)], maxBoxes) {
+		b := expr.Bundle{Outputs: n.Shapes}
+		for i, piece := range pieces {
+			e := expr.New(piece.Shape.Dims...)
+			e.StoreAt(to, e.Load(e.Broadcast(piece.Shape)))
+			to.Offset += piece.Shape.Dims[axis] * to.Strides[axis]
+			b.Inputs, b.Parts = append(b.Inputs, piece.Shape), append(b.Parts, expr.Part{Program: *e, Operands: []int{i, len(pieces)}})
+		}
+		calls = append(calls, BundleCall(b, append(pieces, operands[len(n.Args)])))
 	}
 	return calls
 }

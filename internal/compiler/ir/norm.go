@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // LayerNorm has a residual and a sum only if it is fused.
@@ -59,6 +60,30 @@ func (op LayerNorm) backward(b *backprop) []Value {
 
 func (op LayerNorm) Lower(n *Node, _ Target) []Call {
 	return library(n, op.Config(n.ArgShapes()), dnn.NewLayerNorm, (*dnn.LayerNorm).Forward)
+}
+
+func (op LayerNorm) rowLength(x executor.Shape) int {
+	return executor.Shape{Dims: x.Dims[x.Rank()-max(op.Axes, 1):]}.Len()
+}
+
+// normalise adds the operation to an expression over its rows. It has no Residual and no Statistics.
+func (op LayerNorm) normalise(e *expr.Program, args []expr.Ref) expr.Ref {
+	mean := func(x expr.Ref) expr.Ref {
+		return e.Apply(expr.Mul, e.Apply(expr.ReduceSum, x), e.Const(executor.F32, 1/float64(e.RowLength())))
+	}
+	y := e.Cast(executor.F32, args[0])
+	if !op.RMS {
+		y = e.Apply(expr.Sub, y, mean(y))
+	}
+	variance := e.Apply(expr.Add, mean(e.Apply(expr.Mul, y, y)), e.Const(executor.F32, cmp.Or(op.Epsilon, 1e-5)))
+	y = e.Apply(expr.Mul, y, e.Apply(expr.Rsqrt, variance))
+	if op.Scale {
+		y = e.Apply(expr.Mul, y, e.Cast(executor.F32, args[1]))
+	}
+	if op.Offset {
+		y = e.Apply(expr.Add, y, e.Cast(executor.F32, args[len(args)-1]))
+	}
+	return e.Cast(e.Type(args[0]), y)
 }
 
 // LayerNormGrad yields a gradient for each forward argument.

@@ -134,12 +134,13 @@ func (op Tile) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 	return one(out, nil)
 }
 
-func (Tile) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
-	pad := Pad{Before: make([]int, len(e.Dims)), Mode: PadWrap}
-	for d, size := range args[0].Dims {
-		pad.After = append(pad.After, e.Dims[d]-size)
+func (op Tile) primitive(args, results []executor.Shape) expr.Primitive {
+	e, view := expr.New(), expr.View{Shape: args[0]}
+	for d, stride := range args[0].Strides() {
+		e.Dims, view.Strides = append(e.Dims, op.Repeats[d], args[0].Dims[d]), append(view.Strides, 0, stride)
 	}
-	return pad.Generate(e, args)
+	e.StoreAt(e.PerRow(results[0]), e.Load(view))
+	return e
 }
 
 func (op Tile) backward(b *backprop) []Value {

@@ -96,7 +96,10 @@ func (op Resize) mapping(i int, in, out float64) (a, b, c float64) {
 
 // Repeats reports whether a node only repeats each element so many times along each axis.
 func (op Resize) Repeats(n *Node, times []int) bool {
-	x, y := n.Args[0].Shape(), n.Shapes[0]
+	return op.repeats(n.Args[0].Shape(), n.Shapes[0], times)
+}
+
+func (op Resize) repeats(x, y executor.Shape, times []int) bool {
 	for d, size := range x.Dims {
 		if y.Dims[d] != size*times[d] {
 			return false
@@ -130,7 +133,26 @@ func (by Interpolation) round(at float64) float64 {
 	}
 }
 
-func (op Resize) Generate(e *expr.Program, args []executor.Shape) expr.Ref {
+// primitive is a plain copy where the operation only repeats elements.
+func (op Resize) primitive(args, results []executor.Shape) expr.Primitive {
+	const longestChecked = 1 << 16
+	x, y := args[0], results[0]
+	repeated, times := expr.View{Shape: x}, make([]int, x.Rank())
+	e := expr.New()
+	for d, stride := range x.Strides() {
+		times[d] = y.Dims[d] / max(x.Dims[d], 1)
+		e.Dims, repeated.Strides = append(e.Dims, x.Dims[d], times[d]), append(repeated.Strides, stride, 0)
+	}
+	if op.Interpolation != Linear && y.Len() > 0 && slices.Max(append([]int{0}, op.Sizes...)) <= longestChecked && op.repeats(x, y, times) {
+		e.StoreAt(e.PerRow(y), e.Load(repeated))
+		return e
+	}
+	e = expr.New(y.Dims...)
+	e.Store(op.generate(e, args))
+	return e
+}
+
+func (op Resize) generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x := args[0]
 	index, axes := newIndexer(e, x.Len()), make([]int, len(op.Axes))
 	with := func(op expr.Op, v expr.Ref, n float64) expr.Ref { return e.Apply(op, v, e.Const(executor.F64, n)) }

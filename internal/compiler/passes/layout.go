@@ -2,6 +2,7 @@ package passes
 
 import (
 	"context"
+	"slices"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
@@ -63,7 +64,8 @@ type regions struct {
 	convolutions []int
 }
 
-// findRegions starts at convolutions, and at broadcasts, which can write either layout, and follows their readers.
+// findRegions starts at convolutions, at broadcasts, which can write either layout, and at the readers of images that
+// have just had their channels last. It follows their readers.
 func findRegions(g *ir.Graph) *regions {
 	count := len(g.Nodes())
 	r := &regions{make([]*ir.Relayout, count), make([]int, count), make([]int, count)}
@@ -82,6 +84,7 @@ func findRegions(g *ir.Graph) *regions {
 				r.join(arg.Node.ID, n.ID)
 				joined = true
 			}
+			joined = joined || arg.Varies() && transposes(arg.Node, t.ToSecond())
 		}
 		if joined {
 			r.relayouts[n.ID] = t
@@ -95,6 +98,11 @@ func (r *regions) carries(reader *ir.Relayout, i int, arg ir.Value) bool {
 	maker := r.relayouts[arg.Node.ID]
 	return reader != nil && !reader.IsFilter(i) && maker != nil && !maker.MakesFilter &&
 		maker.Rank == reader.Rank && arg.Shape().Rank() == reader.Rank
+}
+
+func transposes(n *ir.Node, perm []int) bool {
+	op, ok := n.Op.(ir.Transpose)
+	return ok && slices.Equal(op.Perm, perm)
 }
 
 // free reports whether changing a value's layout adds no work to a run.
@@ -138,7 +146,7 @@ func (r *regions) gains(g *ir.Graph) []int {
 	for _, n := range g.Nodes() {
 		t := r.relayouts[n.ID]
 		for i, arg := range n.Args {
-			if r.carries(t, i, arg) {
+			if maker := r.relayouts[arg.Node.ID]; r.carries(t, i, arg) || maker != nil && transposes(n, maker.ToLast()) {
 				continue
 			}
 			leave(arg)

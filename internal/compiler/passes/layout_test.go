@@ -27,6 +27,13 @@ func TestTransposesLeft(t *testing.T) {
 		"many images from outside": {func(n *net, x value) value {
 			return n.AddN(conv(n, conv(n, x)), n.input(2, 3, 4, 5), n.input(2, 3, 4, 5))
 		}, 0, 4},
+		"blocks that work with the channels last": {func(n *net, x value) value {
+			for range 3 {
+				inner := n.Softmax(n.Transpose(conv(n, x), 0, 2, 3, 1), -1)
+				x = n.Add(x, n.Mul(n.Transpose(inner, 0, 3, 1, 2), n.weights(3, 1, 1)))
+			}
+			return x
+		}, 2, 2},
 		"wrapped in transposes": {func(n *net, _ value) value {
 			return n.Transpose(conv(n, n.Transpose(n.input(2, 4, 5, 3), 0, 3, 1, 2)), 0, 2, 3, 1)
 		}, 0, 0},

@@ -13,7 +13,8 @@ import (
 // comparedBytes bounds the constants that are compared by content. Weights are large, and seldom equal.
 const comparedBytes = 256
 
-// simplify shortens chains of transposes and reshapes, computes equal nodes once, and drops what no output needs.
+// simplify shortens chains of transposes and reshapes, computes equal nodes once, and drops what changes nothing and
+// what no output needs.
 func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	live, seen := g.Live(false), make(map[string]*ir.Node, len(g.Nodes()))
 	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
@@ -68,6 +69,9 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 		if keepsOrder(x.Shape().Dims, op.Perm) {
 			return reshaped(x, n.Shapes[0].Dims)
 		}
+		if y, ok := turnsBack(x, op); ok {
+			return reshaped(y, n.Shapes[0].Dims)
+		}
 		return op, []ir.Value{x}
 	case ir.Reshape:
 		return reshaped(args[0], n.Shapes[0].Dims)
@@ -78,12 +82,41 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 				return mul, []ir.Value{args[0], args[0]}
 			}
 		}
-	case ir.Cast, ir.Broadcast:
+	case ir.Cast, ir.Broadcast, ir.Tile:
 		if args[0].Shape().Equal(n.Shapes[0]) {
 			return nil, args
 		}
+	case ir.Pad:
+		if !slices.ContainsFunc(slices.Concat(op.Before, op.After), func(width int) bool { return width != 0 }) {
+			return nil, args
+		}
+	case ir.Slice:
+		if offset, ok := n.PartOfArgument(); ok && offset == 0 && args[0].Shape().Equal(n.Shapes[0]) {
+			return nil, args
+		}
+	case ir.Concat:
+		if i := slices.IndexFunc(args, func(v ir.Value) bool { return v.Shape().Equal(n.Shapes[0]) }); i >= 0 {
+			return nil, args[i:]
+		}
 	}
 	return n.Op, args
+}
+
+// turnsBack returns the value that x is a reshaped transpose of, if op puts its elements in their old order again.
+func turnsBack(x ir.Value, op ir.Transpose) (ir.Value, bool) {
+	turned := x.Storage().Node
+	first, ok := turned.Op.(ir.Transpose)
+	if !ok || x.Shape().Len() == 0 {
+		return x, false
+	}
+	y := turned.Args[0]
+	view, ok := ir.Whole(y).Transposed(first.Perm...).Reshaped(x.Shape().Dims...)
+	if !ok {
+		return x, false
+	}
+	view, _ = view.Transposed(op.Perm...).Reshaped(y.Shape().Len())
+	_, ok = view.Axes[0].Stride()
+	return y, ok
 }
 
 func reshaped(x ir.Value, dims []int) (ir.Op, []ir.Value) {

@@ -47,13 +47,20 @@ func New(name string, constants Constants, bodies ...string) driver.Source {
 	if slices.ContainsFunc(slices.Collect(maps.Values(constants)), isFloat8) {
 		parts = append(parts, float8s)
 	}
-	for _, key := range slices.Sorted(maps.Keys(constants)) {
-		parts = append(parts, declare(key, constants[key]), "\n")
-	}
+	parts = append(parts, constants.Declare())
 	for _, body := range bodies {
 		parts = append(parts, "\n#line 1\n", body)
 	}
 	return driver.Source{Name: name, Code: strings.Join(parts, "")}
+}
+
+// Declare returns the constants as source.
+func (c Constants) Declare() string {
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(c)) {
+		text.WriteString(declare(key, c[key]) + "\n")
+	}
+	return text.String()
 }
 
 func isFloat8(constant any) bool {

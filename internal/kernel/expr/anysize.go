@@ -11,8 +11,28 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
-// AnySize returns a kernel for a valid primitive, whose source is the same at other sizes. There is none for some.
-func AnySize(p Primitive) (Kernel, bool) {
+// AnySize returns kernels that together compute a valid primitive, and whose sources are the same at other sizes. There
+// are none for some. Each part of a bundle has its own, since other sizes may divide the work in other parts.
+func AnySize(p Primitive) (kernels []Kernel, ok bool) {
+	b, isBundle := p.(Bundle)
+	if !isBundle {
+		k, ok := anySize(p)
+		return []Kernel{k}, ok
+	}
+	for _, part := range b.busyParts() {
+		k, ok := anySize(&part.Program)
+		if !ok {
+			return nil, false
+		}
+		for i, operand := range part.Operands {
+			k.Launches[0].Params[i].At = operand
+		}
+		kernels = append(kernels, k)
+	}
+	return kernels, len(kernels) > 0
+}
+
+func anySize(p Primitive) (Kernel, bool) {
 	general, ok := p.(interface{ renderAnySize() (Kernel, bool) })
 	if !ok || p.Idle() {
 		return Kernel{}, false
@@ -71,6 +91,11 @@ func (p *Program) generalise(text *programText, pack int) (sizes launcher.Sizes)
 		}
 	}
 	for _, s := range text.Passes {
+		for i := range s.Results {
+			if s.Results[i].Put != "" {
+				s.Results[i].Put = "put_at"
+			}
+		}
 		for i := range s.Nodes {
 			node := &s.Nodes[i]
 			switch n := p.Nodes[node.ID]; {

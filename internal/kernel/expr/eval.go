@@ -24,10 +24,10 @@ type sweep struct {
 	workers          sync.Pool
 }
 
-// store is an output: a step, and the operand that it goes to.
+// store is an output: the steps of its Value and its At, and the operand that it goes to.
 type store struct {
-	value, operand int
-	narrow         loop
+	value, at, operand int
+	narrow             loop
 }
 
 // step is how one node is computed.
@@ -77,7 +77,7 @@ func (p *Program) newSweep(s pass, dims []int, views []View, totals map[Ref]int)
 	}
 	for _, i := range s.outputs {
 		o := p.Outputs[i]
-		e.stores = append(e.stores, store{int(stepOf[o.Value]), len(p.Inputs) + i, codecs[o.Shape.DType].narrow})
+		e.stores = append(e.stores, store{int(stepOf[o.Value]), int(stepOf[o.At]), len(p.Inputs) + i, codecs[o.Shape.DType].narrow})
 	}
 	for _, r := range s.reductions {
 		e.terms = append(e.terms, renamed(p.Nodes[r]))
@@ -112,6 +112,9 @@ func (e *sweep) assignRegisters() {
 	for _, o := range e.stores {
 		lastUse[o.value] = len(e.steps)
 		e.steps[o.value].copies = len(e.stores) > 1
+		if e.accesses[o.operand].indexed() {
+			lastUse[o.at] = len(e.steps)
+		}
 	}
 	for _, term := range e.terms {
 		for _, arg := range term.Args {
@@ -156,7 +159,7 @@ func (e *sweep) runTiles(memory [][]byte, first, end int, fold func(w *worker, n
 	w.memory = memory
 	clear(w.keptTiles)
 	compute := w.compute
-	if len(w.steps) == 1 && w.steps[0].Op == Load && len(w.stores) == 1 && fold == nil &&
+	if len(w.steps) == 1 && w.steps[0].Op == Load && len(w.stores) == 1 && fold == nil && !w.accesses[w.stores[0].operand].indexed() &&
 		w.accesses[w.stores[0].operand].Shape.DType == w.steps[0].Type {
 		compute = w.copy
 	}
@@ -224,7 +227,7 @@ func (w *worker) read(n, operand int, spare unsafe.Pointer) unsafe.Pointer {
 
 // target returns where to pack the current tile of an output, before write.
 func (w *worker) target(operand int) unsafe.Pointer {
-	if a := &w.accesses[operand]; a.offsets == nil && !a.large {
+	if a := &w.accesses[operand]; a.offsets == nil && !a.large && !a.indexed() {
 		return w.address(operand)
 	}
 	return w.staging
@@ -269,7 +272,11 @@ func (w *worker) compute(n int) {
 			packed = w.target(o.operand)
 			o.narrow(n, packed, w.values[o.value], nil, nil)
 		}
-		w.write(n, o.operand, packed)
+		if a := &w.accesses[o.operand]; a.indexed() {
+			a.put(packed, w.memory[o.operand], a.start(w.corner)/a.width, span[uint64](w.values[o.at], n))
+		} else {
+			w.write(n, o.operand, packed)
+		}
 	}
 }
 

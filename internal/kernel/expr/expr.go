@@ -1,5 +1,6 @@
 // Package expr holds the primitives that tensor operations are made of. The chief one is [Program], a small language of
 // fused elementwise work, indexed loads and reductions; [Scan], [TopK] and [Scatter] are what it cannot say.
+// A [Bundle] runs several programs as one.
 // Each is rendered as kernels for the GPUs, and evaluated in Go for the host and for constant folding.
 package expr
 
@@ -24,7 +25,7 @@ type View struct {
 	Shape   executor.Shape
 	Offset  int
 	Strides []int
-	// Indexed is one more axis, along which a Fetch chooses. An input that has one is not for a Load.
+	// Indexed is one more axis, along which a Fetch or an output's At chooses. An input that has one is not for a Load.
 	Indexed Axis
 }
 
@@ -38,6 +39,17 @@ func (v View) indexed() bool { return v.Indexed.Stride > 0 }
 type Output struct {
 	View
 	Value Ref
+	// At, if the view has an Indexed axis, is an integer that says where along it each point goes. A place outside the
+	// axis writes nothing. A program with reductions has no such output.
+	At Ref
+}
+
+// refs returns the nodes that storing an output needs.
+func (o Output) refs() []Ref {
+	if o.indexed() {
+		return []Ref{o.Value, o.At}
+	}
+	return []Ref{o.Value}
 }
 
 // Ref is an index into a program's Nodes.

@@ -111,7 +111,7 @@ func (p *Program) flatLayout(threads, pack, repeats int) layout {
 	return layout{
 		name: fmt.Sprintf("flat/%dx%d", threads, repeats), walk: "flat.h",
 		threads: threads, blocks: full + ceilDiv(p.Points()%span, threads), pack: pack,
-		constants: csource.Constants{"POINTS": p.Points(), "REPEATS": repeats, "FULL_BLOCKS": full},
+		constants: csource.Constants{"POINTS": p.Points(), "REPEATS": repeats, "FULL_BLOCKS": full, "FIRST_BLOCK": 0},
 	}
 }
 

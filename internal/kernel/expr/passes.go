@@ -88,7 +88,7 @@ func (p *Program) needs(s pass) (nodes []Ref) {
 		mark(p.Nodes[r].Args...)
 	}
 	for _, i := range s.outputs {
-		mark(p.Outputs[i].Value)
+		mark(p.Outputs[i].refs()...)
 	}
 	for i, n := range slices.Backward(p.Nodes) {
 		if !needed[i] {

@@ -12,8 +12,8 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
-// Primitive is a *[Program], a [Scan], a [TopK], a [Scatter] or a [Suppress]. Its operands are its inputs and then its
-// outputs. Each gives the same bits whenever it runs in the same way.
+// Primitive is a *[Program], a [Bundle], a [Scan], a [TopK], a [Scatter] or a [Suppress]. Its operands are its inputs
+// and then its outputs. Each gives the same bits whenever it runs in the same way.
 type Primitive interface {
 	Validate() error
 	// Shapes returns those of the operands.

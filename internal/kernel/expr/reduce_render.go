@@ -35,7 +35,35 @@ func (p *Program) termText(x Ref) termText {
 	return term
 }
 
+// way is how many rows' threads lie side by side when they read across rows, and the most blocks that slicing may make.
+type way struct{ stride, blocks int }
+
+// unsliced needs one launch, and no workspace.
+var unsliced = way{8, 1}
+
 func (p *Program) renderReduction() (kernels []Kernel, err error) {
+	// A narrow stride leaves few slices to merge, and a wide one suits the memory.
+	ways := []way{{8, enoughBlocks}}
+	if p.worthTiming() {
+		ways = append(ways, way{8, enoughBlocks / 2}, way{32, enoughBlocks}, way{16, 4 * enoughBlocks})
+	}
+	for _, w := range append(ways, unsliced) {
+		grouped, l, t := p.reductionLayout(w)
+		if slices.ContainsFunc(kernels, func(k Kernel) bool { return k.Name == l.name }) {
+			continue
+		}
+		k, err := grouped.reductionKernel(l, t)
+		if err != nil {
+			return nil, err
+		}
+		k.Fallback = w == unsliced
+		kernels = append(kernels, k)
+	}
+	return kernels, nil
+}
+
+// reductionLayout also returns the program with its axes in the order that the layout walks.
+func (p *Program) reductionLayout(w way) (*Program, layout, teams) {
 	// Threads read along the last axis. If that is not reduced, each takes a pack of rows.
 	across := !p.reduces(len(p.Dims) - 1)
 	p = p.grouped(across)
@@ -49,28 +77,14 @@ func (p *Program) renderReduction() (kernels []Kernel, err error) {
 	if len(p.Nodes) > 32 || pointBytes(p.Inputs) == 0 {
 		repeats = min(repeats, 2)
 	}
-	// A narrow stride leaves few slices to merge, and a wide one suits the memory.
-	ways := [][2]int{{8, enoughBlocks}}
-	if p.worthTiming() {
-		ways = append(ways, [2]int{8, enoughBlocks / 2}, [2]int{32, enoughBlocks}, [2]int{16, 4 * enoughBlocks})
+	t := newTeams(jobs, steps, repeats, pick(across, w.stride, 1), w.blocks)
+	l := layout{
+		name: fmt.Sprintf("%s/%v", pick(across, "columns", "rows"), t), walk: "reduction.h",
+		threads: teamThreads, blocks: t.blocks * t.slices, pack: pack, constants: t.constants(),
 	}
-	for i, way := range append(ways, [2]int{8, 1}) {
-		t := newTeams(jobs, steps, repeats, pick(across, way[0], 1), way[1])
-		name := fmt.Sprintf("%s/%v", pick(across, "columns", "rows"), t)
-		if slices.ContainsFunc(kernels, func(k Kernel) bool { return k.Name == name }) {
-			continue
-		}
-		l := layout{name: name, walk: "reduction.h", threads: teamThreads, pack: pack, constants: t.constants()}
-		l.constants["ROWS"], l.constants["LENGTH"], l.constants["ACROSS"] = p.rowCount(), p.RowLength(), across
-		l.constants["REPEATS"] = min(repeats, ceilDiv(steps, t.lanes))
-		k, err := p.reductionKernel(l, t)
-		if err != nil {
-			return nil, err
-		}
-		k.Fallback = i == len(ways)
-		kernels = append(kernels, k)
-	}
-	return kernels, nil
+	l.constants["ROWS"], l.constants["LENGTH"], l.constants["ACROSS"] = p.rowCount(), p.RowLength(), across
+	l.constants["REPEATS"] = min(repeats, ceilDiv(steps, t.lanes))
+	return p, l, t
 }
 
 // grouped returns the program with its reduced axes first, or else last.
@@ -113,6 +127,10 @@ func (p *Program) reductionPack(across bool) int {
 
 func (p *Program) reductionKernel(l layout, t teams) (Kernel, error) {
 	text, k := p.describeReduction(l, t)
+	text.Start = startOf(l.blocks, l.threads)
+	for i := range k.Launches {
+		k.Launches[i].Options.Programmatic = text.Start.Waits
+	}
 	var err error
 	k.Source, err = p.source("reduce", "reduction.tmpl", l, text, "access.h", "totals.h", "team.h")
 	return k, err

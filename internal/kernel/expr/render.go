@@ -21,11 +21,12 @@ func (p *Program) render() ([]Kernel, error) {
 	var kernels []Kernel
 	for _, l := range p.layouts() {
 		text := p.describe(l, pass{outputs: count(len(p.Outputs))})
+		text.Start = startOf(l.blocks, l.threads)
 		src, err := p.source(Entry, "program.tmpl", l, text, "access.h")
 		if err != nil {
 			return nil, err
 		}
-		kernels = append(kernels, Kernel{Name: l.name, Source: src, Launches: []Launch{launch(Entry, l.blocks, l.threads)}})
+		kernels = append(kernels, Kernel{Name: l.name, Source: src, Launches: []Launch{text.Start.launch(Entry, l.blocks, l.threads)}})
 	}
 	return kernels, nil
 }
@@ -64,9 +65,12 @@ func (p *Program) bodies(templateName string, l layout, text any, files ...strin
 type (
 	programText struct {
 		Entry, Walk string
-		Views       []viewText
-		Functions   []string
-		Passes      []passText
+		// Part makes the entries plain functions, for a bundle's kernel to call.
+		Part      bool
+		Start     start
+		Views     []viewText
+		Functions []string
+		Passes    []passText
 	}
 	viewText struct {
 		Type                  csource.Type
@@ -93,6 +97,10 @@ type (
 		Type    csource.Type
 		Operand int
 		Value   string
+		// Put, if it is set, is the function that stores it at the places that node At gives.
+		Put    string
+		At     Ref
+		AtType csource.Type
 	}
 )
 
@@ -124,6 +132,9 @@ func (p *Program) describePass(s pass, pack int) (text passText) {
 	const loadsPerFence = 16
 	loads := 0
 	varies := p.varies(func(v View) bool { return !p.linear(v, pack) || v.Strides[len(p.Dims)-1] != 0 }, true)
+	together := func(v View, index Ref) bool {
+		return !varies[index] && p.whole(v, pack) && v.Indexed.Stride%min(pack, accessBytes/v.Shape.DType.Size()) == 0
+	}
 	for _, i := range p.needs(s) {
 		n := p.Nodes[i]
 		node := nodeText{ID: int(i), Type: heldType(n.Type), Value: p.valueText(int(i))}
@@ -135,9 +146,7 @@ func (p *Program) describePass(s pass, pack int) (text passText) {
 			node.Fenced = loads > 0 && loads%loadsPerFence == 0
 			loads++
 		case Fetch:
-			v := p.Inputs[n.Input]
-			together := !varies[n.Args[0]] && p.whole(v, pack) && v.Indexed.Stride%min(pack, accessBytes/n.Type.Size()) == 0
-			node.Raw = fmt.Sprintf("fetch<%t>(o.v%d, %s, n%d)", together, n.Input, node.Raw, n.Args[0])
+			node.Raw = fmt.Sprintf("fetch<%t>(o.v%d, %s, n%d)", together(p.Inputs[n.Input], n.Args[0]), n.Input, node.Raw, n.Args[0])
 		}
 		text.Nodes = append(text.Nodes, node)
 	}
@@ -148,7 +157,11 @@ func (p *Program) describePass(s pass, pack int) (text passText) {
 		if p.Nodes[o.Value].reads() {
 			value = fmt.Sprintf("raw%d", o.Value)
 		}
-		text.Results = append(text.Results, resultText{stored, len(p.Inputs) + i, value})
+		result := resultText{Type: stored, Operand: len(p.Inputs) + i, Value: value}
+		if o.indexed() {
+			result.Put, result.At, result.AtType = fmt.Sprintf("put<%t>", together(o.View, o.At)), o.At, heldType(p.Type(o.At))
+		}
+		text.Results = append(text.Results, result)
 	}
 	for _, r := range s.reductions {
 		text.Terms = append(text.Terms, p.termText(r))

@@ -38,13 +38,15 @@ func randomTrial(t *testing.T, p Primitive) trial {
 	return trial{p, firstKernel(t, p), randomOperands(p)}
 }
 
+var kernelHead = regexp.MustCompile(`\bKERNEL\(\w+\)`)
+
 // runOnCPU builds all the trials into one program, since starting the compiler costs more than a kernel does.
 func runOnCPU(t *testing.T, trials []trial, tolerances map[executor.DType]float64) {
 	shared := csource.New("", nil).Code
 	source, launches := "#include \"cpu.h\"\n"+shared, ""
 	var input, stderr bytes.Buffer
 	for i, c := range trials {
-		own := strings.ReplaceAll(strings.TrimPrefix(c.kernel.Source.Code, shared), "KERNEL(THREADS)", "inline void")
+		own := kernelHead.ReplaceAllString(strings.TrimPrefix(c.kernel.Source.Code, shared), "inline void")
 		source += fmt.Sprintf("namespace trial%d {\n%s\n}\n", i, own)
 		launches += fmt.Sprintf("{\nTrial t(%d, %d);\n", len(c.operands), c.kernel.Workspace)
 		for _, l := range c.kernel.Launches {

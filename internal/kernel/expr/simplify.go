@@ -59,7 +59,11 @@ func (p *Program) Simplify() *Program {
 		}
 	}
 	for i, o := range p.Outputs {
-		q.StoreAt(views[len(p.Inputs)+i], place(o.Value))
+		o.View, o.Value = views[len(p.Inputs)+i], place(o.Value)
+		if o.indexed() {
+			o.At = place(o.At)
+		}
+		q.Outputs = append(q.Outputs, o)
 	}
 	return q
 }
@@ -67,7 +71,9 @@ func (p *Program) Simplify() *Program {
 func (p *Program) usedNodes() []bool {
 	used := make([]bool, len(p.Nodes))
 	for _, o := range p.Outputs {
-		used[o.Value] = true
+		for _, x := range o.refs() {
+			used[x] = true
+		}
 	}
 	for i, n := range slices.Backward(p.Nodes) {
 		for _, arg := range n.Args {

@@ -43,5 +43,6 @@ func (t teams) String() string { return fmt.Sprintf("%dx%dx%d", t.stride, t.lane
 func (t teams) constants() csource.Constants {
 	return csource.Constants{
 		"THREADS": teamThreads, "LANES": t.lanes, "STRIDE": t.stride, "BLOCKS": t.blocks, "SLICES": t.slices, "SPAN": t.span,
+		"FIRST_BLOCK": 0,
 	}
 }

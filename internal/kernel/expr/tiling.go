@@ -147,6 +147,16 @@ func fetchEach[T any](a *access, packed unsafe.Pointer, operand []byte, corner i
 	}
 }
 
+// put is the reverse of a fetch.
+func (a *access) put(packed unsafe.Pointer, operand []byte, corner int, indices []uint64) {
+	tile := span[byte](packed, len(indices)*a.width)
+	for k, index := range indices {
+		if index < uint64(a.Indexed.Size) {
+			copy(operand[(corner+a.offset(k)+int(index)*a.Indexed.Stride)*a.width:], tile[k*a.width:][:a.width])
+		}
+	}
+}
+
 func elementsOf[T any](data []byte) []T {
 	var element T
 	return span[T](unsafe.Pointer(unsafe.SliceData(data)), len(data)/int(unsafe.Sizeof(element)))

@@ -16,8 +16,13 @@ const MaxOperands = (4096 - 256) / 8
 
 // Validate reports a view that leaves its operand, an output that might write an element twice, or an ill-typed node.
 func (p *Program) Validate() error {
-	if err := executor.U8.Shape(p.Dims...).Validate(); err != nil {
-		return errs.In("index space", err)
+	// An index space may have more axes than a shape.
+	points := 1
+	for _, size := range p.Dims {
+		if err := executor.U8.Shape(points, size).Validate(); err != nil {
+			return errs.In("index space", err)
+		}
+		points *= max(size, 1)
 	}
 	if len(p.Outputs) == 0 {
 		return errs.Invalid("expression has no output")
@@ -96,8 +101,8 @@ func (p *Program) checkCounter(v View) error {
 }
 
 func (p *Program) checkOutput(o Output, varies []bool) error {
-	if o.indexed() {
-		return errs.Invalid("it has an indexed axis: use a Scatter")
+	if o.indexed() && (p.Reduced != nil || !integers.has(p.Type(o.At))) {
+		return errs.Invalid("it has an indexed axis, which needs an integer and a program with no reduction")
 	}
 	if p.Type(o.Value) == 0 {
 		return errs.Invalid("there is no node %d", o.Value)
@@ -110,6 +115,10 @@ func (p *Program) checkOutput(o Output, varies []bool) error {
 	}
 	if p.Points() == 0 {
 		return nil
+	}
+	if o.indexed() {
+		// No choice of places may then bring two points together.
+		p, o.Strides = New(append(slices.Clip(p.Dims), o.Indexed.Size)...), append(slices.Clip(o.Strides), o.Indexed.Stride)
 	}
 	reach := 0
 	for _, d := range slices.Backward(p.axesBy(o.View)) {

@@ -78,8 +78,8 @@ func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.P
 		candidates = append(candidates, evaluated(dev, name, p))
 	case driver.Compiler:
 		if haste.On(ctx) {
-			if k, ok := expr.AnySize(p); ok {
-				return []driver.Candidate{{Name: "kernel/" + k.Name, Build: k.Build}}, nil
+			if kernels, ok := expr.AnySize(p); ok {
+				return []driver.Candidate{inTurn(kernels)}, nil
 			}
 		}
 		var kernels []expr.Kernel
@@ -89,6 +89,22 @@ func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.P
 		}
 	}
 	return candidates, err
+}
+
+// inTurn runs kernels that need no workspace, one after another.
+func inTurn(kernels []expr.Kernel) driver.Candidate {
+	return driver.Candidate{Name: "kernel/" + kernels[0].Name, Build: func(ctx context.Context, load driver.Loader) (_ driver.Operation, err error) {
+		built := make([]driver.Operation, len(kernels))
+		for i := 0; i < len(kernels) && err == nil; i++ {
+			built[i], err = kernels[i].Build(ctx, load)
+		}
+		return driver.Operation{Run: func(c *driver.Call) (err error) {
+			for i := 0; i < len(built) && err == nil; i++ {
+				err = built[i].Run(c)
+			}
+			return err
+		}}, err
+	}}
 }
 
 func operandsOf(p expr.Primitive, names []string) ([]plan.Operand, error) {

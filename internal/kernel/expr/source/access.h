@@ -63,6 +63,19 @@ DEVICE auto fetch([[maybe_unused]] View v, [[maybe_unused]] Pack<Index, N> at, [
   return x;
 }
 
+// put is the reverse of fetch.
+template <bool TOGETHER, class View, class I, int N>
+DEVICE void put([[maybe_unused]] View v, [[maybe_unused]] Pack<Index, N> at, [[maybe_unused]] Pack<I, N> index,
+                [[maybe_unused]] Pack<typename View::Element, N> x) {
+  if constexpr (View::SIZE > 0 && TOGETHER) {
+    if (u64(index[0]) < View::SIZE) store(v.table + Index(at[0] + Index(index[0]) * View::STRIDE), x);
+  } else if constexpr (View::SIZE > 0) {
+    UNROLL for (int k = 0; k < N; k++) {
+      if (u64(index[k]) < View::SIZE) v.table[Index(at[k] + Index(index[k]) * View::STRIDE)] = x[k];
+    }
+  }
+}
+
 // fence stops ptxas from moving work across it. Given a long run of half-precision loads, it spills them to memory.
 DEVICE void fence() {
 #ifdef __CUDA_ARCH__

@@ -23,3 +23,11 @@ template <class View, class I, int N> DEVICE auto fetch_at(View v, Pack<Index, N
   }
   return x;
 }
+
+template <class View, class I, int N> DEVICE void put_at(View v, Pack<Index, N> at, Pack<I, N> index, Pack<typename View::Element, N> x) {
+  u64 size = SIZES[View::PLACE + INDEXED_SIZE];
+  Index stride = Index(SIZES[View::PLACE + INDEXED_STRIDE]);
+  UNROLL for (int k = 0; k < N; k++) {
+    if (u64(index[k]) < size) v.table[Index(at[k] + Index(index[k]) * stride)] = x[k];
+  }
+}

@@ -1,10 +1,11 @@
 // A team is LANES threads, STRIDE apart, that share one slice of one job. The grid has BLOCKS blocks for each slice.
+// One slice alone may begin at another FIRST_BLOCK than 0.
 
 DEVICE u32 team_lane() { return threadIdx.x / STRIDE % LANES; }
 DEVICE u32 team_slice() { return SLICES > 1 ? blockIdx.x / BLOCKS : 0; }
 
 DEVICE Index team_job() {
-  Index block = SLICES > 1 ? blockIdx.x % BLOCKS : blockIdx.x;
+  Index block = SLICES > 1 ? blockIdx.x % BLOCKS : blockIdx.x - FIRST_BLOCK;
   return block * (THREADS / LANES) + threadIdx.x / (STRIDE * LANES) * STRIDE + threadIdx.x % STRIDE;
 }
 
