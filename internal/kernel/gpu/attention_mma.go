@@ -43,6 +43,7 @@ func attentionOnMatrixUnits(desc driver.Description, p joined.Attention) (candid
 	if !ok || (p.KeySize|p.ValueSize)%chunk != 0 || a.width() > widest || max(a.rows(), p.Keys) > math.MaxInt32/4 {
 		return nil
 	}
+	candidates = a.decoders()
 	for _, s := range a.walks() {
 		if a.shared(s) > desc.SharedMemory {
 			continue
@@ -83,6 +84,11 @@ func (a tiledAttention) walks() []walk {
 	return []walk{tall, small}
 }
 
+// rowBytes is the shared memory that a key and its value take.
+func (a tiledAttention) rowBytes() int {
+	return (ceilDiv(a.KeySize, side) + ceilDiv(a.ValueSize, side)) * side * 2
+}
+
 func (a tiledAttention) shared(s walk) int {
 	key, value := ceilDiv(a.KeySize, side)*side*2, ceilDiv(a.ValueSize, side)*side*2
 	if a.Backward {
@@ -118,44 +124,67 @@ func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
 }
 
 func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
-	prog := program{
-		name: fmt.Sprintf("mma%dx%d", s.own(), s.step), files: append(a.files(), "attention_scores.h", "attention_mma.h", "attention_mma_forward.cu"),
-		signature: signature{operands: 8, workspace: true}, constants: a.constantsFor(s, splits > 1),
+	prog := a.program(fmt.Sprintf("mma%dx%d", s.own(), s.step), a.constantsFor(s, attentionWarps, a.shared(s)))
+	threads := attentionWarps * a.lanes
+	if a.Backward {
+		prog.files, prog.signature.operands = append(prog.files, "attention_mma_backward.cu"), 10
+		prog.workspace = a.pairs() * a.rows() * 8
+		return prog.candidateOf([]launcher.Launch{
+			prog.sized(launch{"mma_query_gradients", a.blocks(s, a.rows()), threads}, a.shared(s), a.sizes(splits)...),
+			prog.sized(launch{"mma_key_gradients", a.blocks(s, a.Keys), threads}, a.shared(s), a.sizes(splits)...),
+		})
 	}
-	mask, threads := a.MaskStrides(), attentionWarps*a.lanes
+	prog.files, prog.constants["SPLIT"] = append(prog.files, "attention_mma_softmax.h", "attention_mma_forward.cu"), splits > 1
+	attend := prog.sized(launch{"mma_attend", a.blocks(s, a.rows()) * splits, threads}, a.shared(s), a.sizes(splits)...)
+	if splits == 1 {
+		return prog.candidateOf([]launcher.Launch{attend})
+	}
+	prog.name += "-split"
+	return a.merging(prog, attend, splits)
+}
+
+func (a tiledAttention) program(name string, constants csource.Constants) program {
+	return program{
+		name: name, files: append(a.files(), "attention_scores.h", "attention_mma.h"),
+		signature: signature{operands: 8, workspace: true}, constants: constants,
+	}
+}
+
+// sizes returns the kernels' last arguments.
+func (a tiledAttention) sizes(splits int) []int {
+	mask, spans := a.MaskStrides(), a.SpanStrides()
 	sizes := []int{a.Batch, a.Queries, a.Keys, a.Diagonal, mask[0], mask[1], mask[2]}
 	for _, view := range []dnndriver.HeadView{a.Q, a.K, a.V, a.Y} {
 		sizes = append(sizes, view.Offset, view.Batch, view.Head)
 	}
 	if a.Backward {
-		prog.files[len(prog.files)-1], prog.signature.operands = "attention_mma_backward.cu", 10
-		prog.workspace = a.pairs() * a.rows() * 8
-		return prog.candidateOf([]launcher.Launch{
-			prog.sized(launch{"mma_query_gradients", a.blocks(s, a.rows()), threads}, a.shared(s), sizes...),
-			prog.sized(launch{"mma_key_gradients", a.blocks(s, a.Keys), threads}, a.shared(s), sizes...),
-		})
+		return sizes
 	}
-	spans := a.SpanStrides()
-	sizes = append(sizes, spans[0], spans[1], spans[2], splits)
-	launches := []launcher.Launch{prog.sized(launch{"mma_attend", a.blocks(s, a.rows()) * splits, threads}, a.shared(s), sizes...)}
-	if rows := a.pairs() * a.rows(); splits > 1 {
-		prog.name, prog.workspace = prog.name+"-split", splits*rows*(a.ValueSize+8)*4 // PARTIAL in the kernel
-		launches = append(launches, prog.sized(launch{"mma_attend_merge", ceilDiv(rows*a.ValueSize/4, threads), threads}, 0, sizes...))
-	}
-	return prog.candidateOf(launches)
+	return append(sizes, spans[0], spans[1], spans[2], splits)
 }
 
-func (a tiledAttention) constantsFor(s walk, split bool) csource.Constants {
+// partial is the size in bytes of what a split leaves for a row, PARTIAL in the kernels.
+func (a tiledAttention) partial() int { return (a.ValueSize + 8) * 4 }
+
+// merging follows a launch whose splits leave their partials in the workspace with one that merges them.
+func (a tiledAttention) merging(prog program, attend launcher.Launch, splits int) driver.Candidate {
+	rows, threads := a.pairs()*a.rows(), attend.Dims.Block.X
+	merge := prog.sized(launch{"mma_attend_merge", ceilDiv(rows*a.ValueSize/4, threads), threads}, 0, a.sizes(splits)...)
+	prog.workspace, merge.Options.Programmatic = splits*rows*a.partial(), attend.Options.Programmatic
+	return prog.candidateOf([]launcher.Launch{attend, merge})
+}
+
+func (a tiledAttention) constantsFor(s walk, warps, shared int) csource.Constants {
 	q, k, v, y := a.Views()
 	mask := a.MaskStrides()
-	constants := merge(a.constants(a.shared(s)), csource.Constants{
+	constants := merge(a.constants(shared), csource.Constants{
 		"T": a.DType, "Index": csource.Index(a.Reach()),
 		"HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize, "SCALE": a.Scale,
 		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": a.Cap,
 		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
 		"SPANS": a.Spans, "MASK_PERIOD": a.MaskPeriod(),
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
-		"WARPS": attentionWarps, "WARP_ROWS": s.warpRows, "STEP": s.step, "SPLIT": split, "RESIDENT": residentTiles,
+		"WARPS": warps, "WARP_ROWS": s.warpRows, "STEP": s.step, "RESIDENT": residentTiles,
 	})
 	if mask[3] != 0 && !a.anyLength {
 		constants["MASK_VEC"] = min(packLength(a.Mask, a.Keys), 2)

@@ -27,13 +27,15 @@ type family struct {
 	gfx11       bool
 	// outdone says that the card has a faster instruction, which its vendor's libraries use.
 	outdone bool
+	// clusters says that blocks can be launched together, and write to one another's shared memory.
+	clusters bool
 }
 
 func familyOf(desc driver.Description) (f family, ok bool) {
 	processor, _, _ := strings.Cut(desc.Architecture, ":")
 	if number, ok := strings.CutPrefix(processor, "sm_"); ok {
 		sm, _ := strconv.Atoi(number)
-		return family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120}, sm >= 80
+		return family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120, clusters: sm >= 90}, sm >= 80
 	}
 	switch {
 	case processor == "gfx90a" || processor == "gfx942" || processor == "gfx950":

@@ -47,7 +47,7 @@ template <class E, int FOLD, int SIZE, Index POSITION> struct Heads {
   DEVICE E* at(u32 row, u32 column) const { return start + (row % FOLD * per_head + row / FOLD * POSITION + column); }
 
   // copy starts to fill a slice with the rows from one on, and with zeros past either edge.
-  template <class S> DEVICE void copy(Copier<S, THREADS, CHUNK>& copier, S& slice, i32 first) const {
+  template <class S, int COPIERS> DEVICE void copy(Copier<S, COPIERS, CHUNK>& copier, S& slice, i32 first) const {
     copier.start(slice, [&](u32 row, u32 column) {
       const T* from = FOLD > 1 ? at(first + row, column) : at(first, 0) + (u64(row) * POSITION + column);
       return Source<T, CHUNK>{from, i32(row) < rows - first && (SIZE == S::COLUMNS || column < SIZE)};
@@ -91,6 +91,14 @@ struct Sight {
   DEVICE Sight(const Mask* masks, Index pair, u64 queries, u64 keys, u64 diagonal, Index mask_batch, Index mask_head, Index mask_query)
       : rows(queries * GROUP), keys(keys), length(keys), diagonal(diagonal),
         mask(masks + (mask_batch_of(pair / KEY_HEADS) * mask_batch + pair % KEY_HEADS * GROUP * mask_head)), per_head(mask_head), per_query(mask_query) {}
+
+  // within is the sight of a sequence that has a length.
+  DEVICE Sight within(i64 count) const {
+    Sight shorter = *this;
+    shorter.length = minimum<i64>(maximum<i64>(count, 0), keys);
+    shorter.diagonal += shorter.length;
+    return shorter;
+  }
 
   // seen counts the keys that a row sees. It may be negative.
   DEVICE i32 seen(u32 row) const { return CAUSAL ? minimum<i32>(row / GROUP + diagonal + 1, length) : length; }

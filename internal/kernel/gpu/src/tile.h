@@ -158,13 +158,19 @@ template <class S, int THREADS, int VEC> struct Copier {
   static constexpr int ACROSS = SPAN / CHUNK, BAND = THREADS / ACROSS;
   static constexpr int BANDS = (S::ROWS + BAND - 1) / BAND, SPANS = S::COLUMNS / SPAN;
   static constexpr bool DIRECT = ASYNC && VEC == CHUNK;
-  static_assert(BAND % 16 == 0);
+  static_assert(BAND % 16 == 0 || THREADS == LANES);
   // Whole words stop the compiler from splitting a load.
   using Piece = Pack<u32, (VEC + 1) / 2>;
   Piece held[BANDS][SPANS][CHUNK / VEC];
 
-  static DEVICE u32 row() { return threadIdx.x / ACROSS; }
-  static DEVICE u32 column() { return threadIdx.x % ACROSS * CHUNK; }
+  // The THREADS are a block or a warp.
+  static DEVICE u32 thread() { return THREADS == LANES ? lane() : threadIdx.x; }
+  static DEVICE u32 row() { return thread() / ACROSS; }
+  static DEVICE u32 column() { return thread() % ACROSS * CHUNK; }
+
+  static DEVICE T* place(S& slice, int band, int span, int element) {
+    return slice.at(band * BAND / 16 * 16, span * SPAN, band * BAND % 16 + row(), column() + element);
+  }
 
   template <class Visit> static DEVICE void each_chunk(Visit visit) {
     UNROLL for (int band = 0; band < BANDS; band++) UNROLL for (int span = 0; span < SPANS; span++) {
@@ -178,7 +184,7 @@ template <class S, int THREADS, int VEC> struct Copier {
       UNROLL for (int e = 0; e < CHUNK; e += VEC) {
         Source<T, VEC> source = locate(band * BAND + row(), span * SPAN + column() + e);
         if constexpr (DIRECT) {
-          cp_async(slice.at(band * BAND, span * SPAN, row(), column()), source.at, source.exists ? 16 : 0);
+          cp_async(place(slice, band, span, 0), source.at, source.exists ? 16 : 0);
         } else if constexpr (VEC == 1) {
           held[band][span][e][0] = read_or_zero<u16>(source.at, source.exists);
         } else {
@@ -202,7 +208,7 @@ template <class S, int THREADS, int VEC> struct Copier {
           UNROLL for (int e = first; e < first + GRAIN; e += 2) {
             grain[(e - first) / 2] = VEC == 1 ? pieces[e / VEC][0] | pieces[(e + 1) / VEC][0] << 16 : pieces[e / VEC][e % VEC / 2];
           }
-          store((u32*)slice.at(band * BAND, span * SPAN, row(), column() + first), grain);
+          store((u32*)place(slice, band, span, first), grain);
         }
       });
     }

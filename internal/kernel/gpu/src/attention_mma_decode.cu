@@ -1,0 +1,155 @@
+// Attention for a few rows, whose time goes into reading the keys and values. A block has up to HEIGHT rows. Its warps,
+// and those of the blocks that share its keys, take STEP keys each in turn, and each has STAGES of them on their way.
+//
+// Blocks merge their partials in one another's shared memory if there are no more than CLUSTER of them, as Go then
+// launches them together, and otherwise leave them in the workspace.
+
+struct Stage {
+  Slice<STEP, KEY_WIDTH> keys;
+  Slice<STEP, VALUE_WIDTH> values;
+};
+
+struct Memory {
+  Slice<WARP_ROWS, KEY_WIDTH> queries;
+  union Own {
+    Stage stages[STAGES];
+    f32 partials[HEIGHT][PARTIAL];
+  } own[WARPS];
+  // Of a cluster of n blocks, each merges every n'th row, and has n partials here for each of those.
+  f32 received[HEIGHT + CLUSTER - 1][PARTIAL];
+};
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+DEVICE void announce_stores() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+DEVICE f32* in_block(u32 rank, f32* shared) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
+  return shared;
+}
+
+DEVICE void prefetch(const T* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
+#else
+static_assert(CLUSTER == 1);
+DEVICE void announce_start() {}
+DEVICE void announce_stores() {}
+DEVICE void await_cluster() {}
+DEVICE f32* in_block(u32, f32* shared) { return shared; }
+DEVICE void prefetch(const T*) {}
+#endif
+
+// Reader brings a warp its keys and values: STEP of them from first on, and then again every stride.
+struct Reader {
+  Keys<const T> keys;
+  Values<const T> values;
+  Stage* stages;
+  i32 first, stride;
+
+  DEVICE void fetch(u32 stage, i32 key) const {
+    if (key < keys.rows) {
+      Copier<decltype(Stage::keys), LANES, CHUNK> key_copier;
+      Copier<decltype(Stage::values), LANES, CHUNK> value_copier;
+      keys.copy(key_copier, stages[stage].keys, key), values.copy(value_copier, stages[stage].values, key);
+      key_copier.finish(stages[stage].keys), value_copier.finish(stages[stage].values);
+    }
+    cp_async_commit();
+  }
+
+  DEVICE void start(i32 from, i32 end) {
+    first = from, keys.rows = values.rows = end;
+    UNROLL for (int stage = 0; stage < STAGES; stage++) fetch(stage, first + stage * stride);
+  }
+
+  // warm brings into the cache what start would read. That may still change.
+  DEVICE void warm(i32 from, i32 end) const {
+    constexpr int LINE = 64;
+    UNROLL for (int i = 0; i < STAGES * STEP; i += LANES) {
+      i32 key = from + (i + lane()) / STEP * stride + (i + lane()) % STEP;
+      if (key >= end) return;
+      UNROLL for (int column = 0; column < KEY_SIZE; column += LINE) prefetch(keys.at(key, column));
+      UNROLL for (int column = 0; column < VALUE_SIZE; column += LINE) prefetch(values.at(key, column));
+    }
+  }
+};
+
+KERNEL(THREADS) mma_decode(PARAMETERS()) {
+  let_next_kernel_start();
+  u32 parts = splits, split = block_index() % parts;
+  Index tiles = (Index(queries) * GROUP + WARP_ROWS - 1) / WARP_ROWS, pair = block_index() / parts / tiles;
+  if (pair >= batches * KEY_HEADS) return;
+  bool together = 1 < parts && parts <= CLUSTER;
+  if (together) announce_start();
+
+  Memory& memory = block_memory<Memory>();
+  const Sight room(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
+  Spans spans(summary, room, pair, span_batch, span_head, span_query);
+  i32 first = block_index() / parts % tiles * WARP_ROWS, height = minimum(room.rows - first, HEIGHT), turn = (split * WARPS + warp()) * STEP;
+  Reader reader{{among<K_OPERAND>(q, k, v), PLACE(k), pair, Index(keys)}, {among<V_OPERAND>(q, k, v), PLACE(v), pair, Index(keys)},
+                memory.own[warp()].stages, 0, i32(parts * WARPS * STEP)};
+
+  // The length is seldom the work of the kernel just before, so reading starts on what it was before that ended.
+  auto sight_now = [&] { return RAGGED ? room.within(*(const volatile Length*)(lengths + pair / KEY_HEADS)) : room; };
+  Sight guess = sight_now();
+  if (!SPANS) reader.warm(turn, guess.length);
+  wait_for_previous_kernel();
+  Sight sight = sight_now();
+  Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);
+  Survey survey = SPANS ? spans.survey<WARP_ROWS>(first) : Survey{{0, i32(keys)}};
+  auto start = [&](const Sight& s) { reader.start(survey.any.begin / CHUNK * CHUNK + turn, minimum(s.seen(first + height - 1), survey.any.end)); };
+  start(guess);
+  if (sight.length != guess.length) {
+    cp_async_wait<0>();
+    start(sight);
+  }
+  cp_async_wait<STAGES - 1>();
+  __syncthreads();
+
+  Results results;
+  Softmax softmax;
+  ROLLED for (i32 key = reader.first, stage = 0; key < reader.keys.rows; key += reader.stride, stage = (stage + 1) % STAGES) {
+    cp_async_wait<STAGES - 1>();
+    sync_lanes();
+    Scores s;
+    s.add_dots(memory.queries, 0, reader.stages[stage].keys);
+    score(s, sight, spans, survey, first, key);
+    softmax.weigh(s, results);
+    results.add_product(s, reader.stages[stage].values);
+    sync_lanes();
+    reader.fetch(stage, key + STAGES * reader.stride);
+  }
+
+  UNROLL for (int i = 0; i < Results::ROWS; i++) {
+    f32 total = across_row(softmax.total[i], add);
+    if (Results::row(i) >= HEIGHT) continue;
+    f32* partial = memory.own[warp()].partials[Results::row(i)];
+    UNROLL for (int j = 0; j < Results::COLUMNS; j += RUN) {
+      if (VALUE_SIZE % 16 == 0 || Results::column(j) < VALUE_SIZE) store(partial + Results::column(j), results.run(i, j));
+    }
+    if (lane_column(0) == 0) store(partial + VALUE_SIZE, Pack<f32, 2>{{softmax.top[i], total}});
+  }
+  __syncthreads();
+
+  auto finish = [&](Merged merged, u32 row) {
+    merged.finish(Outputs<T>(y, PLACE(y), pair, queries), first + row, log_sum_exp + statistic(pair, first + row, queries));
+  };
+  if (together) await_cluster();
+  ROLLED for (u32 i = threadIdx.x; i < height * Merged::ACROSS; i += THREADS) {
+    u32 row = i / Merged::ACROSS;
+    Merged merged(memory.own[0].partials[row], WARPS, sizeof(memory.own[0]) / sizeof(f32), i % Merged::ACROSS * Merged::VEC);
+    if (parts == 1) {
+      finish(merged, row);
+    } else if (together) {
+      merged.leave(in_block(row % parts, memory.received[row - row % parts + split]));
+    } else {
+      merged.leave(partials + ((u64(pair) * parts + split) * room.rows + first + row) * PARTIAL);
+    }
+  }
+  if (!together) return;
+  announce_stores();
+  await_cluster();
+  ROLLED for (u32 i = threadIdx.x; i / Merged::ACROSS * parts + split < height; i += THREADS) {
+    u32 received = i / Merged::ACROSS * parts;
+    finish(Merged(memory.received[received], parts, PARTIAL, i % Merged::ACROSS * Merged::VEC), received + split);
+  }
+}
