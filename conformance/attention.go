@@ -24,6 +24,8 @@ type attention struct {
 	nan      bool
 	// lengths are I32 beside F32, and otherwise I64. The keys and values past them are NaN.
 	lengths ints
+	// pageSize, unless it is 0, deals the keys and values out to pages. Entries past a length are out of range.
+	pageSize int
 	// inference leaves out LogSumExp and the backward pass.
 	inference bool
 	mode      mode
@@ -66,6 +68,10 @@ var (
 		{name: "lengths-long", q: ints{3, 4, 2, 16}, v: ints{1, 700, 16}, lengths: ints{531, 0, 70}, causal: true, types: inBF16},
 		{name: "lengths-causal", q: ints{3, 1, 20, 8}, v: ints{1, 90, 8}, layout: dnn.SequenceFirst, lengths: ints{70, 20, 3}, causal: true, types: inF32},
 		{name: "lengths-masked", q: ints{2, 1, 5, 8}, v: ints{1, 30, 8}, lengths: ints{1, 17}, causal: true, diagonal: 2, mask: ints{5, 30}, types: inBF16},
+		{name: "lengths-paged", q: ints{3, 2, 2, 16}, v: ints{1, 160, 16}, layout: dnn.SequenceFirst, lengths: ints{160, 0, 37}, pageSize: 16, causal: true, types: floats[:2]},
+		{name: "lengths-paged-prompt", q: ints{2, 2, 40, 32}, v: ints{2, 90, 8}, lengths: ints{88, 41}, pageSize: 5, causal: true, types: inBF16},
+		{name: "lengths-many-rows", q: ints{2, 6, 5, 128}, v: ints{1, 300, 72}, lengths: ints{300, 131}, causal: true, types: inF16},
+		{name: "lengths-very-long", q: ints{1, 8, 1, 128}, v: ints{1, 4200, 128}, lengths: ints{4111}, types: inF16},
 	}
 )
 
@@ -131,7 +137,12 @@ func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attentio
 		args.Lengths = r.indices("Lengths", config.Lengths.Shape(len(a.lengths)), a.lengths)
 		spoilPast(a.lengths, want.K, want.V)
 	}
-	args.Q, args.K, args.V, args.QKV = a.place(r.input, "", dtype, want.Q, want.K, want.V)
+	k, v := want.K, want.V
+	if a.pageSize > 0 {
+		k, v, config.Pages = a.inPages(k), a.inPages(v), executor.I32.Shape(a.q[0], a.v[1]/a.pageSize)
+		config.K, config.V, args.Pages = shape(k), shape(v), r.indices("Pages", config.Pages, a.pageTable())
+	}
+	args.Q, args.K, args.V, args.QKV = a.place(r.input, "", dtype, want.Q, k, v)
 	if a.mask == nil {
 		return want, config, args
 	}
@@ -147,6 +158,28 @@ func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attentio
 	want.Mask = mask.Reshape(append(slices.Repeat(ints{1}, 4-len(a.mask)), a.mask...)...)
 	args.Mask, config.Mask = r.input("Mask", dtype, mask), dtype.Shape(a.mask...)
 	return want, config, args
+}
+
+// inPages takes an array of [batch, heads, sequence, size] to a pool, which has the pages from the last to the first.
+func (a attention) inPages(x reference.Array) reference.Array {
+	each := a.v[1] / a.pageSize
+	dims := ints{a.q[0] * each, x.Dims[1], a.pageSize, x.Dims[3]}
+	return reference.Generate(dims, func(i int) float64 {
+		at := reference.Index(dims, i)
+		page := dims[0] - 1 - at[0]
+		return x.Data[((page/each*dims[1]+at[1])*a.v[1]+page%each*a.pageSize+at[2])*dims[3]+at[3]]
+	})
+}
+
+func (a attention) pageTable() ints {
+	each := a.v[1] / a.pageSize
+	table := make(ints, a.q[0]*each)
+	for i := range table {
+		if table[i] = len(table) - 1 - i; i%each*a.pageSize >= a.lengths[i/each] {
+			table[i] = math.MaxInt32
+		}
+	}
+	return table
 }
 
 // spoilPast puts NaN past each sequence's length in arrays of [batch, heads, sequence, size].

@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/tuning"
 )
 
-var errUnplannedLengths = errs.Invalid("%s: Lengths was given, but the plan was configured without it", attend.Name)
+var errUnplannedLengths = errs.Invalid("%s: Lengths or Pages was given, but the backward pass takes neither", attend.Name)
 
 // AttentionLayout is the order of the axes of attention's queries, keys, values and output.
 type AttentionLayout = dnndriver.AttentionLayout
@@ -47,6 +47,10 @@ type AttentionConfig struct {
 	// Each length is clamped to that room. Under Causal, a Diagonal of 0 then aligns the last query with the sequence's
 	// last key. There is no backward pass.
 	Lengths executor.DType
+	// Pages, if it is set, is the shape of a table, I32 [batch, most pages], that lists each sequence's pages in order.
+	// K and V are then pools: their first axis counts pages, and their sequence is the positions of one page. It needs
+	// Lengths, and entries past a length are not used. Others are clamped to the pool. Sequences may share pages.
+	Pages executor.Shape
 	// Statistics makes the forward pass write LogSumExp, which the backward pass needs.
 	// That of a query that sees no key is 0 or -∞.
 	Statistics bool
@@ -63,7 +67,7 @@ type AttentionShapes struct {
 type AttentionArgs struct {
 	Q, K, V, QKV, Mask *executor.Tensor
 	Y, LogSumExp       *executor.Tensor
-	Lengths            *executor.Tensor
+	Lengths, Pages     *executor.Tensor
 }
 
 // AttentionGradArgs holds the operands of the backward pass.
@@ -133,7 +137,7 @@ func (p *Attention) Forward(s *executor.Stream, a AttentionArgs) error {
 	if err != nil {
 		return err
 	}
-	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, nil)
+	return p.run(s, q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, nil, a.Pages)
 }
 
 // Close releases the plan, once the work that uses it has finished.
@@ -143,7 +147,7 @@ func (p *Attention) Close() error { return plan.OrZero(p).plan.Close() }
 func (p *AttentionGrad) Backward(s *executor.Stream, a AttentionGradArgs) error {
 	p = plan.OrZero(p)
 	f := a.Forward
-	if f.Lengths != nil {
+	if f.Lengths != nil || f.Pages != nil {
 		return errUnplannedLengths
 	}
 	q, err := eitherOf(p.layout, "", f.Q, f.QKV)

@@ -39,6 +39,8 @@ func TestAttentionRefusesConfigs(t *testing.T) {
 		"scale NaN must be finite":           func(c *dnn.AttentionConfig) { c.Scale = math.NaN() },
 		"Causal is not set":                  func(c *dnn.AttentionConfig) { c.Diagonal = 1 },
 		"must be i32 or i64":                 func(c *dnn.AttentionConfig) { c.Lengths = executor.U8 },
+		"Pages needs Lengths":                func(c *dnn.AttentionConfig) { c.Pages = executor.I32.Shape(2, 3) },
+		"must be i32 [2, most pages]":        func(c *dnn.AttentionConfig) { c.Pages, c.Lengths = executor.I32.Shape(3, 3), executor.I32 },
 		"mask [2 5] does not broadcast":      func(c *dnn.AttentionConfig) { c.Mask = f32(2, 5) },
 		"mask [1 1 1 1 1] does not":          func(c *dnn.AttentionConfig) { c.Mask = f32(1, 1, 1, 1, 1) },
 		"has no element type":                func(c *dnn.AttentionConfig) { c.Mask.Dims = []int{5} },
@@ -70,7 +72,8 @@ func TestLengthsAreNeverIgnored(t *testing.T) {
 	config := dnn.AttentionConfig{Q: x, K: x, V: x}
 	plain, err := dnn.NewAttention(t.Context(), f.dev, config)
 	require.NoError(t, err)
-	assertInvalid(t, plain.Forward(nil, dnn.AttentionArgs{Lengths: new(executor.Tensor)}), "Lengths was given")
+	in := f.tensor(x.Dims...)
+	assertInvalid(t, plain.Forward(f.stream, dnn.AttentionArgs{Q: in, K: in, V: in, Y: f.tensor(x.Dims...), Lengths: in}), "Lengths was given")
 	require.NoError(t, plain.Close())
 	config.Lengths = executor.I32
 	assert.ErrorIs(t, errorOf(dnn.NewAttentionGrad(t.Context(), f.dev, config)), errors.ErrUnsupported)

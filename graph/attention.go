@@ -22,6 +22,10 @@ type AttentionOptions struct {
 	// are not read, so k and v can be a cache with room to spare. Under Causal, a Diagonal of 0 then aligns the last
 	// query with the sequence's last key. Attention with Lengths has no gradient.
 	Lengths Value
+	// Pages, if it is set, is I32 [batch, most pages], and lists each sequence's pages in order. k and v are then pools:
+	// their first axis counts pages, and their sequence is the positions of one page. It needs Lengths, and entries past
+	// a length are not used. Others are clamped to the pool.
+	Pages Value
 }
 
 // Attention returns softmax(Scale * q kᵀ + Mask) v for each head, without storing the scores. k and v may have fewer
@@ -31,6 +35,7 @@ func (g *Graph) Attention(q, k, v Value, opts AttentionOptions) Value {
 	if opts.SequenceFirst {
 		c.Layout = dnn.SequenceFirst
 	}
-	c.Lengths = opts.Lengths.shape().DType
-	return g.add(ir.Attention{AttentionConfig: c}, withOptional(opts.Mask, withOptional(opts.Lengths, q, k, v)...)...)
+	c.Lengths, c.Pages.DType = opts.Lengths.shape().DType, opts.Pages.shape().DType
+	args := withOptional(opts.Pages, withOptional(opts.Lengths, q, k, v)...)
+	return g.add(ir.Attention{AttentionConfig: c}, withOptional(opts.Mask, args...)...)
 }

@@ -119,3 +119,22 @@ func TestLengthsSurviveFusion(t *testing.T) {
 	g.Attention(parts[0], parts[1], parts[2], opts)
 	assert.ErrorContains(t, g.Err(), "lengths is i32[1], but must be i32[2]")
 }
+
+func TestAttentionFollowsATableOfPages(t *testing.T) {
+	const pages, size = 64, 2
+	r, g := newRig(t, "host"), graph.New()
+	whole := func(name string) graph.Value { return g.Cast(g.Input(name, f32(2)), executor.I32) }
+	pool, slots := g.Variable("pool", f32(pages*size, 1)), whole("slots")
+	written := g.ScatterRows(pool, slots, g.Input("x", f32(2, 1)), graph.ScatterReplace)
+	g.Assign(pool, written)
+	cache := g.Reshape(written, pages, size, 1, 1)
+	g.Output("y", g.Attention(g.Fill(f32(2, 1, 1, 1), 0), cache, cache, graph.AttentionOptions{
+		SequenceFirst: true, Lengths: whole("lengths"), Pages: graph.Constant(g, []int32{7, 3, 5, 0}, 2, 2),
+	}))
+	p, _ := r.withVariables(g, nil)
+
+	// All queries are 0, so each gets the mean of its sequence.
+	assert.Equal(t, [][]float64{{1, 10}}, r.run(p, []float64{14, 10}, []float64{1, 10}, []float64{1, 1}))
+	assert.Equal(t, [][]float64{{2, 15}}, r.run(p, []float64{15, 11}, []float64{3, 20}, []float64{2, 2}))
+	assert.InDeltaSlice(t, []float64{4, 20}, r.run(p, []float64{6, 0}, []float64{8, 30}, []float64{3, 3})[0], 1e-5)
+}

@@ -24,8 +24,8 @@ type Attention struct {
 
 func (op Attention) operands() (args, results []string) {
 	has := func(operand int) bool { return !op.Placed.IsSet() || op.Placed.Inputs[operand].DType != 0 }
-	return names("Q", when(has(1), "K"), when(has(2), "V"), when(op.Lengths != 0, "Lengths"), "Mask", when(op.Spans, "Spans")),
-		names("Y", "LogSumExp")
+	lengths, pages := when(op.Lengths != 0, "Lengths"), when(op.Pages.DType != 0, "Pages")
+	return names("Q", when(has(1), "K"), when(has(2), "V"), lengths, pages, "Mask", when(op.Spans, "Spans")), names("Y", "LogSumExp")
 }
 
 func (op Attention) traits() Traits {
@@ -49,7 +49,7 @@ func (op Attention) Config(args []executor.Shape) attend.Config {
 	if !op.Placed.IsSet() {
 		op.Q, op.K, op.V = args[0], args[1], args[2]
 	}
-	op.Mask = op.shapeOf("Mask", args)
+	op.Mask, op.Pages = op.shapeOf("Mask", args), op.shapeOf("Pages", args)
 	return attend.Config{Settings: attend.Settings(op.AttentionConfig), Placed: op.Placed, Cap: op.Cap, Spans: op.Spans}
 }
 
@@ -70,6 +70,9 @@ func (op Attention) products(args, results []executor.Shape) float64 {
 	keys := c.K.Dims[1]
 	if c.Layout == dnn.HeadsFirst {
 		keys = c.K.Dims[2]
+	}
+	if c.Pages.DType != 0 {
+		keys *= c.Pages.Dims[1]
 	}
 	return float64(c.Q.Len()+results[0].Len()) * float64(keys)
 }

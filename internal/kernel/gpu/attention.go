@@ -53,7 +53,7 @@ func attention(p joined.Attention, own int) program {
 		return launch{kernel, p.Batch * heads * ceilDiv(length, own) * ceilDiv(width, span), blockSize}
 	}
 	prog := program{
-		name: fmt.Sprintf("flash%d", own), files: []string{"attention_scores.h", "attention.h", "attention_forward.cu"}, signature: signature{operands: 7},
+		name: fmt.Sprintf("flash%d", own), files: []string{"attention_scores.h", "attention.h", "attention_forward.cu"}, signature: signature{operands: 9},
 		constants: merge(attentionConstants(p), csource.Constants{
 			"ROWS": own / 16, "RAGGED": p.Lengths != 0, "Length": cmp.Or(p.Lengths, executor.I32),
 		}),
@@ -87,6 +87,7 @@ func attentionConstants(p joined.Attention) csource.Constants {
 		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": p.Cap, "STATISTICS": p.Statistics,
 		// Index may be unsigned, so the diagonal is given as a difference.
 		"CAUSAL": p.Causal, "AHEAD": max(p.Diagonal, 0), "BEHIND": max(-p.Diagonal, 0),
+		"PAGES": p.Pages, "PAGE_SIZE": max(p.PageSize, 1),
 		"MASKED": p.Mask != 0, "MASK_PERIOD": p.MaskPeriod(), "MASK_BATCH": mask[0], "MASK_HEAD": mask[1], "MASK_QUERY": mask[2], "MASK_KEY": mask[3],
 	}
 	for name, view := range map[string]dnndriver.HeadView{"Q": q, "K": k, "V": v, "Y": y} {

@@ -146,7 +146,7 @@ func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 func (a tiledAttention) program(name string, constants csource.Constants) program {
 	return program{
 		name: name, files: append(a.files(), "attention_scores.h", "attention_mma.h"),
-		signature: signature{operands: 8, workspace: true}, constants: constants,
+		signature: signature{operands: 9, workspace: true}, constants: constants,
 	}
 }
 
@@ -182,7 +182,7 @@ func (a tiledAttention) constantsFor(s walk, warps, shared int) csource.Constant
 		"HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize, "SCALE": a.Scale,
 		"K_OPERAND": k.Operand, "V_OPERAND": v.Operand, "CAP": a.Cap,
 		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
-		"SPANS": a.Spans, "MASK_PERIOD": a.MaskPeriod(),
+		"PAGES": a.Pages, "PAGE_SIZE": max(a.PageSize, 1), "SPANS": a.Spans, "MASK_PERIOD": a.MaskPeriod(),
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
 		"WARPS": warps, "WARP_ROWS": s.warpRows, "STEP": s.step, "RESIDENT": residentTiles,
 	})

@@ -31,7 +31,7 @@ func addAttentionProblems(all map[string]problem) {
 	all["attention/spanned"] = spanned
 	cached := selfAttention(4, 2048, 64)
 	cached.Queries, cached.Causal = 3, true
-	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64})
+	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64}).InPages(999, 16)
 }
 
 func TestShortTilesComeFirstWhileTallOnesWouldLeaveUnitsIdle(t *testing.T) {

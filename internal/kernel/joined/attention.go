@@ -1,12 +1,14 @@
 package joined
 
 import (
+	"cmp"
+
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 )
 
 // Attention is a forward pass with all that our own kernels can do. Its operands are Q, K, V, Mask, Y, LogSumExp,
-// Lengths and Spans. Lengths is absent if its type is 0, and Diagonal is then that of a plain [dnndriver.Attention].
+// Lengths, Spans and Pages. Lengths is absent if its type is 0, and Diagonal is then that of a plain [dnndriver.Attention].
 type Attention struct {
 	dnndriver.RaggedAttention
 	// Q, K, V and Y say where those lie, whatever the Layout. Several may lie in one operand, and Q lies in the first.
@@ -19,12 +21,23 @@ type Attention struct {
 	// finite constant to the keys between, and that constant's bits as an F32. A row that hides all keys has Keys for
 	// its first number. So a summary of zeros hides nothing and adds nothing.
 	Spans bool
+	// Pages, unless it is 0, counts the pages of PageSize positions that K and V have in place of a batch. There are then
+	// Lengths, and a table of I32, [Batch, Keys/PageSize], whose entries are clamped to those pages.
+	Pages, PageSize int
 }
 
 // PlainAttention returns the problem that says no more than a driver's does.
 func PlainAttention(p dnndriver.RaggedAttention) Attention {
 	q, k, v, y := p.Views()
 	return Attention{RaggedAttention: p, Q: q, K: k, V: v, Y: y}
+}
+
+// InPages returns a problem whose views are its layout's, with K and V in pools of pages.
+func (p Attention) InPages(pages, size int) Attention {
+	page := p.Attention
+	page.Keys, p.Pages, p.PageSize = size, pages, size
+	_, p.K, p.V, _ = page.Views()
+	return p
 }
 
 // IsPlain reports whether the driver's problem that it embeds says all.
@@ -66,11 +79,14 @@ func (p Attention) Through(q, k, v, y dnndriver.HeadView) Attention {
 
 // farthest returns the views, with each stride multiplied by the last index along its axis.
 func (p Attention) farthest() [4]dnndriver.HeadView {
-	of := func(v dnndriver.HeadView, heads, length int) dnndriver.HeadView {
-		v.Batch, v.Head, v.Position = v.Batch*(p.Batch-1), v.Head*(heads-1), v.Position*(length-1)
+	of := func(v dnndriver.HeadView, batch, heads, length int) dnndriver.HeadView {
+		v.Batch, v.Head, v.Position = v.Batch*(batch-1), v.Head*(heads-1), v.Position*(length-1)
 		return v
 	}
-	return [...]dnndriver.HeadView{of(p.Q, p.Heads, p.Queries), of(p.K, p.KeyHeads, p.Keys), of(p.V, p.KeyHeads, p.Keys), of(p.Y, p.Heads, p.Queries)}
+	pages, keys := cmp.Or(p.Pages, p.Batch), cmp.Or(p.PageSize, p.Keys)
+	return [...]dnndriver.HeadView{
+		of(p.Q, p.Batch, p.Heads, p.Queries), of(p.K, pages, p.KeyHeads, keys), of(p.V, pages, p.KeyHeads, keys), of(p.Y, p.Batch, p.Heads, p.Queries),
+	}
 }
 
 // Reaches returns how many elements of their operands Q, K, V and Y each need.

@@ -69,6 +69,9 @@ func (c Config) problem(backward bool) (joined.Attention, error) {
 		return joined.Attention{}, errs.In(Name, err)
 	}
 	p := joined.PlainAttention(dnndriver.RaggedAttention{Attention: plain, Lengths: c.Lengths})
+	if c.paged() && p.Keys > 0 {
+		p = p.InPages(c.K.Dims[0], p.Keys/c.Pages.Dims[1])
+	}
 	if p.Cap, p.Spans = c.Cap, c.Spans; c.Placed.IsSet() {
 		p = p.Through(c.Placed.Q, c.Placed.K, c.Placed.V, c.Placed.Y)
 	}
@@ -99,15 +102,16 @@ func New(ctx context.Context, dev *executor.Device, c Config) (*plan.Plan, error
 	s := c.shapes(p.Attention)
 	return c.plan(ctx, dev, p, append(c.inputs(s, "", false),
 		plan.In("Mask", c.Mask), plan.Out("Y", s.Y), plan.Out("LogSumExp", s.LogSumExp).If(p.Statistics),
-		plan.In("Lengths", c.Lengths.Shape(p.Batch)).If(c.Lengths != 0), plan.In("Spans", SpansOf(c.Mask)).If(c.Spans)))
+		plan.In("Lengths", c.Lengths.Shape(p.Batch)).If(c.Lengths != 0), plan.In("Spans", SpansOf(c.Mask)).If(c.Spans),
+		plan.In("Pages", c.Pages)))
 }
 
 // Args holds the operands of the forward pass.
-type Args struct{ Q, K, V, Mask, Y, LogSumExp, Lengths, Spans *executor.Tensor }
+type Args struct{ Q, K, V, Mask, Y, LogSumExp, Lengths, Spans, Pages *executor.Tensor }
 
 // Forward enqueues a plan that [New] made.
 func Forward(p *plan.Plan, s *executor.Stream, a Args) error {
-	return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, a.Spans})
+	return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, a.Spans, a.Pages})
 }
 
 // NewGrad plans the backward pass, whose operands are those of [dnndriver.Attention].
@@ -124,7 +128,7 @@ func NewGrad(ctx context.Context, dev *executor.Device, c Config) (*plan.Plan, e
 func (c Config) plan(ctx context.Context, dev *executor.Device, p joined.Attention, operands []plan.Operand) (*plan.Plan, error) {
 	offers := func() []driver.Candidate { return candidates(dev, p, haste.On(ctx)) }
 	problem := plan.Problem{Name: Name, Key: keyOf(p), Operands: operands, Candidates: offers}
-	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.K, plan.ClearedIfEmpty(c.Q, problem)), c.Tuning)
+	return plan.New(ctx, dev, plan.ClearedIfEmpty(c.K, plan.ClearedIfEmpty(p.DType.Shape(p.Batch, p.Heads, p.Queries, min(p.Keys, 1)), problem)), c.Tuning)
 }
 
 // keyOf returns the simplest problem that says as much, since stored results are found by it.

@@ -20,6 +20,7 @@ type Settings struct {
 	Diagonal   int
 	Mask       executor.Shape
 	Lengths    executor.DType
+	Pages      executor.Shape
 	Statistics bool
 	Tuning     tuning.Options
 }
@@ -80,7 +81,7 @@ func (c Settings) sizes() (p dnndriver.Attention, err error) {
 	switch {
 	case [3]int(k) != [3]int(v):
 		return p, errs.Invalid("K %v and V %v may differ only in their last axis", k, v)
-	case k[0] != q[0] || k[3] != q[3]:
+	case k[0] != q[0] && !c.paged() || k[3] != q[3]:
 		return p, errs.Invalid("Q %v and K %v must agree in batch and in size", q, k)
 	case p.KeySize == 0 || p.ValueSize == 0:
 		return p, errs.Invalid("Q %v and V %v must have heads of at least one element", q, v)
@@ -88,8 +89,25 @@ func (c Settings) sizes() (p dnndriver.Attention, err error) {
 		return p, errs.Invalid("the %d heads of Q are not a multiple of the %d of K (layout %v)", p.Heads, p.KeyHeads, c.Layout)
 	case c.Layout == dnndriver.PackedQKV && p.Queries != p.Keys:
 		return p, errs.Invalid("%d queries and %d keys cannot be packed in one tensor", p.Queries, p.Keys)
+	case c.paged():
+		p.Keys, err = c.pagedKeys(p)
 	}
-	return p, nil
+	return p, err
+}
+
+func (c Settings) paged() bool { return c.Pages.DType != 0 || c.Pages.Rank() > 0 }
+
+// pagedKeys returns the most keys that a sequence can have, given a problem that has those of one page.
+func (c Settings) pagedKeys(p dnndriver.Attention) (int, error) {
+	switch table := c.Pages; {
+	case c.Lengths == 0 || c.Layout == dnndriver.PackedQKV:
+		return 0, errs.Invalid("Pages needs Lengths, and a layout other than PackedQKV")
+	case table.Validate() != nil || table.DType != executor.I32 || table.Rank() != 2 || table.Dims[0] != p.Batch:
+		return 0, errs.Invalid("Pages is %v, but must be i32 [%d, most pages]", table, p.Batch)
+	case table.Dims[1] > math.MaxInt32/max(p.Keys, 1):
+		return 0, errs.Invalid("%d pages of %d are more than 2^31 keys", table.Dims[1], p.Keys)
+	}
+	return c.Pages.Dims[1] * p.Keys, nil
 }
 
 func (c Config) maskDims(scores [4]int) ([4]int, error) {

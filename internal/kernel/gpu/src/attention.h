@@ -36,18 +36,23 @@ LAYOUT(V, KEYS);
 LAYOUT(Y, QUERIES);
 
 // Head is some vectors of SIZE elements. E is T or const T.
-template <class E, class Layout, Index WIDTH, Index PER_POSITION> struct Head {
+template <class E, class Layout, Index WIDTH, Index PER_POSITION, bool IN_PAGES = false> struct Head {
   static constexpr Index SIZE = WIDTH;
   E* start;
   // filled is how many of the vectors may be read.
   Index filled;
+  Table table;
 
-  DEVICE Head(E* data, Index batch, Index head, Index count = Layout::length())
-      : start(data + Layout::start(batch, head)), filled(count) {}
+  DEVICE Head(E* data, Index batch, Index head, Index count = Layout::length(), const i32* tables = nullptr)
+      : start(data + Layout::start(IN_PAGES ? 0 : batch, head)), filled(count), table(tables, batch, Layout::length()) {}
 
   // read gives zeros past either edge.
   DEVICE Pack<f32, VEC> read(Index position, Index column) const {
     if (position >= (RAGGED ? filled : Layout::length()) || column >= SIZE) return {};
+    if constexpr (IN_PAGES) {
+      column += Layout::start(table.page_of(position), 0) - Layout::start(0, 0);
+      position %= PAGE_SIZE;
+    }
     return widen(load<VEC>(start + (position * PER_POSITION + column)));
   }
 
@@ -57,8 +62,8 @@ template <class E, class Layout, Index WIDTH, Index PER_POSITION> struct Head {
 };
 
 template <class E> using Queries = Head<E, QLayout, KEY_SIZE, Q_POSITION>;
-template <class E> using Keys = Head<E, KLayout, KEY_SIZE, K_POSITION>;
-template <class E> using Values = Head<E, VLayout, VALUE_SIZE, V_POSITION>;
+template <class E> using Keys = Head<E, KLayout, KEY_SIZE, K_POSITION, PAGED>;
+template <class E> using Values = Head<E, VLayout, VALUE_SIZE, V_POSITION, PAGED>;
 template <class E> using Outputs = Head<E, YLayout, VALUE_SIZE, Y_POSITION>;
 
 // Job is the work of this block, where each of COUNT heads has the vectors of a layout, and results that are WIDTH wide.

@@ -1,14 +1,14 @@
 // The softmax is taken on the way: when a row meets a larger score, what it has summed so far is scaled down.
 
 KERNEL(THREADS) attend(const T* q, const T* k, const T* v, const Mask* mask, T* y, [[maybe_unused]] f32* log_sum_exp,
-                       [[maybe_unused]] const Length* lengths) {
+                       [[maybe_unused]] const Length* lengths, const i32*, const i32* tables) {
   __shared__ Shared shared;
   Job<HEADS, QLayout, VALUE_SIZE> job;
   if (job.batch >= BATCH) return;
   Index length = RAGGED ? Index(minimum<i64>(maximum<i64>(lengths[job.batch], 0), KEYS)) : KEYS;
   Queries<const T> queries(q, job.batch, job.head);
-  Keys<const T> keys(among<K_OPERAND>(q, k, v), job.batch, job.head / GROUP, length);
-  Values<const T> values(among<V_OPERAND>(q, k, v), job.batch, job.head / GROUP, length);
+  Keys<const T> keys(among<K_OPERAND>(q, k, v), job.batch, job.head / GROUP, length, tables);
+  Values<const T> values(among<V_OPERAND>(q, k, v), job.batch, job.head / GROUP, length, tables);
   Index query = job.first + first_row();
 
   Sums<VALUE_SIZE> sums{job.column, {}};

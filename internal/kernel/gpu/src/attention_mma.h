@@ -34,22 +34,27 @@ DEVICE f32 two_to(f32 x) {
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
 
 // Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.
-template <class E, int FOLD, int SIZE, Index POSITION> struct Heads {
+template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> struct Heads {
   E* start;
-  Index per_head;
+  Index per_head, per_page;
   i32 rows;
+  Table table;
 
   // pair counts the key heads of every sequence.
-  DEVICE Heads(E* data, Place place, Index pair, Index length) : per_head(place.head), rows(length * FOLD) {
-    start = data + (place.offset + pair / KEY_HEADS * place.batch + pair % KEY_HEADS * FOLD * per_head);
+  DEVICE Heads(E* data, Place place, Index pair, Index length, const i32* tables = nullptr)
+      : per_head(place.head), per_page(place.batch), rows(length * FOLD), table(tables, pair / KEY_HEADS, length) {
+    start = data + (place.offset + (IN_PAGES ? 0 : pair / KEY_HEADS * place.batch) + pair % KEY_HEADS * FOLD * per_head);
   }
 
-  DEVICE E* at(u32 row, u32 column) const { return start + (row % FOLD * per_head + row / FOLD * POSITION + column); }
+  DEVICE E* at(u32 row, u32 column) const {
+    if constexpr (IN_PAGES) return start + (table.page_of(i32(row) < rows ? row : 0) * per_page + row % PAGE_SIZE * POSITION + column);
+    return start + (row % FOLD * per_head + row / FOLD * POSITION + column);
+  }
 
   // copy starts to fill a slice with the rows from one on, and with zeros past either edge.
   template <class S, int COPIERS> DEVICE void copy(Copier<S, COPIERS, CHUNK>& copier, S& slice, i32 first) const {
     copier.start(slice, [&](u32 row, u32 column) {
-      const T* from = FOLD > 1 ? at(first + row, column) : at(first, 0) + (u64(row) * POSITION + column);
+      const T* from = FOLD > 1 || IN_PAGES ? at(first + row, column) : at(first, 0) + (u64(row) * POSITION + column);
       return Source<T, CHUNK>{from, i32(row) < rows - first && (SIZE == S::COLUMNS || column < SIZE)};
     });
   }
@@ -75,8 +80,8 @@ template <class E, int FOLD, int SIZE, Index POSITION> struct Heads {
 };
 
 template <class E> using Queries = Heads<E, GROUP, KEY_SIZE, Q_POSITION>;
-template <class E> using Keys = Heads<E, 1, KEY_SIZE, K_POSITION>;
-template <class E> using Values = Heads<E, 1, VALUE_SIZE, V_POSITION>;
+template <class E> using Keys = Heads<E, 1, KEY_SIZE, K_POSITION, PAGED>;
+template <class E> using Values = Heads<E, 1, VALUE_SIZE, V_POSITION, PAGED>;
 template <class E> using Outputs = Heads<E, GROUP, VALUE_SIZE, Y_POSITION>;
 
 // statistic is the index of a row in LogSumExp.

@@ -85,13 +85,14 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
   const Sight room(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
   Spans spans(summary, room, pair, span_batch, span_head, span_query);
   i32 first = block_index() / parts % tiles * WARP_ROWS, height = minimum(room.rows - first, HEIGHT), turn = (split * WARPS + warp()) * STEP;
-  Reader reader{{among<K_OPERAND>(q, k, v), PLACE(k), pair, Index(keys)}, {among<V_OPERAND>(q, k, v), PLACE(v), pair, Index(keys)},
+  Reader reader{{among<K_OPERAND>(q, k, v), PLACE(k), pair, Index(keys), tables},
+                {among<V_OPERAND>(q, k, v), PLACE(v), pair, Index(keys), tables},
                 memory.own[warp()].stages, 0, i32(parts * WARPS * STEP)};
 
   // The length is seldom the work of the kernel just before, so reading starts on what it was before that ended.
   auto sight_now = [&] { return RAGGED ? room.within(*(const volatile Length*)(lengths + pair / KEY_HEADS)) : room; };
   Sight guess = sight_now();
-  if (!SPANS) reader.warm(turn, guess.length);
+  if (!SPANS && !PAGED) reader.warm(turn, guess.length);
   wait_for_previous_kernel();
   Sight sight = sight_now();
   Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);

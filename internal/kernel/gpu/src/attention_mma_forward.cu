@@ -15,8 +15,8 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS(__restrict__)) {
   i32 first = (tiles - 1 - block_index() % tiles) * OWN, own = warp() * WARP_ROWS;
 
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
-  Keys<const T> key_rows(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys);
-  Values<const T> value_rows(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys);
+  Keys<const T> key_rows(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys, tables);
+  Values<const T> value_rows(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys, tables);
   if constexpr (RAGGED) sight = sight.within(lengths[pair / KEY_HEADS]);
   i32 end = maximum(sight.seen(minimum(first + OWN, sight.rows) - 1), 0), key = 0;
   Spans spans(summary, sight, pair, span_batch, span_head, span_query);

@@ -6,8 +6,8 @@
 // A kernel that starts early cannot have restricted pointers, which the compiler may read before it has waited.
 #define PARAMETERS(RESTRICT)                                                                                       \
   const T *RESTRICT q, const T *RESTRICT k, const T *RESTRICT v, const Mask *RESTRICT mask, T *RESTRICT y,         \
-      f32 *RESTRICT log_sum_exp, const Length *RESTRICT lengths, const i32 *RESTRICT summary, f32 *RESTRICT partials, \
-      SIZES, u64 span_batch, u64 span_head, u64 span_query, u64 splits
+      f32 *RESTRICT log_sum_exp, const Length *RESTRICT lengths, const i32 *RESTRICT summary,                      \
+      const i32 *RESTRICT tables, f32 *RESTRICT partials, SIZES, u64 span_batch, u64 span_head, u64 span_query, u64 splits
 
 // Without a mask, a positive scale can wait until the exponential. UNIT is then what a score must be multiplied by.
 constexpr bool SCALE_FIRST = MASKED || CAPPED || !(f32(SCALE) > 0);

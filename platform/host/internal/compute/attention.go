@@ -40,10 +40,12 @@ type attender struct {
 	mask                       *array[float32]
 	logSumExp                  []float32
 	spans                      []joined.Span
+	// pages is the table, with a row for each sequence.
+	pages []int32
 }
 
 func newAttender(p joined.Attention, args Args) *attender {
-	const mask, y, logSumExp, spans, dy, dq = 3, 4, 5, 7, 6, 7
+	const mask, y, logSumExp, spans, pages, dy, dq = 3, 4, 5, 7, 8, 6, 7
 	const q, k, v, out = 0, 1, 2, 3
 	views, reaches := [...]dnndriver.HeadView{p.Q, p.K, p.V, p.Y}, p.Reaches()
 	open := func(first, which, size int) heads {
@@ -55,6 +57,9 @@ func newAttender(p joined.Attention, args Args) *attender {
 	}
 	if p.Statistics {
 		a.logSumExp = hostmem.Slice[float32](args.Operands[logSumExp], p.Batch*p.Heads*p.Queries)
+	}
+	if p.Pages > 0 {
+		a.pages = hostmem.Slice[int32](args.Operands[pages], p.Batch*p.Keys/p.PageSize)
 	}
 	if p.Spans {
 		a.spans = hostmem.Slice[joined.Span](args.Operands[spans], p.MaskLen()/p.MaskDims[3])
@@ -148,9 +153,22 @@ func multiply(m, n, k int, left, right view[float32], b *buffer, s *scratch) mat
 	return sums
 }
 
+// cached views some keys or values of a query's head. Those in pages are copied to b.
+func (a *attender) cached(h heads, batch, head int, keys span, b *buffer) view[float32] {
+	if head /= a.group(); a.Pages == 0 {
+		return h.from(batch, head, keys.start)
+	}
+	table, m := a.pages[batch*len(a.pages)/a.Batch:], dense[float32](b, keys.len(), h.size)
+	for key := keys.start; key < keys.end; key++ {
+		page := min(max(int(table[key/a.PageSize]), 0), a.Pages-1)
+		h.load(m.row(key-keys.start), h.start(page, head)+key%a.PageSize*h.Position)
+	}
+	return m.view()
+}
+
 // dotProducts returns those of some queries with some keys, in s.y.
-func (a *attender) dotProducts(batch, head int, queries, keys span, s *scratch) matrix[float32] {
-	q, k := a.q.from(batch, head, queries.start), a.k.from(batch, head/a.group(), keys.start)
+func (a *attender) dotProducts(batch, head int, queries, keys span, long, s *scratch) matrix[float32] {
+	q, k := a.q.from(batch, head, queries.start), a.cached(a.k, batch, head, keys, &long.x)
 	return multiply(queries.len(), keys.len(), a.KeySize, q, k.transposed(), &s.y, s)
 }
 
@@ -192,7 +210,7 @@ func exponentiate(scores []float32, origin float32) {
 }
 
 // forward divides by the sum of the weights last, when the rows are shorter.
-func (a *attender) forward(job int, _, s *scratch) {
+func (a *attender) forward(job int, long, s *scratch) {
 	tiles := ceilDiv(a.Queries, tileQueries)
 	batch, head, queries := job/tiles/a.Heads, job/tiles%a.Heads, piece(job%tiles, evenly(a.Queries, tileQueries, vector.TileRows), a.Queries)
 	if a.Keys == 0 {
@@ -205,14 +223,14 @@ func (a *attender) forward(job int, _, s *scratch) {
 		return
 	}
 	keys := a.seen(batch, head, queries)
-	weights, statistics := a.dotProducts(batch, head, queries, keys, s), dense[float32](&s.extra, 2, queries.len())
+	weights, statistics := a.dotProducts(batch, head, queries, keys, long, s), dense[float32](&s.extra, 2, queries.len())
 	tops, sums := statistics.row(0), statistics.row(1)
 	for rows := range (span{0, weights.rows}).pieces(ceilDiv(2*pieceSize, weights.columns)) {
 		m := matrix[float32]{weights.data[rows.start*weights.stride:], rows.len(), weights.columns, weights.stride}
 		a.score(m, batch, head, queries.start+rows.start, keys, &s.spare)
 		vector.Exponentiate(m.data, m.data, m.stride, m.columns, tops[rows.start:rows.end], sums[rows.start:])
 	}
-	y := multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), a.v.from(batch, head/a.group(), keys.start), &s.x, s)
+	y := multiply(weights.rows, a.ValueSize, weights.columns, weights.view(), a.cached(a.v, batch, head, keys, &long.x), &s.x, s)
 	for i, sum := range sums {
 		if sum == 0 {
 			tops[i], sum = 0, 1
@@ -238,7 +256,7 @@ func (a *attender) backward(job int, long, short *scratch) {
 		for queries := range (span{0, a.Queries}).pieces(tileQueries) {
 			q, y, dy := a.q.from(batch, head, queries.start), a.y.from(batch, head, queries.start), a.dy.from(batch, head, queries.start)
 			seen := a.seen(batch, head, queries)
-			weights := a.dotProducts(batch, head, queries, seen, short)
+			weights := a.dotProducts(batch, head, queries, seen, long, short)
 			a.score(weights, batch, head, queries.start, seen, &short.spare)
 			rows, keys := weights.rows, weights.columns
 			ds := multiply(rows, keys, a.ValueSize, dy, v.transposed(), &short.extra, short)
