@@ -2,8 +2,6 @@ package gpu
 
 import (
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/haste"
@@ -21,8 +19,8 @@ const largestCluster = 8
 
 // decoders offers the kernel where each head of keys has few rows.
 func (a tiledAttention) decoders() []driver.Candidate {
-	const mostRows, stageBytes = 2 * side, 8 << 10
-	if a.Backward || a.rows() > mostRows || os.Getenv("DECODE") == "off" {
+	const mostRows, stageBytes, mostStages = 2 * side, 8 << 10, 3
+	if a.Backward || a.rows() > mostRows {
 		return nil
 	}
 	d := decoding{tiledAttention: a, warps: attentionWarps, step: 2 * side, stages: 1}
@@ -31,16 +29,12 @@ func (a tiledAttention) decoders() []driver.Candidate {
 	}
 	d.splits = d.bestSplits()
 	deep := d
-	if a.async {
-		deep.stages = 2
-	}
-	if deep.shared() > a.desc.SharedMemory {
-		deep = d
+	for a.async && deep.stages < mostStages && deep.shared()+d.warps*d.stage() <= a.desc.SharedMemory {
+		deep.stages++
 	}
 	if d.splits*d.warps*d.step < a.Keys {
 		d = deep
 	}
-	fmt.Sscan(os.Getenv("DECODE"), &d.warps, &d.step, &d.stages, &d.splits)
 	if d.shared() > a.desc.SharedMemory {
 		return nil
 	}
