@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
@@ -80,7 +80,7 @@ func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, err
 }
 
 func (m *Model) newBuilder(ctx context.Context) *builder {
-	return &builder{Model: m, graph: new(ir.Graph), values: map[string]*value{}, read: m.readValues(), interrupted: ctx.Err}
+	return &builder{Model: m, graph: new(ir.Graph), values: make(map[string]*value, len(m.read)), read: m.read, interrupted: ctx.Err}
 }
 
 func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error) {
@@ -94,6 +94,7 @@ func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error)
 			outputs = append(outputs, out.Name)
 		}
 	}
+	b.read = maps.Clone(b.read)
 	for _, name := range outputs {
 		b.read[name] = true
 	}
@@ -239,7 +240,7 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	if err := c.checkAttributes(op.harmless); err != nil {
 		return err
 	}
-	results := slices.Concat([]*value{first}, c.more)
+	results := append([]*value{first}, c.more...)
 	for i, name := range n.Outputs {
 		switch {
 		case name == "" || !b.read[name] && i < op.outputs:

@@ -26,8 +26,8 @@ type Cache struct {
 	mu      sync.Mutex
 	ties    []*tie // nil once closed
 	untied  []Port
-	// kept has, by name, the operands that a steady program takes in place of the caller's.
-	kept map[string]*executor.Tensor
+	// step is the latest, or nil.
+	step *step
 	// spoiled is why a run failed after the cache had taken its results.
 	spoiled error
 }
@@ -57,7 +57,7 @@ func (s *Session) NewCache(ties map[string]string) (c *Cache, err error) {
 		untied := slices.DeleteFunc(slices.Clone(s.model.inputs), func(in Port) bool {
 			return slices.ContainsFunc(all, func(t *tie) bool { return t.past.Name == in.Name })
 		})
-		c = &Cache{session: s, ties: all, untied: untied, kept: map[string]*executor.Tensor{}}
+		c = &Cache{session: s, ties: all, untied: untied}
 		return nil
 	})
 	return c, err
@@ -164,43 +164,58 @@ func (c *Cache) call(ctx context.Context, fn func() error) error {
 
 // enqueue leaves the cache as it was if it fails.
 func (c *Cache) enqueue(ctx context.Context, stream *executor.Stream, inputs data) (results data, err error) {
-	given, own := maps.Clone(inputs), holdings{}
-	defer func() {
-		var held []*datum
-		for _, t := range c.ties {
-			held = append(held, t.held)
-		}
-		err = errors.Join(err, own.keepOnly(held))
-	}()
+	given, own := make(data, len(inputs)+len(c.ties)), holdings{}
+	maps.Copy(given, inputs)
+	defer func() { err = errors.Join(err, own.keepOnly(nil)) }()
+	fresh := c.newPositions(inputs)
 	for _, t := range c.ties {
-		if t.held != nil {
-			own[t.held.tensor] = true
-		}
-		if given[t.past.Name], err = c.past(stream, own, t, inputs); err != nil {
+		if given[t.past.Name], err = c.past(stream, own, t, inputs, fresh); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := c.session.check(given); err != nil {
-		return nil, err
-	}
-	if results, err = c.runSteadily(ctx, stream, given); results == nil && err == nil {
-		results, err = c.session.stages.runWhole(ctx, stream, given)
-	}
-	if err != nil {
+	if results, err = c.run(ctx, stream, given); err != nil {
 		return nil, err
 	}
 	for _, t := range c.ties {
-		t.held = results[t.present]
-		if own[t.held.tensor] = true; t.held.room == nil && given[t.past.Name].shape.Len() > 0 {
+		present := results[t.present]
+		if t.held != nil && t.held.tensor != present.tensor {
+			own[t.held.tensor] = true
+		}
+		if t.held = present; present.room == nil && given[t.past.Name].shape.Len() > 0 {
 			t.axis = -1 // The model does not append to it, so room would only cost a copy.
 		}
+		delete(own, present.tensor)
 		delete(results, t.present)
 	}
 	return results, nil
 }
 
+// run takes the last step again if it can, and else one that serves all lengths, or a program for this one.
+func (c *Cache) run(ctx context.Context, stream *executor.Stream, given data) (data, error) {
+	length := c.step.lengthIn(given)
+	if length == 0 || !c.step.checked {
+		if _, err := c.session.check(given); err != nil {
+			return nil, err
+		}
+	}
+	if length == 0 {
+		next, err := c.newStep(ctx, given)
+		if err != nil {
+			return nil, err
+		}
+		if next == nil {
+			return c.session.stages.run(ctx, stream, given)
+		}
+		err, c.step = c.step.close(), next
+		if length = next.lengthIn(given); err != nil {
+			return nil, err
+		}
+	}
+	return c.step.run(ctx, stream, given, length)
+}
+
 // past returns a tie's input for a run, with room for what the other inputs will add.
-func (c *Cache) past(stream *executor.Stream, own holdings, t *tie, inputs data) (_ *datum, err error) {
+func (c *Cache) past(stream *executor.Stream, own holdings, t *tie, inputs data, fresh int) (_ *datum, err error) {
 	d := cmp.Or(inputs[t.past.Name], t.held)
 	if d == nil {
 		if d, err = c.empty(stream, own, t, inputs); err != nil {
@@ -210,7 +225,7 @@ func (c *Cache) past(stream *executor.Stream, own holdings, t *tie, inputs data)
 	if t.axis < 0 || d.shape.Rank() != len(t.past.Dims) {
 		return d, nil
 	}
-	needed := d.shape.Dims[t.axis] + c.newPositions(inputs)
+	needed := d.shape.Dims[t.axis] + fresh
 	if d.room != nil && needed <= d.room.shape.Dims[t.axis] {
 		return d, nil
 	}
@@ -300,9 +315,7 @@ func (c *Cache) Close() (err error) {
 			err = errors.Join(err, t.held.tensor.Free())
 		}
 	}
-	for _, tensor := range c.kept {
-		err = errors.Join(err, tensor.Free())
-	}
-	c.ties, c.kept = nil, nil
+	err = errors.Join(err, c.step.close())
+	c.ties, c.step = nil, nil
 	return fail(c.session.model.file, err)
 }

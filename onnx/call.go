@@ -158,7 +158,7 @@ func (c *call) full(dtype executor.DType, x float64, dims ...int) *value {
 }
 
 // known returns the 64-bit elements of a value that decides what is built.
-func (c *call) known(v *value, as executor.DType) (elements []uint64) {
+func (c *call) known(v *value, as executor.DType) []uint64 {
 	if v = c.cast(v, as); !v.constant || v.shape.Len() > maxFoldedElements {
 		err := errs.Unsupported("%q must be small and known before the model runs, since it decides what is built", v.name)
 		if needs := c.unknownInputs(c.operator.static...); needs != nil && v.shape.Len() <= maxFoldedElements {
@@ -167,8 +167,13 @@ func (c *call) known(v *value, as executor.DType) (elements []uint64) {
 		c.fail(err)
 		return nil
 	}
-	for element := range slices.Chunk(v.data, 8) {
-		elements = append(elements, binary.LittleEndian.Uint64(element))
+	return words(v.data)
+}
+
+func words(data []byte) []uint64 {
+	elements := slices.Grow([]uint64(nil), len(data)/8)
+	for ; len(data) >= 8; data = data[8:] {
+		elements = append(elements, binary.LittleEndian.Uint64(data))
 	}
 	return elements
 }
@@ -222,7 +227,7 @@ func (c *call) axis(x *value, absent int) (int, bool) {
 }
 
 func convert[To, From int | int64 | uint64](from []From) []To {
-	var to []To
+	to := slices.Grow([]To(nil), len(from))
 	for _, v := range from {
 		to = append(to, To(v))
 	}

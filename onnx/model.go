@@ -33,6 +33,8 @@ type Model struct {
 	nodes []*onnxpb.Node
 	// static holds the values whose elements decide what is built.
 	static map[string]bool
+	// read holds those that a node or an output takes.
+	read map[string]bool
 	// narrow holds the type of each input that is held in a wider one.
 	narrow map[string]onnxpb.DataType
 	// opaque says that it has such an operator, so that the elements of any value may decide what is built.
@@ -169,6 +171,7 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 		}
 		listed[info.Name] = true
 	}
+	m.read = m.readValues()
 	return nil
 }
 

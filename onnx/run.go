@@ -110,6 +110,6 @@ func (m *Model) runInStages(ctx context.Context, dev *executor.Device, inputs ma
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := s.onHost(ctx, inputs, s.stages.runWhole)
+	outputs, err := s.onHost(ctx, inputs, s.stages.run)
 	return outputs, cmp.Or(err, s.Close())
 }

@@ -147,25 +147,37 @@ func (s *Session) onHost(ctx context.Context, inputs map[string]Tensor, run runn
 	if err != nil {
 		return nil, err
 	}
-	t, own, given := trip{s.stages, stream}, holdings{}, data{}
+	// Memory that is taken in one order and given back in the opposite one is the same next time, as a replay needs.
+	t, given := trip{s.stages, stream}, data{}
+	var own []*executor.Tensor
 	defer func() {
-		if err = errors.Join(err, own.keepOnly(nil), s.streams.put(stream, err == nil)); err != nil {
+		sound := err == nil
+		for _, tensor := range slices.Backward(own) {
+			err = errors.Join(err, tensor.Free())
+		}
+		if err = errors.Join(err, s.streams.put(stream, sound)); err != nil {
 			outputs = nil
 		}
 	}()
-	for name, in := range inputs {
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		in, made := inputs[name], holdings{}
 		if err := in.validate(); err != nil {
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		}
 		given[name] = &datum{shape: in.Shape.DType.Shape(in.Shape.Dims...), data: in.Data}
-		if given[name].tensor, err = t.join(own, in.Shape, given[name]); err != nil {
+		given[name].tensor, err = t.join(made, in.Shape, given[name])
+		if own = slices.AppendSeq(own, maps.Keys(made)); err != nil {
 			return nil, err
 		}
 	}
 	results, err := run(ctx, stream, given)
 	outputs = map[string]Tensor{}
-	for name, d := range results {
-		own[d.tensor], outputs[name] = true, Tensor{d.shape.DType.Shape(d.shape.Dims...), make([]byte, d.shape.Size())}
+	for _, port := range s.model.outputs {
+		name, d := port.Name, results[port.Name]
+		if d == nil {
+			continue
+		}
+		own, outputs[name] = append(own, d.tensor), Tensor{d.shape.DType.Shape(d.shape.Dims...), make([]byte, d.shape.Size())}
 		if err == nil {
 			err = stream.Read(ctx, outputs[name].Data, d.tensor.Buffer())
 		}
@@ -183,7 +195,7 @@ func (s *Session) enqueue(ctx context.Context, stream *executor.Stream, given da
 	}
 	// This comes after the run, whose error matters more, and while the device works.
 	defer s.forms.Do(func() { s.compileForms(ctx, given, sizes) })
-	return s.stages.runWhole(ctx, stream, given)
+	return s.stages.run(ctx, stream, given)
 }
 
 // check compares inputs with the model's declarations, and returns the sizes of the named dimensions.

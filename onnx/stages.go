@@ -165,22 +165,18 @@ func (r *stages) waitForTuning(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *stages) runWhole(ctx context.Context, s *executor.Stream, inputs data) (data, error) {
-	return r.run(ctx, s, r.whole, inputs)
-}
-
 // run returns the model's outputs, each in its room or in a new tensor that the caller frees. It waits for all stages
 // but the last.
-func (r *stages) run(ctx context.Context, s *executor.Stream, w *work, inputs data) (outputs data, err error) {
+func (r *stages) run(ctx context.Context, s *executor.Stream, inputs data) (outputs data, err error) {
 	t, own := trip{r, s}, holdings{}
 	defer func() { err = errors.Join(err, own.keepOnly(nil)) }()
-	results, err := t.finish(ctx, own, w, inputs)
+	results, err := t.finish(ctx, own, r.whole, inputs)
 	if err != nil {
 		return nil, err
 	}
 	outputs, taken := data{}, holdings{}
 	for i, d := range results {
-		name, tensor := w.outputs[i], d.tensor
+		name, tensor := r.whole.outputs[i], d.tensor
 		if d.kind != aTensor {
 			return nil, errNoTensor(name, d.kind)
 		}

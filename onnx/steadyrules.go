@@ -203,13 +203,22 @@ func steadyRange(c *call) *value {
 
 // indicesNow counts indices from the start of some axes of x, and puts those outside its present size outside all of it.
 func (c *call) indicesNow(indices, x *value, from, to int, dims ...int) *value {
-	if axis := x.growing(); axis < from || axis >= to {
+	if axis := x.growing(); axis < from || axis >= to || c.countsFromStart(indices) {
 		return indices
 	}
 	i, sizes := c.cast(indices, executor.I64), c.now(x.shape.Dims[from:to], x.shortest.shape.Dims[from:to], dims...)
 	i = c.apply(expr.Select, c.with(expr.Less, i, 0), c.apply(expr.Add, i, sizes), i)
 	valid := c.apply(expr.And, c.with(expr.GreaterEqual, i, 0), c.apply(expr.Less, i, sizes))
 	return c.apply(expr.Select, valid, i, c.indices([]int{math.MaxInt32}))
+}
+
+// countsFromStart reports whether indices depend on no input, and none is negative. Masks are gathered by such.
+func (c *call) countsFromStart(indices *value) bool {
+	if c.err != nil || !indices.constant && indices.placed.Varies() || indices.shape.DType != executor.I64 {
+		return false
+	}
+	data, err := new(ir.Evaluator).Evaluate(c.place(indices))
+	return err == nil && !slices.ContainsFunc(words(data), func(i uint64) bool { return int64(i) < 0 })
 }
 
 func steadyGather(c *call) *value {

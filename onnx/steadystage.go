@@ -2,36 +2,35 @@ package onnx
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"sort"
 
-	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/format/mapped"
 )
 
-const (
-	// shortfallName is that of the last operand of steady work. A NUL keeps it apart from the model's.
-	shortfallName = "\x00shortfall"
-	// mostSteadyPositions bounds what a steady run appends. A longer run seldom recurs, and its masks would span the room.
-	mostSteadyPositions = 32
-)
+// shortfallName is that of the last operand of steady work. A NUL keeps it apart from the model's.
+const shortfallName = "\x00shortfall"
 
 // growth says how an operand of steady work depends on the cache's length: its size along an axis is that and more.
 type growth struct{ axis, more int }
 
-// atLength returns operands without elements, with the shapes that they have at another length of the cache.
+// atLength returns an operand, which may be nil, with the shape that it has at another length of the cache.
+func (d *datum) atLength(length int) *datum {
+	if d == nil || d.growth == nil {
+		return d
+	}
+	resized := &datum{shape: d.shape.DType.Shape(d.shape.Dims...), room: d.room, growth: d.growth}
+	resized.shape.Dims[d.growth.axis] = length + d.growth.more
+	return resized
+}
+
 func atLength(operands []*datum, length int) []*datum {
-	resized := slices.Clone(operands)
+	resized := make([]*datum, len(operands))
 	for i, d := range operands {
-		if d != nil && d.growth != nil {
-			resized[i] = &datum{shape: d.shape.DType.Shape(d.shape.Dims...), room: d.room, growth: d.growth}
-			resized[i].shape.Dims[d.growth.axis] = length + d.growth.more
-		}
+		resized[i] = d.atLength(length)
 	}
 	return resized
 }
@@ -64,15 +63,21 @@ func (m *Model) buildSteadyStage(ctx context.Context, w *work, operands []*datum
 		}
 	}
 	st, g, err := b.build(w, operands)
-	if err == nil && len(st.loops)+len(st.nodes) > 0 {
-		err = errs.Unsupported("its sizes depend on data")
+	if err != nil {
+		return nil, nil, err
 	}
+	if len(st.loops)+len(st.nodes) > 0 {
+		return nil, nil, errs.Unsupported("its sizes depend on data")
+	}
+	taken, inputs := map[int]bool{}, len(g.Inputs())
 	for _, name := range w.outputs {
-		if err == nil && b.values[name].varies() && st.results[name].room == nil {
-			err = errs.Unsupported("output %q depends on the cache's length, and does not stay in its room", name)
+		d := st.results[name]
+		if d.room == nil && (b.values[name].varies() || d.kind != aTensor || d.slot < inputs || taken[d.slot]) {
+			return nil, nil, errs.Unsupported("output %q neither stays in its room, nor is a new tensor of one shape", name)
 		}
+		taken[d.slot] = true
 	}
-	return st, g, err
+	return st, g, nil
 }
 
 // reach returns the longest cache, up to most, for which one stage serves all lengths. It is 0 if there is none.
@@ -105,89 +110,4 @@ func (r *stages) reach(ctx context.Context, operands []*datum, most int) (int, e
 	}
 	r.reaches.Add(key, longest)
 	return longest, nil
-}
-
-// growingOperands marks the operands that grow with the cache, and returns its length and the most that its room allows.
-// A mark that is wrong costs only speed, since the stage is made for just the shapes that the marks describe.
-func (c *Cache) growingOperands(given data, fresh int) (operands []*datum, length, most int) {
-	marked, room := maps.Clone(given), 0
-	mark := func(name string, g growth) {
-		d := *given[name]
-		d.growth, marked[name] = &g, &d
-	}
-	for _, t := range c.ties {
-		d := given[t.past.Name]
-		if d.room == nil {
-			continue
-		}
-		if room > 0 && (d.shape.Dims[t.axis] != length || d.room.shape.Dims[t.axis] != room) {
-			return nil, 0, 0
-		}
-		length, room = d.shape.Dims[t.axis], d.room.shape.Dims[t.axis]
-		mark(t.past.Name, growth{axis: t.axis})
-	}
-	for _, in := range c.untied {
-		d := given[in.Name]
-		if last := len(in.Dims) - 1; last > 0 && in.Dims[last].Size < 0 && d.shape.Dims[last] == length+fresh {
-			mark(in.Name, growth{last, fresh})
-		}
-	}
-	marked[shortfallName] = &datum{shape: executor.I32.Shape()}
-	return pickData(marked, c.session.stages.steady.operands), length, room - fresh
-}
-
-// runSteadily runs the program that serves all lengths of the cache. It returns nil results if there is none.
-func (c *Cache) runSteadily(ctx context.Context, stream *executor.Stream, given data) (data, error) {
-	r, fresh := c.session.stages, c.newPositions(given)
-	operands, length, most := c.growingOperands(given, fresh)
-	if length < 1 || most < 2 || fresh < 1 || fresh > mostSteadyPositions {
-		return nil, nil
-	}
-	longest, err := r.reach(ctx, operands, most)
-	if err != nil || length > longest {
-		return nil, err
-	}
-	inputs := data{}
-	for i, d := range atLength(operands, longest) {
-		name := r.steady.operands[i]
-		switch inputs[name] = d; {
-		case name == shortfallName:
-			if d.tensor, err = c.keep(stream, name, d.shape); err == nil {
-				err = stream.Memset32(d.tensor.Buffer(), uint32(longest-length))
-			}
-		case d == nil || d.growth == nil:
-		case d.room != nil:
-			d.tensor = operands[i].tensor
-		default:
-			if d.tensor, err = c.keep(stream, name, d.shape); err == nil {
-				err = copyLines(stream, d.tensor, operands[i], 0)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	results, err := r.run(ctx, stream, r.steady, inputs)
-	for _, d := range results {
-		if d.room != nil {
-			d.shape = d.shape.DType.Shape(d.shape.Dims...)
-			d.shape.Dims[d.room.axis] -= longest - length
-		}
-	}
-	return results, err
-}
-
-// keep returns a tensor that is the same from run to run, as a replay needs.
-func (c *Cache) keep(stream *executor.Stream, name string, shape executor.Shape) (*executor.Tensor, error) {
-	old := c.kept[name]
-	if old != nil && old.Shape().Equal(shape) {
-		return old, nil
-	}
-	tensor, err := zeros(stream, holdings{}, shape)
-	if tensor != nil {
-		if c.kept[name] = tensor; old != nil {
-			err = errors.Join(err, old.Free())
-		}
-	}
-	return tensor, err
 }

@@ -41,7 +41,7 @@ func AttendInPlace(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		if old := n.Arg("Mask"); old.Node != nil {
 			mask := b.Moved(old)[0]
 			key, dims := [2]any{mask, room}, mask.Shape().Dims
-			if last := len(dims) - 1; last < 0 || dims[last] != filled {
+			if last := len(dims) - 1; last < 0 || dims[last] != filled || filled == room {
 				masks[key] = mask
 			} else if masks[key].Node == nil {
 				hidden := b.value("/hidden", ir.Fill{Shape: mask.Shape().DType.Shape(), Value: math.Inf(-1)})
