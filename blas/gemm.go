@@ -75,11 +75,29 @@ type GEMM struct {
 
 // Output checks the config and returns the shape of C.
 func (c GEMMConfig) Output() (executor.Shape, error) {
+	if out, ok := c.usualOutput(); ok {
+		return out, nil
+	}
 	_, operands, err := c.problem()
 	if err != nil {
 		return executor.Shape{}, errs.In(gemmName, err)
 	}
 	return operands[slotC].Shape, nil
+}
+
+// usualOutput is quick for a valid product of contiguous real matrices with one B, of which a model has hundreds.
+func (c GEMMConfig) usualOutput() (out executor.Shape, ok bool) {
+	if c.A.Rank() < 2 || c.B.Rank() != 2 || c.TransposeA || len(c.StridesA)+len(c.StridesB)+len(c.StridesC) > 0 {
+		return out, false
+	}
+	k, n, last := c.B.Dims[0], c.B.Dims[1], c.A.Rank()-1
+	if c.TransposeB {
+		k, n = n, k
+	}
+	out = c.A.DType.Shape(c.A.Dims...)
+	out.Dims[last] = n
+	return out, k == c.A.Dims[last] && c.A.DType == c.B.DType && c.A.DType.IsFloat() && c.Activation.Valid() &&
+		cmp.Or(c.A.Validate(), c.B.Validate(), out.Validate()) == nil
 }
 
 func (c GEMMConfig) problem() (p blasdriver.GEMM, operands []plan.Operand, err error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
@@ -17,7 +18,17 @@ import (
 func (p *planner) device() fuse.Device {
 	dev := fuse.Device{Objections: p.objections, Refine: p.refine}
 	if p.dev.Description().Accelerator {
-		dev.Offers = func(n *ir.Node) bool { return n.Op.(ir.Layer).Config(n, p.target).Offered(p.dev) }
+		// A model's layers ask alike, and listing their kernels is slow.
+		answers := map[string]bool{}
+		dev.Offers = func(n *ir.Node) bool {
+			op := n.Op.(ir.Layer)
+			c := op.Config(n, p.target)
+			key := string(ident.Append(nil, []any{op, c.Product, c.Constant}))
+			if _, asked := answers[key]; !asked {
+				answers[key] = c.Offered(p.dev)
+			}
+			return answers[key]
+		}
 	}
 	return dev
 }

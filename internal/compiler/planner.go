@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/haste"
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/tuning"
 )
@@ -29,7 +29,7 @@ type task struct {
 	// is one, that this spares a copy to the variable.
 	overwrites ir.Value
 	assigns    string
-	// key is the call's Key as text.
+	// key is the call's Key as bytes.
 	key string
 	// The planner sets one of these.
 	kernel *ir.Kernel
@@ -76,12 +76,15 @@ func (p *planner) build(ctx context.Context, tasks []*task) error {
 	var workers errgroup.Group
 	workers.SetLimit(min(runtime.GOMAXPROCS(0), maxPlanners))
 	firsts, fresh := make([]*task, len(tasks)), []*task{}
+	var key []byte
 	for i := 0; i < len(tasks) && ctx.Err() == nil; i++ {
 		t := tasks[i]
-		t.key = fmt.Sprintf("%#v", t.Key)
-		if firsts[i] = p.first[t.key]; firsts[i] != nil {
+		key = ident.Append(key[:0], t.Key)
+		if firsts[i] = p.first[string(key)]; firsts[i] != nil {
+			t.key = firsts[i].key
 			continue
 		}
+		t.key = string(key)
 		p.first[t.key], firsts[i] = t, t
 		if known, ok := p.share.takeKernel(t.key, haste.On(ctx)); ok {
 			t.kernel, t.shared = known.kernel, true

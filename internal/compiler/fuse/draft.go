@@ -1,9 +1,9 @@
 package fuse
 
 import (
-	"fmt"
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -17,10 +17,7 @@ const draftID = -1
 
 // of returns the result of an operation whose arguments suit it.
 func (d *drafts) of(op ir.Op, args ...ir.Value) ir.Value {
-	key := fmt.Sprintf("%#v", op)
-	for _, arg := range args {
-		key += fmt.Sprintf(" %p.%d", arg.Node, arg.Index)
-	}
+	key := string(ident.Append(ident.Append(nil, op), args))
 	if d.byKey == nil {
 		d.byKey, d.added = map[string]*ir.Node{}, map[*ir.Node]ir.Value{}
 	}

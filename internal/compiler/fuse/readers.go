@@ -17,8 +17,11 @@ type uses struct {
 
 // survey finds the uses of each value by live nodes. Like each later sweep, it skips the rest once ctx ends.
 func (p *pass) survey(ctx context.Context) {
-	for _, n := range p.graph.Nodes() {
-		p.nodes[n.ID].uses = make([]uses, len(n.Shapes))
+	// Most nodes have one result with one reader, for which these have room.
+	results, readers := make([]uses, len(p.nodes)), make([]*ir.Node, len(p.nodes))
+	for id, n := range p.graph.Nodes() {
+		results[id].readers = readers[id : id : id+1]
+		p.nodes[id].uses = append(results[id:id+1:id+1], make([]uses, len(n.Shapes)-1)...)
 		if !p.live[n.ID] || ctx.Err() != nil {
 			continue
 		}

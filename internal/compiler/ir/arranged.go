@@ -1,6 +1,10 @@
 package ir
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/streamexec/streamexec/executor"
+)
 
 // Arranged says where the elements of an array lie among those of a value, its base. It survives reshapes that no
 // strides could describe, such as that which joins an axis to one that repeats it.
@@ -20,9 +24,13 @@ type Run struct{ Size, Stride int }
 
 // Whole returns a value as it lies in its own memory.
 func Whole(v Value) Arranged {
-	a := Arranged{Base: v}
-	for axis, stride := range v.Shape().Strides() {
-		a.Axes = append(a.Axes, Runs{{v.Shape().Dims[axis], stride}}.merged())
+	dims := v.Shape().Dims
+	a, runs, stride := Arranged{Base: v, Axes: make([]Runs, len(dims))}, make(Runs, len(dims)), 1
+	for axis, size := range slices.Backward(dims) {
+		if size != 1 {
+			runs[axis], a.Axes[axis] = Run{size, stride}, runs[axis:axis+1:axis+1]
+		}
+		stride *= max(size, 1)
 	}
 	return a
 }
@@ -120,19 +128,23 @@ func (a Arranged) sliced(op Slice, dims []int) (Arranged, bool) {
 
 // Reshaped is that of [Reshape]. It fails if a run would be cut unevenly, or the number of elements differs.
 func (a Arranged) Reshaped(dims ...int) (Arranged, bool) {
-	left := slices.Concat(a.Axes...).merged()
+	left := make(Runs, 0, 2*executor.MaxRank)
+	for _, runs := range a.Axes {
+		left = runs.mergedAfter(left)
+	}
+	dealt := make(Runs, 0, len(left)+len(dims))
 	a.Axes = make([]Runs, len(dims))
 	for axis, size := range dims {
-		for size != 1 {
+		for first := len(dealt); size != 1; a.Axes[axis] = slices.Clip(dealt[first:]) {
 			if len(left) == 0 || size == 0 {
 				return a, false
 			}
 			switch r := left[0]; {
 			case size%r.Size == 0:
-				a.Axes[axis], left, size = append(a.Axes[axis], r), left[1:], size/r.Size
+				dealt, left, size = append(dealt, r), left[1:], size/r.Size
 			case r.Size%size == 0:
 				left[0].Size = r.Size / size
-				a.Axes[axis], size = append(a.Axes[axis], Run{size, r.Stride * left[0].Size}), 1
+				dealt, size = append(dealt, Run{size, r.Stride * left[0].Size}), 1
 			default:
 				return a, false
 			}
@@ -159,7 +171,9 @@ func (all Runs) Stride() (stride int, ok bool) {
 }
 
 // merged returns the fewest runs that list the same elements.
-func (all Runs) merged() (merged Runs) {
+func (all Runs) merged() Runs { return all.mergedAfter(nil) }
+
+func (all Runs) mergedAfter(merged Runs) Runs {
 	for _, r := range all {
 		if last := len(merged) - 1; last >= 0 && r.Size > 1 && merged[last].Stride == r.Size*r.Stride {
 			merged[last] = Run{merged[last].Size * r.Size, r.Stride}

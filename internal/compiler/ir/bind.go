@@ -69,7 +69,7 @@ func (b *binder) evaluateSymbols() {
 	for ; b.resized && b.symbols < len(b.from.dims) && b.from.dims[b.symbols].after <= b.nodes; b.symbols++ {
 		s := b.to.dims[b.symbols]
 		of := b.from.dims[b.symbols].of
-		if s.of = b.moved[of]; of.Node != nil && !b.from.Holds(of) {
+		if s.of = b.moved(of); of.Node != nil && !b.from.Holds(of) {
 			b.to.Fail(nil, errs.Unsupported("DimOf cannot follow a value inside a branch or a loop: use it on one outside"))
 		}
 		size, err := b.to.dims.evaluate(s)
@@ -80,8 +80,8 @@ func (b *binder) evaluateSymbols() {
 
 // deriveAgain takes gradients afresh, since their nodes suit only the sizes that they were made for.
 func (b *binder) deriveAgain(ctx context.Context, d derivation) {
-	for i, v := range b.to.Gradients(ctx, b.moved[d.loss], b.Moved(d.sources...)) {
-		if b.moved[d.results[i]] = v; v.Node != nil {
+	for i, v := range b.to.Gradients(ctx, b.moved(d.loss), b.Moved(d.sources...)) {
+		if b.Replace(d.results[i], v); v.Node != nil {
 			v.Node.Name, v.Node.Device = d.results[i].Node.Name, d.results[i].Node.Device
 		}
 	}
@@ -110,16 +110,17 @@ func (n *Node) NoteReading() {
 }
 
 // checkNumbers fails if a node has a number for a size, which was read from a shape that has changed since.
-func (b *binder) checkNumbers(n *Node) (err error) {
+func (b *binder) checkNumbers(n *Node) error {
 	op, ok := n.Op.(sized)
-	if !ok {
+	if !ok || len(b.stale) == 0 {
 		return nil
 	}
+	var err error
 	for _, read := range b.stale {
 		if int64(n.ID) < read.reading.after.Load() {
 			continue
 		}
-		was, is := read.Shapes[0], b.moved[read.Result(0)].Shape()
+		was, is := read.Shapes[0], b.moved(read.Result(0)).Shape()
 		op.withSizes(func(sizes []int) []int {
 			for i, size := range sizes {
 				// A 1 is so common that only one in the place of the changed axis, in a shape, tells anything.
@@ -159,10 +160,10 @@ func (g *Graph) Clone(ctx context.Context) (*Graph, error) {
 		}
 	})
 	for i, s := range g.dims {
-		r.to.dims[i].of = cmp.Or(r.moved[s.of], s.of)
+		r.to.dims[i].of = cmp.Or(r.moved(s.of), s.of)
 	}
 	for _, d := range g.derivations {
-		r.to.derivations = append(r.to.derivations, derivation{d.first, d.end, r.moved[d.loss], r.Moved(d.sources...), r.Moved(d.results...)})
+		r.to.derivations = append(r.to.derivations, derivation{d.first, d.end, r.moved(d.loss), r.Moved(d.sources...), r.Moved(d.results...)})
 	}
 	r.to.rigid = g.rigid
 	return r.Finish()

@@ -48,14 +48,14 @@ func (g *Graph) enclose(parameters []executor.Shape, build func([]Value) []Value
 	}
 
 	body := Body{Graph: &Graph{dims: g.dims.detached()}}
-	r := &Rewriter{to: body.Graph, moved: map[Value]Value{}}
+	r := &Rewriter{to: body.Graph}
 	for _, v := range given {
 		r.Copy(v.Node)
 	}
 	capture := func(values []Value) {
 		for _, v := range values {
-			if r.moved[v].Node == nil {
-				r.moved[v] = body.addParameter(len(given)+len(body.Captured), v.Shape())
+			if r.moved(v).Node == nil {
+				r.Replace(v, body.addParameter(len(given)+len(body.Captured), v.Shape()))
 				body.Captured = append(body.Captured, v)
 			}
 		}
@@ -108,16 +108,17 @@ func Ancestors(values []Value, given func(Value) bool) (nodes []*Node) {
 
 // inline adds a body's nodes, with args for its inputs, and returns its results.
 func (g *Graph) inline(body *Graph, args []Value) (results []Value) {
-	r := &Rewriter{to: g, moved: map[Value]Value{}}
+	r := &Rewriter{to: g}
 	for _, n := range body.nodes {
 		if Is[Input](n) {
-			r.moved[n.Result(0)], args = args[0], args[1:]
+			r.Replace(n.Result(0), args[0])
+			args = args[1:]
 		} else {
 			r.copyAs(n, n.asDeclared(), false)
 		}
 	}
 	for _, out := range body.outputs {
-		results = append(results, r.moved[out.Value])
+		results = append(results, r.moved(out.Value))
 	}
 	return results
 }

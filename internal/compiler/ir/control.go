@@ -164,7 +164,7 @@ func (r *Rewriter) Take(old *Node, predicate bool) {
 	}
 	first := len(r.to.nodes)
 	for i, v := range r.to.inline(op.Bodies()[branch], r.Moved(captures(op, old.Args[1:], 0)[branch]...)) {
-		r.moved[old.Result(i)] = v
+		r.Replace(old.Result(i), v)
 	}
 	for _, n := range r.to.nodes[first:] {
 		if n.KeepFloat32 = n.KeepFloat32 || old.KeepFloat32; n.Device == "" {

@@ -59,12 +59,11 @@ func (r *Rewriter) Fuse(group Group) *Node {
 
 // extract copies a group into a graph that starts with an input for each value that it reads from outside.
 func extract(from *Graph, group Group) (body *Graph, free []Value) {
-	r := &Rewriter{to: &Graph{dims: from.dims.detached()}, moved: map[Value]Value{}}
-	inside := make(map[*Node]bool, len(group.Members))
+	r := &Rewriter{to: &Graph{dims: from.dims.detached()}}
+	r.to.reserve(len(group.Members) + len(group.Args))
 	for _, n := range group.Members {
-		inside[n] = true
 		for _, arg := range n.Args {
-			if _, seen := r.moved[arg]; !seen && !inside[arg.Node] {
+			if r.moved(arg).Node == nil && !slices.Contains(group.Members, arg.Node) {
 				r.Add(Node{Name: arg.Node.Name, Op: Input{Shape: arg.Shape()}}, arg)
 				free = append(free, arg)
 			}
@@ -74,7 +73,7 @@ func extract(from *Graph, group Group) (body *Graph, free []Value) {
 		r.Copy(n)
 	}
 	for _, v := range group.Results {
-		r.to.AddOutput(v.Node.Name, r.moved[v])
+		r.to.AddOutput(v.Node.Name, r.moved(v))
 	}
 	return r.to, free
 }
@@ -83,12 +82,12 @@ func extract(from *Graph, group Group) (body *Graph, free []Value) {
 func (r *Rewriter) Unfuse(old *Node) {
 	f := old.Fusion
 	for i, arg := range f.Args {
-		r.moved[f.Body.nodes[i].Result(0)] = r.moved[arg]
+		r.Replace(f.Body.nodes[i].Result(0), r.moved(arg))
 	}
 	for _, n := range f.Members() {
 		r.Copy(n)
 	}
 	for i, out := range f.Body.outputs {
-		r.moved[old.Result(i)] = r.moved[out.Value]
+		r.Replace(old.Result(i), r.moved(out.Value))
 	}
 }

@@ -60,7 +60,7 @@ func (n *Node) ArgShapes() []executor.Shape {
 }
 
 // String names the node in errors.
-func (n *Node) String() string { return fmt.Sprintf("%s %q", n.Kind(), n.Name) }
+func (n *Node) String() string { return n.Kind() + " " + strconv.Quote(n.Name) }
 
 // Output is a value that a run hands back.
 type Output struct {
@@ -82,6 +82,9 @@ type Graph struct {
 	err         error
 	// culprit is kept apart from err, since users name a node only after they have made it.
 	culprit *Node
+	// spareNodes and spareValues are allocated together, for what is yet to be added.
+	spareNodes  []Node
+	spareValues []Value
 }
 
 // Nodes returns the nodes in order. The caller must not change them.
@@ -129,9 +132,33 @@ func (g *Graph) Fail(culprit *Node, err error) {
 // Add appends a node and infers its shapes. Once the graph has an error, the node has none and is left out.
 func (g *Graph) Add(node Node) *Node { return g.addShaped(node, nil) }
 
+// mostSpare bounds the nodes and the values that are allocated ahead.
+const mostSpare = 128
+
+// reserve makes room for some nodes.
+func (g *Graph) reserve(nodes int) {
+	g.nodes, g.spareNodes, g.spareValues = make([]*Node, 0, nodes), make([]Node, min(nodes, mostSpare)), make([]Value, min(nodes, mostSpare))
+}
+
+func (g *Graph) newValues(count int) []Value {
+	if count > len(g.spareValues) || count == 0 {
+		if len(g.nodes) < mostSpare || count == 0 || count > mostSpare {
+			return make([]Value, count)
+		}
+		g.spareValues = make([]Value, mostSpare)
+	}
+	values := g.spareValues[:count:count]
+	g.spareValues = g.spareValues[count:]
+	return values
+}
+
 // addShaped infers the shapes only if it is given none.
 func (g *Graph) addShaped(node Node, shapes []executor.Shape) *Node {
-	n := &node
+	if len(g.spareNodes) == 0 {
+		g.spareNodes = make([]Node, min(len(g.nodes)/4+1, mostSpare))
+	}
+	n := &g.spareNodes[0]
+	*n, g.spareNodes = node, g.spareNodes[1:]
 	n.ID, n.Shapes = len(g.nodes), nil
 	if n.Name == "" {
 		n.Name = n.Kind() + "_" + strconv.Itoa(n.ID)
@@ -243,8 +270,10 @@ func (g *Graph) LiveNodes() []*Node {
 
 // Readers lists the live nodes that read each node, with nil for each output that it is.
 func (g *Graph) Readers() [][]*Node {
-	readers := make([][]*Node, len(g.nodes))
+	// Most nodes have one reader, for which one array has room.
+	readers, firsts := make([][]*Node, len(g.nodes)), make([]*Node, len(g.nodes))
 	for _, n := range g.LiveNodes() {
+		readers[n.ID] = firsts[n.ID : n.ID : n.ID+1]
 		for _, arg := range n.Args {
 			readers[arg.Node.ID] = append(readers[arg.Node.ID], n)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
@@ -24,7 +25,7 @@ type Target struct {
 type Call struct {
 	// Operands are what it reads, and then what it writes.
 	Operands []Operand
-	// Key prints the same in Go syntax for calls that can share a kernel.
+	// Key has the same contents for calls that can share a kernel.
 	Key  any
 	Plan func(context.Context, *executor.Device, tuning.Options) (*Kernel, error)
 }
@@ -62,6 +63,15 @@ type Kernel struct {
 	Run func(*executor.Stream, []*executor.Tensor) error
 	// InPlace, if it is set, reports whether operand out may be the very memory of operand in.
 	InPlace func(out, in int) bool
+
+	reported sync.Once
+	report   tuning.Report
+}
+
+// Report is the plan's, which all callers share: each step asks for it several times.
+func (k *Kernel) Report() tuning.Report {
+	k.reported.Do(func() { k.report = k.Planned.Report() })
+	return k.report
 }
 
 // Lower returns the calls that compute a node.
@@ -86,6 +96,7 @@ func (n *Node) Lower(t Target) ([]Call, error) {
 // Operands lists a node's arguments and then its results.
 func (n *Node) Operands() (operands []Operand) {
 	args, results := n.operandNames()
+	operands = make([]Operand, 0, len(n.Args)+len(n.Shapes))
 	for i, arg := range n.Args {
 		operands = append(operands, Operand{Name: nameAt(args, i), Value: arg, Shape: arg.Shape()})
 	}
@@ -102,7 +113,7 @@ func primitiveCall(e expr.Primitive, operands []Operand) Call {
 			return nil, err
 		}
 		run := func(s *executor.Stream, tensors []*executor.Tensor) error { return made.Run(s, tensors) }
-		return &Kernel{made, run, made.InPlace}, nil
+		return &Kernel{Planned: made, Run: run, InPlace: made.InPlace}, nil
 	}
 	if program, ok := e.(*expr.Program); ok {
 		for i := range program.Inputs {
@@ -190,5 +201,11 @@ func reshaped(calls []Call, shapes map[string]executor.Shape) []Call {
 
 // hasConstant reports whether those of the named arguments that a node has are ready before it first runs.
 func (n *Node) hasConstant(names ...string) bool {
-	return n.Varies && !slices.ContainsFunc(names, func(name string) bool { return n.Arg(name).Node != nil && n.Arg(name).Varies() })
+	args, _ := n.operandNames()
+	for i, arg := range n.Args {
+		if arg.Varies() && slices.Contains(names, nameAt(args, i)) {
+			return false
+		}
+	}
+	return n.Varies
 }

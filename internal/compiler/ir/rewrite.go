@@ -11,14 +11,17 @@ import (
 // Rewriter makes a new graph from an old one. A pass walks the old nodes in order, and copies or replaces each.
 type Rewriter struct {
 	from, to *Graph
-	moved    map[Value]Value
+	// firsts, unless it is nil, has what stands for the first result of each old node. others has the rest.
+	firsts []Value
+	others map[Value]Value
 }
 
 // NewRewriter starts an empty graph with the named dimensions of from.
 func NewRewriter(from *Graph) *Rewriter {
 	to := &Graph{dims: from.dims.detached(), ports: maps.Clone(from.ports), state: from.state.clone()}
 	to.rigid = from.rigid || len(from.derivations) > 0 || slices.ContainsFunc(from.dims, func(s symbol) bool { return s.of.Node != nil })
-	return &Rewriter{from, to, make(map[Value]Value, len(from.nodes))}
+	to.reserve(len(from.nodes))
+	return &Rewriter{from: from, to: to, firsts: make([]Value, len(from.nodes))}
 }
 
 // Stopped reports whether the new graph has failed, as it does once ctx ends. Finish then returns the error.
@@ -36,9 +39,9 @@ func (r *Rewriter) Walk(ctx context.Context, visit func(*Node)) {
 
 // Moved returns the new values that stand for old ones.
 func (r *Rewriter) Moved(old ...Value) []Value {
-	values := make([]Value, len(old))
+	values := r.to.newValues(len(old))
 	for i, v := range old {
-		values[i] = r.moved[v]
+		values[i] = r.moved(v)
 	}
 	return values
 }
@@ -47,13 +50,37 @@ func (r *Rewriter) Moved(old ...Value) []Value {
 func (r *Rewriter) Add(node Node, replaces ...Value) *Node {
 	n := r.to.Add(node)
 	for i, old := range replaces {
-		r.moved[old] = n.Result(i)
+		r.Replace(old, n.Result(i))
 	}
 	return n
 }
 
+// AddLike appends a node whose results are known to have the shapes of an old one's.
+func (r *Rewriter) AddLike(old *Node, node Node) *Node { return r.to.addShaped(node, old.Shapes) }
+
 // Replace makes a new value stand for an old one.
-func (r *Rewriter) Replace(old, with Value) { r.moved[old] = with }
+func (r *Rewriter) Replace(old, with Value) {
+	switch {
+	case r.lists(old):
+		r.firsts[old.Node.ID] = with
+	case r.others == nil:
+		r.others = map[Value]Value{old: with}
+	default:
+		r.others[old] = with
+	}
+}
+
+func (r *Rewriter) lists(old Value) bool {
+	return r.firsts != nil && old.Index == 0 && r.from.Holds(old) && old.Node.ID < len(r.firsts)
+}
+
+// moved returns the zero Value if nothing stands for an old one.
+func (r *Rewriter) moved(old Value) Value {
+	if r.lists(old) {
+		return r.firsts[old.Node.ID]
+	}
+	return r.others[old]
+}
 
 // Copy carries an old node over.
 func (r *Rewriter) Copy(old *Node) *Node { return r.copyAs(old, *old, true) }
@@ -67,7 +94,7 @@ func (r *Rewriter) CopyWith(old *Node, op Op, args ...Value) {
 	}
 	n := r.to.Add(node)
 	for i := range old.Shapes {
-		r.moved[old.Result(i)] = n.Result(i)
+		r.Replace(old.Result(i), n.Result(i))
 	}
 }
 
@@ -84,7 +111,7 @@ func (r *Rewriter) copyAs(old *Node, node Node, alike bool) *Node {
 	}
 	n := r.to.addShaped(node, known)
 	for i := range old.Shapes {
-		r.moved[old.Result(i)] = n.Result(i)
+		r.Replace(old.Result(i), n.Result(i))
 	}
 	return n
 }
@@ -92,7 +119,7 @@ func (r *Rewriter) copyAs(old *Node, node Node, alike bool) *Node {
 // Finish carries the outputs over and returns the new graph.
 func (r *Rewriter) Finish() (*Graph, error) {
 	for _, out := range r.from.outputs {
-		r.to.AddOutput(out.Name, r.moved[out.Value])
+		r.to.AddOutput(out.Name, r.moved(out.Value))
 	}
 	return r.to, r.to.Err()
 }

@@ -66,11 +66,12 @@ func (n *Node) asDeclared() Node {
 }
 
 // resolveSizes gives a node's operation numbers for its handles, and keeps what it was for [Graph.Bind].
-func (g *Graph) resolveSizes(n *Node) (err error) {
+func (g *Graph) resolveSizes(n *Node) error {
 	op, ok := n.Op.(sized)
 	if !ok || len(g.dims) == 0 && !Is[Size](n) {
 		return nil
 	}
+	var err error
 	symbolic := false
 	n.Op = op.withSizes(func(sizes []int) []int {
 		resolved, unresolved := g.dims.resolve(sizes)

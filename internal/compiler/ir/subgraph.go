@@ -11,11 +11,11 @@ import (
 // Its nodes are placed nowhere.
 func (g *Graph) Subgraph(members []*Node, results []Value) (sub *Graph, args []Value, err error) {
 	sub = &Graph{dims: g.dims.detached()}
-	r := &Rewriter{from: g, to: sub, moved: map[Value]Value{}}
+	r := &Rewriter{from: g, to: sub}
 	for _, n := range members {
 		for _, v := range n.Reads() {
-			switch _, moved := r.moved[v]; {
-			case moved:
+			switch {
+			case r.moved(v).Node != nil:
 			case v.Node.Literal():
 				r.Copy(v.Node).Device = ""
 			default:
@@ -26,7 +26,7 @@ func (g *Graph) Subgraph(members []*Node, results []Value) (sub *Graph, args []V
 		r.Copy(n).Device = ""
 	}
 	for i, v := range results {
-		sub.AddOutput(strconv.Itoa(i), r.moved[v])
+		sub.AddOutput(strconv.Itoa(i), r.moved(v))
 	}
 	return sub, args, sub.Err()
 }

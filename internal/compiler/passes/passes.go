@@ -100,6 +100,11 @@ func (b *builder) node(suffix string, op ir.Op, args ...ir.Value) *ir.Node {
 	return b.Add(ir.Node{Name: b.old.Name + suffix, Device: b.old.Device, Op: op, Args: args, KeepFloat32: b.old.KeepFloat32})
 }
 
+// instead adds a node whose results have the shapes of the old one's.
+func (b *builder) instead(op ir.Op, args ...ir.Value) *ir.Node {
+	return b.AddLike(b.old, ir.Node{Name: b.old.Name, Device: b.old.Device, Op: op, Args: args, KeepFloat32: b.old.KeepFloat32})
+}
+
 func (b *builder) value(suffix string, op ir.Op, args ...ir.Value) ir.Value {
 	return b.node(suffix, op, args...).Result(0)
 }

@@ -2,10 +2,11 @@ package passes
 
 import (
 	"context"
-	"fmt"
+	"encoding/binary"
 	"slices"
-	"strconv"
 
+	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
@@ -16,7 +17,7 @@ const comparedBytes = 256
 // simplify shortens chains of transposes and reshapes, computes equal nodes once, and drops what changes nothing and
 // what no output needs.
 func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
-	live, seen := g.Live(false), make(map[string]*ir.Node, len(g.Nodes()))
+	live, seen := g.Live(false), equals{first: make([]*ir.Node, len(g.Nodes())), byKey: map[string]*ir.Node{}}
 	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
 		if constant, ok := n.Op.(ir.Constant); ir.Is[ir.Input](n) || ok && len(constant.Data) > comparedBytes {
 			b.Copy(n)
@@ -30,17 +31,13 @@ func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 			b.Replace(n.Result(0), args[0])
 			return
 		}
-		key := keyOf(n.Device, op, args)
-		equal := seen[key]
-		switch {
-		case equal != nil:
-			equal.KeepFloat32 = equal.KeepFloat32 || n.KeepFloat32
-		case ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n) || applies(n, expr.Pow):
-			equal = b.node("", op, args...)
-		default:
-			equal = b.Copy(n)
-		}
-		seen[key] = equal
+		equal := seen.find(n.Device, op, args, func() *ir.Node {
+			if ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n) || applies(n, expr.Pow) {
+				return b.instead(op, args...)
+			}
+			return b.Copy(n)
+		})
+		equal.KeepFloat32 = equal.KeepFloat32 || n.KeepFloat32
 		b.become(equal)
 	}).Finish()
 	if err != nil {
@@ -49,13 +46,45 @@ func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	return prune(ctx, g)
 }
 
-func keyOf(device string, op ir.Op, args []ir.Value) string {
-	key := fmt.Appendf(nil, "%q %[2]T %#[2]v", device, op)
-	for _, arg := range args {
-		key = strconv.AppendInt(append(key, ' '), int64(arg.Node.ID), 10)
-		key = strconv.AppendInt(append(key, '.'), int64(arg.Index), 10)
+// equals finds a node that computes the same as another.
+type equals struct {
+	// first has, for each node, the first that has it as its last argument. Most have no second, and so need no key.
+	first []*ir.Node
+	byKey map[string]*ir.Node
+	key   []byte
+}
+
+// find calls add if there is no such node yet.
+func (e *equals) find(device string, op ir.Op, args []ir.Value, add func() *ir.Node) *ir.Node {
+	if len(args) > 0 {
+		first := &e.first[args[len(args)-1].Node.ID]
+		if *first == nil {
+			*first = add()
+			return *first
+		}
+		if n := *first; n != keyed {
+			e.key = appendKey(e.key[:0], n.Device, n.Op, n.Args)
+			e.byKey[string(e.key)], *first = n, keyed
+		}
 	}
-	return string(key)
+	e.key = appendKey(e.key[:0], device, op, args)
+	n := e.byKey[string(e.key)]
+	if n == nil {
+		n = add()
+		e.byKey[string(e.key)] = n
+	}
+	return n
+}
+
+// keyed stands for a first reader that has its key.
+var keyed = new(ir.Node)
+
+func appendKey(key []byte, device string, op ir.Op, args []ir.Value) []byte {
+	key = binary.AppendUvarint(ident.Append(key, op), uint64(len(args)))
+	for _, arg := range args {
+		key = binary.AppendUvarint(binary.AppendUvarint(key, uint64(arg.Node.ID)), uint64(arg.Index))
+	}
+	return append(key, device...)
 }
 
 // shorten returns the cheapest form of a node whose arguments are already short. A nil operation yields its argument.
@@ -63,6 +92,9 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 	switch op := n.Op.(type) {
 	case ir.Transpose:
 		x := args[0]
+		if !ir.Is[ir.Transpose](x.Node) && !keepsOrder(x.Shape().Dims, op.Perm) {
+			break
+		}
 		if inner, ok := x.Node.Op.(ir.Transpose); ok {
 			x, op.Perm = x.Node.Args[0], ir.Permuted(inner.Perm, op.Perm)
 		}
@@ -74,7 +106,9 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 		}
 		return op, []ir.Value{x}
 	case ir.Reshape:
-		return reshaped(args[0], n.Shapes[0].Dims)
+		if dims := n.Shapes[0].Dims; ir.Is[ir.Reshape](args[0].Node) || slices.Equal(args[0].Shape().Dims, dims) || !slices.Equal(op.Dims, dims) {
+			return reshaped(args[0], dims)
+		}
 	case ir.Elementwise:
 		// A general power takes dozens of instructions.
 		if applies(n, expr.Pow) && args[0].Shape().Equal(n.Shapes[0]) {
@@ -131,7 +165,8 @@ func reshaped(x ir.Value, dims []int) (ir.Op, []ir.Value) {
 
 // keepsOrder reports whether a transpose leaves every element where it is in memory.
 func keepsOrder(dims, perm []int) bool {
-	return slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int) bool { return dims[axis] == 1 }))
+	var room [executor.MaxRank]int
+	return slices.IsSorted(slices.DeleteFunc(append(room[:0], perm...), func(axis int) bool { return dims[axis] == 1 }))
 }
 
 // prune drops the nodes that no output needs, other than inputs.

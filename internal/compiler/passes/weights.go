@@ -20,6 +20,7 @@ func (o Options) transposeWeights(ctx context.Context, g *ir.Graph) (*ir.Graph, 
 	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
 		op, args := n.Op.(ir.MatMul), b.Moved(n.Args...)
 		op.TransposeB = true
-		b.become(b.node("", op, args[0], b.value("/weights", ir.Transpose{Perm: []int{1, 0}}, args[1])))
+		args[1] = b.value("/weights", ir.Transpose{Perm: []int{1, 0}}, args[1])
+		b.become(b.instead(op, args...))
 	})
 }
