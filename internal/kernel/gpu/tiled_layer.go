@@ -8,8 +8,11 @@ import (
 // tiledLayer offers a convolution or a dense product on the tile layer.
 func tiledLayer(desc driver.Description, l joined.Layer) []driver.Candidate {
 	p, ok := l.AsConv()
+	if !ok || l.Norm != nil {
+		return nil
+	}
 	c := newConv(p)
-	if !ok || l.Norm != nil || c.Groups > 1 && (l.Epilogue.Gated || c.groupOut <= thinGroup) {
+	if c.Groups > 1 && (l.Epilogue.Gated || c.groupOut <= thinGroup) {
 		return nil
 	}
 	sums, prog := c.asProduct("tiled_layer.h")
