@@ -54,6 +54,8 @@ func layerCases() (cases []Case) {
 		{name: "rows-norm-silu", dtype: f32, m: 3, n: 10, k: 64, norm: centred(f32), then: silu},
 		{name: "32-rows-norm-gate", dtype: bf16, m: 32, n: 544, k: 1024, norm: rms(bf16), then: swiGLU},
 		{name: "19-rows-layer-scale", dtype: f16, m: 19, n: 264, k: 2112, norm: centred(f32), bias: true, then: layerScale},
+		{name: "rows-wide-gate", dtype: f16, m: 2, n: 7002, k: 1024, norm: rms(f16), bias: true, then: swiGLU},
+		{name: "9-rows-long", dtype: bf16, m: 9, n: 20, k: 12296, residual: true, then: bare},
 		{name: "tiles-gate", dtype: bf16, m: 70, n: 144, k: 40, bias: true, then: geGLU, special: true},
 		{name: "tiles-odd", dtype: f16, m: 45, n: 27, k: 33, bias: true, residual: true, then: everyOperand(9)},
 		{name: "tiles-gelu", dtype: f16, m: 66, n: 72, k: 32, bias: true, then: gelu, special: true},
@@ -65,6 +67,8 @@ func layerCases() (cases []Case) {
 		{name: "uint4-row-norm-gate", dtype: bf16, m: 1, n: 64, k: 512, codes: uint4s, norm: rms(bf16), then: swiGLU},
 		{name: "int8-rows-layer-scale", dtype: f16, m: 5, n: 24, k: 256, codes: int8s, bias: true, then: layerScale},
 		{name: "fp8-32-rows-norm-gate", dtype: bf16, m: 32, n: 288, k: 512, codes: fp8s, norm: rms(bf16), then: swiGLU},
+		{name: "uint4-row-long", dtype: f16, m: 1, n: 530, k: 15360, codes: uint4s, then: layerScale},
+		{name: "uint4-20-rows-gate", dtype: bf16, m: 20, n: 5000, k: 768, codes: uint4s, then: swiGLU},
 		{name: "uint4-tiles-gate", dtype: f16, m: 200, n: 272, k: 128, codes: uint4s, bias: true, then: geGLU},
 
 		{name: "conv-silu", dtype: f16, conv: conv(ints{3, 6, 5, 16}, ints{24, 3, 3, 16}, 1), bias: true, then: silu, special: true},

@@ -75,7 +75,7 @@ func (a absent) Joined(p joined.Problem) []driver.Candidate { return hopper.Join
 func (a absent) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(a.Description(), l) }
 
 func (a absent) GEMM(p blasdriver.GEMM) []driver.Candidate {
-	return append(offline.Placeholders("cublaslt", "cublas"), hopper.GEMM(a.Description(), p)...)
+	return hopper.GEMM(a.Description(), p, offline.Placeholders("cublaslt", "cublas")...)
 }
 
 func (a absent) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {

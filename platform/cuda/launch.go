@@ -56,6 +56,11 @@ func (s *stream) LaunchEx(fn driver.Function, dims driver.LaunchDims, opts launc
 			return &driver.LaunchError{Kernel: fn.Name(), Dims: dims, Err: err}
 		}
 	}
+	if opts.Hospitable {
+		if err := fn.(*function).beHospitable(); err != nil {
+			return &driver.LaunchError{Kernel: fn.Name(), Dims: dims, Err: err}
+		}
+	}
 	s.launch.mu.Lock()
 	defer s.launch.mu.Unlock()
 	return s.launchWith(fn.(*function), dims, opts, params)

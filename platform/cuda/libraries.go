@@ -30,7 +30,7 @@ func (d *device) Joined(p joined.Problem) []driver.Candidate {
 func (d *device) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(d.Description(), l) }
 
 func (d *device) GEMM(p blasdriver.GEMM) []driver.Candidate {
-	return append(d.blas.GEMM(p), hopper.GEMM(d.Description(), p)...)
+	return hopper.GEMM(d.Description(), p, d.blas.GEMM(p)...)
 }
 
 func (d *device) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {

@@ -126,6 +126,7 @@ type function struct {
 
 	raising      sync.Mutex
 	sharedMemory atomic.Int64 // the dynamic shared memory that the kernel has been allowed
+	hospitable   atomic.Bool
 }
 
 func (f *function) Name() string { return f.name }
@@ -158,5 +159,16 @@ func (f *function) allowSharedMemory(size int) error {
 	if err == nil {
 		f.sharedMemory.Store(limit)
 	}
+	return err
+}
+
+// beHospitable stops the driver from setting aside only the shared memory that the kernel's own blocks can use.
+func (f *function) beHospitable() error {
+	const percent = 100
+	if f.hospitable.Load() {
+		return nil
+	}
+	err := f.ctx.Do(func() error { return cu.FuncSetAttribute(f.handle, cu.SharedCarveout, percent) })
+	f.hospitable.Store(err == nil)
 	return err
 }

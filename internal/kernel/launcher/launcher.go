@@ -50,6 +50,8 @@ type Options struct {
 	// griddepcontrol.wait before it touches memory that earlier work uses. It does nothing where the GPU or the driver
 	// is too old for it.
 	Programmatic bool
+	// Hospitable gives shared memory all that it can take from the first cache, so that another kernel's blocks fit too.
+	Hospitable bool
 	// Releases says that the kernel lets the next one start early. Build sets it from the source.
 	Releases bool
 }

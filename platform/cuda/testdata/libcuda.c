@@ -188,7 +188,11 @@ int cuModuleGetFunction(Object** function, Object* module, const char* name) {
   *function = module;
   return strcmp(name, "absent") == 0 ? NOT_FOUND : touch(module);
 }
-int cuFuncSetAttribute(Object* function, int attribute UNUSED, int value) { function->shared = value; return touch(function); }
+int cuFuncSetAttribute(Object* function, int attribute, int value) {
+  enum { MAX_DYNAMIC_SHARED = 8 };
+  if (attribute == MAX_DYNAMIC_SHARED) function->shared = value;
+  return touch(function);
+}
 int cuFuncGetParamInfo(Object* function UNUSED, size_t index, size_t* offset, size_t* size) {
   *offset = 8 * index;
   *size = 8;

@@ -56,6 +56,7 @@ const (
 	UsesHostPageTables     DeviceAttribute = 100 // CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES
 
 	MaxDynamicSharedSize FunctionAttribute = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+	SharedCarveout       FunctionAttribute = 9 // CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
 	PointerMemoryType    PointerAttribute  = 2 // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
 	JITErrorLog          JITOption         = 5 // CU_JIT_ERROR_LOG_BUFFER
 	JITErrorLogSize      JITOption         = 6 // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES

@@ -56,20 +56,21 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 
 // GEMM offers kernels for one unscaled product of half types. If its matrices are dense and its B is transposed, it is also
 // a pointwise convolution of M images of one pixel.
-func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
+func GEMM(desc driver.Description, p blasdriver.GEMM, vendor ...driver.Candidate) []driver.Candidate {
 	pointwise, _ := joined.Layer{GEMM: &p}.AsConv()
 	c, ok := newConv(desc, pointwise)
 	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
-	own := products(desc, joined.Layer{GEMM: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB}, productsOffered)
+	l := joined.Layer{GEMM: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB}
+	all := append(vendor, products(desc, l, productsOffered)...)
 	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB {
-		return own
+		return withStreamed(desc, l, all)
 	}
 	if c.places = gemmPlaces; p.Activation == blasdriver.Relu {
 		c.activation = "Relu"
 	} else {
 		c.epilogue = activated(p.Activation, p.DType)
 	}
-	return append(own, c.smallProducts()...)
+	return withStreamed(desc, l, append(all, c.smallProducts()...))
 }
 
 // convLayer offers the convolutions' kernels for a layer that has no norm and no gate.

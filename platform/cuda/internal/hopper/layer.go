@@ -8,5 +8,5 @@ import (
 // Layer offers kernels for a product with the work around it.
 func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
 	candidates = append(candidates, products(desc, l, productsOffered)...)
-	return append(candidates, convLayer(desc, l)...)
+	return withStreamed(desc, l, append(candidates, convLayer(desc, l)...))
 }

@@ -39,7 +39,8 @@ type productPlaces struct{ c, bias, residual, epilogue int }
 
 // QuantizedGEMM offers kernels for a product whose factors both have eight bits.
 func QuantizedGEMM(desc driver.Description, q blasdriver.QuantizedGEMM) []driver.Candidate {
-	return products(desc, quantizedLayer(q), productsOffered)
+	l := quantizedLayer(q)
+	return withStreamed(desc, l, products(desc, l, productsOffered))
 }
 
 func quantizedLayer(q blasdriver.QuantizedGEMM) joined.Layer {
