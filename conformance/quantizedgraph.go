@@ -16,8 +16,9 @@ const quantizedPattern = "quantized"
 func quantizedGraphCases() []Case {
 	return []Case{
 		network{name: "conv", fusions: 1, build: convolveCodes}.of(quantizedPattern, nchwF32),
-		rigged("program/codes", nchwF32, "block", plain, Small, codedBlock(-128, false)),
-		rigged("program/codes", nchwF32, "block-with-zeros", plain, Small, codedBlock(-9, true)),
+		rigged("program/codes", nchwF32, "block", plain, Small, codedBlock(1, -128, false)),
+		rigged("program/codes", nchwF32, "many-tiles", plain, Medium, codedBlock(3000, -128, true)),
+		rigged("program/codes", nchwF32, "block-with-zeros", plain, Small, codedBlock(1, -9, true)),
 		flat("program/weights", executor.F16, "fp8", plain, Small, narrowWeights("fp8", 8, -448, 448)),
 		flat("program/weights", executor.F32, "int8", plain, Small, narrowWeights("int8", 8, -127, 127)),
 		flat("program/weights", executor.F32, "int4", plain, Small, narrowWeights("int4", 4, -6, 9)),
@@ -49,7 +50,7 @@ func convolveCodes(m *model) {
 
 // codedBlock is max pooling and a residual block, between which all is quantised. Its scales are powers of two.
 // zero is the zero point of its input and of its result.
-func codedBlock(zero float64, relu bool) func(*rig, executor.DType) {
+func codedBlock(batch int, zero float64, relu bool) func(*rig, executor.DType) {
 	return func(r *rig, dtype executor.DType) {
 		const i8, channels = executor.I8, 64
 		m := &model{rig: r, g: graph.New(), dtype: dtype, channelsLast: tuning.On}
@@ -60,7 +61,7 @@ func codedBlock(zero float64, relu bool) func(*rig, executor.DType) {
 			})}
 		}
 		pool, pointwise := convolution{w: ints{1, 3, 3, 1}, stride: ints{2}, pad: ints{1}}, convolution{w: ints{channels, 1, 1, channels}}
-		x := stored(m.anyInput("X", dtype, m.between(-40, 270, 1, 9, 11, channels)), 1, zero)
+		x := stored(m.anyInput("X", dtype, m.between(-40, 270, batch, 9, 11, channels)), 1, zero)
 		x.Value = m.g.MaxPool(x.Value, graph.PoolOptions{Layout: dnn.NCHW, Window: ints{3}, Stride: pool.stride, Padding: pool.pad})
 		x = stored(value{x.Value, reference.MaxPool(x.want, pool.window())}, 1, zero)
 

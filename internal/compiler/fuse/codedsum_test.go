@@ -29,12 +29,25 @@ func codedBlock(t *testing.T, sumScale float64, shared bool) *ir.Graph {
 		g.Output("codes", codes)
 	}
 	g.Output("y", g.Quantize(g.Relu(g.Add(x, g.Dequantize(codes, coding(2, 3)))), executor.I8, coding(sumScale, 1)))
+	return fusedForAccelerator(t, g)
+}
+
+func fusedForAccelerator(t *testing.T, g *graph.Graph) *ir.Graph {
 	require.NoError(t, g.Err())
 	simpler, err := passes.Run(t.Context(), (*ir.Graph)(g), passes.ForAccelerator())
 	require.NoError(t, err)
 	fused, _, err := fuse.Apply(t.Context(), simpler, fuse.Options{Enable: tuning.On}, fuse.Device{})
 	require.NoError(t, err)
 	return fused
+}
+
+func TestAnAverageOfCodesIsOneKernel(t *testing.T) {
+	g := graph.New()
+	x := g.Dequantize(g.Input("x", executor.U8.Shape(2, 16, 7, 7)), graph.Quantization{Scale: g.Fill(executor.F32.Shape(), 0.5)})
+	g.Output("y", g.GlobalAveragePool(x, graph.NCHW))
+	y := fusedForAccelerator(t, g).Outputs()[0].Value
+	assert.True(t, ir.Is[ir.Reduction](y.Node))
+	assert.Equal(t, []int{2, 16, 1, 1}, y.Shape().Dims)
 }
 
 func TestAResidualBlockOfCodesEndsInACodedSum(t *testing.T) {

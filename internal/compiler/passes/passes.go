@@ -50,7 +50,7 @@ func Run(ctx context.Context, g *ir.Graph, opts Options) (*ir.Graph, error) {
 	// Scales are folded before weights are rounded, and inputs are narrowed before they are transposed.
 	// A change of layout brings more scales next to their layers.
 	for _, pass := range []func(context.Context, *ir.Graph) (*ir.Graph, error){
-		unsignCodes, poolCodes,
+		unsignCodes, poolCodes, averageCodes,
 		findGroupNorms, foldScales, foldUpsampling, opts.narrow, guardScores, opts.relayout, foldScales, opts.gatherPatches,
 		opts.narrowProducts, opts.transposeWeights,
 	} {

@@ -7,6 +7,7 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // unsignCodes holds as U8, with no zero point, the codes that would be I8 with one of -128. Quantisers give those to
@@ -45,5 +46,22 @@ func poolCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 		pool := n.Args[0].Node
 		op := ir.MaxOfCodes{Pool: pool.Op.(ir.Pool).PoolConfig}
 		b.become(b.Add(ir.Node{Name: pool.Name, Device: pool.Device, Op: op, Args: b.Moved(pool.Args[0].Node.Args[0])}))
+	})
+}
+
+// averageCodes makes a reduction of global average pooling after a Dequantize, so that the two can be one kernel.
+func averageCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	chosen := func(n *ir.Node) bool {
+		op, _ := n.Op.(ir.Pool)
+		return op.Global && op.Mode != dnn.MaxPool && ir.Is[ir.Dequantize](n.Args[0].Node) && n.Args[0].Shape().Len() > 0
+	}
+	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
+		mean, rank := ir.Reduce{Op: expr.ReduceSum, Mean: true, KeepDims: true}, n.Shapes[0].Rank()
+		for axis := 1; axis < rank; axis++ {
+			if axis != ir.ChannelAxis(n.Op.(ir.Pool).Layout, rank) {
+				mean.Axes = append(mean.Axes, axis)
+			}
+		}
+		b.become(b.node("", mean, b.Moved(n.Args...)...))
 	})
 }

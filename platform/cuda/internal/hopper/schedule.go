@@ -56,7 +56,9 @@ func (p product) kernels() (kernels []productKernel) {
 // likeliestTiles returns the likeliest kernels, but no two that differ only in their clusters.
 func (p product) likeliestTiles(most int) (chosen []productKernel) {
 	for _, k := range likeliest(p.kernels(), len(schedules)) {
-		sameTiles := func(c productKernel) bool { return c.teams == k.teams && c.tileRows() == k.tileRows() && c.width == k.width }
+		sameTiles := func(c productKernel) bool {
+			return c.teams == k.teams && c.tileRows() == k.tileRows() && c.width == k.width
+		}
 		if len(chosen) < most && !slices.ContainsFunc(chosen, sameTiles) {
 			chosen = append(chosen, k)
 		}

@@ -9,6 +9,8 @@
 // That run is loaded once, and a tap reads it at an offset, or reads a row of padding where it falls outside.
 // Otherwise the copy engine gathers each tap.
 //
+// A residual waits in the slots that its results will leave through. With two SETS of those, it is fetched a tile ahead.
+//
 // halves.h or codes.h gives it an Ending, which turns sums into results.
 
 constexpr int TILE_PIXELS = TEAM_GROUPS * GROUP_TILES * 64;
@@ -32,12 +34,12 @@ static_assert(!RESIDUAL || SLOTS == GROUP_TILES * ROW_SLOTS, "the residual waits
 constexpr int INPUT_BYTES = INPUT_BOXES * BOX_PIXELS * ROW_BYTES;
 constexpr int FILTERS_AT = TEAMS * INPUT_STAGES * INPUT_BYTES;
 constexpr int SLOTS_AT = FILTERS_AT + FILTER_RINGS * FILTER_STAGES * FILTER_BYTES;
-constexpr int PADDING_AT = SLOTS_AT + WARPS * SLOTS * SLOT_BYTES;
+constexpr int PADDING_AT = SLOTS_AT + WARPS * SETS * SLOTS * SLOT_BYTES;
 constexpr int TABLE_AT = PADDING_AT + ROW_BYTES;
 constexpr int BARRIERS_AT = TABLE_AT + Ending::TABLE_BYTES;
 constexpr int RING_STAGES = TEAMS * INPUT_STAGES + FILTER_RINGS * FILTER_STAGES;
 constexpr int RESIDUAL_BARRIERS_AT = BARRIERS_AT + 16 * RING_STAGES;
-static_assert(RESIDUAL_BARRIERS_AT + 8 * WARPS + 1024 <= SHARED_BYTES, "the host's layout agrees");
+static_assert(RESIDUAL_BARRIERS_AT + 16 * SETS * WARPS + 1024 <= SHARED_BYTES, "the host's layout agrees");
 
 DEVICE auto input_ring(u32 shared, int team) {
   return Ring<INPUT_STAGES, INPUT_BYTES>{shared + team * INPUT_STAGES * INPUT_BYTES, shared + BARRIERS_AT + 16 * team * INPUT_STAGES};
@@ -90,7 +92,8 @@ DEVICE u32 taps_inside(u32 pixel) {
 
 // One warp's share of a team's work: 16 rows of each of its warpgroup's 64-pixel tiles.
 struct Warp {
-  u32 shared, lane, slots, residual_barrier, residual_phase = 0;
+  u32 shared, lane;
+  Ring<SETS, SLOTS * SLOT_BYTES> slots, requested;
   int first_row;
   Ring<INPUT_STAGES, INPUT_BYTES> inputs;
   Ring<FILTER_STAGES, FILTER_BYTES> filters;
@@ -100,8 +103,8 @@ struct Warp {
   DEVICE Warp(u32 shared, int warp, const Ending& ending)
       : shared(shared),
         lane(threadIdx.x % 32),
-        slots(shared + SLOTS_AT + warp * SLOTS * SLOT_BYTES),
-        residual_barrier(shared + RESIDUAL_BARRIERS_AT + 8 * warp),
+        slots{shared + SLOTS_AT + warp * SETS * SLOTS * SLOT_BYTES, shared + RESIDUAL_BARRIERS_AT + 16 * SETS * warp},
+        requested(slots),
         first_row(warp % TEAM_WARPS / 4 * GROUP_TILES * 64 + warp % 4 * 16),
         inputs(input_ring(shared, warp / TEAM_WARPS)),
         filters(filter_ring(shared, warp / TEAM_WARPS)),
@@ -110,11 +113,12 @@ struct Warp {
   DEVICE void request_residual(const TensorMap& residual, int pixel) {
     if (lane == 0) {
       wait_for_stores<0>();
-      barrier_expect(residual_barrier, SLOTS * SLOT_BYTES);
+      barrier_expect(requested.full(), SLOTS * SLOT_BYTES);
       for (int slot = 0; slot < SLOTS; slot++)
-        load_2d(slots + slot * SLOT_BYTES, residual, residual_barrier, first_filter() + slot % ROW_SLOTS * SLOT_FILTERS,
+        load_2d(requested.data() + slot * SLOT_BYTES, residual, requested.full(), first_filter() + slot % ROW_SLOTS * SLOT_FILTERS,
                 pixel + first_row + slot / ROW_SLOTS * 64);
     }
+    requested.advance();
     __syncwarp();
   }
 
@@ -165,12 +169,9 @@ struct Warp {
   }
 
   DEVICE void store(const TensorMap& y, int pixel) {
-    if constexpr (RESIDUAL) {
-      barrier_wait(residual_barrier, residual_phase);
-      residual_phase ^= 1;
-    }
+    if constexpr (RESIDUAL) barrier_wait(slots.full(), slots.phase);
     UNROLL for (int n = 0; n < GROUP_TILES * ROW_SLOTS; n++) {
-      const u32 slot = slots + n % SLOTS * SLOT_BYTES;
+      const u32 slot = slots.data() + n % SLOTS * SLOT_BYTES;
       if constexpr (!RESIDUAL) {
         if (lane == 0) wait_for_stores<SLOTS - 1>();
         __syncwarp();
@@ -180,6 +181,7 @@ struct Warp {
       __syncwarp();
       if (lane == 0) store_2d(y, slot, first_filter() + n % ROW_SLOTS * SLOT_FILTERS, pixel + first_row + n / ROW_SLOTS * 64);
     }
+    slots.advance();
     __syncwarp();
   }
 };
@@ -194,7 +196,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     barrier_init(shared + BARRIERS_AT + 16 * i, 1);
     barrier_init(shared + BARRIERS_AT + 16 * i + 8, TEAM_WARPS);
   }
-  if (threadIdx.x < WARPS) barrier_init(shared + RESIDUAL_BARRIERS_AT + 8 * threadIdx.x, 1);
+  if (threadIdx.x < SETS * WARPS) barrier_init(shared + RESIDUAL_BARRIERS_AT + 16 * threadIdx.x, 1);
   if (threadIdx.x == THREADS - 1) factors.prefetch_maps(), prefetch(y);
   const u32 padding = Ending::prepare(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS);
   if (threadIdx.x < ROW_BYTES / 4) at_shared<u32>(shared + PADDING_AT)[threadIdx.x] = padding;
@@ -212,10 +214,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     take_registers<WARPS>();
     Warp self(shared, warp, Ending(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS));
     wait_for_previous_kernel();
-    for (int tile = first_tile(warp / TEAM_WARPS); tile < PIXEL_TILES; tile += TILE_STEP) {
+    const int first = first_tile(warp / TEAM_WARPS);
+    for (int tile = first; tile < PIXEL_TILES; tile += TILE_STEP) {
       const int pixel = first_pixel(tile, backwards);
-      if constexpr (RESIDUAL) self.request_residual(residual, pixel);
+      if (RESIDUAL && (SETS == 1 || tile == first)) self.request_residual(residual, pixel);
       self.multiply(pixel);
+      if (SETS > 1 && tile + TILE_STEP < PIXEL_TILES) self.request_residual(residual, first_pixel(tile + TILE_STEP, backwards));
       self.store(y, pixel);
     }
     // Shared memory must outlast the stores that read it.

@@ -17,7 +17,7 @@ func (t tiled) source() driver.Source {
 	return t.conv.source("conv_tiled", tiledBody, t.filters, csource.Constants{
 		"BLOCKS": t.blocks(), "SHARED_BYTES": t.sharedBytes(),
 		"TEAMS": t.teams, "TEAM_GROUPS": t.groups, "GROUP_TILES": t.tiles, "PATCH": t.patch, "RESIDENT": t.resident,
-		"INPUT_BOXES": boxes, "BOX_PIXELS": boxPixels, "INPUT_STAGES": t.inputStages, "FILTER_STAGES": t.filterStages, "SLOTS": t.slots,
+		"INPUT_BOXES": boxes, "BOX_PIXELS": boxPixels, "INPUT_STAGES": t.inputStages, "FILTER_STAGES": t.filterStages, "SLOTS": t.slots, "SETS": t.sets,
 	})
 }
 

@@ -20,8 +20,8 @@ var tilings = []tiling{
 type tiled struct {
 	conv
 	tiling
-	patch, resident                  bool
-	inputStages, filterStages, slots int
+	patch, resident                        bool
+	inputStages, filterStages, slots, sets int
 }
 
 const (
@@ -66,7 +66,7 @@ func (t tiled) applies() bool {
 // fit spends shared memory on stages and slots, and reports whether there is enough.
 func (t *tiled) fit() bool {
 	allSlots := t.tiles * ceilDiv(t.filters, t.slotFilters())
-	t.inputStages, t.filterStages, t.slots = 2, 3, 1
+	t.inputStages, t.filterStages, t.slots, t.sets = 2, 3, 1, 1
 	if t.resident {
 		t.filterStages = t.steps()
 	}
@@ -78,6 +78,9 @@ func (t *tiled) fit() bool {
 	}
 	fits := func() bool { return t.sharedBytes() <= t.shared }
 	grow(&t.slots, min(2, allSlots), fits)
+	if t.Residual && t.codes != nil {
+		grow(&t.sets, 2, fits) // Products of codes are too short to hide the residual's fetch.
+	}
 	// A patch lasts for all of its taps, so its ring looks far enough ahead with few stages.
 	for depth := 3; depth <= maxStages; depth++ {
 		if !t.resident {
@@ -144,7 +147,7 @@ func (t tiled) sharedBytes() int {
 	return alignment + rowBytes + t.filters*t.tableBytes() +
 		t.teams*t.inputStages*(t.inputBytes()+2*barrierBytes) +
 		t.filterRings()*t.filterStages*(t.filters*rowBytes+2*barrierBytes) +
-		t.warps()*(t.slots*slotBytes+barrierBytes)
+		t.warps()*t.sets*(t.slots*slotBytes+2*barrierBytes)
 }
 
 // cycles estimates the time of the busiest multiprocessor, only well enough to choose what is worth timing.
