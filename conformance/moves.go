@@ -11,19 +11,20 @@ import (
 	"github.com/streamexec/streamexec/program"
 )
 
-// moveCases check that movement fuses with the work around it. On an accelerator, each is one step.
+// moveCases check that movement fuses with the work around it. Each takes so many steps on an accelerator.
 func moveCases() (cases []Case) {
-	add := func(dtype executor.DType, name string, build func(*model)) {
+	add := func(dtype executor.DType, name string, steps int, build func(*model)) {
 		cases = append(cases, flat("graph/moves", dtype, name, plain, Small, func(r *rig, dtype executor.DType) {
 			m := &model{rig: r, g: graph.New(), dtype: dtype, variables: program.Variables{}}
 			build(m)
 			report, _ := m.run("fused", fusion.On)
-			expect(len(report.Steps) == 1 || !m.dev.Description().Accelerator, "it takes %d steps, want 1", len(report.Steps))
+			expect(len(report.Steps) == steps || !m.dev.Description().Accelerator, "it takes %d steps, want %d", len(report.Steps), steps)
 		}))
 	}
-	add(executor.F16, "rotary-and-caches", rotaryAndCaches)
-	add(executor.F16, "norm-of-windows", normOfWindows)
-	add(executor.F32, "turned-and-joined", turnedAndJoined)
+	add(executor.F16, "rotary-and-caches/token", 1, func(m *model) { rotaryAndCaches(m, 1, -1, 2, 5) })
+	add(executor.F16, "rotary-and-caches/prompt", 2, func(m *model) { rotaryAndCaches(m, 3, 0, 1, 2, 4, 3, -1, 2, -6, 2) })
+	add(executor.F16, "norm-of-windows", 1, normOfWindows)
+	add(executor.F32, "turned-and-joined", 1, turnedAndJoined)
 	return cases
 }
 
@@ -58,26 +59,27 @@ func (m *model) swapped(x value, axis int) value {
 	return value{m.g.Transpose(x.Value, perm...), x.want.MoveAxis(axis, axis+1)}
 }
 
-// rotaryAndCaches is a decoder's step between its merged product and its attention. One position is outside the cache.
-func rotaryAndCaches(m *model) {
+// rotaryAndCaches is a decoder's step between its merged product and its attention. Positions may be outside the cache,
+// or the same.
+func rotaryAndCaches(m *model, tokens int, positions ...float64) {
 	const batch, heads, keyHeads, size, room = 3, 32, 2, 64, 5
 	whole := func(name string, dims ...int) value { return m.given(name, m.between(-9, 9, dims...)) }
-	qkv, cos, sin := whole("QKV", batch, 1, (heads+2*keyHeads)*size), whole("Cos", batch, 1, 1, size), whole("Sin", batch, 1, 1, size)
-	places := m.anyInput("Positions", executor.I32, reference.Generate(ints{batch, 1, 1}, func(i int) float64 { return float64(3*i - 1) }))
+	qkv, cos, sin := whole("QKV", batch, tokens, (heads+2*keyHeads)*size), whole("Cos", batch, 1, tokens, size), whole("Sin", batch, 1, tokens, size)
+	places := m.anyInput("Positions", executor.I32, reference.Generate(ints{batch, 1, tokens}, func(i int) float64 { return positions[i] }))
 	split := func(first, count int) value {
-		return m.swapped(m.reshaped(m.part(qkv, 2, first*size, (first+count)*size), batch, 1, count, size), 1)
+		return m.swapped(m.reshaped(m.part(qkv, 2, first*size, (first+count)*size), batch, tokens, count, size), 1)
 	}
 	rotate := func(x value) value {
 		turned := m.rolled(x, 3, size/2)
 		y := m.g.Add(m.g.Mul(x.Value, cos.Value), m.g.Mul(turned.Value, sin.Value))
 		return value{y, tensorref.Build(x.want.Dims, func(at []int) float64 {
-			angle := ints{at[0], 0, 0, at[3]}
+			angle := ints{at[0], 0, at[2], at[3]}
 			return tensorref.At(x.want, 0, at...)*tensorref.At(cos.want, 0, angle...) + tensorref.At(turned.want, 0, at...)*tensorref.At(sin.want, 0, angle...)
 		})}
 	}
 	remember := func(name string, rows value) {
 		before := m.between(-9, 9, batch, keyHeads, room, size)
-		each := tensorref.Build(rows.want.Dims, func(at []int) float64 { return places.want.Data[at[0]] })
+		each := tensorref.Build(rows.want.Dims, func(at []int) float64 { return positions[at[0]*tokens+at[2]] })
 		after := tensorref.Scatter(before, rows.want, tensorref.Elements(before.Dims, each, 2), func(_, update float64) float64 { return update })
 		cache := m.variable(name, m.dtype, before, after)
 		m.g.Assign(cache, m.g.ScatterRows(cache, places.Value, rows.Value, graph.ScatterReplace))

@@ -158,7 +158,7 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 // spareMoves has tasks work in each other's memory and, if they may fuse, in each other's launches.
 func spareMoves(ctx context.Context, g *ir.Graph, tasks []*task, fuses, accelerator bool) []*task {
 	if patchVariables(ctx, g, tasks); fuses {
-		tasks = writeThrough(ctx, g, tasks)
+		tasks = writeThrough(ctx, g, tasks, accelerator)
 	}
 	if tasks = shareMemory(g, tasks); fuses && accelerator {
 		tasks = bundleSiblings(ctx, tasks)

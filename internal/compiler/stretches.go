@@ -34,7 +34,7 @@ func shareMemory(g *ir.Graph, tasks []*task) []*task {
 			dropped[n] = true
 		}
 		for _, o := range t.Operands {
-			s.made[o.Value] = s.made[o.Value] || o.Value.Node == t.node && t.node.Varies
+			s.made[o.Value] = s.made[o.Value] || t.makes(o.Value) && t.node.Varies
 		}
 	}
 	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return dropped[t.node] })
@@ -54,7 +54,7 @@ func deliveredBy(g *ir.Graph) map[ir.Value]bool {
 
 // asLowered reports whether a task still reads its node's own arguments.
 func (t *task) asLowered() bool {
-	return !slices.ContainsFunc(t.Operands, func(o ir.Operand) bool { return o.Value.Node != t.node && !slices.Contains(t.node.Args, o.Value) })
+	return !slices.ContainsFunc(t.Operands, func(o ir.Operand) bool { return !t.makes(o.Value) && !slices.Contains(t.node.Args, o.Value) })
 }
 
 // loose reports whether a value may lie wherever the plan likes.

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
@@ -52,7 +53,7 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 		}
 	}
 	p := newPass(ctx, g, s.disabled)
-	p.offers = dev.Offers
+	p.offers, p.hasty = dev.Offers, haste.On(ctx)
 	if s.enabled {
 		p.choose(ctx)
 	}

@@ -125,10 +125,11 @@ func (g grower) storesAgain(c *cluster, reader *ir.Node) bool {
 }
 
 // normBesideMovement reports whether a node is a layer norm that an accelerator had better generate than take from its
-// library, since it can then do the moving before or after it, or add a residual that has other dimensions.
+// library, since it can then do the moving before or after it, or add a residual that has other dimensions. The generated
+// reductions for any size are too slow for that.
 func (p *pass) normBesideMovement(n *ir.Node) bool {
 	op, ok := n.Op.(ir.LayerNorm)
-	if !ok || p.offers == nil || p.disabled[reduction] != "" || op.Statistics || op.Residual || !n.Varies || !p.free(n) || n.Shapes[0].Len() == 0 {
+	if !ok || p.offers == nil || p.hasty || p.disabled[reduction] != "" || op.Statistics || op.Residual || !n.Varies || !p.free(n) || n.Shapes[0].Len() == 0 {
 		return false
 	}
 	feeds := func(v ir.Value) bool { return p.movesRows(v.Storage().Node) && p.next(v.Storage()) != nil }

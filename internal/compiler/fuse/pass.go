@@ -51,6 +51,7 @@ type pass struct {
 	// disabled says, by pattern, why it is off.
 	disabled map[string]string
 	offers   func(*ir.Node) bool
+	hasty    bool
 	live     []bool
 	nodes    []state
 	skipped  []Skip

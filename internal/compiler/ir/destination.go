@@ -3,6 +3,7 @@ package ir
 import (
 	"slices"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
@@ -12,12 +13,14 @@ type Destination struct {
 	// view takes an index space of dims, which the source fills, into the result.
 	dims []int
 	view expr.View
-	// indices, if there are any, are read through indexView, and choose along the view's indexed axis.
-	indices   Value
+	// Indices, if there are any, are read through indexView, and choose along the view's indexed axis.
+	Indices   Value
 	indexView expr.View
+	// Rivals, if it is set, must first make other Indices of them, since two may name one place.
+	Rivals Latest
 }
 
-// Destination returns that of a node that works in its first argument's memory, if no two elements can go to one place.
+// Destination returns that of a node that works in its first argument's memory.
 func (n *Node) Destination() (Destination, bool) {
 	op, ok := n.Op.(interface {
 		destination(*Node, *Destination) bool
@@ -36,24 +39,44 @@ func (op Append) destination(n *Node, to *Destination) bool {
 	return true
 }
 
-// destination needs a lone index, or one for each line.
 func (op Scatter) destination(n *Node, to *Destination) bool {
-	x, indices, lines := n.Shapes[0], n.Args[1], op.lines(n.Shapes[0])
+	x, lines := n.Shapes[0], op.lines(n.Shapes[0])
+	to.Indices = n.Args[1]
+	count := to.Indices.Shape().Len()
 	to.dims, to.view.Strides, to.indexView.Strides = []int{lines.Outer}, []int{lines.Length * lines.Inner}, []int{0}
-	if rows := indices.Node; Is[RowOffsets](rows) && op.Axis == 0 && rows.Args[0].Shape().Equal(x) && op.Span == indices.Shape().Rank() {
-		indices, lines.Length = rows.Args[1], x.Dims[op.Span-1]
-		to.dims, to.view.Strides = x.Dims[:op.Span-1], x.Strides()[:op.Span-1]
-		to.indexView.Strides = expr.New(rows.Shapes[0].Dims...).Broadcast(indices.Shape()).Strides[:op.Span-1]
-		if indices.Shape().Dims[op.Span-1] != 1 {
-			return false
-		}
-	} else if indices.Shape().Len() != 1 {
-		return false
+	if rows := to.Indices.Node; Is[RowOffsets](rows) && op.Axis == 0 && rows.Args[0].Shape().Equal(x) && op.Span == rows.Shapes[0].Rank() {
+		axis, positions := op.Span-1, rows.Args[1].Shape()
+		to.Indices, count, lines.Length = rows.Args[1], positions.Dims[axis], x.Dims[axis]
+		to.dims, to.view.Strides = x.Dims[:axis], x.Strides()[:axis]
+		to.indexView.Strides = expr.New(rows.Shapes[0].Dims...).Broadcast(positions).Strides[:axis]
 	}
-	to.dims, to.view.Strides = append(slices.Clip(to.dims), lines.Inner), append(slices.Clip(to.view.Strides), 1)
-	to.indices, to.indexView.Strides = indices, append(to.indexView.Strides, 0)
-	to.view.Indexed = expr.Axis{Size: lines.Length, Stride: lines.Inner}
-	return op.Op == expr.Replace
+	to.dims, to.view.Strides = slices.Concat(to.dims, []int{count, lines.Inner}), slices.Concat(to.view.Strides, []int{0, 1})
+	to.view.Indexed, to.indexView.Strides = expr.Axis{Size: lines.Length, Stride: lines.Inner}, append(to.indexView.Strides, 1, 0)
+	if count > 1 && !n.Appends() {
+		to.Rivals = Latest{Count: count, Length: lines.Length}
+	}
+	const mostPairs = 1 << 26
+	return op.Op == expr.Replace && to.Rivals.Count <= mostPairs/to.Indices.Shape().Len()
+}
+
+// Latest takes twice the same runs of Count indices into a line of some Length, and yields them as I64. One that is outside
+// the line, or that a later one of its run repeats, becomes Length.
+type Latest struct{ Count, Length int }
+
+func (Latest) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
+	return one(executor.I64.Shape(args[0].Dims...), nil)
+}
+
+func (op Latest) primitive(args, results []executor.Shape) expr.Primitive {
+	e := expr.NewReduction([]int{args[0].Len() / op.Count, op.Count, op.Count}, 2)
+	x := indexer{e, executor.I64}
+	own := userIndex(e, e.Load(expr.View{Shape: args[0], Strides: []int{op.Count, 1, 0}}), op.Length)
+	other := userIndex(e, e.Load(expr.View{Shape: args[1], Strides: []int{op.Count, 0, 1}}), op.Length)
+	later := e.Apply(expr.Less, e.Iota(executor.I32, 1), e.Iota(executor.I32, 2))
+	repeated := e.Apply(expr.ReduceMax, e.Apply(expr.And, later, e.Apply(expr.Equal, own, other)))
+	wins := e.Apply(expr.And, x.inside(own, op.Length), e.Apply(expr.Not, repeated))
+	e.StoreAt(e.PerRow(results[0]), e.Apply(expr.Select, wins, own, x.number(op.Length)))
+	return e
 }
 
 // Call returns one that only copies the source to its destination.

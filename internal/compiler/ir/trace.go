@@ -106,8 +106,8 @@ func (t *trace) follow() {
 		}
 		s.value, s.view.Shape = t.use(v, s.view), v.Shape()
 		if to, ok := t.into[i]; ok {
-			if to.indices.Node != nil {
-				s.index = t.use(to.indices, t.through(s.view, to.dims, to.indexView))
+			if to.Indices.Node != nil {
+				s.index = t.use(to.Indices, t.through(s.view, to.dims, to.indexView))
 			}
 			s.view = t.through(s.view, to.dims, to.view)
 			s.view.Shape, s.view.Indexed = to.view.Shape, to.view.Indexed

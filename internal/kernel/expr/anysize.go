@@ -67,7 +67,7 @@ func (p *Program) anySizeReduction() (Kernel, bool) {
 	l := layout{walk: "reduction.h", threads: teamThreads, pack: 1, blocks: ceilDiv(p.rowCount(), teamThreads/t.lanes)}
 	l.constants = joined(t.constants(), csource.Constants{
 		"ROWS": launcher.Size(p.rowCount()), "LENGTH": launcher.Size(p.RowLength()), "SPAN": launcher.Size(p.RowLength()),
-		"ACROSS": across, "REPEATS": repeats,
+		"ACROSS": across, "ONE_TURN": false, "REPEATS": repeats,
 	})
 	text, _ := p.describeReduction(l, t)
 	l.constants["SIZES"] = p.generalise(&text.programText, l.pack)

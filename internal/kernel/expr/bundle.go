@@ -112,9 +112,10 @@ func (b Bundle) Traffic() []int {
 	for _, part := range b.Parts {
 		p := &part.Program
 		for i, v := range p.Operands() {
-			elements := pick(v.indexed() && i < len(p.Inputs), v.Indexed.Size, 1)
+			reads := i < len(p.Inputs)
+			elements := pick(v.indexed() && reads, v.Indexed.Size, 1)
 			for d, size := range p.Dims {
-				elements *= pick(v.Strides[d] == 0, min(size, 1), size)
+				elements *= pick(v.Strides[d] == 0 && (reads || !v.indexed()), min(size, 1), size)
 			}
 			bytes[part.Operands[i]] = min(bytes[part.Operands[i]]+min(elements, v.Shape.Len())*v.Shape.DType.Size(), v.Shape.Size())
 		}

@@ -40,7 +40,8 @@ type Output struct {
 	View
 	Value Ref
 	// At, if the view has an Indexed axis, is an integer that says where along it each point goes. A place outside the
-	// axis writes nothing. A program with reductions has no such output.
+	// axis writes nothing, and points that the view takes to one element must have different places.
+	// A program with reductions has no such output.
 	At Ref
 }
 

@@ -13,6 +13,8 @@ type (
 		// Functions of the source, each for the pass of that number, or for all.
 		Stages    []int
 		Workspace bool
+		// Kept has the inputs that a thread holds from pass to pass.
+		Kept []int
 	}
 	termText struct {
 		ID          Ref
@@ -77,6 +79,13 @@ func (p *Program) reductionLayout(w way) (*Program, layout, teams) {
 	if len(p.Nodes) > 32 || pointBytes(p.Inputs) == 0 {
 		repeats = min(repeats, 2)
 	}
+	passes, _ := p.passes()
+	const fewPacks, fewBytes = 4, 128
+	kept := min(fewBytes/(pack*max(pointBytes(p.Inputs), 1)), fewPacks)
+	oneTurn := len(passes) > 1 && !across && p.RowLength()%pack == 0 && steps <= kept*teamThreads && len(p.Nodes) <= 48
+	if oneTurn {
+		repeats = kept
+	}
 	t := newTeams(jobs, steps, repeats, pick(across, w.stride, 1), w.blocks)
 	l := layout{
 		name: fmt.Sprintf("%s/%v", pick(across, "columns", "rows"), t), walk: "reduction.h",
@@ -84,6 +93,7 @@ func (p *Program) reductionLayout(w way) (*Program, layout, teams) {
 	}
 	l.constants["ROWS"], l.constants["LENGTH"], l.constants["ACROSS"] = p.rowCount(), p.RowLength(), across
 	l.constants["REPEATS"] = min(repeats, ceilDiv(steps, t.lanes))
+	l.constants["ONE_TURN"] = oneTurn
 	return p, l, t
 }
 
@@ -140,6 +150,11 @@ func (p *Program) reductionKernel(l layout, t teams) (Kernel, error) {
 func (p *Program) describeReduction(l layout, t teams) (text reductionText, k Kernel) {
 	passes, rows := p.passes()
 	text = reductionText{programText: p.describe(l, append(passes, rows)...)}
+	for i, v := range p.Inputs {
+		if l.constants["ONE_TURN"] == true && v.streams() && !v.indexed() {
+			text.Kept = append(text.Kept, i)
+		}
+	}
 	reducing := 0
 	for _, s := range passes {
 		reducing += min(len(s.reductions), 1)

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
@@ -86,7 +87,11 @@ func (p *Program) usedNodes() []bool {
 // leader returns the view whose order in memory the index space should follow.
 func (p *Program) leader() View {
 	if p.RowLength() == 1 {
-		return p.Outputs[0].View
+		v := View{Strides: slices.Clone(p.Outputs[0].Strides)}
+		for d, stride := range v.Strides {
+			v.Strides[d] = cmp.Or(stride, p.Outputs[0].Indexed.Stride)
+		}
+		return v
 	}
 	for _, v := range p.Operands() {
 		if !slices.ContainsFunc(p.axesBy(v), func(d int) bool { return v.Strides[d] == 0 }) {

@@ -117,12 +117,11 @@ func (p *Program) checkOutput(o Output, varies []bool) error {
 		return nil
 	}
 	if o.indexed() {
-		// No choice of places may then bring two points together.
 		p, o.Strides = New(append(slices.Clip(p.Dims), o.Indexed.Size)...), append(slices.Clip(o.Strides), o.Indexed.Stride)
 	}
 	reach := 0
 	for _, d := range slices.Backward(p.axesBy(o.View)) {
-		if p.reduces(d) && p.perRow(o.View) && !varies[o.Value] {
+		if p.reduces(d) && p.perRow(o.View) && !varies[o.Value] || o.indexed() && o.Strides[d] == 0 {
 			continue
 		}
 		step := magnitude(o.Strides[d])

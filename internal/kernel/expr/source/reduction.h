@@ -1,5 +1,6 @@
 // Walks ROWS rows of LENGTH points. With ACROSS the index space is [LENGTH, ROWS], and a job is a pack of rows.
-// Otherwise it is [ROWS, LENGTH], and a job is one row, which its team reads by packs.
+// Otherwise it is [ROWS, LENGTH], and a job is one row, which its team reads by packs. With ONE_TURN a thread
+// has at most REPEATS packs, which it loads once for all passes.
 
 // Unless it is told how many blocks should be resident, ptxas delays loads to save registers.
 #if defined(__CUDA_ARCH__) && !defined(ANY_SIZE)
@@ -19,6 +20,12 @@ constexpr bool EVEN = STEPS % (LANES * REPEATS) == 0, TAIL = !ACROSS && LENGTH %
 
 DEVICE Point point(Index job, Index step) {
   return {ACROSS ? Index(step * ROWS + job * PACK) : Index(job * LENGTH + step * PACK)};
+}
+
+template <class P> DEVICE void revisit(const Operands& o, Totals& t, Stop* stops) {
+  UNROLL for (int r = 0; r < REPEATS; r++) {
+    P::commit(o, stops[r], t, P::template compute<PACK>(o, stops[r], t), team_job() < JOBS && (EVEN || team_lane() + r * LANES < STEPS));
+  }
 }
 
 template <class P> DEVICE void sweep(const Operands& o, Totals& t, Index job) {
@@ -78,7 +85,7 @@ struct MergeSlices {
 
 // run does the passes from PASS on. With several slices, it does only the one numbered STAGE, and leaves its totals in
 // the workspace, where it finds those of the earlier passes.
-template <int PASS, int STAGE> DEVICE void run(const Operands& o, Totals& t, [[maybe_unused]] u8* workspace) {
+template <int PASS, int STAGE> DEVICE void run(const Operands& o, Totals& t, [[maybe_unused]] Stop* stops, [[maybe_unused]] u8* workspace) {
   using P = Pass<PASS>;
   Index job = team_job();
   [[maybe_unused]] bool works = job < JOBS, leads = works && team_lane() == 0;
@@ -89,6 +96,12 @@ template <int PASS, int STAGE> DEVICE void run(const Operands& o, Totals& t, [[m
     P::each(t, Reset{});
     if constexpr (SLICES > 1 && PASS < STAGE) {
       P::each(t, MergeSlices{workspace});
+    } else if constexpr (ONE_TURN) {
+      // A thread past the end visits the last place, and drops what it finds.
+      UNROLL for (int r = 0; PASS == 0 && r < REPEATS; r++) {
+        stops[r].arrive(o, point(minimum(job, Index(JOBS - 1)), minimum(Index(team_lane() + r * LANES), Index(STEPS - 1))));
+      }
+      revisit<P>(o, t, stops);
     } else if (works) {
       sweep<P>(o, t, job);
     }
@@ -96,7 +109,7 @@ template <int PASS, int STAGE> DEVICE void run(const Operands& o, Totals& t, [[m
     if constexpr (SLICES > 1 && PASS == STAGE && PASS < REDUCING) {
       if (leads) P::each(t, PostSlice{workspace});
     } else {
-      run<PASS + 1, STAGE>(o, t, workspace);
+      run<PASS + 1, STAGE>(o, t, stops, workspace);
     }
   }
 }
