@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
@@ -103,10 +104,13 @@ func reasons(report fusion.Report, pattern string) (found []string) {
 func (n network) checkProgram(m *model, pattern string, unfused, fused program.Report) {
 	steps := map[string]int{}
 	for _, s := range fused.Steps {
-		steps[s.Operation]++
+		for operation := range strings.SplitSeq(s.Operation, "+") {
+			steps[operation]++
+		}
 	}
 	// Folding a normalisation into weights that vary takes two steps, which read no image.
-	passes := len(fused.Steps) - steps["NormedFilter"] - steps["NormedBias"]
+	folds := func(s program.Step) bool { return strings.HasPrefix(s.Operation, "Normed") }
+	passes := len(slices.DeleteFunc(slices.Clone(fused.Steps), folds))
 	got, why := fused.Fusion.Fusions[pattern], reasons(fused.Fusion, pattern)
 	switch {
 	case pattern == cba && got < n.fusions && len(why) > 0:

@@ -79,7 +79,7 @@ func TestExplainRunsTheGraphPasses(t *testing.T) {
 	require.NotContains(t, after("--platform", "host"), "Cast")
 	assert.Contains(t, after("--platform", "host"), "Transpose")
 	assert.Contains(t, after("--platform", "cuda:3"), "Transpose")
-	assert.Contains(t, after("--platform", "host", "--dtype", "f16"), "Cast")
+	assert.Equal(t, map[string]int{"cba": 2, "chain": 2}, after("--platform", "host", "--dtype", "f16"), "a cast joins each transpose")
 	invoke(t, "explain", scaledModel, "--platform", "tpu").failed(t, exitUsage, "cuda")
 }
 

@@ -12,7 +12,7 @@ import (
 const (
 	// siblingReach is how many tasks ahead a sibling is looked for, which bounds how much longer its operands live.
 	siblingReach = 6
-	// Beyond bundledBytes a launch is a small share of a task's time, and the task's own tuning is worth more.
+	// Beyond bundledBytes a launch is a small share of a lone program's time, and its own tuning is worth more.
 	bundledBytes = 32 << 20
 	// A longer row than bundledRow may need several launches. The others bound a bundle's source.
 	bundledRow, bundledParts, bundledOperands = 4096, 16, 64
@@ -84,7 +84,8 @@ func beside(a, b *task) *task {
 func (t *task) bundle() (expr.Bundle, bool) {
 	b, ok := expr.AsBundle(t.Key)
 	long := func(part expr.Part) bool { return part.Program.RowLength() > bundledRow }
-	return b, ok && !b.Idle() && t.bytes() <= bundledBytes && !slices.ContainsFunc(b.Parts, long)
+	_, untuned := t.Key.(expr.Bundle)
+	return b, ok && !b.Idle() && (untuned || t.bytes() <= bundledBytes) && !slices.ContainsFunc(b.Parts, long)
 }
 
 // planBundles plans the tasks that have no kernel yet.
