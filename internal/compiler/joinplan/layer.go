@@ -47,7 +47,7 @@ func NewLayer(ctx context.Context, dev *executor.Device, c LayerConfig) (*plan.P
 	offers := func() []driver.Candidate {
 		// An epilogue's source may hold sizes, even in a kernel that takes its own as arguments.
 		if haste.On(ctx) {
-			return append([]driver.Candidate{l.apart(dev, c)}, l.kernels(dev)...)
+			return []driver.Candidate{l.apart(dev, c)}
 		}
 		return append(l.kernels(dev), l.apart(dev, c))
 	}
