@@ -316,7 +316,14 @@ func (e *epilogue) number(x float64) term {
 	return term{e.program.Const(e.dtype, x), reference.Scalar(x)}
 }
 
+// curve lets one that is approximated in halves be half as far off as rounding its argument to F16 could take it.
 func (e *epilogue) curve(op expr.Op, of func(reference.Array) reference.Array, x term) term {
+	if e.dtype.Size() == 2 && (op == expr.Gelu || op == expr.GeluTanh || op == expr.Silu) {
+		x.want.Slack = slices.Clone(x.want.Slack)
+		for i, v := range x.want.Data {
+			x.want.Slack[i] = max(x.want.Slack[i], reference.F16.Spacing(v)/4)
+		}
+	}
 	return term{e.program.Apply(op, x.ref), of(x.want)}
 }
 
@@ -324,14 +331,7 @@ func bare(e *epilogue) term { return e.sumsFrom(expr.Sums, 0) }
 
 func silu(e *epilogue) term { return e.curve(expr.Silu, reference.Silu.Of, bare(e)) }
 
-// gelu may be as far off as rounding its argument could take it.
-func gelu(e *epilogue) term {
-	x := bare(e)
-	for i, v := range x.want.Data {
-		x.want.Slack[i] = max(x.want.Slack[i], reference.F16.Spacing(v)/4)
-	}
-	return e.curve(expr.Gelu, reference.Gelu.Of, x)
-}
+func gelu(e *epilogue) term { return e.curve(expr.Gelu, reference.Gelu.Of, bare(e)) }
 
 func hardSwish(e *epilogue) term {
 	x := bare(e)

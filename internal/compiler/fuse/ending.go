@@ -146,7 +146,9 @@ func (g *growing) take(m *match) (obstacle string) {
 		}
 	}
 	result := args[0]
-	if op, ok := m.Op.(ir.Pointwise); ok {
+	if latest := len(g.program.Nodes) - 1; g.spellsSilu(m.at) {
+		g.program.Nodes[latest].Op, result = expr.Silu, expr.Ref(latest)
+	} else if op, ok := m.Op.(ir.Pointwise); ok {
 		result = g.emit(op, args)
 	}
 	for _, n := range g.program.Nodes {
@@ -157,6 +159,13 @@ func (g *growing) take(m *match) (obstacle string) {
 	g.groups = append(g.groups, m)
 	g.note(m.Results[0], result)
 	return ""
+}
+
+// spellsSilu reports whether n multiplies a value by its sigmoid, which is the latest node and has no other reader.
+func (g *growing) spellsSilu(n *ir.Node) bool {
+	gate := g.values[len(g.values)-1]
+	return is(n, expr.Mul) && is(gate.Node, expr.Sigmoid) && !g.head.has(gate.Node) && g.pass.next(gate) == n &&
+		beside(n, gate) == gate.Node.Args[0]
 }
 
 // emit multiplies halves where a quotient would take many instructions.

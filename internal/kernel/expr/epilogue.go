@@ -45,7 +45,10 @@ func (o EpilogueOperand) Shape(rows int) executor.Shape {
 }
 
 // approximations are in source/epilogue.tmpl. A division and a full exponential would hold up the next product.
-var approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh"}
+var (
+	approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh"}
+	forHalves      = map[Op]string{Gelu: "gelu_of_half", Silu: "silu_of_half", GeluTanh: "gelu_tanh_of_half"}
+)
 
 // Source returns the text that source/epilogue.tmpl describes. It goes after the prelude.
 func (e Epilogue) Source() string {
@@ -71,8 +74,8 @@ func (e Epilogue) Source() string {
 			node.Raw = pick(n.Input == Sums, "sums", "partners")
 		case n.Op == Load:
 			node.Raw = fmt.Sprint("o.e", n.Input-FirstOperand)
-		case n.Op == Gelu && n.Type.Size() == 2:
-			node.Value = fmt.Sprintf("gelu_of_half(n%d[k])", n.Args[0])
+		case forHalves[n.Op] != "" && n.Type.Size() == 2:
+			node.Value = fmt.Sprintf("%s(n%d[k])", forHalves[n.Op], n.Args[0])
 		case approximations[n.Op] != "" && n.Type != executor.F64:
 			node.Value = fmt.Sprintf("%s(n%d[k])", approximations[n.Op], n.Args[0])
 		case table[n.Op].c != "":

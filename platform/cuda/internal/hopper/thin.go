@@ -28,7 +28,9 @@ type thin struct {
 func (t thin) applies() bool {
 	// Beyond these, fragments and sums no longer fit in registers.
 	const maxChannels, maxSteps, maxFilters = 16, 16, 128
-	return t.InChannels <= maxChannels && t.OutChannels <= maxFilters && t.steps() <= maxSteps && t.w.dilation == 1 &&
+	// A pointwise layer has registers left for more sums, and the copy engine is slow on its rows if they are under 64 bytes.
+	narrow := t.pointwise() && t.InChannels < 2*maxChannels && t.OutChannels <= maxFilters*3/2
+	return (narrow || t.InChannels <= maxChannels && t.OutChannels <= maxFilters) && t.steps() <= maxSteps && t.w.dilation == 1 &&
 		t.h.in*t.w.in*t.InChannels <= math.MaxInt32 && t.w.out <= math.MaxUint16
 }
 
