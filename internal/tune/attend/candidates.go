@@ -18,6 +18,13 @@ func candidates(dev *executor.Device, p joined.Attention, hasty bool) []driver.C
 	}
 	if _, compiles := dev.Driver().(driver.Compiler); compiles {
 		portable = gpu.Attention(dev.Description(), p)
+		// A trial, whose lengths are 0, could not tell two kernels apart.
+		if p.Lengths != 0 && len(own) > 0 {
+			own = own[:1]
+			for i := range portable {
+				portable[i].Fallback = true
+			}
+		}
 		// The vendors compile their attention for each shape, and take milliseconds even to offer it.
 		if hasty && p.Lengths == 0 || skipsMuch(p) && (len(own) > 0 || gpu.MatrixInstruction(dev.Description()) != "") {
 			return slices.Concat(own, portable)

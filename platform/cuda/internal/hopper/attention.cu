@@ -1,8 +1,8 @@
 // Attention's forward pass, on persistent blocks.
 //
 // Go gives it the heads (HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE), the scores (SCALE, CAP, CAUSAL, MASKED, Mask, MASK_KEYS,
-// SPANS), STATISTICS, the block (GROUPS, STEP, SLOTS, SHARED_BYTES) and three instructions: FIRST_DOTS, MORE_DOTS
-// and WEIGHTED_SUM. The other sizes are arguments.
+// SPANS, RAGGED, Length), STATISTICS, the block (GROUPS, STEP, SLOTS, SHARED_BYTES) and three instructions: FIRST_DOTS,
+// MORE_DOTS and WEIGHTED_SUM. The other sizes are arguments.
 //
 // A job is 64 queries of one head for each of GROUPS warpgroups. One more warp finds which keys each group sees, and
 // copies those that any does, STEP at a time, into a ring where keys and values take turns. The groups go at their own
@@ -30,7 +30,7 @@ struct alignas(16) Span {
 };
 
 struct Job {
-  i32 batch, head, first_query, first_key, steps;
+  i32 batch, head, length, first_query, first_key, steps;
   struct { i32 begin, end, mixed; } groups[GROUPS];
 };
 
@@ -56,39 +56,47 @@ struct Sight {
   bool mixed = MASKED && !SPANS;
   f32 constant = 0;
 
-  DEVICE Sight(const Sizes& n, const Span* spans, i32 batch, i32 head, i32 query) {
+  DEVICE Sight(const Sizes& n, const Span* spans, i32 batch, i32 head, i32 length, i32 query) {
     if (query >= n.queries) return;
     end = n.keys;
     if constexpr (SPANS) {
       const Span span = spans[batch % n.mask_batches * n.spans[0] + head * n.spans[1] + query * n.spans[2]];
       begin = span.before, end -= span.after, mixed = span.mixed, constant = span.constant;
     }
-    if constexpr (CAUSAL) end = min(end, query + n.diagonal + 1);
+    if constexpr (RAGGED) end = min(end, length);
+    if constexpr (CAUSAL) end = min(end, query + n.diagonal + 1 + (RAGGED ? length - n.queries : 0));
   }
 };
 
 // plan is called by a whole warp. The last queries of a head see the most keys, and go first.
-DEVICE void plan(Job& job, const Sizes& n, const Span* spans, u32 number) {
+DEVICE void plan(Job& job, const Sizes& n, const Span* spans, const Length* lengths, u32 number) {
   const u32 lane = threadIdx.x % 32, per_section = n.section * tiles(n), first_pair = number / per_section * n.section;
   const u32 pairs = min(n.section, n.batches * HEADS - first_pair), pair = first_pair + number % per_section % pairs;
   const i32 batch = pair / HEADS, head = pair % HEADS, first_query = (tiles(n) - 1 - number % per_section / pairs) * ROWS;
+  const i32 length = RAGGED ? minimum<i64>(maximum<i64>(lengths[batch], 0), n.keys) : n.keys;
 
   // Lane g keeps what group g sees.
   i32 begin = n.keys, end = 0, mixed = 0;
   UNROLL for (int g = 0; g < GROUPS; g++) {
     i32 least = n.keys, most = 0, any = 0;
     UNROLL for (int half = 0; half < 2; half++) {
-      const Sight sight(n, spans, batch, head, first_query + 64 * g + 32 * half + lane);
+      const Sight sight(n, spans, batch, head, length, first_query + 64 * g + 32 * half + lane);
       if (sight.begin < sight.end) least = min(least, sight.begin), most = max(most, sight.end), any |= sight.mixed;
     }
     least = __reduce_min_sync(~0u, least), most = __reduce_max_sync(~0u, most), any = __any_sync(~0u, any);
     if (lane == g) begin = least, end = most, mixed = any;
   }
-  const i32 first_key = __reduce_min_sync(~0u, begin);
+  i32 first_key = __reduce_min_sync(~0u, begin);
+  if constexpr (RAGGED) {
+    // What lies past the length may be NaN, so no step passes it. The first may start before key 0, where it gets zeros.
+    const i32 seen = max(__reduce_max_sync(~0u, end) - first_key, 0);
+    first_key = min(first_key, length - (seen + STEP - 1) / STEP * STEP);
+  }
   const i32 steps_before = (begin - first_key) / STEP, steps_until = begin < end ? (end - first_key + STEP - 1) / STEP : 0;
   const i32 steps = __reduce_max_sync(~0u, steps_until);
   if (lane < GROUPS) job.groups[lane] = {min(steps_before, steps_until), steps_until, mixed};
-  if (lane == 0) job.batch = batch, job.head = head, job.first_query = first_query, job.first_key = first_key, job.steps = steps;
+  if (lane == 0) job.batch = batch, job.head = head, job.length = length;
+  if (lane == 0) job.first_query = first_query, job.first_key = first_key, job.steps = steps;
   __syncwarp();
 }
 
@@ -103,13 +111,14 @@ template <int BLOCKS, int BLOCK_BYTES, class R> DEVICE void copy_rows(R& ring, c
   ring.advance();
 }
 
-DEVICE void copy_jobs(const TensorMap& q, const TensorMap& k, const TensorMap& v, const Span* spans, const Sizes& n, u32 shared) {
+DEVICE void copy_jobs(const TensorMap& q, const TensorMap& k, const TensorMap& v, const Span* spans, const Length* lengths,
+                      const Sizes& n, u32 shared) {
   QueryRing queries{shared, shared + BARRIERS_AT};
   StepRing ring{shared + SLOTS_AT, shared + BARRIERS_AT + 32};
   for (u32 round = 0; has_job(n, round); round++) {
     barrier_wait(queries.empty(), queries.phase ^ 1);
     Job& job = job_in(shared, queries.stage);
-    plan(job, n, spans, job_number(round));
+    plan(job, n, spans, lengths, job_number(round));
     const i32 batch = job.batch, key_head = job.head / (HEADS / KEY_HEADS), first = job.first_key, end = first + job.steps * STEP;
     copy_rows<KEY_BLOCKS, QUERY_BLOCK_BYTES>(queries, q, job.first_query, job.head, batch);
 #pragma unroll 1
@@ -162,7 +171,7 @@ struct Softmax {
     if (MASKED && mixed) {
       const Mask* from[] = {lines[0] + MASK_KEYS * own, lines[1] + MASK_KEYS * own};
       UNROLL for (int i = 0; i < STEP / 2; i++) {
-        const f32 added = column_of(i) < keys - own ? widen(from[row_of(i)][MASK_KEYS * column_of(i)]) : 0;
+        const f32 added = column_of(i) < keys - own && (!RAGGED || column_of(i) >= -own) ? widen(from[row_of(i)][MASK_KEYS * column_of(i)]) : 0;
         s[i] = s[i] * (SCALES_FIRST ? 1 : f32(SCALE)) + added;
       }
     }
@@ -170,7 +179,7 @@ struct Softmax {
       const i32 ends[] = {sights[0].end - own, sights[1].end - own};
       UNROLL for (int i = 0; i < STEP / 2; i++) s[i] = column_of(i) < ends[row_of(i)] ? s[i] : -infinity();
     }
-    if (SPANS && __any_sync(~0u, first_key < max(sights[0].begin, sights[1].begin))) {
+    if ((SPANS || RAGGED) && __any_sync(~0u, first_key < max(sights[0].begin, sights[1].begin))) {
       const i32 begins[] = {sights[0].begin - own, sights[1].begin - own};
       UNROLL for (int i = 0; i < STEP / 2; i++) s[i] = column_of(i) >= begins[row_of(i)] ? s[i] : -infinity();
     }
@@ -329,7 +338,7 @@ struct Warp {
   DEVICE void work(const TensorMap& y, const Mask* mask, f32* log_sum_exp, const Span* spans, const Sizes& n, const Job& job) {
     const i32 query = job.first_query + 16 * warp + lane / 4;
     const i32 begin = shuffle(job.groups[warp / 4].begin, 0), end = shuffle(job.groups[warp / 4].end, 0);
-    auto sight = [&](i32 query) { return Sight(n, spans, job.batch, job.head, query); };
+    auto sight = [&](i32 query) { return Sight(n, spans, job.batch, job.head, job.length, query); };
     auto line = [&](i32 query) { return mask + (job.batch % n.mask_batches * n.mask[0] + job.head * n.mask[1] + min(query, n.queries - 1) * n.mask[2]); };
     Softmax softmax{{sight(query), sight(query + 8)}, {line(query), line(query + 8)}, !SPANS || shuffle(job.groups[warp / 4].mixed, 0)};
     Results results = {};
@@ -353,7 +362,8 @@ struct Warp {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    attention(MAP q, MAP k, MAP v, MAP y, const __grid_constant__ Sizes n, const Mask* mask, f32* log_sum_exp, const Span* spans) {
+    attention(MAP q, MAP k, MAP v, MAP y, const __grid_constant__ Sizes n, const Mask* mask, f32* log_sum_exp, const Span* spans,
+              const Length* lengths) {
   const u32 shared = aligned_shared_memory();
   // Going through a shuffle tells the compiler that the value is the same across the warp.
   const u32 warp = shuffle(threadIdx.x / 32, 0);
@@ -369,7 +379,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
   if (warp >= WARPS) {
     give_registers<WARPS>();
-    if (warp == WARPS) copy_jobs(q, k, v, spans, n, shared);
+    if (warp == WARPS) copy_jobs(q, k, v, spans, lengths, n, shared);
   } else {
     take_registers<WARPS>();
     Warp self{{shared, shared + BARRIERS_AT}, {shared + SLOTS_AT, shared + BARRIERS_AT + 32}, warp, threadIdx.x % 32};

@@ -27,6 +27,7 @@ const (
 	placeMask      = 3
 	placeY         = 4
 	placeLogSumExp = 5
+	placeLengths   = 6
 	placeSpans     = 7
 )
 
@@ -50,13 +51,15 @@ var paces = [][]pace{
 
 // Attention offers kernels for half types, where there are queries enough to fill a warpgroup's 64 rows.
 func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
-	const fewestQueries = 32
+	// With Lengths there is no trial, and fewer queries may do better with their keys split among blocks.
+	const fewestQueries, fewestUntried = 32, 128
 	a := attention{Attention: p, units: desc.ComputeUnits, shared: desc.SharedMemory}
 	strided := func(v dnndriver.HeadView, length, heads int) bool {
 		return v.Offset%8 == 0 && !slices.ContainsFunc(a.strides(v, length, heads), func(s int) bool { return s <= 0 || s%8 != 0 })
 	}
-	if desc.Architecture != "sm_90" || p.DType != executor.F16 && p.DType != executor.BF16 || p.Backward || p.Lengths != 0 ||
-		p.Queries < fewestQueries || (p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
+	if desc.Architecture != "sm_90" || p.DType != executor.F16 && p.DType != executor.BF16 || p.Backward || p.Pages != 0 ||
+		p.Queries < fewestQueries || p.Lengths != 0 && p.Queries < fewestUntried ||
+		(p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
 		!strided(p.Q, p.Queries, p.Heads) || !strided(p.K, p.Keys, p.KeyHeads) ||
 		!strided(p.V, p.Keys, p.KeyHeads) || !strided(p.Y, p.Queries, p.Heads) ||
 		max(p.Batch*p.Heads*p.Queries, p.Keys) > math.MaxInt32/4 {
@@ -115,6 +118,7 @@ func (a attention) source() driver.Source {
 		"T": a.DType, "HEADS": a.Heads, "KEY_HEADS": a.KeyHeads, "KEY_SIZE": a.KeySize, "VALUE_SIZE": a.ValueSize,
 		"SCALE": a.Scale, "CAP": a.Cap, "CAUSAL": a.Causal, "STATISTICS": a.Statistics,
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_KEYS": a.MaskDims[3] > 1, "SPANS": a.Spans,
+		"RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
 		"GROUPS": a.groups, "STEP": a.step, "SLOTS": a.slots(), "SHARED_BYTES": a.sharedBytes(a.slots()),
 	},
 		wgmma("FIRST_DOTS", halfProduct(a.DType), scores, "=f", "%a, %b, 0, 1, 1, 0, 0", fromShared...),
@@ -159,7 +163,7 @@ func (a attention) build(ctx context.Context, load driver.Loader) (driver.Operat
 			Grid: driver.Dim3{X: min(a.jobs(), a.units)}, Block: driver.Dim3{X: 128 * (a.groups + 1)}, SharedMemory: a.sharedBytes(a.slots()),
 		},
 		Options: launcher.Options{Programmatic: true},
-		Params:  slices.Concat(make([]launcher.Param, len(maps)+1), []launcher.Param{{At: placeMask}, {At: placeLogSumExp}, {At: placeSpans}}),
+		Params:  slices.Concat(make([]launcher.Param, len(maps)+1), []launcher.Param{{At: placeMask}, {At: placeLogSumExp}, {At: placeSpans}, {At: placeLengths}}),
 		Patch: func(call *driver.Call, params []unsafe.Pointer) error {
 			params[len(maps)] = unsafe.Pointer(&sizes)
 			return encodeMaps(call, maps, call.Operands, params)

@@ -16,7 +16,7 @@ func maskedAttention() joined.Attention {
 		DType: executor.BF16, Batch: 2, Heads: 8, KeyHeads: 2, Queries: 300, Keys: 500, KeySize: 64, ValueSize: 40, Scale: 0.125,
 		Causal: true, Mask: executor.F32, MaskDims: [4]int{2, 1, 300, 500}, Statistics: true,
 	}})
-	p.Cap, p.Spans = 30, true
+	p.Cap, p.Spans, p.Lengths = 30, true, executor.I64
 	return p
 }
 
@@ -25,7 +25,7 @@ func TestDeclinesAttentionThatItCannotDo(t *testing.T) {
 	for name, change := range map[string]func(*joined.Attention){
 		"f32":              func(p *joined.Attention) { p.DType = executor.F32 },
 		"the gradient":     func(p *joined.Attention) { p.Backward = true },
-		"lengths":          func(p *joined.Attention) { p.Lengths = executor.I32 },
+		"pages":            func(p *joined.Attention) { p.Lengths, p.Pages, p.PageSize = executor.I32, 9, 100 },
 		"few queries":      func(p *joined.Attention) { p.Queries = 4 },
 		"wide heads":       func(p *joined.Attention) { p.ValueSize = 264 },
 		"ragged heads":     func(p *joined.Attention) { p.KeySize = 60 },
