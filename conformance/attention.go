@@ -58,6 +58,7 @@ var (
 		{name: "long", q: ints{1, 1, 300, 64}, v: ints{1, 1500, 64}, scale: 300, causal: true, diagonal: 1100, inference: true, types: inF16},
 		{name: "heads-of-256", q: ints{1, 2, 140, 192}, v: ints{1, 200, 256}, scale: -0.1, inference: true, types: inBF16},
 		{name: "tall-nan", q: ints{1, 2, 140, 64}, v: ints{2, 270, 64}, nan: true, inference: true, types: inBF16},
+		{name: "window", q: ints{3, 2, 49, 32}, v: ints{2, 49, 32}, layout: dnn.PackedQKV, mask: ints{2, 49, 49}, inference: true, types: inF16},
 		{name: "no-keys", q: ints{1, 2, 3, 8}, v: ints{2, 0, 8}, types: inF16},
 		{name: "no-queries", q: ints{1, 2, 0, 8}, v: ints{2, 3, 8}, types: inF32},
 		{name: "decoding", q: ints{2, 4, 1, 64}, v: ints{1, 300, 64}, inference: true, types: floats[1:]},

@@ -43,7 +43,7 @@ func attentionOnMatrixUnits(desc driver.Description, p joined.Attention) (candid
 	if !ok || (p.KeySize|p.ValueSize)%chunk != 0 || a.width() > widest || max(a.rows(), p.Keys) > math.MaxInt32/4 {
 		return nil
 	}
-	candidates = a.decoders()
+	candidates = append(a.decoders(), a.windows()...)
 	for _, s := range a.walks() {
 		if a.shared(s) > desc.SharedMemory {
 			continue

@@ -29,6 +29,9 @@ func addAttentionProblems(all map[string]problem) {
 	spanned := plainly(masked)
 	spanned.Spans, spanned.Cap, spanned.MaskDims = true, 50, [4]int{8, 1, 512, 512}
 	all["attention/spanned"] = spanned
+	window := selfAttention(128, 49, 32)
+	window.KeyHeads, window.Mask, window.MaskDims = 12, f16, [4]int{4, 12, 49, 49}
+	all["attention/window"] = window
 	cached := selfAttention(4, 2048, 64)
 	cached.Queries, cached.Causal = 3, true
 	all["attention/ragged"] = joined.PlainAttention(dnndriver.RaggedAttention{Attention: cached, Lengths: executor.I64}).InPages(999, 16)

@@ -63,6 +63,7 @@ var tiledKernels = []tiledKernel{
 	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},
 	{"attention-masked", problems()["attention/masked"], nil},
 	{"attention-spanned", problems()["attention/spanned"], []string{"sm_90"}},
+	{"attention-window", problems()["attention/window"], []string{"sm_90"}},
 	{"attention-ragged", problems()["attention/ragged"], []string{"sm_90"}},
 	{"attention-256", causalAttention(8, 4096, 256, false), nil},
 	{"attention-64-backward", causalAttention(8, 512, 64, true), nil},

@@ -66,15 +66,11 @@ template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> st
     copier.finish(slice);
   }
 
+  // write stores those of a warp's sums that lie in the matrix.
   template <class S> DEVICE void write(const S& sums, i32 first) const {
-    each_run(sums, first, [&](i32 row, u32 column, Pack<f32, RUN> run) { store(at(row, column), narrow<T>(run)); });
-  }
-
-  // each_run visits those of a warp's sums that lie in the matrix.
-  template <class S, class Visit> DEVICE void each_run(const S& sums, i32 first, Visit visit) const {
     UNROLL for (int i = 0; i < S::ROWS; i++) UNROLL for (int j = 0; j < S::COLUMNS; j += RUN) {
       i32 row = first + S::row(i);
-      if (row < rows && (SIZE % 16 == 0 || S::column(j) < SIZE)) visit(row, S::column(j), sums.run(i, j));
+      if (row < rows && (SIZE % 16 == 0 || S::column(j) < SIZE)) store(at(row, S::column(j)), narrow<T>(sums.run(i, j)));
     }
   }
 };

@@ -120,15 +120,7 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
     reader.fetch(stage, key + STAGES * reader.stride);
   }
 
-  UNROLL for (int i = 0; i < Results::ROWS; i++) {
-    f32 total = across_row(softmax.total[i], add);
-    if (Results::row(i) >= HEIGHT) continue;
-    f32* partial = memory.own[warp()].partials[Results::row(i)];
-    UNROLL for (int j = 0; j < Results::COLUMNS; j += RUN) {
-      if (VALUE_SIZE % 16 == 0 || Results::column(j) < VALUE_SIZE) store(partial + Results::column(j), results.run(i, j));
-    }
-    if (lane_column(0) == 0) store(partial + VALUE_SIZE, Pack<f32, 2>{{softmax.top[i], total}});
-  }
+  leave_rows(results, softmax, memory.own[warp()].partials[0], HEIGHT);
   __syncthreads();
 
   auto finish = [&](Merged merged, u32 row) {

@@ -58,21 +58,9 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS(__restrict__)) {
   }
   await_copies<0>();
 
-  Outputs<T> outputs(y, PLACE(y), pair, queries);
-  f32* partial = partials + u64(job) * sight.rows * PARTIAL;
-  f32 inverse[Scores::ROWS];
-  UNROLL for (int i = 0; i < Scores::ROWS; i++) {
-    f32 total = across_row(softmax.total[i], add);
-    inverse[i] = 1 / divisor(total);
-    i32 row = first + own + Scores::row(i);
-    if (row >= sight.rows || lane_column(0) > 0) continue;
-    if (SPLIT) store(partial + (u64(row) * PARTIAL + VALUE_SIZE), Pack<f32, 2>{{softmax.top[i], total}});
-    if (!SPLIT && STATISTICS) log_sum_exp[statistic(pair, row, queries)] = logarithm(softmax.top[i], total);
-  }
   if constexpr (SPLIT) {
-    outputs.each_run(results, first + own, [&](i32 row, u32 column, Pack<f32, RUN> run) { store(partial + (u64(row) * PARTIAL + column), run); });
+    leave_rows(results, softmax, partials + (u64(job) * sight.rows + first + own) * PARTIAL, sight.rows - first - own);
   } else {
-    results.map([&](f32 x, int i, int) { return x * inverse[i]; });
-    outputs.write(results, first + own);
+    finish_rows(results, softmax, Outputs<T>(y, PLACE(y), pair, queries), log_sum_exp, pair, first + own);
   }
 }

@@ -23,7 +23,29 @@ DEVICE f32 weight(f32 score, f32 top) { return two_to((score - origin(top)) * (U
 DEVICE f32 divisor(f32 total) { return total == 0 ? 1 : total; }
 DEVICE f32 logarithm(f32 top, f32 total) { return origin(top) * UNIT + logf(divisor(total)); }
 
-// score turns dot products into scores, which are -∞ where the row does not see the key.
+// mask_of returns what the mask adds to a warp's scores.
+DEVICE Scores mask_of(const Sight& sight, i32 first_row, i32 first_key) {
+  constexpr int VEC = MASK_VEC;
+  Scores added;
+  added.map([&](f32, int i, int j) { return sight.added<VEC>(first_row + Scores::row(i), first_key + Scores::column(j - j % VEC))[j % VEC]; });
+  return added;
+}
+
+// scale turns dot products into scores, of which UNIT says the rest. added is what mask_of gave, if there is a mask.
+DEVICE void scale(Scores& s, const Scores& added) {
+  if constexpr (SCALE_FIRST) s.map([&](f32 dot, int i, int j) { return MASKED ? scaled(dot) + added.get(i, j) : scaled(dot); });
+}
+
+// hide_unseen gives -∞ to the keys past the end, or past the diagonal.
+DEVICE void hide_unseen(Scores& s, const Sight& sight, i32 first_row, i32 first_key) {
+  if (first_key + STEP <= sight.seen(first_row)) return;
+  s.map([&](f32 x, int i, int j) {
+    i32 ahead = sight.seen(first_row + Scores::row(i)) - first_key - i32(Scores::column(0));
+    return i32(Scores::column(j) - Scores::column(0)) < ahead ? x : -infinity();
+  });
+}
+
+// score does all three, but reads no mask where the spans say as much.
 DEVICE void score(Scores& s, const Sight& sight, const Spans& spans, const Survey& survey, i32 first_row, i32 first_key) {
   if (SPANS && survey.even) {
     s.map([](f32 dot, int, int) { return scaled(dot); });
@@ -32,20 +54,10 @@ DEVICE void score(Scores& s, const Sight& sight, const Spans& spans, const Surve
       UNROLL for (int i = 0; i < Scores::ROWS; i++) seen[i] = spans.seen(first_row + Scores::row(i));
       s.map([&](f32 x, int i, int j) { return seen[i].covers(first_key + Scores::column(j), 1) ? x : -infinity(); });
     }
-  } else if constexpr (MASKED) {
-    constexpr int VEC = MASK_VEC;
-    s.map([&](f32 dot, int i, int j) {
-      return scaled(dot) + sight.added<VEC>(first_row + Scores::row(i), first_key + Scores::column(j - j % VEC))[j % VEC];
-    });
-  } else if constexpr (SCALE_FIRST) {
-    s.map([](f32 dot, int, int) { return scaled(dot); });
+  } else {
+    scale(s, MASKED ? mask_of(sight, first_row, first_key) : Scores());
   }
-  if (first_key + STEP > sight.seen(first_row)) {
-    s.map([&](f32 x, int i, int j) {
-      i32 ahead = sight.seen(first_row + Scores::row(i)) - first_key - i32(Scores::column(0));
-      return i32(Scores::column(j) - Scores::column(0)) < ahead ? x : -infinity();
-    });
-  }
+  hide_unseen(s, sight, first_row, first_key);
 }
 
 // Softmax is the state of a lane's rows: the score that their weights are relative to, and the lane's part of their sum.
@@ -73,6 +85,33 @@ struct Softmax {
     UNROLL for (int i = 0; i < Scores::ROWS; i++) total[i] += s.fold(i, add);
   }
 };
+
+// finish_rows writes a warp's rows, once it has met all of their keys.
+DEVICE void finish_rows(Results& results, const Softmax& softmax, Outputs<T> outputs, f32* log_sum_exp, Index pair, i32 first) {
+  f32 inverse[Scores::ROWS];
+  UNROLL for (int i = 0; i < Scores::ROWS; i++) {
+    f32 total = across_row(softmax.total[i], add);
+    inverse[i] = 1 / divisor(total);
+    i32 row = first + Scores::row(i);
+    if (STATISTICS && row < outputs.rows && lane_column(0) == 0) {
+      log_sum_exp[statistic(pair, row, outputs.rows / GROUP)] = logarithm(softmax.top[i], total);
+    }
+  }
+  results.map([&](f32 x, int i, int) { return x * inverse[i]; });
+  outputs.write(results, first);
+}
+
+// leave_rows writes the partials of the first count of a warp's rows.
+DEVICE void leave_rows(const Results& results, const Softmax& softmax, f32* partials, i32 count) {
+  UNROLL for (int i = 0; i < Results::ROWS; i++) {
+    f32 total = across_row(softmax.total[i], add), *partial = partials + Results::row(i) * PARTIAL;
+    if (i32(Results::row(i)) >= count) continue;
+    UNROLL for (int j = 0; j < Results::COLUMNS; j += RUN) {
+      if (VALUE_SIZE % 16 == 0 || Results::column(j) < VALUE_SIZE) store(partial + Results::column(j), results.run(i, j));
+    }
+    if (lane_column(0) == 0) store(partial + VALUE_SIZE, Pack<f32, 2>{{softmax.top[i], total}});
+  }
+}
 
 // Merged is some columns of a row, over the keys of several partials.
 struct Merged {
