@@ -71,6 +71,9 @@ func spannedCases() (cases []Case) {
 		size := sizeOf(reference.Count(s.q)*s.v[1], smallProducts/2)
 		for _, dtype := range s.types {
 			cases = append(cases, flat("dnn/attention", dtype, "spans-"+s.name, plain, size, s.forward))
+			if s.cap == 0 {
+				cases = append(cases, flat("dnn/attention-grad", dtype, "spans-"+s.name, plain, size, s.backward))
+			}
 		}
 	}
 	for _, dtype := range floats {
@@ -85,15 +88,36 @@ func (r *rig) needSpans() {
 	}
 }
 
-func (s spanned) forward(r *rig, dtype executor.DType) {
+// inputs makes the operands that both passes read, and summarises the mask.
+func (s spanned) inputs(r *rig, dtype executor.DType) (want reference.Attention, c attend.Config, args attend.Args) {
 	r.needSpans()
-	s.inference = true
-	want, config, args := s.inputs(r, dtype)
+	want, config, given := s.attention.inputs(r, dtype)
 	want.Cap, want.Mask = s.cap, formats[dtype].Stored(reference.Generate(s.dims, func(i int) float64 { return s.entry(reference.Index(s.dims, i)) }))
-	config.Mask, args.Mask = dtype.Shape(s.dims...), r.input("Mask", dtype, want.Mask)
-	y, _ := want.Forward()
+	config.Mask = dtype.Shape(s.dims...)
+	args = attend.Args{Q: given.Q, K: given.K, V: given.V, Mask: r.input("Mask", dtype, want.Mask)}
+	shape := attend.SpansOf(config.Mask)
+	args.Spans = must(r.alloc(r.stream, shape.Size()).Tensor(shape))
+	summary := own(r.trial, must(attend.NewSpans(r.ctx, r.dev, attend.SpansConfig{Mask: config.Mask, Prefixes: s.causal, Tuning: plain.tuning()})))
+	r.operands[len(r.operands)-1].reset(r.trial) // That writes the mask.
+	check(summary.Run(r.stream, []*executor.Tensor{args.Mask, args.Spans}))
+	return want, attend.Config{Settings: attend.Settings(config), Cap: s.cap, Spans: true}, args
+}
 
-	c := attend.Config{Settings: attend.Settings(config), Cap: s.cap, Spans: true}
+func (s spanned) backward(r *rig, dtype executor.DType) {
+	want, c, forward := s.inputs(r, dtype)
+	y, logSumExp := want.Forward()
+	y, logSumExp, dy := formats[dtype].Stored(y), reference.F32.Stored(logSumExp), r.normal(dtype, 0, 1, y.Dims...)
+	dq, dk, dv := want.Backward(y, logSumExp, dy)
+	forward.Y, forward.LogSumExp = r.input("Y", dtype, y), r.input("LogSumExp", executor.F32, logSumExp)
+	everyCandidate(r, attend.NewGrad, &c, &c.Tuning, attend.Backward, attend.GradArgs{
+		Args: forward, DY: r.input("DY", dtype, dy), DQ: r.output("DQ", dtype, dq), DK: r.output("DK", dtype, dk), DV: r.output("DV", dtype, dv),
+	})
+}
+
+func (s spanned) forward(r *rig, dtype executor.DType) {
+	s.inference = true
+	want, c, args := s.inputs(r, dtype)
+	y, _ := want.Forward()
 	q, k, v, out := dnndriver.Attention{
 		Batch: s.q[0], Heads: s.q[1], KeyHeads: s.v[0], Queries: s.q[2], Keys: s.v[1], KeySize: s.q[3], ValueSize: s.v[2],
 	}.Views()
@@ -109,17 +133,7 @@ func (s spanned) forward(r *rig, dtype executor.DType) {
 		c.Placed.V.Offset = size
 	}
 	args.Y, c.Placed.Output = r.output("Y", dtype, y), dtype.Shape(y.Dims...)
-
-	summary := own(r.trial, must(attend.NewSpans(r.ctx, r.dev, attend.SpansConfig{Mask: c.Mask, Prefixes: s.causal, Tuning: plain.tuning()})))
-	spans := must(executor.NewTensor(r.stream, attend.SpansOf(c.Mask)))
-	defer func() { check(spans.Free()) }()
-	run := func(p *plan.Plan, stream *executor.Stream, a attend.Args) error {
-		if err := summary.Run(r.stream, []*executor.Tensor{a.Mask, a.Spans}); err != nil {
-			return err
-		}
-		return attend.Forward(p, stream, a)
-	}
-	everyCandidate(r, attend.New, &c, &c.Tuning, run, attend.Args{Q: args.Q, K: args.K, V: args.V, Mask: args.Mask, Y: args.Y, Spans: spans})
+	everyCandidate(r, attend.New, &c, &c.Tuning, attend.Forward, args)
 }
 
 // headsFirst takes the index of a vector in [batch, sequence, heads] to that in [batch, heads, sequence].

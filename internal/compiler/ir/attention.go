@@ -128,6 +128,18 @@ func (op Attention) Lower(n *Node, _ Target) []Call {
 	return library(n, op.Config(n.ArgShapes()), attend.New, attend.Forward)
 }
 
+// Spannable is an operation that can take the [MaskSpans] of its mask as one more argument.
+type Spannable interface {
+	Op
+	Config(args []executor.Shape) attend.Config
+	WithSpans() Op
+}
+
+func (op Attention) WithSpans() Op {
+	op.Spans = true
+	return op
+}
+
 // MaskSpans summarises the rows of attention's mask.
 type MaskSpans struct{ attend.SpansConfig }
 
@@ -149,19 +161,23 @@ func (op MaskSpans) Lower(n *Node, _ Target) []Call {
 type AttentionGrad struct{ Of Attention }
 
 func (AttentionGrad) operands() (args, results []string) {
-	return names("DY", "Y", "LogSumExp", "Q", "K", "V", "Mask"), names("DQ", "DK", "DV")
+	return names("DY", "Y", "LogSumExp", "Q", "K", "V", "Mask", "Spans"), names("DQ", "DK", "DV")
 }
 
 func (AttentionGrad) traits() Traits { return multiplies }
 
+func (op AttentionGrad) Config(args []executor.Shape) attend.Config { return op.Of.Config(args[3:]) }
+
+func (op AttentionGrad) WithSpans() Op {
+	op.Of.Spans = true
+	return op
+}
+
 func (op AttentionGrad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	shapes, err := op.Of.Config(args[3:]).Shapes()
+	shapes, err := op.Config(args).Shapes()
 	return args[3:6:6], cmp.Or(err, expect(shapes.Y, args[:2], "dy", "y"))
 }
 
 func (op AttentionGrad) Lower(n *Node, _ Target) []Call {
-	type args struct{ Q, K, V, Mask, Y, LogSumExp, DY, DQ, DK, DV *executor.Tensor }
-	return library(n, op.Of.Config(n.ArgShapes()[3:]), attend.NewGrad, func(p *plan.Plan, s *executor.Stream, a args) error {
-		return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.DY, a.DQ, a.DK, a.DV})
-	})
+	return library(n, op.Config(n.ArgShapes()), attend.NewGrad, attend.Backward)
 }

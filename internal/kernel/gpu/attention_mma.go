@@ -127,7 +127,7 @@ func (a tiledAttention) exactly(s walk, splits int) driver.Candidate {
 	prog := a.program(fmt.Sprintf("mma%dx%d", s.own(), s.step), a.constantsFor(s, attentionWarps, a.shared(s)))
 	threads := attentionWarps * a.lanes
 	if a.Backward {
-		prog.files, prog.signature.operands = append(prog.files, "attention_mma_backward.cu"), 10
+		prog.files, prog.signature.operands = append(prog.files, "attention_mma_backward.cu"), 11
 		prog.workspace = a.pairs() * a.rows() * 8
 		return prog.candidateOf([]launcher.Launch{
 			prog.sized(launch{"mma_query_gradients", a.blocks(s, a.rows()), threads}, a.shared(s), a.sizes(splits)...),
@@ -157,10 +157,10 @@ func (a tiledAttention) sizes(splits int) []int {
 	for _, view := range []dnndriver.HeadView{a.Q, a.K, a.V, a.Y} {
 		sizes = append(sizes, view.Offset, view.Batch, view.Head)
 	}
-	if a.Backward {
+	if sizes = append(sizes, spans[:]...); a.Backward {
 		return sizes
 	}
-	return append(sizes, spans[0], spans[1], spans[2], splits)
+	return append(sizes, splits)
 }
 
 // partial is the size in bytes of what a split leaves for a row, PARTIAL in the kernels.

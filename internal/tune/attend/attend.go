@@ -17,7 +17,7 @@ import (
 // Name begins errors, and keys among the tuning results.
 const Name = "dnn: attention"
 
-// Config is attention's settings, with those that only the compiler gives a forward pass.
+// Config is attention's settings, with those that only the compiler gives it. The backward pass takes Spans alone.
 type Config struct {
 	Settings
 	Placed Placement
@@ -114,7 +114,7 @@ func Forward(p *plan.Plan, s *executor.Stream, a Args) error {
 	return p.Run(s, []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.Lengths, a.Spans, a.Pages})
 }
 
-// NewGrad plans the backward pass, whose operands are those of [dnndriver.Attention].
+// NewGrad plans the backward pass, whose operands are those of [dnndriver.Attention] and then any spans.
 func NewGrad(ctx context.Context, dev *executor.Device, c Config) (*plan.Plan, error) {
 	p, err := c.problem(true)
 	if err != nil {
@@ -122,7 +122,26 @@ func NewGrad(ctx context.Context, dev *executor.Device, c Config) (*plan.Plan, e
 	}
 	s := c.shapes(p.Attention)
 	saved := []plan.Operand{plan.In("Mask", c.Mask), plan.In("Y", s.Y), plan.In("LogSumExp", s.LogSumExp), plan.In("DY", s.Y)}
-	return c.plan(ctx, dev, p, slices.Concat(c.inputs(s, "", false), saved, c.inputs(s, "D", true)))
+	operands := slices.Concat(c.inputs(s, "", false), saved, c.inputs(s, "D", true))
+	if c.Spans {
+		operands = append(operands, plan.In("Spans", SpansOf(c.Mask)))
+	}
+	return c.plan(ctx, dev, p, operands)
+}
+
+// GradArgs holds the operands of the backward pass.
+type GradArgs struct {
+	Args
+	DY, DQ, DK, DV *executor.Tensor
+}
+
+// Backward enqueues a plan that [NewGrad] made.
+func Backward(p *plan.Plan, s *executor.Stream, a GradArgs) error {
+	tensors := []*executor.Tensor{a.Q, a.K, a.V, a.Mask, a.Y, a.LogSumExp, a.DY, a.DQ, a.DK, a.DV, a.Spans}
+	if a.Spans == nil {
+		tensors = tensors[:len(tensors)-1]
+	}
+	return p.Run(s, tensors)
 }
 
 func (c Config) plan(ctx context.Context, dev *executor.Device, p joined.Attention, operands []plan.Operand) (*plan.Plan, error) {

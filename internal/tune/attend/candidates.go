@@ -37,10 +37,13 @@ func candidates(dev *executor.Device, p joined.Attention, hasty bool) []driver.C
 // not tell, since its spans hide nothing.
 func skipsMuch(p joined.Attention) bool {
 	const fewestKeys = 256
-	return p.Spans && p.MaskDims[2] > 1 && p.Keys >= fewestKeys
+	return p.Spans && !p.Backward && p.MaskDims[2] > 1 && p.Keys >= fewestKeys
 }
 
 func library(dev driver.Device, p joined.Attention) []driver.Candidate {
+	if _, takesAny := dev.(joined.AttentionLibrary); !takesAny {
+		p.Spans = false // The mask says as much.
+	}
 	switch plain := keyOf(p).(type) {
 	case dnndriver.Attention:
 		return offer(dev, plain, dnndriver.AttentionProvider.Attention)

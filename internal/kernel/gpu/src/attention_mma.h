@@ -19,7 +19,7 @@ struct Place {
 
 #define SIZES                                                                                           \
   u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query, \
-      PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y)
+      PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y), u64 span_batch, u64 span_head, u64 span_query
 
 // two_to may flush a result below the smallest normal number.
 DEVICE f32 two_to(f32 x) {
@@ -112,7 +112,7 @@ struct Sight {
   }
 };
 
-// Interval is the keys from begin until end.
+// Interval is the keys or rows from begin until end.
 struct Interval {
   i32 begin, end;
 
@@ -127,7 +127,7 @@ struct Survey {
   bool even;
 };
 
-// Spans is the summary of a Sight's mask.
+// Spans is the summary of a Sight's mask. Unless Go gives SPANS, it says that any row may see any key.
 struct Spans {
   const Pack<i32, 4>* start;
   Index per_head, per_query;
@@ -148,8 +148,22 @@ struct Spans {
     return {span[0], keys - span[1]};
   }
 
-  // survey is shared among the lanes of a warp.
+  // rows_that_see returns the first and the last that see any of some keys. It and survey are shared among a warp's lanes.
+  DEVICE Interval rows_that_see(i32 first, i32 count) const {
+    if (!SPANS) return {0, rows};
+    if (!MASK_ROWS) return {0, seen(0).meets(first, count) ? rows : 0};
+    Interval found{rows, 0};
+    for (i32 row = lane(); row < rows; row += LANES) {
+      if (seen(row).meets(first, count)) found = {minimum(found.begin, row), row + 1};
+    }
+    UNROLL for (int mask = 1; mask < LANES; mask *= 2) {
+      found = {minimum(found.begin, shuffle_xor(found.begin, mask)), maximum(found.end, shuffle_xor(found.end, mask))};
+    }
+    return found;
+  }
+
   template <int COUNT> DEVICE Survey survey(i32 first) const {
+    if (!SPANS) return {{0, keys}, {}, false};
     i32 least_before = keys, least_after = keys, most_before = 0, most_after = 0, uneven = 0;
     UNROLL for (int i = 0; i < COUNT; i += LANES) {
       Pack<i32, 4> span = of(first + (i + lane()) % COUNT);

@@ -9,7 +9,7 @@ struct alignas(8) Statistics {
 #define PARAMETERS                                                                                              \
   const T *__restrict__ q, const T *__restrict__ k, const T *__restrict__ v, const Mask *__restrict__ mask,     \
       const T *__restrict__ y, const f32 *__restrict__ log_sum_exp, const T *__restrict__ dy, T *__restrict__ dq, \
-      T *__restrict__ dk, T *__restrict__ dv, Statistics *__restrict__ statistics, SIZES
+      T *__restrict__ dk, T *__restrict__ dv, const i32 *__restrict__ summary, Statistics *__restrict__ statistics, SIZES
 
 using Scores = Sums<WARP_ROWS, STEP>;
 
@@ -42,20 +42,21 @@ template <class First, class Second, class Visit> DEVICE void walk(First first, 
 }
 
 // derive makes the weights between the warp's own rows or keys and the others, and the gradients of their dot products.
-// of holds the Statistics of each of the lane's rows, or under BY_KEY, of its columns.
+// of holds the Statistics of each of the lane's rows, or under BY_KEY, of its columns. The mask is not read if the
+// survey of the rows says that it changes nothing here.
 template <bool BY_KEY>
-DEVICE void derive(Scores& weights, Scores& gradients, const Pair<STEP>& others, const Sight& sight, i32 first_row, i32 first_key,
-                   const Statistics* of) {
+DEVICE void derive(Scores& weights, Scores& gradients, const Pair<STEP>& others, const Sight& sight, const Survey& survey,
+                   i32 first_row, i32 first_key, const Statistics* of) {
   const Pair<OWN>& own = block_memory<Memory>().own;
   auto row = [&](int i, int j) { return first_row + i32(BY_KEY ? Scores::column(j) : Scores::row(i)); };
   auto key = [&](int i, int j) { return first_key + i32(BY_KEY ? Scores::row(i) : Scores::column(j)); };
   weights.add_dots(own.first, warp() * WARP_ROWS, others.first);
   gradients.add_dots(own.second, warp() * WARP_ROWS, others.second);
-  weights.map([&](f32 dot, int i, int j) {
-    f32 score = dot * f32(SCALE);
-    if constexpr (MASKED) score += sight.added<1>(row(i, j), key(i, j))[0];
-    return two_to((score - of[BY_KEY ? j : i].origin) * LOG2_E);
-  });
+  weights.map([](f32 dot, int, int) { return dot * f32(SCALE); });
+  if (MASKED && !(SPANS && survey.even && survey.all.covers(first_key, BY_KEY ? WARP_ROWS : STEP))) {
+    weights.map([&](f32 score, int i, int j) { return score + sight.added<1>(row(i, j), key(i, j))[0]; });
+  }
+  weights.map([&](f32 score, int i, int j) { return two_to((score - of[BY_KEY ? j : i].origin) * LOG2_E); });
   if (first_key + (BY_KEY ? WARP_ROWS : STEP) > sight.seen(first_row) || first_row + (BY_KEY ? STEP : WARP_ROWS) > sight.rows) {
     weights.map([&](f32 x, int i, int j) { return (row(i, j) < sight.rows) & (key(i, j) < sight.seen(row(i, j))) ? x : 0; });
   }
@@ -89,10 +90,14 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_query_gradients(PARAMETERS) {
   }
 
   Sums<WARP_ROWS, KEY_WIDTH> sums;
-  i32 end = sight.seen(minimum(first + OWN, sight.rows) - 1);
-  walk(Keys<const T>(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys), Values<const T>(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys), 0, end, [&](i32 key, const Pair<STEP>& others) {
+  Spans spans(summary, sight, pair, span_batch, span_head, span_query);
+  Interval seen = spans.survey<OWN>(first).any;
+  Survey survey = spans.survey<WARP_ROWS>(own);
+  seen.end = minimum(seen.end, sight.seen(minimum(first + OWN, sight.rows) - 1));
+  walk(Keys<const T>(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys), Values<const T>(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys),
+       seen.begin, seen.end, [&](i32 key, const Pair<STEP>& others) {
     Scores weights, gradients;
-    derive<false>(weights, gradients, others, sight, own, key, of);
+    derive<false>(weights, gradients, others, sight, survey, own, key, of);
     sums.add_product(gradients, others.first);
   });
   Queries<T>(dq, PLACE(q), pair, queries).write(sums, own);
@@ -108,12 +113,15 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_key_gradients(PARAMETERS) {
 
   Sums<WARP_ROWS, KEY_WIDTH> key_sums;
   Sums<WARP_ROWS, VALUE_WIDTH> value_sums;
-  i32 from = CAUSAL ? minimum<i32>(maximum(first - sight.diagonal, 0), queries) * GROUP : 0;
-  walk(Queries<const T>(q, PLACE(q), pair, queries), Outputs<const T>(dy, PLACE(y), pair, queries), from, sight.rows, [&](i32 row, const Pair<STEP>& others) {
+  Spans spans(summary, sight, pair, span_batch, span_head, span_query);
+  Interval seeing = spans.rows_that_see(first, OWN);
+  if (CAUSAL) seeing.begin = maximum(seeing.begin, minimum<i32>(maximum(first - sight.diagonal, 0), queries) * GROUP);
+  walk(Queries<const T>(q, PLACE(q), pair, queries), Outputs<const T>(dy, PLACE(y), pair, queries),
+       seeing.begin, seeing.end, [&](i32 row, const Pair<STEP>& others) {
     Statistics of[Scores::COLUMNS];
     UNROLL for (int j = 0; j < Scores::COLUMNS; j++) of[j] = statistics[pair * sight.rows + minimum<i32>(row + Scores::column(j), sight.rows - 1)];
     Scores weights, gradients;
-    derive<true>(weights, gradients, others, sight, row, own, of);
+    derive<true>(weights, gradients, others, sight, spans.survey<STEP>(row), row, own, of);
     value_sums.add_product(weights, others.second);
     key_sums.add_product(gradients, others.first);
   });

@@ -58,7 +58,7 @@ struct Reader {
 
   DEVICE void start(i32 from, i32 end) {
     first = from, keys.rows = values.rows = end;
-    UNROLL for (int stage = 0; stage < STAGES; stage++) fetch(stage, first + stage * stride);
+    ROLLED for (int stage = 0; stage < STAGES; stage++) fetch(stage, first + stage * stride);
   }
 
   // warm brings into the cache what start would read. That may still change.
@@ -96,7 +96,7 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
   wait_for_previous_kernel();
   Sight sight = sight_now();
   Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);
-  Survey survey = SPANS ? spans.survey<WARP_ROWS>(first) : Survey{{0, i32(keys)}};
+  Survey survey = spans.survey<WARP_ROWS>(first);
   auto start = [&](const Sight& s) { reader.start(survey.any.begin / CHUNK * CHUNK + turn, minimum(s.seen(first + height - 1), survey.any.end)); };
   start(guess);
   if (sight.length != guess.length) {

@@ -1,4 +1,4 @@
-// What the forward kernels share. Go also gives them STATISTICS, RAGGED and Length, and SPANS.
+// What the forward kernels share. Go also gives them STATISTICS, RAGGED and Length.
 //
 // The softmax is taken on the way: when a row meets a much larger score, what it has summed so far is scaled down.
 // Where several share the keys of a row, each leaves a partial: its sums, and then the two numbers of its Softmax.
@@ -7,7 +7,7 @@
 #define PARAMETERS(RESTRICT)                                                                                       \
   const T *RESTRICT q, const T *RESTRICT k, const T *RESTRICT v, const Mask *RESTRICT mask, T *RESTRICT y,         \
       f32 *RESTRICT log_sum_exp, const Length *RESTRICT lengths, const i32 *RESTRICT summary,                      \
-      const i32 *RESTRICT tables, f32 *RESTRICT partials, SIZES, u64 span_batch, u64 span_head, u64 span_query, u64 splits
+      const i32 *RESTRICT tables, f32 *RESTRICT partials, SIZES, u64 splits
 
 // Without a mask, a positive scale can wait until the exponential. UNIT is then what a score must be multiplied by.
 constexpr bool SCALE_FIRST = MASKED || CAPPED || !(f32(SCALE) > 0);

@@ -45,7 +45,11 @@ type attender struct {
 }
 
 func newAttender(p joined.Attention, args Args) *attender {
-	const mask, y, logSumExp, spans, pages, dy, dq = 3, 4, 5, 7, 8, 6, 7
+	const mask, y, logSumExp, pages, dy, dq = 3, 4, 5, 8, 6, 7
+	spans := 7
+	if p.Backward {
+		spans = 10
+	}
 	const q, k, v, out = 0, 1, 2, 3
 	views, reaches := [...]dnndriver.HeadView{p.Q, p.K, p.V, p.Y}, p.Reaches()
 	open := func(first, which, size int) heads {
@@ -248,7 +252,6 @@ func (a *attender) forward(job int, long, s *scratch) {
 // backward takes all that uses one head of keys, so that no sum depends on the number of processors.
 func (a *attender) backward(job int, long, short *scratch) {
 	batch, keyHead := job/a.KeyHeads, job%a.KeyHeads
-	k, v := a.k.from(batch, keyHead, 0), a.v.from(batch, keyHead, 0)
 	dk, dv := roomForSums[float32](&long.y, a.Keys, a.KeySize), roomForSums[float32](&long.extra, a.Keys, a.ValueSize)
 	clear(dk.data)
 	clear(dv.data)
@@ -259,14 +262,18 @@ func (a *attender) backward(job int, long, short *scratch) {
 			weights := a.dotProducts(batch, head, queries, seen, long, short)
 			a.score(weights, batch, head, queries.start, seen, &short.spare)
 			rows, keys := weights.rows, weights.columns
+			k, v := a.k.from(batch, keyHead, seen.start), a.v.from(batch, keyHead, seen.start)
+			from := func(m matrix[float32]) matrix[float32] {
+				return matrix[float32]{m.data[seen.start*m.stride:], keys, m.columns, m.stride}
+			}
 			ds := multiply(rows, keys, a.ValueSize, dy, v.transposed(), &short.extra, short)
 			block := func(v view[float32], b *buffer) matrix[float32] {
 				return v.block(span{0, rows}, span{0, a.ValueSize}, b, &short.aTables)
 			}
 			a.derive(weights, ds, block(y, &short.x), block(dy, &short.w), a.logSumExp[(batch*a.Heads+head)*a.Queries+queries.start:])
 
-			product[float32]{m: keys, n: a.ValueSize, k: rows, a: weights.view().transposed(), b: dy}.into(dv, true, short)
-			product[float32]{m: keys, n: a.KeySize, k: rows, a: ds.view().transposed(), b: q}.into(dk, true, short)
+			product[float32]{m: keys, n: a.ValueSize, k: rows, a: weights.view().transposed(), b: dy}.into(from(dv), true, short)
+			product[float32]{m: keys, n: a.KeySize, k: rows, a: ds.view().transposed(), b: q}.into(from(dk), true, short)
 			a.dq.write(batch, head, queries.start, multiply(rows, a.KeySize, keys, ds.view(), k, &short.x, short))
 		}
 	}
