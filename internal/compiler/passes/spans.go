@@ -10,16 +10,9 @@ import (
 // SummariseMasks gives attention and its gradient the spans of its mask, where the keys that they let it skip may pay for them. All
 // layers that share a mask share its summary.
 func SummariseMasks(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
-	readers := map[ir.Value]int{}
-	for _, n := range g.LiveNodes() {
-		if ir.Is[ir.Spannable](n) {
-			readers[n.Arg("Mask")]++
-		}
-	}
 	wanted := func(n *ir.Node) bool {
 		op, ok := n.Op.(ir.Spannable)
-		mask := n.Arg("Mask")
-		return ok && mask.Node != nil && n.Arg("Spans").Node == nil && op.Config(n.ArgShapes()).GainsBySpans(!mask.Varies() || readers[mask] > 1)
+		return ok && n.Arg("Mask").Node != nil && n.Arg("Spans").Node == nil && op.Config(n.ArgShapes()).GainsBySpans()
 	}
 	type summary struct {
 		mask     ir.Value

@@ -76,9 +76,13 @@ func (d decoding) bestSplits() int {
 		// longShare is the bytes that one block reads in about the time that a second launch takes.
 		longShare = 128 << 10
 	)
-	filling := residentTiles * d.desc.ComputeUnits / d.tiles()
+	// Blocks that take one step are small, and several fit a unit. Larger ones do best alone on theirs.
+	steps, filling := ceilDiv(d.Keys, d.warps*d.step), d.desc.ComputeUnits/d.tiles()
+	if several := residentTiles * d.desc.ComputeUnits / d.tiles(); !d.async || steps <= min(several, largestCluster) {
+		filling = several
+	}
 	evening := min(d.Keys*d.rowBytes()/(8*longShare), 16*d.desc.ComputeUnits/d.tiles(), largestCluster)
-	splits := min(max(filling, evening, 1), ceilDiv(d.Keys, d.warps*d.step), mostSplits)
+	splits := min(max(filling, evening, 1), steps, mostSplits)
 	if d.clusters && d.Keys*d.rowBytes() <= largestCluster*longShare {
 		return min(splits, largestCluster)
 	}

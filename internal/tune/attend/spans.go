@@ -35,9 +35,8 @@ func Summarises(dev *executor.Device) bool {
 	return compiles || provides
 }
 
-// GainsBySpans reports whether a sound config is likely to run faster with them. free says that making them costs
-// little, since it is done once for many runs or layers.
-func (c Config) GainsBySpans(free bool) bool {
+// GainsBySpans reports whether a sound config is likely to run faster with them.
+func (c Config) GainsBySpans() bool {
 	const fewestKeys, fewestQueries = 128, 16
 	p, _ := c.plain(false)
 	switch {
@@ -46,7 +45,8 @@ func (c Config) GainsBySpans(free bool) bool {
 	case c.Lengths != 0 && p.Queries < fewestQueries: // The lengths already spare most of what is hidden.
 		return false
 	}
-	return free || p.MaskDims[1] == 1
+	// One that varies by head is a bias, which must be read. A trial with spans would time the kernels without that.
+	return p.MaskDims[1] == 1
 }
 
 // NewSpans plans the summary. Its operands are the mask, which has at least one axis, and the spans.
