@@ -11,7 +11,7 @@ struct Memory {
 
 // staged starts to copy the mask of the block's rows to the end of its Memory, and returns a sight of those rows there.
 template <class Byte> DEVICE Sight staged(Sight sight, i32 first, Byte* to) {
-  if constexpr (STAGED && sizeof(Byte) == 1) {
+  if constexpr (STAGED) {
     const Byte* from = (const Byte*)(sight.mask + Index(first) * KEYS);
     i32 lead = u64(from) % 16, bytes = lead + minimum(sight.rows - first, OWN) * KEYS * sizeof(Mask);
     ROLLED for (i32 i = threadIdx.x * 16; i < bytes; i += THREADS * 16) cp_async(to + i, from + (i - lead), minimum(bytes - i, 16));
