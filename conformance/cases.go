@@ -19,7 +19,7 @@ func Cases() []Case {
 		rowNormCases(), lossCases(), curveCases(), embeddingCases(), optimizerCases(), randomCases(), surveyCases(),
 		collectiveCases(),
 		tensorCases(), passCases(), trainingCases(),
-		fusionCases(), propagationCases(), blockCases(), layerCases(), programCases(), controlCases(), sizeCases(), grownCases(), firstResultCases(), hugeCases(),
+		fusionCases(), propagationCases(), blockCases(), layerCases(), exciteCases(), programCases(), controlCases(), sizeCases(), grownCases(), firstResultCases(), hugeCases(),
 	)
 }
 

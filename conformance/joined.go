@@ -12,7 +12,6 @@ import (
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/compiler/joinplan"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
-	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // joint is a convolution with constant weights and neighbours, which some devices run as one kernel.
@@ -53,6 +52,13 @@ func blockCases() (cases []Case) {
 			next: layer(ints{256}, 64, 1, dnn.Relu), size: Huge},
 	} {
 		cases = append(cases, rigged("fusion/"+cba, form{dnn.NHWC, b.dtype}, "block-"+b.name, plain, cmp.Or(b.size, Medium), b.run))
+	}
+	for _, u := range []upsampled{
+		{"small", f16, ints{1, 4, 5, 16}, 16, Small},
+		{"rows", bf16, ints{3, 5, 32, 72}, 128, Medium},
+		{"long-rows", f16, ints{1, 4, 912, 16}, 64, Medium},
+	} {
+		cases = append(cases, flat("fusion/upsampled", u.dtype, u.name, plain, u.size, u.run))
 	}
 	return cases
 }
@@ -141,7 +147,49 @@ func (b joint) run(r *rig, dtype executor.DType) {
 	report, _ := m.run("fused", fusion.On)
 	if joinplan.Offered(r.dev, whole) {
 		expect(len(report.Steps) == 1, "the device has one kernel for the block, but the program has %d steps", len(report.Steps))
-		run := func(p *plan.Plan, s *executor.Stream, operands []*executor.Tensor) error { return p.Run(s, operands) }
-		everyCandidate(r, joinplan.New, &whole, &whole.Tuning, run, m.placed[:])
+		everyCandidate(r, joinplan.New, &whole, &whole.Tuning, runPlan, m.placed[:])
+	}
+}
+
+// upsampled is a 3×3 convolution of images whose pixels have been doubled.
+type upsampled struct {
+	name    string
+	dtype   executor.DType
+	x       ints
+	filters int
+	size    Size
+}
+
+func (u upsampled) run(r *rig, dtype executor.DType) {
+	m := &blockModel{model: &model{rig: r, g: graph.New(), dtype: dtype}}
+	x, channels := m.feed(joined.X, "X", m.normal(dtype, 0, 1, u.x...)), u.x[3]
+	w, bias := m.normal(dtype, 0, 4, u.filters, 3, 3, channels), m.normal(dtype, 0, 1, u.filters)
+	phases := reference.New(4*u.filters, 2, 2, channels)
+	for i, weight := range w.Data {
+		// Sums of such weights need no rounding.
+		w.Data[i] = math.Round(weight) / 32
+		at := reference.Index(w.Dims, i)
+		for phase := range 4 {
+			row, column := (at[1]+1-phase/2)/2, (at[2]+1-phase%2)/2
+			phases.Data[(((phase*u.filters+at[0])*2+row)*2+column)*channels+at[3]] += w.Data[i]
+		}
+	}
+	dims := ints{u.x[0], 2 * u.x[1], 2 * u.x[2], channels}
+	large := reference.Generate(dims, func(i int) float64 {
+		at := reference.Index(dims, i)
+		return x.want.Data[((at[0]*u.x[1]+at[1]/2)*u.x[2]+at[2]/2)*channels+at[3]]
+	})
+	sums := reference.Conv(large, w, reference.Window{Size: ints{3, 3}, Before: ints{1}})
+	resized := m.g.Resize(x.Value, graph.ResizeOptions{Axes: ints{1, 2}, Sizes: dims[1:3]})
+	y := m.g.Conv(resized, m.constant(w).Value, graph.ConvOptions{Padding: ints{1}, Bias: m.constant(bias).Value})
+	m.yield(joined.Z, "Z", value{y, reference.Add(formats[dtype].MayRound(sums), bias)})
+	report, _ := m.run("fused", fusion.On)
+
+	m.placed[joined.W] = m.input("W", dtype, phases)
+	m.placed[joined.Bias] = m.input("Bias", dtype, reference.Generate(ints{4 * u.filters}, func(i int) float64 { return bias.Data[i%u.filters] }))
+	whole := joinplan.Config{Interleaved: true, Main: dnn.ConvConfig{X: x.Shape(), W: m.placed[joined.W].Shape(), Padding: ints{1}, Bias: true, ConstantW: true}}
+	if joinplan.Offered(r.dev, whole) {
+		expect(len(report.Steps) == 1, "the device has one kernel for the phases, but the program has %d steps", len(report.Steps))
+		everyCandidate(r, joinplan.New, &whole, &whole.Tuning, runPlan, m.placed[:])
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/streamexec/streamexec/internal/compiler/joinplan"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
-	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // layer is a product with a norm before it and an epilogue after it. n counts the columns before any gate.
@@ -125,10 +124,9 @@ func (l layer) run(r *rig, dtype executor.DType) {
 	operands, result, sums := product(r, &config)
 	e := &epilogue{rig: r, dtype: dtype, dims: sums.Dims, sums: formats[dtype].MayRound(sums)}
 	y := l.then(e).want
-	config.Epilogue = expr.Epilogue{Nodes: e.program.Nodes, Operands: e.operands, Gated: e.gated}
+	config.Epilogue = e.built()
 	operands[result] = r.output("Y", dtype, y.Reshape(e.dims...))
-	run := func(p *plan.Plan, s *executor.Stream, operands []*executor.Tensor) error { return p.Run(s, operands) }
-	everyCandidate(r, joinplan.NewLayer, &config, &config.Tuning, run, append(operands, e.tensors...))
+	everyCandidate(r, joinplan.NewLayer, &config, &config.Tuning, runPlan, append(operands, e.tensors...))
 }
 
 // multiply returns the operands that come before the epilogue's, the place of the result, and the sums.

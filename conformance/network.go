@@ -55,7 +55,7 @@ func (m *model) fetch(name string, v graph.Value, into *executor.Tensor) {
 
 // fusionOptions leaves nothing that changes the result to the environment.
 func fusionOptions(enable fusion.Switch) fusion.Options {
-	opts := fusion.Options{Enable: enable, Layer: fusion.On}
+	opts := fusion.Options{Enable: enable, Layer: fusion.On, Excite: fusion.On, GroupNorm: fusion.On}
 	for _, setting := range graphtest.Switches(&opts) {
 		*setting = fusion.On
 	}

@@ -7,6 +7,7 @@
 //   - bna, bnadd: batch normalisation with its activation and residual, forward and backward
 //   - matmul: a matrix product with its bias, residual and activation
 //   - layer: on an accelerator, a product or a convolution with any elementwise work after it, a gate, or a norm before it
+//   - excite, groupnorm: on an accelerator, squeeze-and-excite or a group norm, with the elementwise work after it
 //   - addnorm: Add, layer normalisation
 //   - attention, layernorm, softmax, gelu: that operation, spelled out as exporters write it
 //   - addrelu, addnrelugrad, fma: Add and Relu, a sum and ReluGrad, Mul and Add
@@ -53,6 +54,8 @@ type Options struct {
 	Quantized Switch
 	// Layer is the pattern that program.Compile adds on an accelerator. If it is off, its nodes go to the others.
 	Layer Switch
+	// So are these, for squeeze-and-excite and for the work after a group norm.
+	Excite, GroupNorm Switch
 }
 
 // Report says what was fused, what was not, and why. A pattern goes by its lower-case name, such as "cba".

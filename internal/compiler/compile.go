@@ -109,7 +109,7 @@ func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planne
 	if g, err = passes.Run(ctx, g, opts.passes(p.dev)); err != nil {
 		return err
 	}
-	if g, p.Report.Fusion, err = fuse.Apply(ctx, g, opts.Fusion, planner.device()); err != nil {
+	if g, p.Report.Fusion, err = fuse.Apply(ctx, g, opts.Fusion, planner.device(ctx)); err != nil {
 		return err
 	}
 	if g, err = passes.WidenSums(ctx, g); err != nil {

@@ -62,7 +62,7 @@ func (p *planner) joinedConfig(j fuse.Join) joinplan.Config {
 		}
 		return new(n.Op.(ir.Conv).ConfigFor(n, p.target))
 	}
-	c := joinplan.Config{Main: *conv(j.Main), Shortcut: conv(j.Shortcut), Next: conv(j.Next), Tuning: p.tuning}
+	c := joinplan.Config{Main: *conv(j.Main), Shortcut: conv(j.Shortcut), Next: conv(j.Next), Interleaved: j.Interleave != nil, Tuning: p.tuning}
 	if j.Pool != nil {
 		c.Pool = new(j.Pool.Op.(ir.Pool).Config(j.Main.Shapes[0]))
 	}
@@ -86,7 +86,9 @@ func joinedOperands(j fuse.Join, own map[*ir.Node]*task) (all [joined.Operands]i
 	if j.Shortcut == nil {
 		all[joined.Residual] = of(j.Main, "Residual")
 	}
-	if j.Pool == nil {
+	if j.Interleave != nil {
+		all[joined.Z] = ir.Operand{Name: "Z", Value: j.Interleave.Result(0), Shape: j.Interleave.Shapes[0]}
+	} else if j.Pool == nil {
 		all[joined.Y] = of(j.Main, "Y")
 	}
 	return all

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/fuse"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -15,12 +16,17 @@ import (
 )
 
 // device is the planner's side of fusion.
-func (p *planner) device() fuse.Device {
+func (p *planner) device(ctx context.Context) fuse.Device {
 	dev := fuse.Device{Objections: p.objections, Refine: p.refine}
 	if p.dev.Description().Accelerator {
 		// A model's layers ask alike, and listing their kernels is slow.
 		answers := map[string]bool{}
 		dev.Offers = func(n *ir.Node) bool {
+			if posed, ok := n.Op.(ir.Posed); ok {
+				// These have no kernels for any size, so a hasty program does better with their parts.
+				problem, err := posed.Problem(n, p.target, p.dev)
+				return err == nil && !haste.On(ctx) && len(problem.Candidates()) > 0
+			}
 			op := n.Op.(ir.Layer)
 			c := op.Config(n, p.target)
 			key := string(ident.Append(nil, []any{op, c.Product, c.Constant}))

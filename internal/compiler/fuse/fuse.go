@@ -24,7 +24,8 @@ var Announced sync.Once
 type Device struct {
 	// Objections says why it does better without some of a graph's fused nodes.
 	Objections func(context.Context, *ir.Graph) (map[*ir.Node]string, error)
-	// Offers reports whether it has a kernel for a sound node of an [ir.Layer]. Only an accelerator has the function.
+	// Offers reports whether it has a kernel for a sound node of an [ir.Layer] or an [ir.Posed].
+	// Only an accelerator has the function.
 	Offers func(*ir.Node) bool
 	// Refine improves a graph whose groups are made, before any objection. It keeps them.
 	Refine func(context.Context, *ir.Graph) (*ir.Graph, error)

@@ -15,7 +15,7 @@ type Options struct {
 	Attention, LayerNorm, Softmax, Gelu                                tuning.Switch
 	AddRelu, AddNReluGrad, FMA, Reduction, Chain                       tuning.Switch
 	Verbose, DumpBefore, DumpAfter                                     tuning.Switch
-	Quantized, Layer                                                   tuning.Switch
+	Quantized, Layer, Excite, GroupNorm                                tuning.Switch
 }
 
 // settings are Options with the variables applied.

@@ -53,6 +53,8 @@ var patterns = []pattern{
 	{softmax, func(o Options) tuning.Switch { return o.Softmax }, byForm(matchSoftmax), false},
 	{matMul, func(o Options) tuning.Switch { return o.MatMul }, (*pass).matchMatMul, false},
 	{gelu, func(o Options) tuning.Switch { return o.Gelu }, (*pass).matchGELU, true},
+	{"excite", func(o Options) tuning.Switch { return o.Excite }, (*pass).matchExcite, false},
+	{"groupnorm", func(o Options) tuning.Switch { return o.GroupNorm }, (*pass).matchGroupNorm, false},
 	{layer, func(o Options) tuning.Switch { return o.Layer }, (*pass).matchLayer, false},
 	{"addrelu", func(o Options) tuning.Switch { return o.AddRelu }, pair(expr.Relu, ir.Elementwise(expr.Add)), true},
 	{"addnrelugrad", func(o Options) tuning.Switch { return o.AddNReluGrad }, pair(expr.ReluGrad, ir.AddN{}, ir.Elementwise(expr.Add)), true},

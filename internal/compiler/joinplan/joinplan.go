@@ -22,6 +22,7 @@ type Config struct {
 	Main           dnn.ConvConfig
 	Shortcut, Next *dnn.ConvConfig
 	Pool           *dnn.PoolConfig
+	Interleaved    bool
 	Tuning         tuning.Options
 }
 
@@ -50,7 +51,7 @@ func (c Config) problem(dev *executor.Device) (plan.Problem, error) {
 	if !ok {
 		return plan.Problem{}, errs.Unsupported("%v joins no convolutions", dev)
 	}
-	p, operands := joined.Problem{}, make([]plan.Operand, joined.Operands)
+	p, operands := joined.Problem{Interleaved: c.Interleaved}, make([]plan.Operand, joined.Operands)
 	main, y, err := convolution(c.Main)
 	if err != nil {
 		return plan.Problem{}, err
@@ -58,7 +59,7 @@ func (c Config) problem(dev *executor.Device) (plan.Problem, error) {
 	p.Main = *main
 	copy(operands[joined.X:], inputs("", c.Main))
 	operands[joined.Residual] = plan.In("Residual", y).If(main.Residual && c.Shortcut == nil)
-	operands[joined.Y] = plan.Out("Y", y).If(c.Pool == nil)
+	operands[joined.Y] = plan.Out("Y", y).If(c.Pool == nil && !c.Interleaved)
 	var z executor.Shape
 	var errShortcut error
 	if c.Shortcut != nil {
@@ -70,6 +71,8 @@ func (c Config) problem(dev *executor.Device) (plan.Problem, error) {
 		copy(operands[joined.NextW:], inputs("Next", *c.Next)[joined.W:])
 	} else if c.Pool != nil {
 		p.Pool, z, err = pooling(*c.Pool)
+	} else if c.Interleaved {
+		z, err = interleaving(*main)
 	}
 	operands[joined.Z] = plan.Out("Z", z)
 	offers := func() []driver.Candidate { return provider.Joined(p) }
@@ -99,6 +102,14 @@ func pooling(c dnn.PoolConfig) (*dnndriver.Window, executor.Shape, error) {
 		return nil, y, cmp.Or(err, errs.Unsupported("only plain NHWC max pooling is joined"))
 	}
 	return new(window(c.X, y, c.Window, c.Stride, c.Dilation, c.Padding, c.PaddingAfter)), y, nil
+}
+
+func interleaving(c dnndriver.Conv) (executor.Shape, error) {
+	w, one, padding := c.Window, dnndriver.Extent{1, 1, 1}, dnndriver.Extent{0, 1, 1}
+	if w.Size != (dnndriver.Extent{1, 2, 2}) || w.Stride != one || w.Dilation != one || w.PadBefore != padding || w.PadAfter != padding || c.OutChannels%4 != 0 || c.Residual {
+		return executor.Shape{}, errs.Unsupported("only four phases of 2×2 windows are interleaved")
+	}
+	return c.DType.Shape(c.Batch, 2*w.In[1], 2*w.In[2], c.OutChannels/4), nil
 }
 
 func window(x, y executor.Shape, size, stride, dilation, before, after []int) dnndriver.Window {

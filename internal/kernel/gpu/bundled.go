@@ -1,20 +1,69 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
-	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
 
 // bundled is a configuration of src/conv_bundled.cu.
 type bundled struct {
 	conv
-	epilogue                      expr.Epilogue
 	family                        family
 	desc                          driver.Description
 	bundles, columns, bands, rows int
+}
+
+// bundled returns the configurations worth timing for thin groups, or for a layer of few filters, likeliest first.
+func (c conv) bundled(desc driver.Description) (kept []bundled) {
+	const (
+		most, widest, tallest = 2, 128, 7
+		fewestWarps           = 2
+	)
+	f, ok := familyFor(desc, c.DType)
+	b := bundled{conv: c, family: f, desc: desc}
+	if !ok || !c.planar() || c.InChannels%chunk != 0 || c.Window.Size[1] > tallest || b.filters() > widest ||
+		c.Groups == 1 && (c.groupOut >= side || c.groupIn < side) {
+		return nil
+	}
+	var all []bundled
+	for _, b.bundles = range []int{1, 2, 4} {
+		for _, lines := range []int{side, 2 * side, 4 * side} {
+			for _, b.bands = range []int{1, 2, 4} {
+				for _, rows := range []int{1, 2, 4, 7} {
+					out := c.Window.Out
+					b.columns = ceilDiv(out[2], ceilDiv(out[2], lines/b.bands))
+					b.rows = min(rows, ceilDiv(out[1], b.bands))
+					if t := b.threads(); t >= max(fewestWarps*f.lanes, b.bundles*b.depth()/chunk) && t <= 8*f.lanes && b.shared() <= desc.SharedMemory {
+						all = append(all, b)
+					}
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b bundled) int { return cmp.Compare(a.cycles(), b.cycles()) })
+	for _, b := range all {
+		if len(kept) < most && !slices.ContainsFunc(kept, func(k bundled) bool { return k.bundles == b.bundles && k.threads() == b.threads() }) {
+			kept = append(kept, b)
+		}
+	}
+	return kept
+}
+
+// cycles estimates the time of a compute unit, only well enough to choose what is worth timing.
+func (b bundled) cycles() int {
+	const perOperand, perProduct, bytesPerCycle, latency = 4, 3, 30, 2500
+	w, warps := b.Window, b.threads()/b.family.lanes
+	steps, inputs := warps*w.Size[2]*b.depth()/side, (b.rows-1)*w.Stride[1]+w.Size[1]
+	products := steps * max((w.Size[1]+inputs)*perOperand, w.Size[1]*b.rows*perProduct)
+	// Short runs of memory waste part of each line.
+	copies := b.patchPixels() * max(2*b.bundles*b.depth(), 96) / bytesPerCycle
+	filters := 2 * b.bundles * b.filters() * b.terms() / bytesPerCycle
+	patches := ceilDiv(b.patches()*b.slabs(), max(b.desc.ComputeUnits, 1))
+	return patches*(products+copies) + ceilDiv(patches, b.resident())*latency + min(patches, b.resident())*filters
 }
 
 // bundle is the most groups that fit the terms of one product, if their channels are then whole chunks.
@@ -62,12 +111,12 @@ func (b bundled) resident() int {
 func (b bundled) program() program {
 	blocks := min(max(b.resident()*b.desc.ComputeUnits/b.slabs(), 1), b.patches())
 	blocks = ceilDiv(b.patches(), ceilDiv(b.patches(), blocks))
-	p := b.conv.program(merge(b.family.constants(b.shared()), csource.Constants{
+	p := b.layerProgram(merge(b.family.constants(b.shared()), csource.Constants{
 		"BUNDLE": b.bundle(), "BUNDLES": b.bundles, "COLUMNS": b.columns, "BANDS": b.bands, "ROWS": b.rows,
-		"IMAGES": b.Batch, "BLOCKS": blocks, "RESIDENT": b.resident(), "CONSTANT": b.ConstantW,
-	}), append(b.family.files(), "conv_layer.h", "conv_bundled.cu")...)
-	p.name = fmt.Sprintf("bundled%d_%dx%dx%d_r%d", b.bundles, b.columns, b.bands, b.rows, b.resident())
-	p.epilogue, p.overlaps, p.signature.operands = &b.epilogue, true, 7+len(b.epilogue.Operands)
-	p.launches, p.shared = []launch{{"conv_bundled", blocks * b.slabs(), b.threads()}}, b.shared()
+		"RESIDENT": b.resident(),
+	}), append(b.family.files(), "conv_bundled.cu")...)
+	p.name = fmt.Sprintf("mma-bundled%d-%dx%dx%d", b.bundles, b.bands, b.rows, b.columns)
+	p.launches, p.shared = []launch{{"mma_conv_bundled", blocks * b.slabs(), b.threads()}}, b.shared()
+	p.args = []uint64{uint64(b.patches())}
 	return p
 }

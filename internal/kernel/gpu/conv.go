@@ -1,9 +1,13 @@
 package gpu
 
 import (
+	"math"
+
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 const (
@@ -15,21 +19,51 @@ const (
 // Conv offers convolutions.
 func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 	c := newConv(p)
+	thin := c.thin(desc)
 	if c.inputs() == 0 || c.groupOut > thinGroup {
-		return c.implicit(desc)
+		return append(thin, c.implicit(desc)...)
 	}
 	direct := c.threads(desc, "conv_direct", c.OutChannels, c.Window.Out.Count(), c.terms(),
 		c.program(nil, "conv_forward.h", "conv_direct.cu"))
-	return append([]driver.Candidate{direct.candidate()}, c.implicit(desc)...)
+	return append(append(thin, direct.candidate()), c.implicit(desc)...)
+}
+
+// thin offers the kernels for NHWC groups that have few filters.
+func (c conv) thin(desc driver.Description) (candidates []driver.Candidate) {
+	for _, d := range c.depthwise(desc) {
+		candidates = append(candidates, d.program().candidate())
+	}
+	if len(candidates) > 0 {
+		return candidates
+	}
+	for _, b := range c.bundled(desc) {
+		candidates = append(candidates, b.program().candidate())
+	}
+	return candidates
 }
 
 type conv struct {
 	dnndriver.Conv
 	groupIn, groupOut int
+	epilogue          expr.Epilogue
 }
 
 func newConv(p dnndriver.Conv) conv {
-	return conv{Conv: p, groupIn: p.InChannels / p.Groups, groupOut: p.OutChannels / p.Groups}
+	return conv{Conv: p, groupIn: p.InChannels / p.Groups, groupOut: p.OutChannels / p.Groups, epilogue: expr.Plain()}
+}
+
+func layerConv(l joined.Layer) conv {
+	c := newConv(*l.Conv)
+	c.epilogue, c.ConstantW = l.Epilogue, l.Constant
+	return c
+}
+
+// layerProgram starts a program that is built on src/conv_layer.h.
+func (c conv) layerProgram(constants csource.Constants, files ...string) program {
+	p := c.program(merge(constants, csource.Constants{"CONSTANT": c.ConstantW}), append([]string{"conv_layer.h"}, files...)...)
+	p.epilogue, p.overlaps = &c.epilogue, true
+	p.signature.operands = joined.Layer{}.FirstOfEpilogue() + len(c.epilogue.Operands)
+	return p
 }
 
 func (c conv) inputs() int { return c.Batch * c.InChannels * c.Window.In.Count() }
@@ -58,7 +92,7 @@ func (c conv) implicit(desc driver.Description) []driver.Candidate {
 // asProduct takes the file that says what becomes of the sums.
 func (c conv) asProduct(output string) (product, program) {
 	pixels := c.Window.Out.Count()
-	p := product{dtype: c.DType, batch: c.Groups, m: c.Batch * pixels, n: c.groupOut}
+	p := product{dtype: c.DType, batch: c.Groups, m: c.Batch * pixels, n: c.groupOut, grouped: c.Groups > 1}
 	if c.inputs() > 0 {
 		p.k = c.terms()
 	}
@@ -106,4 +140,13 @@ func (c conv) threads(desc driver.Description, kernel string, planes, pixels, te
 	p.name, p.fallback = "direct", c.Groups == 1
 	p.launches = []launch{{kernel, ceilDiv(jobs, blockSize), blockSize}}
 	return p
+}
+
+// planar reports whether a convolution is NHWC over at most two axes, and small enough for signed 32-bit indices.
+func (c conv) planar() bool {
+	const most = math.MaxInt32 / 4
+	w := c.Window
+	reach := func(i int) int { return w.PadBefore[i] + w.In[i] + w.PadAfter[i] + 64*(w.Stride[i]+w.Dilation[i]) }
+	return c.Layout == dnndriver.NHWC && w.In[0] == 1 && w.Out[0] == 1 && w.Size[0] == 1 && w.PadBefore[0] == 0 &&
+		c.inputs() > 0 && c.outputs() > 0 && max(c.inputs(), c.outputs(), reach(1), reach(2)) <= most
 }

@@ -28,7 +28,7 @@ func addGradientProblems(all map[string]problem) {
 func TestEverySplitOfALongSumHasTerms(t *testing.T) {
 	small := tile{64, 64, 16}
 	for k := 1; k < 1<<17; k += 37 {
-		splits, steps := product{f32, 1, 8, 8, k}.splits(device, small), ceilDiv(k, small.step)
+		splits, steps := product{dtype: f32, batch: 1, m: 8, n: 8, k: k}.splits(device, small), ceilDiv(k, small.step)
 		assert.Less(t, (splits-1)*ceilDiv(steps, splits), steps, "k = %d", k)
 	}
 }

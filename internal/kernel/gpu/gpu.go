@@ -7,8 +7,10 @@ package gpu
 import (
 	"context"
 	"embed"
+	"fmt"
 	"maps"
 	"math/bits"
+	"slices"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -70,9 +72,13 @@ type program struct {
 	files     []string
 	constants csource.Constants
 	// epilogue, if it is set, goes before the files.
-	epilogue  *expr.Epilogue
+	epilogue *expr.Epilogue
+	// layers are further epilogues, with no operands, by the names of their types.
+	layers    map[string]expr.Epilogue
 	signature signature
 	launches  []launch
+	// args follow the parameters of each launch.
+	args []uint64
 	// shared is the dynamic shared memory of each launch.
 	shared, workspace int
 	fallback          bool
@@ -98,7 +104,7 @@ func (p program) candidateTaking(params []launcher.Param) driver.Candidate {
 	launches, options := make([]launcher.Launch, len(p.launches)), launcher.Options{Programmatic: p.overlaps}
 	for i, l := range p.launches {
 		launches[i] = launcher.Launch{Function: l.kernel, Dims: l.dims(), Params: params, Options: options}
-		launches[i].Dims.SharedMemory = p.shared
+		launches[i].Dims.SharedMemory, launches[i].Args = p.shared, p.args
 	}
 	return p.candidateOf(launches)
 }
@@ -120,6 +126,10 @@ func (p program) candidateOf(launches []launcher.Launch) driver.Candidate {
 			return p.general().candidate().Build(ctx, load)
 		}
 		var bodies []string
+		for _, name := range slices.Sorted(maps.Keys(p.layers)) {
+			const apart = "namespace of_%s {\n%s}\nusing %[1]s = of_%[1]s::Epilogue;\n#undef EPILOGUE\n#undef EPILOGUE_PARAMETERS\n"
+			bodies = append(bodies, fmt.Sprintf(apart, name, p.layers[name].Source()))
+		}
 		if p.epilogue != nil {
 			bodies = append(bodies, p.epilogue.Source())
 		}

@@ -7,5 +7,8 @@ import (
 
 // Layer offers kernels for a product with the work around it. Some layers get none, and run apart.
 func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
+	if l.Conv != nil && !l.Epilogue.Gated {
+		candidates = layerConv(l).thin(desc)
+	}
 	return append(candidates, tiledLayer(desc, l)...)
 }

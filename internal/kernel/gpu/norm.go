@@ -1,11 +1,14 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
+	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // rowNorm is a layer or group normalisation as src/norm.h sees it.
@@ -15,6 +18,8 @@ type rowNorm struct {
 	desc                   driver.Description
 	groups, width, repeat  int
 	centred, residual, sum bool
+	// epilogue may be nil. Otherwise the channels are last.
+	epilogue *expr.Epilogue
 }
 
 // LayerNorm offers layer and RMS normalisation.
@@ -27,7 +32,16 @@ func LayerNorm(desc driver.Description, p dnndriver.LayerNorm) []driver.Candidat
 
 // GroupNorm offers group and instance normalisation.
 func GroupNorm(desc driver.Description, p dnndriver.GroupNorm) []driver.Candidate {
-	n := rowNorm{Norm: p.Norm, desc: desc, groups: p.Groups, width: p.Channels / p.Groups, repeat: 1, centred: true}
+	return groupNorm(desc, p, nil)
+}
+
+// JoinedGroupNorm offers that with an epilogue.
+func JoinedGroupNorm(desc driver.Description, p joined.GroupNorm) []driver.Candidate {
+	return groupNorm(desc, p.GroupNorm, &p.Epilogue)
+}
+
+func groupNorm(desc driver.Description, p dnndriver.GroupNorm, epilogue *expr.Epilogue) []driver.Candidate {
+	n := rowNorm{Norm: p.Norm, desc: desc, groups: p.Groups, width: p.Channels / p.Groups, repeat: 1, centred: true, epilogue: epilogue}
 	n.rowSet = rowSet{
 		dtype: p.DType, rows: p.Batch * p.Groups, count: n.width * p.Positions, inner: p.Groups, run: n.width, vec: packLength(p.DType, n.width),
 	}
@@ -68,7 +82,16 @@ func (n rowNorm) sliced(batch, positions int) program {
 		if n.Scale || n.Offset {
 			p.launches = append(p.launches, n.finish())
 		}
+		return p
 	}
+	p.overlaps = true
+	return n.ending(p)
+}
+
+// ending gives a forward program its epilogue.
+func (n rowNorm) ending(p program) program {
+	p.epilogue = cmp.Or(n.epilogue, new(expr.Plain()))
+	p.signature.operands += len(p.epilogue.Operands)
 	return p
 }
 
@@ -111,13 +134,13 @@ func (n rowNorm) forward() program {
 	}
 	launches := t.launch("normalize", n.rows)
 	overlaps := launches[0].blocks <= 2*n.desc.ComputeUnits
-	return program{
+	return n.ending(program{
 		name: "rows", files: []string{"rows.h", "norm.h", "norm_forward.cu"}, signature: signature{operands: 8},
 		constants: merge(n.constants(t, t.roomBeside(inputs)), csource.Constants{
 			"EPSILON": float32(n.Epsilon), "STATISTICS": n.Statistics, "RESIDUAL": n.residual, "SUM": n.sum, "OVERLAPS": overlaps,
 		}),
 		launches: launches, overlaps: overlaps,
-	}
+	})
 }
 
 // fused offers backward passes that read each row once, where a lane has room for its columns' sums.

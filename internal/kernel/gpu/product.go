@@ -17,6 +17,8 @@ const residentTiles = 2
 type product struct {
 	dtype          executor.DType
 	batch, m, n, k int
+	// grouped says that it is a grouped convolution, for which the vendors' kernels are slow.
+	grouped bool
 }
 
 // tile is a block's share of a product: m by n results, step terms at a time.

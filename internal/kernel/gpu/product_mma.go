@@ -39,7 +39,7 @@ func (p product) onMatrixUnits(desc driver.Description, kernel string, prog prog
 	delete(constants, "M") // Both are arguments, so that another batch size compiles nothing.
 	delete(constants, "N")
 	for _, t := range p.tilings(desc, f, whole) {
-		prog.name, prog.fallback = fmt.Sprintf("mma%dx%d-%dwarps", t.m, t.n, t.warpsM*t.warpsN), f.outdone
+		prog.name, prog.fallback = fmt.Sprintf("mma%dx%d-%dwarps", t.m, t.n, t.warpsM*t.warpsN), f.outdone && !p.grouped
 		prog.constants = merge(constants, f.constants(t.shared()), csource.Constants{
 			"WARPS_M": t.warpsM, "WARPS_N": t.warpsN, "STAGES": t.stages, "RESIDENT": t.resident,
 		})

@@ -58,6 +58,7 @@ var gate = expr.Epilogue{Gated: true, Nodes: []expr.Node{
 var tiledKernels = []tiledKernel{
 	{"product", largeProduct(4096), []string{"sm_90", "gfx942", "gfx1100"}},
 	{"convolution", fusedConv(bf16, nhwc, 128, 128, 128, 1, square(28, 3, 1, 1)), []string{"sm_86", "gfx90a", "gfx1201"}},
+	{"bundled", fusedConv(bf16, nhwc, 32, 128, 128, 32, square(28, 3, 2, 1)), []string{"sm_90", "gfx1100"}},
 	{"layer", by(tiledLayer, joined.Layer{GEMM: new(largeProduct(4096)), Epilogue: gate}), []string{"sm_80"}},
 	{"attention", causalAttention(8, 4096, 128, false), []string{"gfx942", "sm_90", "gfx1201"}},
 	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},

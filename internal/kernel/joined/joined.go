@@ -18,7 +18,7 @@ const (
 	NextW
 	NextBias
 	Y
-	// Z is the result of Next or of Pool.
+	// Z is the result of Next, of Pool or of interleaving.
 	Z
 	Operands
 )
@@ -32,6 +32,9 @@ type Problem struct {
 	Next *dnndriver.Conv
 	// Pool is max pooling of Y, which is then not an operand.
 	Pool *dnndriver.Window
+	// Interleaved says that Main has 2×2 windows, a padding of 1 and four phases of filters, and that Y is not an operand.
+	// Row 2h+i and column 2w+j of Z, which has twice X's height and width, take phase 2i+j from row h+i and column w+j of Y.
+	Interleaved bool
 }
 
 // Provider is implemented by a device that joins convolutions. It offers only what beats running them apart.

@@ -2,7 +2,7 @@
 // A block keeps its filters in shared memory, and copies each patch of the input there once for all taps.
 //
 //   BUNDLE            So many groups are multiplied as one, through filters that are zero between the groups.
-//   BUNDLES           A block has so many of those, and BLOCKS blocks share their patches.
+//   BUNDLES           A block has so many of those.
 //   COLUMNS, BANDS    A patch has so many columns of outputs, and so many bands of ROWS rows.
 //
 // A line of a product is one column of a band. A warp takes 16 lines by 16 filters, and has a tile of sums for each row.
@@ -44,7 +44,7 @@ DEVICE void copy_filters(Memory& memory, const T* w, u32 first_bundle) {
   }
 }
 
-template <class E> DEVICE void copy_chunk(E* to, const E* from, bool exists) {
+template <class E> DEVICE void start_copy(E* to, const E* from, bool exists) {
   if constexpr (ASYNC) {
     cp_async(to, from, exists ? 16 : 0);
   } else {
@@ -67,7 +67,7 @@ struct Patch {
     if (threadIdx.x >= AT_ONCE * CHUNKS) return;
     _Pragma("unroll 4") for (u32 i = threadIdx.x / CHUNKS; i < PATCH_H * PATCH_W; i += AT_ONCE) {
       u32 row = top * STRIDE_H - PAD_H + i / PATCH_W, column = left * STRIDE_W - PAD_W + i % PATCH_W;
-      copy_chunk(&memory.patch[i][term], pixels + (row * IN_W + column) * IN_CHANNELS, exists && row < IN_H && column < IN_W);
+      start_copy(&memory.patch[i][term], pixels + (row * IN_W + column) * IN_CHANNELS, exists && row < IN_H && column < IN_W);
     }
   }
 };
@@ -116,7 +116,7 @@ DEVICE f32 alone(const Memory& memory, u32 bundle, u32 line, int row, u32 filter
   return sum;
 }
 
-RESIDENT_KERNEL(THREADS, RESIDENT) conv_bundled(PARAMETERS) {
+RESIDENT_KERNEL(THREADS, RESIDENT) mma_conv_bundled(PARAMETERS, u64 patches) {
   Memory& memory = block_memory<Memory>();
   u32 first_bundle = blockIdx.x % SLABS * BUNDLES, bundle = warp() / FILTER_TILES % BUNDLES;
   u32 first_filter = warp() % FILTER_TILES * 16, first_line = warp() / (FILTER_TILES * BUNDLES) * 16;
@@ -132,7 +132,7 @@ RESIDENT_KERNEL(THREADS, RESIDENT) conv_bundled(PARAMETERS) {
   copy_filters(memory, w, first_bundle);
   wait_for_previous_kernel();
 
-  ROLLED for (u32 index = blockIdx.x / SLABS; index < IMAGES * DOWN * ACROSS; index += BLOCKS) {
+  ROLLED for (u32 index = blockIdx.x / SLABS; index < u32(patches); index += gridDim.x / SLABS) {
     Patch patch(index);
     patch.copy(memory, x, first_bundle);
     await_copies<0>();

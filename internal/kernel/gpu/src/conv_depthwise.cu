@@ -1,9 +1,9 @@
 // A depthwise NHWC convolution. A thread takes VEC channels of a tile of BAND rows by STRIP columns, and walks down it.
-// It reads and widens each input once, and adds it to the sums of every output that it reaches.
+// The walk is written out. It reads and widens each input once, and adds it to every sum that it reaches.
 //
 //   SLAB, TEAMS   A block takes SLAB packs of channels, at TEAMS tiles of one image.
 //   AHEAD         A row of inputs is asked for so many steps before it is used.
-//   UNROLLED      Whether the walk is written out, which drops the sums of rows outside the band.
+//   SUMMED        Whether each block also stores the totals of its channels, for squeeze-and-excite.
 
 // Axis cuts the outputs along one axis into tiles. Those of a tile are DILATION apart, and so share their inputs.
 template <int IN, int OUT, int SIZE, int STRIDE, int DILATION, int PAD, int TILE> struct Axis {
@@ -15,15 +15,15 @@ template <int IN, int OUT, int SIZE, int STRIDE, int DILATION, int PAD, int TILE
   DEVICE explicit Axis(u32 tile) : first(tile % TILES / DILATION * DILATION * TILE + tile % DILATION) {}
 
   DEVICE int input(int i) const { return first * STRIDE - PAD + i * DILATION; }
-  // before counts the inputs that come before a place.
-  DEVICE int before(int place) const { return max(place - input(0) + DILATION - 1, 0) / DILATION; }
-
   DEVICE bool has_output(int i) const { return LAST + i * DILATION < OUT || first + i * DILATION < OUT; }
 
   DEVICE bool has_input(int i) const {
     bool always = i * DILATION >= PAD && LAST * STRIDE - PAD + i * DILATION < IN;
     return i < INPUTS && (always || u32(input(i)) < IN);
   }
+
+  // lacks_input is true only where the compiler can tell.
+  DEVICE bool lacks_input(int i) const { return TILES == 1 && !has_input(i); }
 };
 
 using Down = Axis<IN_H, OUT_H, SIZE_H, STRIDE_H, DILATION_H, PAD_H, BAND>;
@@ -77,21 +77,12 @@ struct Filters {
   }
 };
 
-RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS) {
-  let_next_kernel_start();
-  wait_for_filters();
-  u32 block = blockIdx.x, lane = threadIdx.x % SLAB, slab = block % SLABS * SLAB * VEC, channel = slab + lane * VEC;
-  u32 image = block / SLABS / PARTS, tile = block / SLABS % PARTS * TEAMS + threadIdx.x / SLAB;
-  Values start = BIAS ? widen(load<VEC>(bias + channel)) : Values{};
-  Filters filters(w + slab * TAPS, lane);
+// walk computes a tile, and returns the total of its results.
+DEVICE Values walk(const T* x, const Filters& filters, Values start, Result result, u32 image, u32 tile, u32 channel) {
   Down down(tile / Across::TILES);
   Across across(tile);
   const T* corner = x + ((i64(image) * IN_H + down.input(0)) * IN_W + across.input(0)) * GROUPS + channel;
   int first_pixel = (image * OUT_H + down.first) * OUT_W + across.first;
-  Result result{residual, y, EPILOGUE};
-  wait_for_previous_kernel();
-  if (TILES % TEAMS != 0 && tile >= TILES) return;
-
   auto fetch = [&](int step, Inputs& inputs) {
     UNROLL for (int r = 0; r < STRIDE_H; r++) {
       const T* row = corner + i64(step * STRIDE_H + r) * (DILATION_H * IN_W * GROUPS);
@@ -102,35 +93,35 @@ RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS) {
     }
   };
 
-  Values sums[LIVE][STRIP];
-  UNROLL for (int age = 0; age < LIVE; age++) UNROLL for (int i = 0; i < STRIP; i++) sums[age][i] = start;
-  auto finish = [&](int step) {
-    int row = step - (LIVE - 1), pixel = first_pixel + row * DILATION_H * OUT_W;
-    UNROLL for (int i = 0; i < STRIP; i++) {
-      if (row >= 0 && down.has_output(row) && across.has_output(i)) result.finish(sums[LIVE - 1][i], pixel + i * DILATION_W, channel);
-      UNROLL for (int age = LIVE - 1; age > 0; age--) sums[age][i] = sums[age - 1][i];
-      sums[0][i] = start;
+  Inputs inputs[STEPS];
+  Values sums[BAND][STRIP], total = {};
+  UNROLL for (int step = 0; step < AHEAD; step++) fetch(step, inputs[step]);
+  UNROLL for (int step = 0; step < STEPS; step++) {
+    if (step + AHEAD < STEPS) fetch(step + AHEAD, inputs[step + AHEAD]);
+    UNROLL for (int i = 0; i < STRIP && step < BAND; i++) sums[step][i] = start;
+    UNROLL for (int i = 0; i < Across::INPUTS; i++) UNROLL for (int h = SIZE_H - 1; h >= 0; h--) {
+      int row = step - h / STRIDE_H, r = h % STRIDE_H;
+      if (row < 0 || row >= BAND || down.lacks_input(step * STRIDE_H + r) || across.lacks_input(i)) continue;
+      filters.add(sums[row], widen_bits(inputs[step][r][i]), h, i);
     }
-  };
-
-  // The steps that lie wholly in the padding add nothing.
-  constexpr bool SKIPS = !UNROLLED || Down::TILES == 1;
-  int begin = SKIPS ? min(down.before(0) / STRIDE_H, LIVE - 1) : 0;
-  int end = SKIPS ? min((down.before(IN_H) + STRIDE_H - 1) / STRIDE_H, STEPS) : STEPS;
-  Inputs coming[AHEAD];
-  UNROLL for (int turn = 0; turn < AHEAD; turn++) fetch(begin + turn, coming[turn]);
-  _Pragma("unroll (UNROLLED ? STEPS : 1)") for (int first = begin; first < end; first += AHEAD) {
-    UNROLL for (int turn = 0; turn < AHEAD; turn++) {
-      int step = first + turn;
-      if (turn > 0 && step >= end) break;
-      Values inputs[STRIDE_H][Across::INPUTS];
-      UNROLL for (int r = 0; r < STRIDE_H; r++) UNROLL for (int i = 0; i < Across::INPUTS; i++) inputs[r][i] = widen_bits(coming[turn][r][i]);
-      fetch(step + AHEAD, coming[turn]);
-      UNROLL for (int i = 0; i < Across::INPUTS; i++) UNROLL for (int h = SIZE_H - 1; h >= 0; h--) {
-        filters.add(sums[h / STRIDE_H], inputs[h % STRIDE_H][i], h, i);
-      }
-      finish(step);
+    int row = step - (LIVE - 1);
+    UNROLL for (int i = 0; i < STRIP; i++) {
+      if (row < 0 || !down.has_output(row) || !across.has_output(i)) continue;
+      Values v = result.finish(sums[row][i], first_pixel + row * DILATION_H * OUT_W + i * DILATION_W, channel);
+      UNROLL for (int j = 0; j < VEC; j++) total[j] += v[j];
     }
   }
-  _Pragma("unroll (UNROLLED ? STEPS : 1)") for (int step = max(begin, end); step < STEPS; step++) finish(step);
+  return total;
+}
+
+RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS, f32* totals) {
+  let_next_kernel_start();
+  wait_for_filters();
+  u32 block = blockIdx.x, lane = threadIdx.x % SLAB, slab = block % SLABS * SLAB * VEC, channel = slab + lane * VEC;
+  u32 image = block / SLABS / PARTS, tile = block / SLABS % PARTS * TEAMS + threadIdx.x / SLAB;
+  Values start = BIAS ? widen(load<VEC>(bias + channel)) : Values{}, total = {};
+  Filters filters(w + slab * TAPS, lane);
+  wait_for_previous_kernel();
+  if (TILES % TEAMS == 0 || tile < TILES) total = walk(x, filters, start, {residual, y, EPILOGUE}, image, tile, channel);
+  if constexpr (SUMMED) sum_teams<SLAB, TEAMS>(total, totals + (block / SLABS * GROUPS + slab));
 }

@@ -14,13 +14,13 @@ struct Result {
   T* y;
   Epilogue epilogue;
 
-  // finish takes sums that have their bias, and returns what it has stored. Pixels are numbered through all images.
-  template <int N> DEVICE Pack<T, N> finish(Pack<f32, N> v, int pixel, u32 channel) const {
+  // finish takes sums that have their bias, and returns the results before they are rounded. Pixels are numbered through all images.
+  template <int N> DEVICE Pack<f32, N> finish(Pack<f32, N> v, int pixel, u32 channel) const {
     i64 at = i64(pixel) * OUT_CHANNELS + channel;
     Pack<f32, N> added = RESIDUAL ? widen(load<N>(residual + at)) : v;
     UNROLL for (int j = 0; j < N; j++) v[j] = Activation::apply(RESIDUAL ? v[j] + added[j] : v[j]);
-    Pack<T, N> rounded = narrow<T>(Epilogue::apply(v, v, epilogue.read<N>(pixel, channel)));
-    store(y + at, rounded);
-    return rounded;
+    v = Epilogue::apply(v, v, epilogue.read<N>(pixel, channel));
+    store(y + at, narrow<T>(v));
+    return v;
   }
 };

@@ -1,6 +1,6 @@
 KERNEL(THREADS)
 normalize(const T* x, const P* __restrict__ given_scale, const P* __restrict__ given_offset, T* y, f32* means, f32* inverses,
-          const T* residual, T* sum) {
+          const T* residual, T* sum EPILOGUE_PARAMETERS) {
   let_next_kernel_start();
   const P *scale = given_scale, *offset = given_offset;
   if constexpr (OVERLAPS) {
@@ -51,6 +51,7 @@ normalize(const T* x, const P* __restrict__ given_scale, const P* __restrict__ g
       if constexpr (SCALE) v[j] *= factor[j];
       if constexpr (OFFSET) v[j] += addend[j];
     }
+    if (share.has(i)) v = Epilogue::apply(v, v, EPILOGUE.read<VEC>(share.offset(i) / CHANNELS, share.offset(i) % CHANNELS));
     share.write(y, i, v);
   });
 }

@@ -20,15 +20,18 @@ struct Slice {
   static constexpr Index JOBS = (CHANNELS / N + COLUMN_STRIDE - 1) / COLUMN_STRIDE * COLUMN_STRIDE;
   static constexpr Index SPAN = COLUMN_THREADS / COLUMN_STRIDE, STEPS = REPEAT > 1 ? REPEAT / VEC : POSITIONS;
   Index part, channel;
-  bool live;
+  bool live, backwards;
 
-  DEVICE Slice() : part(Column::job() / JOBS), channel(Column::job() % JOBS * N), live(part < PARTS && channel < CHANNELS) {
+  DEVICE explicit Slice(bool backwards = false)
+      : part(Column::job() / JOBS), channel(Column::job() % JOBS * N), live(part < PARTS && channel < CHANNELS), backwards(backwards) {
     if (!live) part = channel = 0;
+    if (backwards) part = PARTS - 1 - part;
   }
 
   DEVICE Index row(int j) const { return part / SLICES * GROUPS + (channel + j) / WIDTH; }
 
   DEVICE Index offset(Index step) const {
+    if (backwards) step = STEPS - 1 - step;
     return part / SLICES * POSITIONS * CHANNELS + (REPEAT > 1 ? channel * REPEAT + step * VEC : step * CHANNELS + channel);
   }
 

@@ -1,4 +1,5 @@
-#define OPERANDS const T *x, const P *scale, const P *offset, T *y, f32 *means, f32 *inverses, void *, void *, f32 *partials
+#define OPERANDS \
+  const T *x, const P *scale, const P *offset, T *y, f32 *means, f32 *inverses, void *, void * EPILOGUE_PARAMETERS, f32 *partials
 
 // The sums are about a value near the mean, since squares about 0 would lose the variance beside a large one.
 // The median of three of the group's values is near even if one of them is not.
@@ -10,8 +11,11 @@ DEVICE f32 pivot(const T* x, Index row) {
   return fabsf(median) < infinity() ? median : 0;
 }
 
+// The sums start at the end, which is the likeliest part to be in the cache, and so leave the start there for slice_apply.
 KERNEL(COLUMN_THREADS) slice_sums(OPERANDS) {
-  Slice slice;
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  Slice slice(true);
   Pack<f32, N> pivots, sums = {}, squares = {};
   UNROLL for (int j = 0; j < N; j++) pivots[j] = pivot(x, slice.row(j));
   slice.each<1>(x, x, [&](Index, Values v, Values) {
@@ -24,6 +28,8 @@ KERNEL(COLUMN_THREADS) slice_sums(OPERANDS) {
 }
 
 KERNEL(THREADS) combine(OPERANDS) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
   Index row = Row::job();
   auto [shift, square] = averages(row, partials, [](Index) { return 1.0f; });
   if (row >= ROWS || Row::lane() != 0) return;
@@ -33,6 +39,8 @@ KERNEL(THREADS) combine(OPERANDS) {
 }
 
 KERNEL(COLUMN_THREADS) slice_apply(OPERANDS) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
   Slice slice;
   Pack<f32, N> mean, factor, addend;
   UNROLL for (int j = 0; j < N; j++) {
@@ -42,6 +50,6 @@ KERNEL(COLUMN_THREADS) slice_apply(OPERANDS) {
   }
   slice.each<1>(x, x, [&](Index at, Values v, Values) {
     UNROLL for (int j = 0; j < VEC; j++) v[j] = (v[j] - mean[j % N]) * factor[j % N] + addend[j % N];
-    store(y + at, narrow<T>(v));
+    store(y + at, narrow<T>(Epilogue::apply(v, v, EPILOGUE.read<VEC>(at / CHANNELS, slice.channel))));
   });
 }

@@ -14,10 +14,16 @@ DEVICE void wait_for_filters() {
   if constexpr (!CONSTANT) wait_for_previous_kernel();
 }
 
+// With PHASE_FILTERS, so many filters make each of four phases, whose results are interleaved. A block keeps to one.
+// The windows of the second phase along an axis start one pixel later.
+DEVICE int phase() { return PHASE_FILTERS ? blockIdx.x % FILTER_TILES * TILE_FILTERS / max(PHASE_FILTERS, 1) : 0; }
+DEVICE int phase_h() { return phase() / 2; }
+DEVICE int phase_w() { return phase() % 2; }
+
 // Gathers one tap of the windows of the output pixels from the given one on.
 DEVICE void load_tap(u32 to, const TensorMap& map, u32 barrier, int channel, int pixel, int tap) {
   load_im2col(to, map, barrier, channel, pixel % OUT_W * STRIDE_W - PAD_W, pixel / OUT_W % OUT_H * STRIDE_H - PAD_H,
-              pixel / (OUT_W * OUT_H), tap % WINDOW_W * DILATION_W, tap / WINDOW_W * DILATION_H);
+              pixel / (OUT_W * OUT_H), tap % WINDOW_W * DILATION_W + phase_w(), tap / WINDOW_W * DILATION_H + phase_h());
 }
 
 // What a convolution multiplies. A sum has a step for each tap of each block of channels. A pointwise convolution may

@@ -98,8 +98,8 @@ func (c conv) withOperands(places ...int) []int {
 	return places
 }
 
-// Joined offers kernels for a pointwise convolution with a pointwise shortcut or successor, and for a first layer with
-// its pooling.
+// Joined offers kernels for a pointwise convolution with a pointwise shortcut or successor, for a first layer with
+// its pooling, and for the phases of a convolution of doubled pixels.
 func Joined(desc driver.Description, p joined.Problem) []driver.Candidate {
 	c, ok := newConv(desc, p.Main)
 	if c.places = joinedPlaces; ok && p.Shortcut != nil {
@@ -112,6 +112,8 @@ func Joined(desc driver.Description, p joined.Problem) []driver.Candidate {
 		return nil
 	case p.Pool != nil:
 		return offer(c.pooledKernels(*p.Pool))
+	case p.Interleaved:
+		return offer(likeliest(c.interleavedKernels(), maxOffered))
 	case p.Next != nil:
 		next, ok := newConv(desc, *p.Next)
 		if c.ConstantW = c.ConstantW && next.ConstantW; !ok {
@@ -180,6 +182,8 @@ type conv struct {
 	places []int
 	// shortcut adds its sums to these, if it is not nil.
 	shortcut *conv
+	// phaseFilters, unless it is 0, counts those of each phase that is interleaved.
+	phaseFilters int
 	// codes is set if the elements are eight-bit integers.
 	codes *joined.CodedSum
 }
@@ -254,7 +258,7 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 	})
 	shortcut := cmp.Or(c.shortcut, &conv{})
 	maps.Copy(constants, csource.Constants{
-		"SHORTCUT_BLOCKS": c.shortcutSteps(), "SHORTCUT_BIAS": shortcut.Bias,
+		"SHORTCUT_BLOCKS": c.shortcutSteps(), "SHORTCUT_BIAS": shortcut.Bias, "PHASE_FILTERS": c.phaseFilters,
 		"SHORTCUT_STRIDE_H": shortcut.h.stride, "SHORTCUT_STRIDE_W": shortcut.w.stride,
 	})
 	for suffix, a := range map[string]axis{"_H": c.h, "_W": c.w} {

@@ -60,12 +60,14 @@ func joinedProblems() []joined.Problem {
 	}
 	ragged := layer(64, 24, 136, 28, 1, 1)
 	ragged.Residual = true
+	phases := layer(1, 64, 512, 32, 2, 1)
 	return []joined.Problem{
 		{Main: layer(64, 3, 64, 224, 7, 2), Pool: new(layer(64, 64, 64, 112, 3, 2).Window)},
 		{Main: layer(1, 128, 512, 28, 1, 1), Shortcut: shortcut(1, 256, 512, 56, 2)},
 		{Main: layer(64, 128, 512, 28, 1, 1), Shortcut: shortcut(64, 256, 512, 56, 2)},
 		{Main: layer(64, 64, 256, 56, 1, 1), Shortcut: shortcut(64, 64, 256, 56, 1), Next: new(layer(64, 256, 64, 56, 1, 1))},
 		{Main: ragged, Next: new(layer(64, 136, 40, 28, 1, 1))},
+		{Main: phases, Interleaved: true},
 	}
 }
 
@@ -81,6 +83,7 @@ func TestDeclinesWhatItCannotJoin(t *testing.T) {
 		"a shortcut beside taps":  {2, func(p *joined.Problem) { p.Main.Window = layer(1, 128, 512, 28, 3, 1).Window }},
 		"a successor that widens": {3, func(p *joined.Problem) { p.Next.OutChannels = 256 }},
 		"a successor with taps":   {4, func(p *joined.Problem) { p.Next.Window = layer(1, 136, 40, 28, 3, 1).Window }},
+		"rows of part of a slot":  {5, func(p *joined.Problem) { p.Main.Window.In[2] = 24 }},
 		"too few pixels":          {4, func(p *joined.Problem) { p.Main.Batch, p.Next.Batch = 1, 1 }},
 	} {
 		p := joinedProblems()[c.problem]

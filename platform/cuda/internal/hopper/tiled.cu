@@ -61,7 +61,7 @@ DEVICE void copy_inputs(const Factors& factors, u32 shared, int team, bool backw
   auto ring = input_ring(shared, team);
   wait_for_previous_kernel();
   for (int tile = first_tile(team); tile < PIXEL_TILES; tile += TILE_STEP) {
-    const int pixel = first_pixel(tile, backwards) - (PATCH ? PAD_H * IN_W + PAD_W : 0);
+    const int pixel = first_pixel(tile, backwards) - (PATCH ? (PAD_H - phase_h()) * IN_W + PAD_W - phase_w() : 0);
     for (int step = 0; step < SUM_STEPS; step += PATCH ? TAPS : 1, ring.advance()) {
       ring.claim();
       for (int row = 0; row < INPUT_BOXES * BOX_PIXELS; row += BOX_PIXELS)
@@ -83,11 +83,17 @@ DEVICE void copy_filters(const Factors& factors, u32 shared, int team) {
 
 // Returns a bit for each tap of a pixel's window that is inside the image.
 DEVICE u32 taps_inside(u32 pixel) {
-  const u32 x = pixel % OUT_W * STRIDE_W - PAD_W, y = pixel / OUT_W % OUT_H * STRIDE_H - PAD_H;
+  const u32 x = pixel % OUT_W * STRIDE_W - PAD_W + phase_w(), y = pixel / OUT_W % OUT_H * STRIDE_H - PAD_H + phase_h();
   u32 columns = 0, taps = 0;
   UNROLL for (int s = 0; s < WINDOW_W; s++) columns |= (u32)(x + s * DILATION_W < IN_W) << s;
   UNROLL for (int r = 0; r < WINDOW_H; r++) taps |= y + r * DILATION_H < IN_H ? columns << r * WINDOW_W : 0;
   return taps;
+}
+
+// Interleaved results are a matrix with a row for each two pixels.
+DEVICE void store_slot(const TensorMap& y, u32 slot, int filter, int pixel) {
+  if constexpr (PHASE_FILTERS > 0) filter -= 2 * phase_h() * PHASE_FILTERS, pixel += (pixel / OUT_W + phase_h()) * OUT_W;
+  store_2d(y, slot, filter, pixel);
 }
 
 // One warp's share of a team's work: 16 rows of each of its warpgroup's 64-pixel tiles.
@@ -179,7 +185,7 @@ struct Warp {
       ending.fill(slot, sums[n / ROW_SLOTS], n % ROW_SLOTS, pixel + first_row + n / ROW_SLOTS * 64);
       fence_async_proxy();
       __syncwarp();
-      if (lane == 0) store_2d(y, slot, first_filter() + n % ROW_SLOTS * SLOT_FILTERS, pixel + first_row + n / ROW_SLOTS * 64);
+      if (lane == 0) store_slot(y, slot, first_filter() + n % ROW_SLOTS * SLOT_FILTERS, pixel + first_row + n / ROW_SLOTS * 64);
     }
     slots.advance();
     __syncwarp();

@@ -28,6 +28,9 @@ func (t tiled) build(ctx context.Context, load driver.Loader) (driver.Operation,
 		maps:     append(t.productMaps(boxPixels, t.filters, t.patch), mapped{joined.Residual, t.resultMap()}, mapped{joined.Y, t.resultMap()}),
 		pointers: t.withOperands(joined.Bias, joined.ShortcutBias), reversible: true,
 	}
+	if t.phaseFilters > 0 {
+		l.maps[len(l.maps)-1] = mapped{joined.Z, boxes(t.result(), []int{2 * t.phaseFilters, 2 * t.pixels()}, []int{rowElements, slotBytes / rowBytes})}
+	}
 	if t.codes != nil {
 		l.pointers, l.before = codePointers, t.totalling()
 		l.workspace = 4 * t.OutChannels * len(l.before)

@@ -1,6 +1,9 @@
 package hopper
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // tiling divides a block's work, as tiled.cu describes.
 type tiling struct {
@@ -37,6 +40,15 @@ func (c conv) tiledKernels() (kernels []tiled) {
 		}
 	}
 	return kernels
+}
+
+// interleavedKernels compute each phase only at the pixels that it is taken from. A slot must lie in one row of the result.
+func (c conv) interleavedKernels() []tiled {
+	if !c.fillsRows() || c.w.in%(slotBytes/rowBytes) != 0 {
+		return nil
+	}
+	c.phaseFilters, c.h.out, c.w.out, c.h.padAfter, c.w.padAfter = c.OutChannels/4, c.h.in, c.w.in, 0, 0
+	return slices.DeleteFunc(c.tiledKernels(), func(t tiled) bool { return c.phaseFilters%t.filters != 0 })
 }
 
 // configure completes a tiling in the way that loads least, among those that fit.
