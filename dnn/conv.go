@@ -10,6 +10,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
@@ -140,7 +141,13 @@ func NewConv(ctx context.Context, dev *executor.Device, c ConvConfig) (*Conv, er
 			plan.In("Residual", y).If(c.Residual),
 			plan.Out("Y", y),
 		},
-		Candidates: func() []driver.Candidate { return convCandidates(dev, bare, e) },
+		Candidates: func() []driver.Candidate {
+			// In haste, what needs no compiling stays first.
+			if haste.On(ctx) {
+				return convCandidates(dev, bare, e)
+			}
+			return gpu.ThinFirst(dev.Description(), convCandidates(dev, bare, e))
+		},
 	}
 	if c.Transposed {
 		problem.Name = transposedConvName

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"math"
+	"strings"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -27,6 +28,23 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 		c.program(nil, "conv_forward.h", "conv_direct.cu"))
 	return append(append(thin, direct.candidate()), c.implicit(desc)...)
 }
+
+// ThinFirst moves the kernels for thin groups ahead of NVIDIA's, which take several times as long.
+func ThinFirst(desc driver.Description, candidates []driver.Candidate) []driver.Candidate {
+	var thin, others []driver.Candidate
+	for _, c := range candidates {
+		name := strings.TrimPrefix(c.Name, "portable/")
+		if strings.HasPrefix(desc.Architecture, "sm_") && (strings.HasPrefix(name, depthwiseName) || strings.HasPrefix(name, bundledName)) {
+			thin = append(thin, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	return append(thin, others...)
+}
+
+// The names of the kernels for thin groups begin so.
+const depthwiseName, bundledName = "depthwise", "mma-bundled"
 
 // thin offers the kernels for NHWC groups that have few filters.
 func (c conv) thin(desc driver.Description) (candidates []driver.Candidate) {

@@ -127,7 +127,7 @@ func (d depthwise) program() program {
 		"VEC": d.vec, "BAND": d.band, "STRIP": d.strip, "AHEAD": d.ahead(), "SLAB": slab, "TEAMS": teams, "SUMMED": d.summed,
 		"RESIDENT": min(max(registerFile/(ceilDiv(slab*teams, warp)*warp*(d.registers()+8)), 1), 16),
 	}, "sum_teams.h", "conv_depthwise.cu")
-	p.name, p.signature.workspace = fmt.Sprintf("depthwise%dx%dx%d", d.band, d.strip, d.vec), true
+	p.name, p.signature.workspace = fmt.Sprintf("%s%dx%dx%d", depthwiseName, d.band, d.strip, d.vec), true
 	p.launches = []launch{{"conv_depthwise", d.Batch * d.Groups / (slab * d.vec) * d.parts(), slab * teams}}
 	return p
 }
