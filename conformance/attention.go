@@ -72,7 +72,7 @@ var (
 		{name: "lengths-paged", q: ints{3, 2, 2, 16}, v: ints{1, 160, 16}, layout: dnn.SequenceFirst, lengths: ints{160, 0, 37}, pageSize: 16, causal: true, types: floats[:2]},
 		{name: "lengths-paged-prompt", q: ints{2, 2, 40, 32}, v: ints{2, 90, 8}, lengths: ints{88, 41}, pageSize: 5, causal: true, types: inBF16},
 		{name: "lengths-many-rows", q: ints{2, 6, 5, 128}, v: ints{1, 300, 72}, lengths: ints{300, 131}, causal: true, types: inF16},
-		{name: "lengths-prompt", q: ints{4, 2, 200, 64}, v: ints{1, 500, 64}, lengths: ints{200, 457, 0, 77}, causal: true, types: inBF16},
+		{name: "lengths-prompt", q: ints{4, 2, 200, 16}, v: ints{1, 500, 16}, lengths: ints{200, 457, 0, 77}, causal: true, types: inBF16},
 		{name: "lengths-prompt-masked", q: ints{2, 1, 130, 128}, v: ints{1, 300, 128}, lengths: ints{261, 5}, mask: ints{130, 300}, types: inF16},
 		{name: "lengths-very-long", q: ints{1, 8, 1, 128}, v: ints{1, 4200, 128}, lengths: ints{4111}, types: inF16},
 	}

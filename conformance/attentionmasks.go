@@ -42,12 +42,12 @@ var (
 			},
 		},
 		{
-			attention: attention{name: "documents", q: ints{2, 4, 520, 64}, v: ints{2, 520, 64}, types: inBF16},
-			dims:      ints{1, 1, 520, 520}, inside: true,
-			entry: func(at ints) float64 { return shownIf(at[3] <= at[2] && at[3]/300 == at[2]/300, -9984) },
+			attention: attention{name: "documents", q: ints{1, 2, 400, 40}, v: ints{1, 400, 40}, types: inBF16},
+			dims:      ints{1, 1, 400, 400}, inside: true,
+			entry: func(at ints) float64 { return shownIf(at[3] <= at[2] && at[3]/230 == at[2]/230, -9984) },
 		},
 		{
-			attention: attention{name: "padded-left", q: ints{2, 2, 140, 128}, v: ints{2, 140, 128}, causal: true, types: inF16},
+			attention: attention{name: "padded-left", q: ints{2, 1, 140, 128}, v: ints{1, 140, 128}, causal: true, types: inF16},
 			dims:      ints{2, 1, 1, 140},
 			entry:     func(at ints) float64 { return shownIf(at[3] >= 70*at[0] && at[3] < 133, -10000) },
 		},
@@ -169,6 +169,9 @@ func spansOfRows(r *rig, dtype executor.DType) {
 		{row(0, 7, 8, math.Inf(1)), [...]int{0, 0, 1, 0}},
 	} {
 		mask, want = append(mask, c.entries...), append(want, c.span[:]...)
+	}
+	if dtype != executor.F16 {
+		mask, want = append(mask, row(-0x1p100, 0, 0)...), append(want, 0, 0, 1, bits(-0x1p100))
 	}
 	config := attend.SpansConfig{Mask: dtype.Shape(len(mask)/keys, keys)}
 	wanted := integerBytes(executor.I32, want...)

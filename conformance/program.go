@@ -19,7 +19,8 @@ func programCases() []Case {
 		small("executor/capture", "fork", captureFork),
 		small("executor/routine", "new-buffers", routineOnNewBuffers),
 		small("program/run", "replayed-branches", replayedBranches),
-		small("program/run", "cache-in-place", cacheInPlace),
+		small("program/run", "cache-in-place", func(t *trial) { cacheInPlace(t, executor.F32.Shape(1, 1, 1, 1)) }),
+		small("program/run", "cache-of-halves", func(t *trial) { cacheInPlace(t, executor.F16.Shape(1, 1, 1, 16)) }),
 		small("program/run", "profiled", profiledRun),
 		small("program/run", "placed-on-a-peer", func(t *trial) { placedRun(t, t.dev.String()) }),
 		small("program/run", "placed-on-the-host", func(t *trial) { placedRun(t, "host") }),
@@ -137,10 +138,11 @@ func replayedBranches(t *trial) {
 }
 
 // cacheInPlace replays one recording for every token. All its keys are equal, so attention averages the values so far.
-func cacheInPlace(t *trial) {
-	const room, tokens = 80, 5
-	g, one := graph.New(), executor.F32.Shape(1, 1, 1, 1)
-	cache, length := g.Variable("cache", executor.F32.Shape(1, 1, room, 1)), g.Variable("length", executor.I32.Shape(1))
+// Each length is made just before it is used.
+func cacheInPlace(t *trial, one executor.Shape) {
+	const room, tokens = 200, 5
+	g := graph.New()
+	cache, length := g.Variable("cache", one.DType.Shape(1, 1, room, one.Len())), g.Variable("length", executor.I32.Shape(1))
 	values, longer := g.Scatter(cache, length, g.Input("X", one), 2, graph.ScatterReplace), g.Add(length, g.Fill(executor.I32.Shape(), 1))
 	g.Assign(cache, values)
 	g.Assign(length, longer)
@@ -156,9 +158,9 @@ func cacheInPlace(t *trial) {
 	expect(held < cache.Shape().Size(), "the program holds %d bytes, as if for a copy of the cache", held)
 	cb := t.capture(t.dev, func(s *executor.Stream) error { return p.Run(t.ctx, s, []*executor.Tensor{x}, []*executor.Tensor{y}) })
 	for i := range tokens {
-		check(errors.Join(executor.Write(t.stream, x, []float32{float32(2 * i)}), t.stream.Replay(cb)))
-		got := must(executor.Download[float32](t.ctx, t.stream, y))[0]
-		expect(math.Abs(float64(got)-float64(i)) < 1e-5, "token %d: the mean of the cache is %v, want %d", i, got, i)
+		check(errors.Join(t.stream.Write(x.Buffer(), encode(one.DType, slices.Repeat([]float64{float64(2 * i)}, one.Len()))), t.stream.Replay(cb)))
+		got := decode(formats[one.DType], t.read(t.stream, y.Buffer())[:one.DType.Size()])
+		expect(math.Abs(got-float64(i)) < 1e-5, "token %d: the mean of the cache is %v, want %d", i, got, i)
 	}
 }
 

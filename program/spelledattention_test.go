@@ -138,6 +138,13 @@ func TestLayersShareTheSummaryOfTheirMask(t *testing.T) {
 	assert.Equal(t, []string{"Select", "MaskSpans", "attention", "attention", "attention"}, steps)
 }
 
+func TestEmptyAttentionAmongMovement(t *testing.T) {
+	g, host := &speller{Graph: graph.New()}, newRig(t, "host")
+	y := g.Attention(g.in(2, 3, 0, 4), g.in(2, 3, 5, 4), g.in(2, 3, 5, 4), graph.AttentionOptions{})
+	g.Output("y", g.Transpose(g.Reshape(y, 0, 6, 4), 0, 2, 1))
+	assert.Empty(t, host.run(host.compile(g.Graph, fused))[0])
+}
+
 func TestWhyAttentionIsLeftApart(t *testing.T) {
 	for reason, between := range map[string]func(g *speller, scores graph.Value) graph.Value{
 		"is not a scale, a cap or a mask": func(g *speller, scores graph.Value) graph.Value { return g.Softmax(g.Mul(scores, g.in(2, 1, 1)), -1) },

@@ -136,7 +136,7 @@ func (a Arranged) Reshaped(dims ...int) (Arranged, bool) {
 	a.Axes = make([]Runs, len(dims))
 	for axis, size := range dims {
 		for first := len(dealt); size != 1; a.Axes[axis] = slices.Clip(dealt[first:]) {
-			if len(left) == 0 || size == 0 {
+			if len(left) == 0 || size == 0 || left[0].Size == 0 {
 				return a, false
 			}
 			switch r := left[0]; {

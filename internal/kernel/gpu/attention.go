@@ -24,8 +24,10 @@ func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
 }
 
 // withPlainAttention adds the kernels that leave the matrix units idle, as fallbacks if others use them.
+// They take the dot products again for each part of a wide head, where stored scores do better.
 func withPlainAttention(candidates []driver.Candidate, p joined.Attention, tiles ...int) []driver.Candidate {
-	outdone := len(candidates) > 0
+	const widest = 256
+	outdone := len(candidates) > 0 || p.ValueSize > widest
 	for _, own := range tiles {
 		prog := attention(p, own)
 		prog.fallback = outdone

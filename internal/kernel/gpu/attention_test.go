@@ -42,3 +42,8 @@ func TestShortTilesComeFirstWhileTallOnesWouldLeaveUnitsIdle(t *testing.T) {
 	assert.Equal(t, "portable/flash64", Attention(device, plainly(selfAttention(32, 128, 64)))[0].Name)
 	assert.Len(t, Attention(device, plainly(selfAttention(32, 1, 64))), 1)
 }
+
+func TestVeryWideHeadsHaveOnlyFallbacks(t *testing.T) {
+	assert.False(t, Attention(device, plainly(selfAttention(1, 128, 256)))[0].Fallback)
+	assert.True(t, Attention(device, plainly(selfAttention(1, 128, 512)))[0].Fallback)
+}

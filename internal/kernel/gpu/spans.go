@@ -14,7 +14,7 @@ func Spans(_ driver.Description, p joined.Spans) []driver.Candidate {
 			name: "rows", files: []string{"attention_spans.cu"}, signature: signature{operands: 2}, overlaps: true,
 			constants: csource.Constants{
 				"T": p.DType, "Index": csource.Index(p.Rows * max(p.Keys, joined.SpanLength)), "THREADS": blockSize, "LANES": lanes, "VEC": vec,
-				"ROWS": p.Rows, "KEYS": p.Keys, "PREFIXES": p.Prefixes, "HIDDEN_BELOW": joined.HiddenBelow,
+				"ROWS": p.Rows, "KEYS": p.Keys, "PREFIXES": p.Prefixes, "HIDDEN_BELOW": joined.HiddenBelow, "ABSORBING": joined.Absorbing,
 			},
 			launches: []launch{{"summarise", ceilDiv(p.Rows, blockSize/lanes), blockSize}},
 		}

@@ -9,6 +9,10 @@ import (
 // weight would be 0 all the same, unless scores differed by nearly as much.
 const HiddenBelow = 1 << 13
 
+// Absorbing is the magnitude from which a row's constant makes it uneven. Adding it rounds the scores away, which leaves
+// the weights alike, so a kernel must not leave it out.
+const Absorbing = 1 << 17
+
 // Spans makes a [Span] of each row of a mask. Those are its operands.
 type Spans struct {
 	DType      executor.DType

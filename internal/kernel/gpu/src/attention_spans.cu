@@ -1,5 +1,5 @@
 // Go gives it T, THREADS, and the ROWS of KEYS that a mask has, which LANES threads each read VEC at a time, twice.
-// PREFIXES and HIDDEN_BELOW are as package joined has them.
+// PREFIXES, HIDDEN_BELOW and ABSORBING are as package joined has them.
 
 template <class E, class Op> DEVICE E across_lanes(E x, Op op) {
   UNROLL for (int mask = 1; mask < LANES; mask *= 2) x = op(x, shuffle_xor(x, mask));
@@ -36,7 +36,8 @@ KERNEL(THREADS) summarise(const T* mask, i32* spans) {
   end = across_lanes(end, [](i32 a, i32 b) { return maximum(a, b); });
   level = across_lanes(level, [](i32 a, i32 b) { return a + b; });
 
-  Pack<i32, 4> span{{first, keys - end, level != end - first, i32(__float_as_uint(top == 0 ? 0 : top))}};
+  bool uneven = level != end - first || fabsf(top) >= f32(ABSORBING);
+  Pack<i32, 4> span{{first, keys - end, uneven, i32(__float_as_uint(top == 0 ? 0 : top))}};
   if (!(top < infinity())) span = {{0, 0, 1, 0}};
   if (top == -infinity()) span = {{keys, 0, 0, 0}};
   if (Row::lane() == 0 && Row::job() < ROWS) store(spans + Row::job() * 4, span);

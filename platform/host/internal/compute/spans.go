@@ -40,7 +40,7 @@ func summarise(row []float32, prefixes bool) joined.Span {
 	if top != 0 {
 		s.Constant = top
 	}
-	if slices.ContainsFunc(row[first:end], func(x float32) bool { return x != top }) {
+	if max(top, -top) >= joined.Absorbing || slices.ContainsFunc(row[first:end], func(x float32) bool { return x != top }) {
 		s.Uneven = 1
 	}
 	return s
