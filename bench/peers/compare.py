@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import select
 import statistics
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from command import EPILOG, add_command_flags, bench
-from method import NETWORKS
+from method import is_model
 
 TORCH_MODES = ["eager", "compile", "cudnn"]
 PEERS = [*TORCH_MODES, "xla"]
@@ -35,15 +36,25 @@ class Peer:
         with contextlib.suppress(BrokenPipeError):  # finish reports a peer that has died.
             print(json.dumps(results), file=self.process.stdin, flush=True)
 
-    def wait_until_ready(self) -> None:
-        if self.process.stdout:
-            self.process.stdout.readline()
+    def wait_until_ready(self, seconds: float | None = None) -> bool:
+        """One that takes longer is ended."""
+        if not self.process.stdout or not select.select([self.process.stdout], [], [], seconds and max(seconds, 0))[0]:
+            self.process.kill()
+            return False
+        self.process.stdout.readline()
         print(f"{self.label} is ready", file=sys.stderr)
+        return True
 
-    def finish(self) -> None:
+    def finish(self, seconds: float | None = None) -> None:
         """Give it the GPU, and add its figures to each result."""
-        answer, _ = self.process.communicate("\n")
-        if self.process.returncode != 0:
+        answer = ""
+        with contextlib.suppress(BrokenPipeError):
+            print(file=self.process.stdin, flush=True)
+        if self.process.stdout and select.select([self.process.stdout], [], [], seconds)[0]:
+            answer = self.process.stdout.readline()
+        self.process.kill()  # PyTorch would take seconds to leave.
+        self.process.wait()
+        if not answer:
             print(f"{self.label} failed with status {self.process.returncode}", file=sys.stderr)
             return
         for result, figures in zip(self.results, json.loads(answer), strict=True):
@@ -56,7 +67,7 @@ def start(peers: list[str], results: list[dict[str, Any]]) -> list[Peer]:
     """PyTorch gets a process for each whole model, since those take long to compile."""
     started = []
     if modes := [p for p in peers if p in TORCH_MODES]:
-        groups = [[r] for r in results if r["workload"] in NETWORKS] + [[r for r in results if r["workload"] not in NETWORKS]]
+        groups = [[r] for r in results if is_model(r["workload"])] + [[r for r in results if not is_model(r["workload"])]]
         started = [Peer("torch_peer.py", modes, group) for group in groups if group]
     return [*started, Peer("xla_peer.py", [], results)] if "xla" in peers else started
 
@@ -73,7 +84,7 @@ def print_table(report: dict[str, Any], peers: list[str]) -> None:
         print(row(f"{r['workload']} {r['shape']}", r["fused_us"], r["floor_us"], r["peers_us"], peers))
         for peer, peak in r["peers_peak_bytes"].items():
             print(f"  peak memory: ours {r['peak_bytes'] / 1e6:.0f} MB, {peer} {peak / 1e6:.0f} MB")
-    for workload in dict.fromkeys(r["workload"] for r in report["results"] if r["workload"] not in NETWORKS):
+    for workload in dict.fromkeys(r["workload"] for r in report["results"] if not is_model(r["workload"])):
         if len(group := [r for r in report["results"] if r["workload"] == workload]) > 1:
             print_summary(workload, group, [p for p in peers if all(p in r["peers_us"] for r in group)], peers)
 

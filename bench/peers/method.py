@@ -20,9 +20,28 @@ import torch
 EPSILON = 1e-5
 TRAINING = "resnet50-train"
 NETWORKS = ("resnet50", "mobilenetv2", "bert", TRAINING)
+GPT2_TRAINING = "gpt2-train"
+# These begin the names of the built-in language models.
+LANGUAGE = ("llama-1b", "llama-8b", GPT2_TRAINING)
+EXPORTS = (
+    "llama-decode",
+    "llama-prefill",
+    "gpt2",
+    "bert-masked",
+    "modernbert",
+    "vit-b16",
+    "swin-t",
+    "convnext-t",
+    "efficientnet-b0",
+    "vae-decoder",
+)
 PATTERNS = ("cba", "bna-inference", "bna-forward", "bna-backward", "addrelu", "addnrelugrad")
 # Flushing several times keeps the GPU busy while Python enqueues a batch, so that Python is not what is timed.
 FLUSHES = 8
+
+
+def is_model(workload: str) -> bool:
+    return workload in NETWORKS + EXPORTS or workload.startswith(LANGUAGE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,7 @@ class Case:
     transpose_b: bool = False
     causal: bool = False
     rank: int = 1
+    sizes: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
     def parse(result: dict[str, Any]) -> "Case":

@@ -32,6 +32,12 @@ class Saved:
         tensor = torch.from_numpy(self.arrays[name])
         return tensor.movedim(-1, 1) if tensor.ndim == 4 else tensor
 
+    def repeat_into(self, weights: list[Tensor]) -> None:
+        """Fill those of a language model, of which only one period is saved."""
+        for i, weight in enumerate(weights):
+            period = torch.from_numpy(self.arrays[f"weight/{i}"]).to(weight).flatten()
+            weight.detach().copy_(period.repeat(weight.numel() // len(period) + 1)[: weight.numel()].view(weight.shape))
+
     def load_into(self, model: nn.Module) -> nn.Module:
         weights = [self[f"weight/{i}"] for i in range(sum(name.startswith("weight/") for name in self.arrays))]
         if layers := sum(isinstance(module, EncoderLayer) for module in model.modules()):

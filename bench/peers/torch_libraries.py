@@ -17,6 +17,17 @@ def product(case: Case) -> Pattern:
     )
 
 
+def narrow_product(case: Case) -> Pattern:
+    def codes(dims: list[int]) -> Tensor:
+        x = torch.randn(dims, device="cuda")
+        return x.to(torch.float8_e4m3fn) if case.workload == "gemm-fp8" else (32 * x).clamp(-127, 127).to(torch.int8)
+
+    def multiply(a: Tensor, b: Tensor, one: Tensor) -> Tensor:
+        return torch._int_mm(a, b.mT) if a.dtype == torch.int8 else torch._scaled_mm(a, b.mT, one, one, out_dtype=torch.bfloat16)
+
+    return Pattern(lambda: (codes(case.x), codes(case.w), torch.ones((), device="cuda")), [multiply])
+
+
 def convolution(case: Case) -> Pattern:
     stride, padding, dilation, extra = (case.spatial(v) for v in (case.stride, case.padding, case.dilation, case.output_padding))
     settings = (stride, padding, dilation, case.transposed, extra, case.groups)
@@ -72,4 +83,6 @@ def on_rows(case: Case) -> Pattern:
 
 
 def library(case: Case) -> Pattern:
+    if case.workload.startswith("gemm-"):
+        return narrow_product(case)
     return {"gemm": product, "conv": convolution, "attention": attention, "fft": transform, "rand": draw}.get(case.workload, on_rows)(case)

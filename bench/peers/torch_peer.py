@@ -6,11 +6,12 @@ from collections.abc import Callable
 import torch
 import torch._functorch.config
 import torch._inductor.config
-from method import NETWORKS, PATTERNS, TRAINING, Case, Figures, await_turn, median_us, serve
+from method import EXPORTS, GPT2_TRAINING, LANGUAGE, NETWORKS, PATTERNS, TRAINING, Case, Figures, await_turn, is_model, median_us, serve
 from torch import Tensor
+from torch_language import language
 from torch_libraries import library
 from torch_networks import network
-from torch_patterns import pattern
+from torch_patterns import Pattern, pattern
 
 
 def inductor_in_turn(module: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., object]:
@@ -18,7 +19,9 @@ def inductor_in_turn(module: torch.fx.GraphModule, examples: list[Tensor]) -> Ca
     compiled = torch._dynamo.lookup_backend("inductor")(module, examples)
 
     def run(*operands: Tensor) -> object:
-        await_turn()
+        # Coordinate descent compiles as it tunes, for minutes, so it cannot wait.
+        if not torch._inductor.config.coordinate_descent_tuning:
+            await_turn()
         return compiled(*operands)
 
     return run
@@ -32,6 +35,7 @@ def time(case: Case, function: Callable[..., object], sets: list[tuple[Tensor, .
         for _ in range(3):
             function(*sets[0])
     torch.cuda.synchronize()
+    await_turn()
     # cuBLAS keeps a workspace for each stream that it has met, and the peer should pay for only one.
     torch._C._cuda_clearCublasWorkspaces()
     torch.cuda.reset_peak_memory_stats()
@@ -45,16 +49,32 @@ def time(case: Case, function: Callable[..., object], sets: list[tuple[Tensor, .
     return median_us(case, junk.zero_, graph.replay, lambda: None), peak
 
 
+def exported(case: Case) -> Pattern:
+    from zoo import Zoo  # Its libraries take seconds, which no other workload should pay.
+
+    example = Zoo(miniature=case.kind == "miniature").example(case.workload, "cuda")
+    inputs = [x.contiguous(memory_format=torch.channels_last) if name == "x" else x for name, x in example.inputs.items()]
+    return Pattern(lambda: tuple(x.clone() for x in inputs), [example.model.to(memory_format=torch.channels_last)])
+
+
+def work_of(case: Case) -> Pattern:
+    if case.workload.startswith(LANGUAGE):
+        return language(case)
+    if case.workload in EXPORTS:
+        return exported(case)
+    return (pattern if case.workload in PATTERNS else network if case.workload in NETWORKS else library)(case)
+
+
 def measure(case: Case) -> Figures:
-    if case.workload not in NETWORKS:
+    if not is_model(case.workload):
         await_turn()
-    work = (pattern if case.workload in PATTERNS else network if case.workload in NETWORKS else library)(case)
+    work = work_of(case)
     sets = [work.operands() for _ in range(case.sets)]
     torch.compiler.reset()
     compiled = [torch.compile(f, dynamic=False, backend=inductor_in_turn) for f in work.spellings]
     # The compiler goes first, while the turn is still to come.
     modes = {
-        "compile": compiled if case.workload in PATTERNS + NETWORKS else [],
+        "compile": compiled if case.workload in PATTERNS or is_model(case.workload) else [],
         "eager": work.spellings,
         "cudnn": [work.fused] if work.fused else [],
     }
@@ -65,7 +85,7 @@ def measure(case: Case) -> Figures:
         if mode != "compile":
             await_turn()
         figures.peers_us[mode], peak = min(time(case, work.around(f), sets) for f in functions)
-        if case.workload == TRAINING:
+        if case.workload.startswith((TRAINING, GPT2_TRAINING)):
             figures.peers_peak_bytes[mode] = peak
     return figures
 

@@ -1,9 +1,10 @@
-"""The fusion patterns and ResNet-50 in XLA, through JAX. One executable runs every set of operands."""
+"""The fusion patterns, ResNet-50 and BERT in XLA, through JAX. One executable runs every set of operands."""
 
 import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -83,6 +84,34 @@ def resnet(case: Case) -> Callable[[Array], Array]:
     return run
 
 
+def bert(case: Case) -> tuple[Callable[[], tuple[Any, ...]], Callable[..., Array]]:
+    """Its weights are operands, which all sets share: as constants they would only make it slower to compile."""
+    layers, heads, width, generator = 12, 12, case.x[-1], np.random.default_rng(0)
+
+    def pair(deviation: float, *dims: int) -> tuple[Array, ...]:
+        """A matrix or a scale, and what is added after it."""
+        drawn = (deviation * generator.standard_normal(dims, np.float32) + (len(dims) == 1), generator.normal(0, 0.1, dims[-1]))
+        return tuple(jax.device_put(values.astype(DTYPES[case.dtype])) for values in drawn)
+
+    def linear(x: Array, w: Array, bias: Array) -> Array:
+        return jnp.matmul(x, w, precision="highest" if case.dtype == "f32" else None) + bias
+
+    def normalise(x: Array, scale: Array, offset: Array) -> Array:
+        return (jax.nn.standardize(x.astype(jnp.float32), epsilon=EPSILON) * scale + offset).astype(x.dtype)
+
+    def run(x: Array, weights: list[list[tuple[Array, ...]]]) -> Array:
+        for project, combine, expand, contract, first_norm, second_norm in weights:
+            q, k, v = jnp.split(linear(x, *project).reshape(*x.shape[:2], 3 * heads, -1), 3, axis=2)
+            y = jax.nn.dot_product_attention(q, k, v, implementation="xla" if case.dtype == "f32" else "cudnn")
+            x = normalise(x + linear(y.reshape(x.shape), *combine), *first_norm)
+            x = normalise(x + linear(jax.nn.gelu(linear(x, *expand), approximate=False), *contract), *second_norm)
+        return x
+
+    products = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+    weights = [[*(pair(dims[0] ** -0.5, *dims) for dims in products), pair(0.1, width), pair(0.1, width)] for _ in range(layers)]
+    return lambda: (normal(case, case.x), weights), run
+
+
 def pattern(case: Case) -> tuple[Callable[[], tuple[Array, ...]], Callable[..., object]]:
     """Fresh operands, and the work."""
 
@@ -95,6 +124,8 @@ def pattern(case: Case) -> tuple[Callable[[], tuple[Array, ...]], Callable[..., 
     def layer(x: Array, w: Array, bias: Array) -> Array:
         return jax.nn.relu(convolve(case, x, w, case.spatial(case.stride), case.spatial(case.padding)) + bias)
 
+    if case.workload == "bert":
+        return bert(case)
     if case.workload == "resnet50":
         return lambda: images(1), resnet(case)
     patterns: dict[str, tuple[Callable[[], tuple[Array, ...]], Callable[..., object]]] = {
@@ -109,7 +140,7 @@ def pattern(case: Case) -> tuple[Callable[[], tuple[Array, ...]], Callable[..., 
 
 
 def measure(case: Case) -> Figures:
-    if case.workload not in (*PATTERNS, "resnet50"):
+    if case.workload not in (*PATTERNS, "resnet50", "bert"):
         return Figures()
     await_turn()  # XLA tunes as it compiles.
     operands, work = pattern(case)

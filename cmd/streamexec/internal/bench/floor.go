@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streamexec/streamexec/blas"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/tune/sample"
@@ -166,7 +165,7 @@ func (r *Runner) gemmRate(ctx context.Context, t executor.DType) (rate float64, 
 		side = largest / 2
 	}
 	for elapsed := time.Duration(0); elapsed < longEnough && side <= largest; side *= 2 {
-		if elapsed, err = r.timeGEMM(ctx, t.Shape(side, side)); err != nil {
+		if elapsed, err = r.timeGEMM(ctx, t, side); err != nil {
 			return 0, err
 		}
 		rate = max(rate, 2*float64(side*side*side)/float64(elapsed))
@@ -174,43 +173,22 @@ func (r *Runner) gemmRate(ctx context.Context, t executor.DType) (rate float64, 
 	return rate, nil
 }
 
-func (r *Runner) timeGEMM(ctx context.Context, square executor.Shape) (_ time.Duration, err error) {
+func (r *Runner) timeGEMM(ctx context.Context, t executor.DType, side int) (_ time.Duration, err error) {
 	var held closers
 	defer held.close(&err)
-	m, err := r.random(&held, square, 2)
+	w := product(t, side, side, side, false, false)
+	if t.Size() == 1 {
+		w = narrowProduct(t, side)
+	}
+	gemm, err := w.compile(ctx, &held, r.stream, r.tuning, 0)
 	if err != nil {
 		return 0, err
 	}
-	if square.DType.Size() == 1 {
-		return r.timeCodes(ctx, &held, m[0], m[1])
-	}
-	gemm, err := blas.NewGEMM(ctx, r.dev, blas.GEMMConfig{A: square, B: square, Tuning: r.tuning})
+	o, err := r.newOperands(ctx, &held, w, gemm)
 	if err != nil {
 		return 0, err
 	}
-	held.add(gemm.Close)
-	c, err := r.random(&held, square, 1)
-	if err != nil {
-		return 0, err
-	}
-	return r.best(ctx, func() error { return gemm.Run(r.stream, blas.GEMMArgs{A: m[0], B: m[1], C: c[0]}) })
-}
-
-// timeCodes multiplies two squares of eight-bit codes.
-func (r *Runner) timeCodes(ctx context.Context, held *closers, a, b *executor.Tensor) (time.Duration, error) {
-	side := a.Shape().Dims[0]
-	config := blas.QuantizedGEMMConfig{A: a.Shape(), B: b.Shape(), Scale: executor.F32.Shape(side, 1), Result: executor.F16, Tuning: r.tuning}
-	gemm, err := blas.NewQuantizedGEMM(ctx, r.dev, config)
-	if err != nil {
-		return 0, err
-	}
-	held.add(gemm.Close)
-	scale, errScale := r.random(held, config.Scale, 1)
-	c, err := r.random(held, config.Result.Shape(side, side), 1)
-	if err = errors.Join(errScale, err); err != nil {
-		return 0, err
-	}
-	return r.best(ctx, func() error { return gemm.Run(r.stream, blas.QuantizedGEMMArgs{A: a, B: b, C: c[0], Scale: scale[0]}) })
+	return r.best(ctx, func() error { return gemm.Run(ctx, r.stream, o.inputs, o.outputs) })
 }
 
 func (r *Runner) random(held *closers, shape executor.Shape, count int) ([]*executor.Tensor, error) {

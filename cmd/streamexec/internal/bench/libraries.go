@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas"
@@ -50,6 +51,40 @@ func product(t executor.DType, m, n, k int, transposeA, transposeB bool) Workloa
 func products(t executor.DType, batch int) []Workload {
 	m := 64 * batch
 	return []Workload{product(t, m, 2304, 768, false, true), product(t, m, 768, 3072, false, true), product(t, 768, 3072, m, true, false)}
+}
+
+// narrowProduct multiplies square matrices of eight-bit codes: floats to BF16, with a scale for each column, and integers to I32.
+func narrowProduct(t executor.DType, side int) Workload {
+	c := blas.QuantizedGEMMConfig{A: t.Shape(side, side), B: t.Shape(side, side)}
+	inputs := []executor.Shape{c.A, c.B}
+	if t.IsFloat8() {
+		c.Scale, c.Result = executor.F32.Shape(side, 1), executor.BF16
+		inputs = append(inputs, c.Scale)
+	}
+	y, err := c.Output()
+	return Workload{
+		Shape: times([]int{side, side, side}), DType: t, err: err, Problem: &Problem{X: c.A.Dims, W: c.B.Dims, TransposeB: true},
+		call: &call{
+			inputs: inputs, output: y, operations: 2 * math.Pow(float64(side), 3),
+			plan: func(ctx context.Context, s *executor.Stream, opts tuning.Options) (planned, error) {
+				c := c
+				c.Tuning = opts
+				p, err := blas.NewQuantizedGEMM(ctx, s.Device(), c)
+				return planned{func(s *executor.Stream, in tensors, out *executor.Tensor) error {
+					args := blas.QuantizedGEMMArgs{A: in[0], B: in[1], C: out}
+					if len(in) > 2 {
+						args.Scale = in[2]
+					}
+					return p.Run(s, args)
+				}, func() error { return p.Close() }}, err
+			},
+		},
+	}
+}
+
+// narrowProducts ignores the type that is asked for.
+func narrowProducts(t executor.DType) func(executor.DType, int) []Workload {
+	return func(_ executor.DType, batch int) []Workload { return []Workload{narrowProduct(t, 64*batch)} }
 }
 
 func attentions(t executor.DType, batch int) (workloads []Workload) {

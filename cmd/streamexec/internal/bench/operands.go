@@ -8,6 +8,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
+	"github.com/streamexec/streamexec/internal/base/float8"
 	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/program"
 )
@@ -55,6 +56,11 @@ func (r *Runner) newOperands(ctx context.Context, held *closers, w Workload, pro
 		if err := r.unmask(in, named[in.Name]); err != nil {
 			return o, err
 		}
+		if w.call != nil && in.Shape.DType.Size() == 1 {
+			if err := sample.Repeat(r.stream, named[in.Name].Buffer(), randomCodes(in.Shape, uint64(i))); err != nil {
+				return o, err
+			}
+		}
 		o.inputs = append(o.inputs, named[in.Name])
 	}
 	if o.outputs, err = r.newOutputs(held, prog); err != nil || w.setup == nil {
@@ -74,6 +80,20 @@ func (r *Runner) newOperands(ctx context.Context, held *closers, w Workload, pro
 		derived.outputs = append(derived.outputs, named[out.Name])
 	}
 	return o, setup.Run(ctx, r.stream, derived.inputs, derived.outputs)
+}
+
+// randomCodes returns a period of normal values in eight bits. Zeros would draw less power, and so run faster.
+func randomCodes(shape executor.Shape, seed uint64) []byte {
+	const deviation = 32
+	codes, next := make([]byte, min(shape.Len(), sample.Period)), sample.Normal(seed, 0, 1)
+	for i := range codes {
+		if format := float8.Named(shape.DType.String()); format != nil {
+			codes[i] = format.Code(float32(next()))
+		} else {
+			codes[i] = byte(int(deviation * next()))
+		}
+	}
+	return codes
 }
 
 // unmask fills a mask of integers or Bools with ones. Zeros would hide every key, and leave only rounding to compare.

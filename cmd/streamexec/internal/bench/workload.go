@@ -106,6 +106,8 @@ var (
 	}
 	builtIns = slices.Concat(patterns, []builtIn{
 		{"gemm", 1, products},
+		{"gemm-fp8", 4, narrowProducts(executor.F8E4M3)},
+		{"gemm-int8", 4, narrowProducts(executor.I8)},
 		{"conv", 1, allPasses},
 		{"attention", 1, attentions},
 		{"fft", 1, transforms},
