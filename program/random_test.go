@@ -112,3 +112,30 @@ func TestRandomNodesRefuse(t *testing.T) {
 		assert.ErrorContains(t, g.Err(), want)
 	}
 }
+
+func TestSampleTakesEachSequencesSettings(t *testing.T) {
+	r, g := newRig(t, ""), graph.New()
+	batch := g.Dim("batch", 2)
+	logits, opts := g.Input("logits", f32(batch, 3)), graph.SampleOptions{Temperature: g.Input("temperature", f32(batch)), TopP: g.Input("p", f32(batch))}
+	g.Output("tokens", g.Cast(g.Sample(logits, opts), executor.F32))
+	p, seen := r.compile(g, program.Options{Fusion: fused.Fusion, Dims: map[string]int{"batch": 4}}), map[float64]bool{}
+	for range 40 {
+		tokens := r.run(p, []float64{0, 2, 1, 2, 1, 0, 0, 1, math.NaN(), 0, 0, 0}, []float64{0, 9, 1, 1}, []float64{0, 0, 0.5, 1})[0]
+		require.Equal(t, []float64{1, 0, 2}, tokens[:3])
+		seen[tokens[3]] = true
+	}
+	assert.Len(t, seen, 3)
+}
+
+func TestSampleRefuses(t *testing.T) {
+	for want, draw := range map[string]func(g *graph.Graph, x graph.Value){
+		"must be floats with an axis": func(g *graph.Graph, x graph.Value) { g.Sample(g.Cast(x, executor.I32), graph.SampleOptions{}) },
+		"TopK is -1":                  func(g *graph.Graph, x graph.Value) { g.Sample(x, graph.SampleOptions{TopK: -1}) },
+		"TopP is f16":                 func(g *graph.Graph, x graph.Value) { g.Sample(x, graph.SampleOptions{TopP: g.Cast(x, executor.F16)}) },
+		"Temperature":                 func(g *graph.Graph, x graph.Value) { g.Sample(x, graph.SampleOptions{Temperature: x}) },
+	} {
+		g := graph.New()
+		draw(g, g.Input("x", f32(2, 3)))
+		assert.ErrorContains(t, g.Err(), want)
+	}
+}

@@ -30,13 +30,13 @@ func (c config) checkLlama() error {
 }
 
 // loadLlama makes a decoder whose cache has room for so many tokens.
-func loadLlama(ctx context.Context, stream *executor.Stream, path string, c config, room int, opts program.Options) (_ decoder, err error) {
+func loadLlama(ctx context.Context, stream *executor.Stream, path string, c config, room int, how choice, opts program.Options) (_ decoder, err error) {
 	l := &llama{stream: stream}
 	if l.variables, err = program.LoadVariables(ctx, stream, path); err != nil {
 		return nil, err
 	}
 	b := &builder{Graph: graph.New(), config: c, unread: maps.Clone(l.variables), room: room}
-	if err = b.build(); err == nil {
+	if err = b.build(how); err == nil {
 		err = l.variables.Allocate(stream, b.Graph) // the cache
 	}
 	if err == nil {
@@ -49,18 +49,8 @@ func loadLlama(ctx context.Context, stream *executor.Stream, path string, c conf
 	return l, nil
 }
 
-func (l *llama) next(ctx context.Context, tokens []int32) (_ []float32, err error) {
-	ids, err := executor.Upload(l.stream, tokens, len(tokens))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, ids.Free()) }()
-	outputs, err := l.step.Call(ctx, l.stream, []*executor.Tensor{ids})
-	if err != nil {
-		return nil, err
-	}
-	logits, err := executor.Download[float32](ctx, l.stream, outputs[0])
-	return logits, errors.Join(err, outputs[0].Free())
+func (l *llama) next(ctx context.Context, tokens []int32) (int32, error) {
+	return callForToken(ctx, l.stream, l.step, tokens)
 }
 
 func (l *llama) Close() error { return errors.Join(l.step.Close(), l.variables.Free()) }
@@ -80,7 +70,7 @@ type builder struct {
 	cos, sin          graph.Value
 }
 
-func (b *builder) build() error {
+func (b *builder) build(how choice) error {
 	b.tokens = b.Dim("tokens", 1)
 	seen := b.Variable("seen", executor.I32.Shape(1))
 	b.positions = b.Add(seen, b.Iota(executor.I32.Shape(b.tokens), 0))
@@ -99,7 +89,7 @@ func (b *builder) build() error {
 		words = b.weight("lm_head")
 	}
 	last := b.Slice(x, graph.Range{Axis: 0, Start: b.DimSub(b.tokens, 1), End: b.tokens})
-	b.Output("logits", b.project(b.norm(last, "model.norm"), words))
+	how.output(b.Graph, b.project(b.norm(last, "model.norm"), words))
 
 	if b.err == nil && len(b.unread) > 0 {
 		return fmt.Errorf("the checkpoint has %s, which is no part of a plain Llama", slices.Min(slices.Collect(maps.Keys(b.unread))))

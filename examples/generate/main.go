@@ -20,7 +20,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,8 +34,8 @@ import (
 
 // decoder is a language model that remembers the tokens that it has been given.
 type decoder interface {
-	// next takes more tokens, and returns a score for each that could follow.
-	next(ctx context.Context, tokens []int32) ([]float32, error)
+	// next takes more tokens, and chooses the one to follow.
+	next(ctx context.Context, tokens []int32) (int32, error)
 	io.Closer
 }
 
@@ -66,8 +65,8 @@ func (c config) headSize() int { return cmp.Or(c.HeadSize, c.Width/c.Heads) }
 type request struct {
 	model, file, platform, prompt string
 	tokens                        int
-	temperature                   float64
 	raw                           bool
+	choice
 }
 
 func main() {
@@ -78,9 +77,12 @@ func main() {
 	flag.StringVar(&r.platform, "platform", "", "the `device`, such as cuda or host (default: the best present)")
 	flag.IntVar(&r.tokens, "tokens", 128, "the most tokens to generate")
 	flag.Float64Var(&r.temperature, "temperature", 0, "how freely to choose; 0 always takes the likeliest token")
+	flag.IntVar(&r.topK, "top-k", 0, "choose among only so many of the likeliest tokens; 0 is all")
+	flag.Float64Var(&r.topP, "top-p", 0, "choose among only the likeliest tokens that make up this `probability`; 0 is all")
+	flag.Uint64Var(&r.seed, "seed", 0, "the `number` that decides the choices; 0 takes a new one")
 	flag.BoolVar(&r.raw, "raw", false, "continue the prompt, even if the model was trained to answer it")
 	flag.Parse()
-	r.prompt = strings.Join(flag.Args(), " ")
+	r.prompt, r.seed = strings.Join(flag.Args(), " "), cmp.Or(r.seed, rand.Uint64())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, r, os.Stdout, os.Stderr)
@@ -91,8 +93,11 @@ func main() {
 }
 
 func run(ctx context.Context, r request, out, status io.Writer) (err error) {
-	if r.prompt == "" || r.tokens < 1 || !(r.temperature >= 0) {
-		return errors.New(`give a prompt, as in: generate "Why is the sky blue?", with -tokens above 0 and -temperature not below it`)
+	if r.prompt == "" || r.tokens < 1 {
+		return errors.New(`give a prompt, as in: generate "Why is the sky blue?", with -tokens above 0`)
+	}
+	if !(r.temperature >= 0 && r.topK >= 0 && r.topP >= 0) {
+		return errors.New("-temperature, -top-k and -top-p must not be below 0")
 	}
 	model := hub.Model(r.model)
 	var c config
@@ -128,7 +133,7 @@ func run(ctx context.Context, r request, out, status io.Writer) (err error) {
 		return err
 	}
 	_, _ = fmt.Fprintf(status, "compiling %s for %v\n", r.file, dev)
-	d, err := load(ctx, stream, path, c, len(prompt)+r.tokens, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
+	d, err := load(ctx, stream, path, c, len(prompt)+r.tokens, r.choice, program.Options{Fusion: fusion.Options{Enable: fusion.On}})
 	if err != nil {
 		return err
 	}
@@ -139,16 +144,13 @@ func run(ctx context.Context, r request, out, status io.Writer) (err error) {
 func generate(ctx context.Context, d decoder, words *tokenizer.Tokenizer, prompt []int32, r request, out, status io.Writer) error {
 	start, first, made := time.Now(), time.Duration(0), 0
 	for tokens := prompt; made < r.tokens; {
-		scores, err := d.next(ctx, tokens)
+		token, err := d.next(ctx, tokens)
 		if err != nil {
 			return err
 		}
-		if len(scores) == 0 || math.IsNaN(float64(slices.Max(scores))) {
-			return errors.New("the model's scores are not numbers: its weights may be damaged, or overflow their type")
-		}
 		first = cmp.Or(first, time.Since(start))
 		made++
-		if tokens = []int32{choose(scores, r.temperature)}; words.IsEOS(tokens[0]) {
+		if tokens = []int32{token}; words.IsEOS(token) {
 			break
 		}
 		if _, err := io.WriteString(out, words.Decode(tokens)); err != nil {
@@ -162,14 +164,4 @@ func generate(ctx context.Context, d decoder, words *tokenizer.Tokenizer, prompt
 	_, err := fmt.Fprintln(out)
 	_, _ = fmt.Fprintln(status, summary)
 	return err
-}
-
-// choose draws a token. Adding Gumbel noise and taking the largest is the same as drawing from the softmax.
-func choose(scores []float32, temperature float64) int32 {
-	if temperature > 0 {
-		for i := range scores {
-			scores[i] -= float32(temperature * math.Log(rand.ExpFloat64()))
-		}
-	}
-	return int32(slices.Index(scores, slices.Max(scores)))
 }

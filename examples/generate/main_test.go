@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamexec/streamexec/examples/internal/hub"
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/testing/testenv"
 )
 
@@ -38,10 +40,9 @@ func TestGreedyTextIsPyTorchs(t *testing.T) {
 // script is a decoder that says some tokens in turn.
 type script []int32
 
-func (s *script) next(context.Context, []int32) ([]float32, error) {
-	scores := make([]float32, (*s)[0]+1)
-	scores[(*s)[0]], *s = 1, (*s)[1:]
-	return scores, nil
+func (s *script) next(context.Context, []int32) (token int32, _ error) {
+	token, *s = (*s)[0], (*s)[1:]
+	return token, nil
 }
 
 func (*script) Close() error { return nil }
@@ -54,15 +55,20 @@ func TestTextStopsAtItsEnd(t *testing.T) {
 	assert.Equal(t, "東京!\n", out.String())
 }
 
-// damaged is a decoder that always gives the same scores.
-type damaged []float32
-
-func (d damaged) next(context.Context, []int32) ([]float32, error) { return d, nil }
-func (damaged) Close() error                                       { return nil }
+func newChooser(t *testing.T, how choice) *chooser {
+	dev, err := executor.Open("host")
+	require.NoError(t, err)
+	stream, err := dev.NewStream()
+	require.NoError(t, err)
+	c := &chooser{choice: how, stream: stream}
+	t.Cleanup(func() { assert.NoError(t, errors.Join(c.Close(), dev.Close())) })
+	return c
+}
 
 func TestScoresThatAreNoNumbers(t *testing.T) {
-	for _, d := range []damaged{{1, float32(math.NaN())}, {}} {
-		assert.ErrorContains(t, generate(t.Context(), d, nil, []int32{0}, request{tokens: 1}, io.Discard, io.Discard), "not numbers")
+	for _, how := range []choice{{}, {temperature: 1, topP: 0.5}} {
+		_, err := newChooser(t, how).choose(t.Context(), []float32{1, float32(math.NaN())})
+		assert.ErrorContains(t, err, "not numbers")
 	}
 }
 
@@ -77,11 +83,14 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestChooseDrawsFromTheSoftmax(t *testing.T) {
-	const draws = 20000
-	ones := 0
+func TestChooseDrawsFromTheLikeliest(t *testing.T) {
+	const draws = 5000
+	c, counts := newChooser(t, choice{temperature: 2, topK: 3, topP: 0.7}), [4]float64{}
 	for range draws {
-		ones += int(choose([]float32{0, 1}, 2))
+		token, err := c.choose(t.Context(), []float32{0, 1, -0.5, -0.2})
+		require.NoError(t, err)
+		counts[token]++
 	}
-	assert.InDelta(t, 1/(1+math.Exp(-0.5)), float64(ones)/draws, 0.025) // seven standard deviations
+	assert.InDelta(t, 1/(1+math.Exp(-0.5)), counts[1]/draws, 0.03)
+	assert.Zero(t, counts[2]+counts[3])
 }

@@ -17,11 +17,12 @@ type export struct {
 	model   *onnx.Model
 	session *onnx.Session
 	cache   *onnx.Cache
+	chooser chooser
 	seen    int
 }
 
-func loadONNX(ctx context.Context, stream *executor.Stream, path string, _ config, _ int, opts program.Options) (_ decoder, err error) {
-	e := new(export)
+func loadONNX(ctx context.Context, stream *executor.Stream, path string, _ config, _ int, how choice, opts program.Options) (_ decoder, err error) {
+	e := &export{chooser: chooser{choice: how, stream: stream, opts: opts}}
 	if e.model, err = onnx.Load(path); err != nil {
 		return nil, err
 	}
@@ -34,7 +35,7 @@ func loadONNX(ctx context.Context, stream *executor.Stream, path string, _ confi
 	return e, nil
 }
 
-func (e *export) next(ctx context.Context, tokens []int32) ([]float32, error) {
+func (e *export) next(ctx context.Context, tokens []int32) (int32, error) {
 	ids, positions := make([]int64, len(tokens)), make([]int64, len(tokens))
 	for i, token := range tokens {
 		ids[i], positions[i] = int64(token), int64(e.seen+i)
@@ -55,18 +56,18 @@ func (e *export) next(ctx context.Context, tokens []int32) ([]float32, error) {
 	}
 	outputs, err := e.cache.Run(ctx, inputs)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	e.seen = total
 	logits := outputs["logits"]
 	if logits.Shape.Rank() != 3 {
-		return nil, fmt.Errorf("the model has no output logits of [batch, tokens, vocabulary], but %v", e.model.Outputs())
+		return 0, fmt.Errorf("the model has no output logits of [batch, tokens, vocabulary], but %v", e.model.Outputs())
 	}
 	scores, err := onnx.Elements[float32](logits)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	return scores[len(scores)-logits.Shape.Dims[2]:], nil
+	return e.chooser.choose(ctx, scores[len(scores)-logits.Shape.Dims[2]:])
 }
 
-func (e *export) Close() error { return errors.Join(e.cache.Close(), e.session.Close()) }
+func (e *export) Close() error { return errors.Join(e.chooser.Close(), e.cache.Close(), e.session.Close()) }
