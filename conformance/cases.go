@@ -18,7 +18,7 @@ func Cases() []Case {
 		attentionCases(), spannedCases(), rnnCases(),
 		rowNormCases(), lossCases(), curveCases(), embeddingCases(), optimizerCases(), randomCases(), surveyCases(),
 		collectiveCases(),
-		tensorCases(), passCases(), trainingCases(), tokenCases(),
+		tensorCases(), passCases(), trainingCases(), transformerCases(), tokenCases(),
 		fusionCases(), propagationCases(), blockCases(), layerCases(), exciteCases(), programCases(), controlCases(), sizeCases(), grownCases(), firstResultCases(), hugeCases(),
 	)
 }

@@ -206,6 +206,19 @@ func TestLayerGradients(t *testing.T) {
 		"attention": func(f *function) graph.Value {
 			return f.Attention(f.x(1, 2, 3, 4), f.x(1, 2, 3, 4), f.x(1, 2, 3, 2), graph.AttentionOptions{Causal: true})
 		},
+		"attention cut from one tensor": func(f *function) graph.Value {
+			all := f.x(2, 3, 4, 2)
+			part := func(start, end int) graph.Value {
+				return f.Transpose(f.Slice(all, graph.Range{Axis: 2, Start: start, End: end}), 0, 2, 1, 3)
+			}
+			q := part(0, 2)
+			return f.Mul(q, f.Attention(q, part(2, 3), part(3, 4), graph.AttentionOptions{Causal: true, Mask: f.x(3, 3)}))
+		},
+		"attention cut in another order": func(f *function) graph.Value {
+			all := f.x(1, 3, 3, 2)
+			part := func(i int) graph.Value { return f.Slice(all, graph.Range{Axis: 2, Start: i, End: i + 1}) }
+			return f.Attention(part(0), part(2), part(1), graph.AttentionOptions{SequenceFirst: true})
+		},
 		"attention bias": func(f *function) graph.Value {
 			opts := graph.AttentionOptions{SequenceFirst: true, Causal: true, Diagonal: -1, Mask: f.x(4, 3, 2)}
 			return f.Attention(f.x(2, 3, 4, 2), f.x(2, 2, 2, 2), f.x(2, 2, 2, 3), opts)

@@ -18,15 +18,15 @@ const (
 	leastRecomputed = 1 << 20
 )
 
-// idle is a stretch of a schedule through which nothing reads a normalisation's result.
+// idle is a stretch of a schedule through which nothing reads a task's result.
 type idle struct {
-	norm *ir.Node
+	of *task
 	// readers are the places of the tasks that read it afterwards.
 	readers []int
 }
 
-// recompute lets the largest results of fused training normalisations die after the forward pass, and computes them
-// again for the backward pass, which keeps their inputs anyway.
+// recompute lets the largest results of activations, and of training normalisations that are fused with one, die after
+// the forward pass. It computes them again for the backward pass, which keeps their inputs anyway.
 func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task, error) {
 	if !slices.ContainsFunc(tasks, worthRecomputing) {
 		return tasks, nil
@@ -38,8 +38,8 @@ func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]
 	var chosen []idle
 	var again []*task
 	for _, r := range findIdle(g, tasks) {
-		if cost := 2 * float64(r.norm.Shapes[0].Size()); cost <= budget {
-			budget, chosen, again = budget-cost, append(chosen, r), append(again, p.normaliseAgain(r.norm))
+		if cost := 2 * float64(r.size()); cost <= budget {
+			budget, chosen, again = budget-cost, append(chosen, r), append(again, p.again(r.of.node))
 		}
 	}
 	if err := p.build(ctx, again); err != nil {
@@ -53,7 +53,7 @@ func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]
 			first := tasks[r.readers[0]]
 			before[first] = append(before[first], again[i])
 			for _, place := range r.readers {
-				tasks[place].redirect(r.norm.Result(0), again[i].node.Result(0))
+				tasks[place].redirect(r.of.node.Result(0), again[i].node.Result(0))
 			}
 		}
 	}
@@ -65,11 +65,14 @@ func (p *planner) recompute(ctx context.Context, g *ir.Graph, tasks []*task) ([]
 }
 
 func worthRecomputing(t *task) bool {
-	op, ok := t.node.Op.(ir.BatchNormTraining)
-	return ok && op.Activation != dnn.Identity && t.node.Shapes[0].Size() >= leastRecomputed
+	norm, _ := t.node.Op.(ir.BatchNormTraining)
+	activates := norm.Activation != dnn.Identity || ir.Is[ir.Elementwise](t.node) && len(t.node.Args) == 1
+	return activates && t.node.Varies && t.node.Shapes[0].Size() >= leastRecomputed
 }
 
-// findIdle returns those that span the middle of the time for which the normalisation's input is kept, largest first.
+func (r idle) size() int { return r.of.node.Shapes[0].Size() }
+
+// findIdle returns those that span the middle of the time for which the task's input is kept, largest first.
 func findIdle(g *ir.Graph, tasks []*task) (stretches []idle) {
 	touches := map[ir.Value][]int{}
 	for place, t := range tasks {
@@ -90,20 +93,22 @@ func findIdle(g *ir.Graph, tasks []*task) (stretches []idle) {
 		}
 		end := x[len(x)-1]
 		if late, _ := slices.BinarySearch(y, (place+end)/2+1); late > 1 && late < len(y) && y[late] <= end && y[late] > y[late-1]+1 {
-			stretches = append(stretches, idle{t.node, y[late:]})
+			stretches = append(stretches, idle{t, y[late:]})
 		}
 	}
-	slices.SortStableFunc(stretches, func(a, b idle) int { return cmp.Compare(b.norm.Shapes[0].Size(), a.norm.Shapes[0].Size()) })
+	slices.SortStableFunc(stretches, func(a, b idle) int { return cmp.Compare(b.size(), a.size()) })
 	return stretches
 }
 
-// normaliseAgain returns a task that repeats a training normalisation's result from the statistics that it wrote.
-// Its node is in no graph.
-func (p *planner) normaliseAgain(n *ir.Node) *task {
-	op := ir.BatchNorm{Norm: n.Op.(ir.BatchNormTraining).Norm}
-	again := &ir.Node{Varies: n.Varies, Name: n.Name + "/again", Op: op, Shapes: n.Shapes[:1]}
-	again.Args = append(slices.Clone(n.Args), n.Result(1), n.Result(2))
-	return &task{Call: op.Lower(again, p.target)[0], node: again}
+// again returns a task that repeats a node's result: a normalisation's from the statistics that it wrote.
+// Its own node is in no graph.
+func (p *planner) again(n *ir.Node) *task {
+	again := &ir.Node{Varies: n.Varies, Name: n.Name + "/again", Op: n.Op, Args: n.Args, Shapes: n.Shapes[:1]}
+	if training, ok := n.Op.(ir.BatchNormTraining); ok {
+		again.Op, again.Args = ir.BatchNorm{Norm: training.Norm}, append(slices.Clone(n.Args), n.Result(1), n.Result(2))
+	}
+	calls, _ := again.Lower(p.target) // Both have a lowering.
+	return &task{Call: calls[0], node: again}
 }
 
 // redirect makes a task read another value's memory in place of that of from.

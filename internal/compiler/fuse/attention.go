@@ -37,7 +37,7 @@ func flawed(nodes []*ir.Node, flaw string) *match {
 
 // placeAttention returns a group if one node can do without any movement around it.
 func (p *pass) placeAttention(n *ir.Node, op ir.Attention) *match {
-	if op.Placed.IsSet() || op.Statistics || !p.free(n) {
+	if op.Placed.IsSet() || !p.free(n) {
 		return nil
 	}
 	choices := ir.ChoicesOf(n, func(m *ir.Node) ir.Value { return p.movedFrom(m, n) })
@@ -49,7 +49,12 @@ func (p *pass) placeAttention(n *ir.Node, op ir.Attention) *match {
 	if !ok || !slices.ContainsFunc(chosen[:], copies) {
 		return nil
 	}
-	return p.attentionGroup([]*ir.Node{n}, op, chosen, n.Args[3:]...)
+	m := p.attentionGroup([]*ir.Node{n}, op, chosen, n.Args[3:]...)
+	if op.Statistics && m.at != n {
+		m.Results = append(m.Results, n.Result(1))
+		p.findPlace(m)
+	}
+	return m
 }
 
 // movedFrom returns the argument that a node only moves, if a reader can take it from there.

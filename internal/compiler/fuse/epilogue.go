@@ -228,6 +228,9 @@ func (p *pass) addsInProduct(v ir.Value, stored bool) bool {
 }
 
 func (p *pass) matchAddNorm(n *ir.Node) *match {
+	if m := p.matchResidualNorm(n); m != nil {
+		return m
+	}
 	m := p.layerNormAt(n)
 	if m == nil || p.normBesideMovement(n) {
 		return nil

@@ -147,6 +147,12 @@ func keepsColumns(n *ir.Node) bool {
 // newLayer makes the group, with a flaw if it cannot be one. norm may be nil.
 func (p *pass) newLayer(head *match, product ir.Op, after ending, norm *match, between []*match) *match {
 	m := join(slices.Concat([]*match{head}, after.groups, between)...)
+	dense, multiplies := product.(ir.Dense)
+	transposes := multiplies && worthTransposing(dense.Product, head)
+	if transposes {
+		dense.Product.TransposeB = true
+		product = dense
+	}
 	op := ir.Layer{Product: product, Epilogue: after.Epilogue, Result: m.Results[0].Shape()}
 	m.Args = slices.Concat(head.Args, after.args)
 	rows, products, own := head.Args[0].Shape().Dims, len(head.Args), len(m.Args)
@@ -162,7 +168,9 @@ func (p *pass) newLayer(head *match, product ir.Op, after ending, norm *match, b
 		if norm != nil {
 			vectors = norm.prepared(add, args[own:])[1:]
 		}
-		args[0] = adder(add).reshape(args[0], rows...)
+		if args[0] = adder(add).reshape(args[0], rows...); transposes {
+			args[1] = add(ir.Transpose{Perm: []int{1, 0}}, args[1])
+		}
 		return slices.Concat(head.prepared(add, args[:products]), vectors, args[products:own])
 	}
 	node := m.preview()
@@ -172,6 +180,15 @@ func (p *pass) newLayer(head *match, product ir.Op, after ending, norm *match, b
 		m.flaw = fmt.Sprintf("the device has no kernel that does this work with a %s of these types and sizes", (&ir.Node{Op: head.Op}).Kind())
 	}
 	return m
+}
+
+// worthTransposing reports whether each run should lay a product's second factor out as a layer wants it. That is so for
+// the weights in a backward pass, which are far smaller than the result that the layer need not store.
+func worthTransposing(op ir.MatMul, head *match) bool {
+	const smaller = 8
+	b := head.Args[1]
+	return !op.TransposeA && !op.TransposeB && head.Prepare == nil && b.Varies() && b.Shape().Rank() == 2 &&
+		smaller*b.Shape().Len() <= head.Results[0].Shape().Len()
 }
 
 func normOf(m *match) joined.Norm {

@@ -50,7 +50,7 @@ var patterns = []pattern{
 	{attentionName, func(o Options) tuning.Switch { return o.Attention }, (*pass).matchAttention, false},
 	{"addnorm", func(o Options) tuning.Switch { return o.AddNorm }, (*pass).matchAddNorm, false},
 	{layerNorm, func(o Options) tuning.Switch { return o.LayerNorm }, (*pass).matchLayerNorm, false},
-	{softmax, func(o Options) tuning.Switch { return o.Softmax }, byForm(matchSoftmax), false},
+	{softmax, func(o Options) tuning.Switch { return o.Softmax }, (*pass).matchSoftmaxOrLoss, false},
 	{matMul, func(o Options) tuning.Switch { return o.MatMul }, (*pass).matchMatMul, false},
 	{gelu, func(o Options) tuning.Switch { return o.Gelu }, (*pass).matchGELU, true},
 	{"excite", func(o Options) tuning.Switch { return o.Excite }, (*pass).matchExcite, false},

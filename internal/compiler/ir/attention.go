@@ -88,7 +88,10 @@ func (op Attention) backward(b *backprop) []Value {
 	}
 	op.Statistics = true
 	b.keepStatistics(op)
-	gradients := b.addAll(AttentionGrad{op}, slices.Concat([]Value{b.dy, b.y, b.node.Result(1)}, b.node.Args)...)
+	gradients := make([]Value, 3)
+	if !op.packedBackward(b) {
+		gradients = b.addAll(AttentionGrad{op}, slices.Concat([]Value{b.dy, b.y, b.node.Result(1)}, b.node.Args)...)
+	}
 	if b.wants(3) && b.g.err == nil {
 		gradients = append(gradients, op.maskGradient(b))
 	}

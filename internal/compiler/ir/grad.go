@@ -29,7 +29,7 @@ func (g *Graph) Gradients(ctx context.Context, loss Value, sources []Value) []Va
 	if g.Fail(nil, errs.In("gradients", g.checkDerivation(d))); g.err != nil {
 		return d.results
 	}
-	b := &backprop{g: g, wanted: g.dependents(sources), parts: map[Value][]Value{}, node: loss.Node}
+	b := &backprop{g: g, sources: sources, wanted: g.dependents(sources), parts: map[Value][]Value{}, node: loss.Node}
 	b.parts[loss] = []Value{b.fill(loss.Shape(), 1)}
 	for _, n := range slices.Backward(g.nodes[:loss.Node.ID+1]) {
 		if g.Fail(nil, ctx.Err()); g.err == nil && slices.ContainsFunc(n.Args, func(arg Value) bool { return b.wanted[arg] }) {
@@ -86,8 +86,9 @@ func (g *Graph) dependents(sources []Value) map[Value]bool {
 
 // backprop is one walk from a loss back to its sources.
 type backprop struct {
-	g      *Graph
-	wanted map[Value]bool
+	g       *Graph
+	sources []Value
+	wanted  map[Value]bool
 	// parts holds what each reader of a value has added to its gradient.
 	parts map[Value][]Value
 
@@ -140,9 +141,31 @@ func (b *backprop) total(v Value) Value {
 	case len(parts) == 0:
 		return Value{}
 	case len(parts) > 1:
-		b.parts[v] = []Value{b.add(AddN{}, parts...)}
+		b.parts[v] = []Value{b.sum(parts)}
 	}
 	return b.parts[v][0]
+}
+
+// sum adds a gather's gradient straight into the rest, since it is mostly zeros.
+func (b *backprop) sum(parts []Value) Value {
+	i := slices.IndexFunc(parts, scattersIntoZeros)
+	switch {
+	case len(parts) == 1:
+		return parts[0]
+	case i < 0:
+		return b.add(AddN{}, parts...)
+	}
+	scatter := parts[i].Node
+	return b.add(scatter.Op, b.sum(slices.Delete(slices.Clone(parts), i, i+1)), scatter.Args[1], scatter.Args[2])
+}
+
+func scattersIntoZeros(v Value) bool {
+	op, ok := v.Node.Op.(Scatter)
+	if !ok || op.Op != expr.ReduceSum || len(v.Node.Args) == 0 {
+		return false
+	}
+	fill, ok := v.Node.Args[0].Node.Op.(Fill)
+	return ok && fill.Value == 0
 }
 
 // each makes the gradient at each argument that wants one.

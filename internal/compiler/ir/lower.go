@@ -11,6 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/tune/ops"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
 )
 
@@ -184,6 +185,29 @@ func library[Config, Args any, P Planned](n *Node, config Config,
 		if n.Traits().InPlace {
 			k.InPlace = func(_, _ int) bool { return true }
 		}
+		return k, nil
+	}
+	return []Call{call}
+}
+
+// posed makes the one call of a node whose operands have the names of a problem's. key tells the problems apart.
+func posed(n *Node, key any, pose func(*executor.Device) (plan.Problem, error)) []Call {
+	call := Call{Operands: n.Operands(), Key: key}
+	call.Plan = func(ctx context.Context, dev *executor.Device, opts tuning.Options) (*Kernel, error) {
+		problem, err := pose(dev)
+		if err != nil {
+			return nil, err
+		}
+		made, err := plan.New(ctx, dev, problem, opts)
+		if err != nil {
+			return nil, err
+		}
+		var places []int
+		for _, o := range call.Operands {
+			places = append(places, slices.IndexFunc(problem.Operands, func(p plan.Operand) bool { return p.Name == o.Name }))
+		}
+		k := Placing(made, places, len(problem.Operands))
+		k.InPlace = func(out, in int) bool { return made.InPlace(places[out], places[in]) }
 		return k, nil
 	}
 	return []Call{call}

@@ -6,6 +6,8 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/compiler/joinplan"
+	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // Softmax runs along one axis.
@@ -117,5 +119,27 @@ func (op CrossEntropyGrad) Infer(args []executor.Shape, _ Dims) ([]executor.Shap
 }
 
 func (op CrossEntropyGrad) Lower(n *Node, _ Target) []Call {
-	return library(n, op.Forward, dnn.NewCrossEntropyGrad, (*dnn.CrossEntropyGrad).Backward)
+	return posed(n, op, func(dev *executor.Device) (plan.Problem, error) {
+		return plan.Posed(dev, dnn.NewCrossEntropyGrad, op.Forward)
+	})
+}
+
+// LossAndGradient is a [CrossEntropy] together with its backward pass. Only fusion makes it.
+type LossAndGradient struct{ Loss CrossEntropy }
+
+func (op LossAndGradient) operands() (args, results []string) {
+	args, results = op.Loss.operands()
+	return append(names("DLoss"), args...), append(names("DLogits"), results...)
+}
+
+func (op LossAndGradient) Infer(args []executor.Shape, dims Dims) ([]executor.Shape, error) {
+	results, err := op.Loss.Infer(args[1:], dims)
+	return append([]executor.Shape{args[1]}, results...), err
+}
+
+func (op LossAndGradient) Lower(n *Node, _ Target) []Call {
+	op.Loss.CrossEntropyConfig = op.Loss.Config(n.ArgShapes()[1:])
+	return posed(n, op, func(dev *executor.Device) (plan.Problem, error) {
+		return joinplan.LossAndGradient(dev, op.Loss.CrossEntropyConfig)
+	})
 }

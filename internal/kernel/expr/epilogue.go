@@ -46,7 +46,7 @@ func (o EpilogueOperand) Shape(rows int) executor.Shape {
 
 // approximations are in source/epilogue.tmpl. A division and a full exponential would hold up the next product.
 var (
-	approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh"}
+	approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh", GeluTanhGrad: "quick_gelu_tanh_grad"}
 	forHalves      = map[Op]string{Gelu: "gelu_of_half", Silu: "silu_of_half", GeluTanh: "gelu_tanh_of_half"}
 )
 
@@ -77,7 +77,11 @@ func (e Epilogue) Source() string {
 		case forHalves[n.Op] != "" && n.Type.Size() == 2:
 			node.Value = fmt.Sprintf("%s(n%d[k])", forHalves[n.Op], n.Args[0])
 		case approximations[n.Op] != "" && n.Type != executor.F64:
-			node.Value = fmt.Sprintf("%s(n%d[k])", approximations[n.Op], n.Args[0])
+			var args []string
+			for _, arg := range n.Args {
+				args = append(args, fmt.Sprintf("n%d[k]", arg))
+			}
+			node.Value = fmt.Sprintf("%s(%s)", approximations[n.Op], strings.Join(args, ", "))
 		case table[n.Op].c != "":
 			text.Functions = append(text.Functions, functionText(n.Op, p.argumentType(n)))
 		}

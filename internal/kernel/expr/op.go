@@ -228,7 +228,7 @@ var table = [opCount]row{
 	SigmoidGrad:   {"SigmoidGrad", 2, floats, same, gradient(vector.SigmoidGrad), "Sigmoid::grad(x, y)"},
 	TanhGrad:      {"TanhGrad", 2, floats, same, gradient(vector.TanhGrad), "Tanh::grad(x, y)"},
 	GeluGrad:      {"GeluGrad", 2, floats, same, gradient(vector.GeluGrad), "x * op_gelu_slope(y)"},
-	GeluTanhGrad:  {"GeluTanhGrad", 2, floats, same, gradient(vector.GeluTanhGrad), "x * op_gelu_tanh_slope(y)"},
+	GeluTanhGrad:  {"GeluTanhGrad", 2, floats, same, gradient(vector.GeluTanhGrad), "x * op_gelu_tanh_slope(y, op_gelu_gate(y))"},
 	SiluGrad:      {"SiluGrad", 2, floats, same, gradient(vector.SiluGrad), "x * op_silu_slope(y)"},
 	LeakyReluGrad: {"LeakyReluGrad", 3, floats, same, float3(leakyGrad), "y <= 0 ? x * z : x"},
 	EluGrad:       {"EluGrad", 3, floats, same, float3(eluGrad), "y > 0 ? x : x * (z * exp#(y))"},

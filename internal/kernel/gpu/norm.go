@@ -18,15 +18,21 @@ type rowNorm struct {
 	desc                   driver.Description
 	groups, width, repeat  int
 	centred, residual, sum bool
+	branches               joined.Branches
 	// epilogue may be nil. Otherwise the channels are last.
 	epilogue *expr.Epilogue
 }
 
 // LayerNorm offers layer and RMS normalisation.
 func LayerNorm(desc driver.Description, p dnndriver.LayerNorm) []driver.Candidate {
+	return ResidualNorm(desc, joined.ResidualNorm{LayerNorm: p})
+}
+
+// ResidualNorm offers them with the work of their branches.
+func ResidualNorm(desc driver.Description, p joined.ResidualNorm) []driver.Candidate {
 	return rowNorm{
 		Norm: p.Norm, desc: desc, rowSet: rowsAlong(p.DType, dnndriver.Channels{Outer: p.Rows, Count: p.Count, Inner: 1}),
-		groups: 1, width: p.Count, repeat: 1, centred: !p.RMS, residual: p.Residual, sum: p.Sum,
+		groups: 1, width: p.Count, repeat: 1, centred: !p.RMS, residual: p.Residual, sum: p.Sum, branches: p.Branches,
 	}.candidates()
 }
 
@@ -78,7 +84,7 @@ func (n rowNorm) sliced(batch, positions int) program {
 		launches:  []launch{{"slice_sums", blocks, blockSize}, combiner.launch("combine", n.rows)[0], {"slice_apply", blocks, blockSize}},
 	}
 	if n.Backward {
-		p.files = []string{"norm_slices.h", "norm_sums.h", "norm_slices_backward.cu"}
+		p.files, p.signature = []string{"norm_slices.h", "norm_sums.h", "norm_slices_backward.cu"}, normGradSignature
 		if n.Scale || n.Offset {
 			p.launches = append(p.launches, n.finish())
 		}
@@ -108,6 +114,9 @@ func (n rowNorm) candidates() []driver.Candidate {
 		}
 		return []driver.Candidate{forward.candidate()}
 	}
+	if n.branches.Summed {
+		return n.fused()
+	}
 	var offers []driver.Candidate
 	if n.Scale || n.Offset {
 		offers = n.fused()
@@ -124,6 +133,8 @@ func (n rowNorm) constants(t team, room int) csource.Constants {
 	return merge(n.rowSet.constants(t, room), csource.Constants{
 		"P": n.Parameters, "GROUPS": n.groups, "WIDTH": n.width, "CHANNELS": n.channels(), "REPEAT": n.repeat,
 		"SCALE": n.Scale, "OFFSET": n.Offset, "CENTRED": n.centred,
+		"Added": cmp.Or(n.branches.Added, n.dtype), "Result": cmp.Or(n.branches.Result, n.dtype),
+		"CARRIED": n.branches.Carried, "COPIED": n.branches.Copied, "SUMMED": n.branches.Summed,
 	})
 }
 
@@ -197,9 +208,11 @@ func (n rowNorm) columnParts() int {
 	return max(blocks/n.columnBlocks(), 1)
 }
 
+var normGradSignature = signature{operands: 11, workspace: true}
+
 func (n rowNorm) backward(name string, t team, room, parts int, launches ...launch) program {
 	p := program{
-		name: name, files: []string{"rows.h", "norm.h", "norm_sums.h", "norm_backward.cu"}, signature: signature{operands: 8, workspace: true},
+		name: name, files: []string{"rows.h", "norm.h", "norm_sums.h", "norm_backward.cu"}, signature: normGradSignature,
 		constants: merge(n.constants(t, room), csource.Constants{
 			"FUSED": false, "RESIDENT": 1, "PARTS": parts,
 			"COLUMN_THREADS": blockSize, "COLUMN_STRIDE": n.columnStride(), "FINISH_STRIDE": finishStride,
@@ -219,7 +232,13 @@ func (n rowNorm) finish() launch {
 	return launch{"norm_finish", ceilDiv(n.channels(), finishStride), blockSize}
 }
 
-// partialBytes is the room for two sums for each channel of some parts.
-func (n rowNorm) partialBytes(parts int) int { return parts * 2 * n.channels() * 4 }
+// partialBytes is the room for the sums for each channel of some parts.
+func (n rowNorm) partialBytes(parts int) int {
+	sets := 2
+	if n.branches.Summed {
+		sets++
+	}
+	return parts * sets * n.channels() * 4
+}
 
 func (n rowNorm) channels() int { return n.groups * n.width }

@@ -21,7 +21,7 @@ var device = driver.Description{ComputeUnits: 132, MaxThreadsPerBlock: 1024}
 // problem is any kind of problem.
 type problem any
 
-// pass is a step that works beside a vendor's library, and so solves no problem alone.
+// pass is a step that works beside a vendor's library, or one that a program can do without, and so solves no problem alone.
 type pass driver.Candidate
 
 func offers(desc driver.Description, p problem) []driver.Candidate {

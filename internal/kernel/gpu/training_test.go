@@ -4,6 +4,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/rand/randdriver"
 )
 
@@ -22,12 +23,21 @@ func addTrainingProblems(all map[string]problem) {
 	all["layernorm/backward"] = by(LayerNorm, dnndriver.LayerNorm{Norm: backward, Rows: 1 << 20, Count: 4096})
 	backward.Parameters = f32
 	all["layernorm/backward-widest"] = by(LayerNorm, dnndriver.LayerNorm{Norm: backward, Rows: 4096, Count: 8192, RMS: true})
+	backward.DType = f32
+	all["layernorm/residual"] = pass(ResidualNorm(device, joined.ResidualNorm{
+		LayerNorm: dnndriver.LayerNorm{Norm: backward, Rows: 16384, Count: 768},
+		Branches:  joined.Branches{Added: bf16, Result: bf16, Carried: true, Copied: true, Summed: true},
+	})[0])
+	backward.DType = bf16
 	all["groupnorm/large"] = by(GroupNorm, dnndriver.GroupNorm{Norm: forward, Batch: 2, Positions: 4096, Channels: 320, Groups: 32})
 	all["groupnorm/backward"] = by(GroupNorm, dnndriver.GroupNorm{Norm: backward, Layout: nchw, Batch: 32, Positions: 784, Channels: 128, Groups: 32})
 	all["softmax/backward"] = by(SoftmaxGrad, dnndriver.SoftmaxGrad{DType: f32, Channels: channels(8192, 16384, 1), Log: true})
 
 	loss := dnndriver.CrossEntropy{DType: f16, Labels: executor.I64, Channels: channels(4096, 50257, 1), Weights: true, Ignore: true, IgnoredLabel: -100}
 	all["crossentropy/forward"] = by(CrossEntropy, loss)
+	roomy, aligned := device, loss
+	roomy.SharedMemory, aligned.Channels.Count = 64<<10, 50304
+	all["crossentropy/both"] = pass(LossAndGradient(roomy, joined.LossAndGradient{CrossEntropy: aligned})[0])
 	loss.Backward = true
 	all["crossentropy/backward"] = by(CrossEntropy, loss)
 

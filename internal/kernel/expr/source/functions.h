@@ -54,8 +54,8 @@ constexpr f64 GELU_LINEAR = 1.5957691216057307, GELU_CUBIC = 0.044715 * GELU_LIN
 
 template <class T> DEVICE T op_gelu_gate(T x) { return Sigmoid::apply(x * (T(GELU_LINEAR) + T(GELU_CUBIC) * x * x)); }
 
-template <class T> DEVICE T op_gelu_tanh_slope(T x) {
-  T s = op_gelu_gate(x);
+// s is the gate.
+template <class T> DEVICE T op_gelu_tanh_slope(T x, T s) {
   return s == 0 || s == 1 ? s : s + x * s * (1 - s) * (T(GELU_LINEAR) + T(3 * GELU_CUBIC) * x * x);
 }
 

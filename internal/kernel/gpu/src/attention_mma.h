@@ -21,16 +21,6 @@ struct Place {
   u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query, \
       PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y), u64 span_batch, u64 span_head, u64 span_query
 
-// two_to may flush a result below the smallest normal number.
-DEVICE f32 two_to(f32 x) {
-#ifdef __CUDA_ARCH__
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-#else
-  return __builtin_amdgcn_exp2f(x);
-#endif
-}
-
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
 
 // Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.

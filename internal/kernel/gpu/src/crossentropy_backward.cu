@@ -4,7 +4,7 @@ struct Saved {
   const f32* dloss;
   const Label* labels;
   const f32 *weights, *lse;
-  f32 share;  // of the loss that a weight of 1 has
+  f32 share;
 
   // differentiate turns logits into their gradients, in runs that each belong to one sample.
   template <int RUN> DEVICE void differentiate(Pack<f32, VEC>& v, Index start) const {
@@ -12,7 +12,7 @@ struct Saved {
       Index at = start + first, sample = at / INNER / COUNT * INNER + at % INNER;
       Target target{labels[sample]};
       f32 shift = lse[sample], gradient = dloss[REDUCE ? 0 : sample] * share;
-      f32 factor = target.counts() ? gradient * target.weight(weights) : not_a_number();
+      f32 factor = target.factor(weights, gradient);
       Index hit = Index(target.label) - at / INNER % COUNT;
       UNROLL for (int j = 0; j < RUN; j++) {
         f32 slope = (expf(v[first + j] - shift) - (hit == Index(j))) * factor;
@@ -28,7 +28,7 @@ cross_entropy_grad(const f32* dloss, const T* logits, const Label* labels, const
   Index start = (block_index() * THREADS + threadIdx.x) * VEC;
   if (start >= LENGTH) return;
   Pack<f32, VEC> v = widen(load<VEC>(logits + start));
-  Saved saved{dloss, labels, weights, lse, !MEAN ? 1 : *total_weight == 0 ? 0 : 1 / *total_weight};
+  Saved saved{dloss, labels, weights, lse, share_of_loss(total_weight)};
   if (INNER == 1 && (COUNT % VEC == 0 || start % COUNT + VEC <= COUNT)) {
     saved.differentiate<VEC>(v, start);
   } else {

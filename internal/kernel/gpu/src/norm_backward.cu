@@ -1,20 +1,23 @@
 // Either norm_columns sums the gradients of the parameters, or if FUSED each block of norm_rows does, over the many
-// rows that it then takes.
+// rows that it then takes. CARRIED, COPIED and SUMMED are those of joined.Branches, and the last needs FUSED.
 
 // Sums are the gradients of N adjacent parameters.
 template <int N> struct Sums {
-  Pack<f32, N> scale, offset;
+  Pack<f32, N> scale, offset, bias;
 
-  DEVICE void write(Index part, Index channel, P* dscale, P* doffset, f32* partials) const {
-    if constexpr (SCALE && PARTS > 1) store(partials + (2 * part * CHANNELS + channel), scale);
-    if constexpr (OFFSET && PARTS > 1) store(partials + ((2 * part + 1) * CHANNELS + channel), offset);
+  DEVICE void write(Index part, Index channel, P* dscale, P* doffset, Added* dbias, f32* partials) const {
+    if constexpr (SCALE && PARTS > 1) store(partials + (SETS * part * CHANNELS + channel), scale);
+    if constexpr (OFFSET && PARTS > 1) store(partials + ((SETS * part + 1) * CHANNELS + channel), offset);
+    if constexpr (SUMMED && PARTS > 1) store(partials + ((SETS * part + 2) * CHANNELS + channel), bias);
     if constexpr (SCALE && PARTS == 1) store(dscale + channel, narrow<P>(scale));
     if constexpr (OFFSET && PARTS == 1) store(doffset + channel, narrow<P>(offset));
+    if constexpr (SUMMED && PARTS == 1) store(dbias + channel, narrow<Added>(bias));
   }
 };
 
 struct Inputs {
-  Strip dy, x;
+  StripOf<Result> dy;
+  Strip x, carried;
   f32 mean, inverse;
 };
 
@@ -37,7 +40,8 @@ DEVICE Values across_teams(Values v) {
 RESIDENT_KERNEL(THREADS, RESIDENT) norm_rows(OPERANDS) {
   constexpr Index TEAMS = Index(PARTS) * (THREADS / LANES), ROUNDS = FUSED ? (ROWS + TEAMS - 1) / TEAMS : 1;
   auto fetch = [&](Index row) {
-    return Inputs{{dy, {row}}, {x, {row}}, CENTRED && row < ROWS ? means[row] : 0, row < ROWS ? inverses[row] : 0};
+    return Inputs{{dy, {row}}, {x, {row}}, {carried, {CARRIED ? row : Index(ROWS)}},
+                  CENTRED && row < ROWS ? means[row] : 0, row < ROWS ? inverses[row] : 0};
   };
   Sums<VEC> sums[FUSED ? EACH : 1] = {};
   Inputs next = fetch(Row::job());
@@ -84,14 +88,23 @@ RESIDENT_KERNEL(THREADS, RESIDENT) norm_rows(OPERANDS) {
     each_pack([&](Index i) {
       Values z = standard(i), g = scaled(i);
       UNROLL for (int j = 0; j < VEC; j++) g[j] = (g[j] - shift - z[j] * slope) * in.inverse;
+      if constexpr (CARRIED) {
+        Values addend = in.carried[i];
+        UNROLL for (int j = 0; j < VEC; j++) g[j] += addend[j];
+      }
       share.write(dx, i, g);
+      if constexpr (COPIED) share.write(dadded, i, g);
+      if constexpr (SUMMED) {
+        UNROLL for (int j = 0; j < VEC; j++) sums[i].bias[j] += g[j];
+      }
     });
   }
 
   if constexpr (FUSED) {
     each_pack([&](Index i) {
-      Sums<VEC> all{SCALE ? across_teams(sums[i].scale) : Values{}, OFFSET ? across_teams(sums[i].offset) : Values{}};
-      if (threadIdx.x < LANES && Share::column(i) < COUNT) all.write(block_index(), Share::column(i), dscale, doffset, partials);
+      Sums<VEC> all{SCALE ? across_teams(sums[i].scale) : Values{}, OFFSET ? across_teams(sums[i].offset) : Values{},
+                    SUMMED ? across_teams(sums[i].bias) : Values{}};
+      if (threadIdx.x < LANES && Share::column(i) < COUNT) all.write(block_index(), Share::column(i), dscale, doffset, dbias, partials);
     });
   }
 }
@@ -114,5 +127,5 @@ KERNEL(COLUMN_THREADS) norm_columns(OPERANDS) {
     UNROLL for (int j = 0; j < VEC; j++) sums.offset[j % N] += g[j], sums.scale[j % N] += g[j] * ((v[j] - mean) * inverse);
   }
   UNROLL for (int j = 0; j < N; j++) sums.scale[j] = Column::sum(sums.scale[j]), sums.offset[j] = Column::sum(sums.offset[j]);
-  if (live && Column::lane() == 0) sums.write(part, channel, dscale, doffset, partials);
+  if (live && Column::lane() == 0) sums.write(part, channel, dscale, doffset, dbias, partials);
 }

@@ -1,6 +1,6 @@
 KERNEL(THREADS)
-normalize(const T* x, const P* __restrict__ given_scale, const P* __restrict__ given_offset, T* y, f32* means, f32* inverses,
-          const T* residual, T* sum EPILOGUE_PARAMETERS) {
+normalize(const T* x, const P* __restrict__ given_scale, const P* __restrict__ given_offset, Result* y, f32* means, f32* inverses,
+          const Added* residual, T* sum EPILOGUE_PARAMETERS) {
   let_next_kernel_start();
   const P *scale = given_scale, *offset = given_offset;
   if constexpr (OVERLAPS) {
@@ -8,7 +8,8 @@ normalize(const T* x, const P* __restrict__ given_scale, const P* __restrict__ g
     wait_for_previous_kernel();
   }
   Share share{Row::job()};
-  Strip xs(x, share), residuals(residual, RESIDUAL ? share : Share{ROWS});
+  Strip xs(x, share);
+  StripOf<Added> residuals(residual, RESIDUAL ? share : Share{ROWS});
   auto input = [&](Index i) {
     Values v = xs[i];
     if constexpr (RESIDUAL) {

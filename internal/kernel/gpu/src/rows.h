@@ -21,12 +21,12 @@ struct Share {
 
   DEVICE bool leads() const { return row < ROWS && Row::lane() == 0; }
 
-  DEVICE Pack<T, VEC> read(const T* x, Index i, f32 padding = 0) const {
-    return has(i) ? load<VEC>(x + offset(i)) : splat<VEC>(narrow<T>(padding));
+  template <class E> DEVICE Pack<E, VEC> read(const E* x, Index i) const {
+    return has(i) ? load<VEC>(x + offset(i)) : Pack<E, VEC>{};
   }
 
-  DEVICE void write(T* y, Index i, Values v) const {
-    if (has(i)) store(y + offset(i), narrow<T>(v));
+  template <class E> DEVICE void write(E* y, Index i, Values v) const {
+    if (has(i)) store(y + offset(i), narrow<E>(v));
   }
 };
 
@@ -36,13 +36,13 @@ template <class Visit> DEVICE void each_pack(Visit visit) {
   for (Index i = 0; i < EACH; i++) visit(i);
 }
 
-// Strip is a lane's share of an operand, padded with zeros. If CACHED it is read once, and otherwise at every use.
-struct Strip {
-  const T* x;
+// StripOf is a lane's share of an operand, padded with zeros. If CACHED it is read once, and otherwise at every use.
+template <class E> struct StripOf {
+  const E* x;
   Share share;
-  Pack<T, VEC> packs[CACHED ? EACH : 1];
+  Pack<E, VEC> packs[CACHED ? EACH : 1];
 
-  DEVICE Strip(const T* x, Share share) : x(x), share(share), packs{} {
+  DEVICE StripOf(const E* x, Share share) : x(x), share(share), packs{} {
     if constexpr (CACHED) {
       UNROLL for (int i = 0; i < EACH; i++) packs[i] = share.read(x, i);
     }
@@ -50,3 +50,5 @@ struct Strip {
 
   DEVICE Values operator[](Index i) const { return widen(CACHED ? packs[i] : share.read(x, i)); }
 };
+
+using Strip = StripOf<T>;
