@@ -33,7 +33,21 @@ func transformerCases() (cases []Case) {
 	for i, c := range vocabularies {
 		add(c.name, inTurn(i), sizeOf(reference.Count(c.logits), smallElements/4), "softmax", 1, c.bothPasses)
 	}
-	return cases
+	return append(cases, flat("graph/transformer", executor.BF16, "feed-forward", plain, Medium, feedForwardGradient))
+}
+
+// feedForwardGradient compares an activation's gradient, which may be the epilogue of a product, with that unfused on the host.
+func feedForwardGradient(r *rig, dtype executor.DType) {
+	const rows, width, hidden = 600, 64, 256
+	g, inputs := graph.New(), [][]float64{}
+	input := func(name string, deviation float64, dims ...int) graph.Value {
+		inputs = append(inputs, r.normal(dtype, 0, deviation, dims...).Data)
+		return g.Input(name, dtype.Shape(dims...))
+	}
+	x, w, dy := input("X", 2, rows, hidden), input("W", 0.25, width, hidden), input("DY", 1, rows, width)
+	y := g.MatMul(g.GeluTanh(x), w, graph.MatMulOptions{TransposeB: true})
+	g.Output("DX", g.Gradients((&model{g: g}).weighed(y, dy), x)[0])
+	r.grown(g, inputs, dtype).run("fused", fusion.On)
 }
 
 // residualNorm adds a biased branch to a stream, and normalises the sum for the next branch.

@@ -54,16 +54,15 @@ func lossConstants(p dnndriver.CrossEntropy) csource.Constants {
 // LossAndGradient offers both passes of a cross-entropy at once. More samples in progress hide more of the arithmetic,
 // but fewer have more room each in shared memory.
 func LossAndGradient(desc driver.Description, p joined.LossAndGradient) (offers []driver.Candidate) {
-	const batch, fewestThreads = 4, 128
+	const fewestPacks, fewestThreads, mostThreads = 8, 64, 512
 	r := rowsAlong(p.DType, p.Channels)
-	most := min(max(ceilPow2(ceilDiv(r.count/r.vec, batch)), fewestThreads), largestBlock(desc))
-	for _, way := range []struct{ threads, resident, batch int }{{most / 2, 2, 4}, {most / 2, 3, 2}, {most, 2, 2}, {most / 4, 4, 4}, {most / 4, 3, 4}, {most / 4, 2, 8}, {most / 8, 4, 8}, {most / 4, 6, 2}} {
-		t := team{way.threads, way.threads, 1}
-		each, turn := ceilDiv(r.count/r.vec, t.lanes), t.threads*r.vec*r.dtype.Size()
-		// A block's reductions take some too.
-		kept := min(max(desc.SharedMemory/way.resident-3*t.threads*4, 0)/turn, each)
+	threads := min(max(ceilPow2(ceilDiv(r.count/r.vec, fewestPacks)), fewestThreads), mostThreads, largestBlock(desc))
+	t := team{threads, threads, 1}
+	each, turn, reductions := ceilDiv(r.count/r.vec, threads), threads*r.vec*r.dtype.Size(), 3*threads*4
+	for _, way := range []struct{ resident, batch int }{{2, 4}, {3, 2}} {
+		kept := min(max(desc.SharedMemory/way.resident-reductions, 0)/turn, each)
 		prog := program{
-			name: fmt.Sprintf("rows%dx%d", way.threads, way.resident), signature: signature{operands: 8, workspace: true}, shared: kept * turn,
+			name: fmt.Sprint("rows", way.resident), signature: signature{operands: 8, workspace: true}, shared: kept * turn,
 			files: []string{"rows.h", "crossentropy.h", "crossentropy_rows.h", "crossentropy_both.cu"},
 			constants: merge(r.constants(t, 0), lossConstants(p.CrossEntropy), csource.Constants{
 				"BATCH": min(way.batch, each), "KEPT": kept, "RESIDENT": way.resident,
@@ -76,9 +75,7 @@ func LossAndGradient(desc driver.Description, p joined.LossAndGradient) (offers 
 		if p.Reduction != dnndriver.EachLoss {
 			prog.launches, prog.workspace = append(prog.launches, t.launch("total", 1)...), 4*r.rows
 		}
-		if offers = append(offers, prog.candidate()); most < largestBlock(desc) {
-			break
-		}
+		offers = append(offers, prog.candidate())
 	}
 	return offers
 }
