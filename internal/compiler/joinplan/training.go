@@ -6,7 +6,6 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
-	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/tune/plan"
@@ -39,7 +38,8 @@ func withBranches(dev *executor.Device, p plan.Problem, b joined.Branches) plan.
 			p.Operands[i].Shape.DType = t
 		}
 	}
-	return portable(dev, "residual norm", joined.ResidualNorm{LayerNorm: p.Key.(dnndriver.LayerNorm), Branches: b}, p.Operands, gpu.ResidualNorm)
+	whole := joined.ResidualNorm{LayerNorm: p.Key.(dnndriver.LayerNorm), Branches: b}
+	return plan.Problem{Name: "residual norm", Key: whole, Operands: p.Operands, Candidates: portable(dev, whole, gpu.ResidualNorm)}
 }
 
 // LossAndGradient poses a [joined.LossAndGradient].
@@ -50,15 +50,6 @@ func LossAndGradient(dev *executor.Device, c dnn.CrossEntropyConfig) (plan.Probl
 	}
 	loss := p.Operands[slices.IndexFunc(p.Operands, func(o plan.Operand) bool { return o.Name == "Loss" })]
 	operands := append(p.Operands, plan.In("DLoss", loss.Shape), plan.Out("DLogits", c.Logits, "Logits"))
-	return portable(dev, "loss and gradient", joined.LossAndGradient{CrossEntropy: p.Key.(dnndriver.CrossEntropy)}, operands, gpu.LossAndGradient), nil
-}
-
-// portable returns a problem that only the portable kernels solve.
-func portable[P any](dev *executor.Device, name string, p P, operands []plan.Operand, offer func(driver.Description, P) []driver.Candidate) plan.Problem {
-	return plan.Problem{Name: name, Key: p, Operands: operands, Candidates: func() []driver.Candidate {
-		if _, ok := dev.Driver().(driver.Compiler); !ok {
-			return nil
-		}
-		return offer(dev.Description(), p)
-	}}
+	both := joined.LossAndGradient{CrossEntropy: p.Key.(dnndriver.CrossEntropy)}
+	return plan.Problem{Name: "loss and gradient", Key: both, Operands: operands, Candidates: portable(dev, both, gpu.LossAndGradient)}, nil
 }
