@@ -70,7 +70,7 @@ func findSiblings(g *ir.Graph) map[*ir.Node][]projection {
 			continue
 		}
 		p, ok := projectionAt(readers, n)
-		if len(run) > 0 && !(ok && alikeProducts(run[0].product, n)) {
+		if len(run) > 0 && (!ok || !alikeProducts(run[0].product, n)) {
 			end()
 		}
 		if ok {
@@ -113,7 +113,7 @@ func alikeProducts(a, b *ir.Node) bool {
 // cutUp reports whether all that reads a projection takes its columns apart.
 func cutUp(readers [][]*ir.Node, p projection) bool {
 	return !slices.ContainsFunc(readers[p.last.ID], func(r *ir.Node) bool {
-		return r == nil || !ir.Is[ir.Slice](r) && !(ir.Is[ir.Reshape](r) && lastDim(r.Result(0)) < p.columns())
+		return r == nil || !ir.Is[ir.Slice](r) && (!ir.Is[ir.Reshape](r) || lastDim(r.Result(0)) >= p.columns())
 	})
 }
 
