@@ -24,7 +24,8 @@ func grownCases() (cases []Case) {
 			cases = append(cases, flat("fusion/"+pattern, dtype, "grown", plain, Small, func(r *rig, dtype executor.DType) {
 				g, inputs := graphtest.Pattern(pattern, uint64(seed), dtype)
 				report, _ := r.grown(g, inputs, dtype).run("fused", fusion.On)
-				if why := reasons(report.Fusion, pattern); report.Fusion.Fusions[pattern] == 0 {
+				// A layer takes over the group of its product.
+				if why := reasons(report.Fusion, pattern); report.Fusion.Fusions[pattern]+report.Fusion.Fusions["layer"] == 0 {
 					expect(len(why) > 0, "the program has no %s, and does not say why: it fused %v", pattern, report.Fusion.Fusions)
 					r.result.Declined = append(r.result.Declined, pattern+": "+why[0])
 				}
