@@ -37,6 +37,6 @@ def export(batch: int, folder: Path) -> None:
         exact = model.eval()(first)
         any_batch = {"x": {0: "batch"}, "y": {0: "batch"}}
         torch.onnx.export(model, (first,), floats, input_names=["x"], output_names=["y"], dynamic_axes=any_batch, dynamo=False)
-        quantization.quantize_static(floats, codes, Images(first), per_channel=True, extra_options={"ActivationSymmetric": True})
+        quantization.quantize_static(floats, codes, Images(first), per_channel=True)
     np.savez(folder / "inputs.npz", x=images)
     np.savez(folder / "expected.npz", exact=exact, theirs=onnxruntime.InferenceSession(codes).run(None, {"x": first.numpy()})[0])

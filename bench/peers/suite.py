@@ -1,6 +1,6 @@
 """Check and time exported, language and quantised models beside their peers, on one GPU in one run.
 
-First all rows are exported, compiled and checked side by side, each from empty caches. Then they take turns on the GPU:
+First all rows are exported, compiled and checked side by side, from empty caches. Then they take turns on the GPU:
 the peers, and then streamexec, which keeps its kernels but tunes again. On the host there are only the checks and our times.
 """
 
@@ -70,6 +70,8 @@ class Suite:
         self.options, self.rows, self.scratch = options, {row.name: row for row in rows}, scratch
         self.start, self.deadline = time.monotonic(), time.monotonic() + options.patience
         self.batch = 2 if options.miniature else 256
+        self.kernels = (options.kernels or scratch / "kernels").resolve()
+        self.kernels.mkdir(0o700, exist_ok=True)
         # Several of the largest models at once would not fit on the card.
         self.largest = threading.Lock()
 
@@ -151,7 +153,9 @@ class Suite:
                     self.note(row, errors)
 
     def prepare(self, row: Row) -> None:
-        (self.scratch / row.name).mkdir()
+        cache = self.scratch / row.name / "cache"
+        cache.mkdir(0o700, parents=True)
+        (cache / "kernels").symlink_to(self.kernels)
         self.attempt(row, self.prepare_built_in if row.arguments else self.prepare_export)
         for peer in list(row.peers):
             if not peer.wait_until_ready(self.time_left()):
@@ -226,6 +230,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, help="a file for all the figures, as JSON, which is written after each row")
     parser.add_argument("--profile", action="store_true", help="add each of our steps to that file")
     parser.add_argument("--miniature", action="store_true", help="shrink the models, to try out a set-up")
+    parser.add_argument("--kernels", type=Path, help="a private folder that keeps our compiled kernels from one run to the next")
     parser.add_argument("--patience", type=float, default=1800, help="seconds after which whatever is still compiling is given up")
     parser.add_argument("--turn", type=float, default=300, help="the most seconds that either side of a row may take to be timed")
     options = parser.parse_args()
