@@ -109,7 +109,7 @@ func (m *model) weighed(x, weights graph.Value) graph.Value {
 
 // packedAttention cuts queries, keys and values from one tensor, which receives their gradients.
 func packedAttention(m *model, padded bool) {
-	const batch, length, heads, size = 2, 136, 3, 64
+	const batch, length, heads, size = 2, 264, 2, 64
 	g, all := m.g, m.normal(m.dtype, 0, 1, batch, length, 3, heads, size)
 	want, opts := reference.Attention{Scale: 1 / math.Sqrt(size), Causal: true, Format: formats[m.dtype]}, graph.AttentionOptions{Causal: true}
 	if padded {

@@ -105,7 +105,7 @@ func findIdle(g *ir.Graph, tasks []*task) (stretches []idle) {
 func (p *planner) again(n *ir.Node) *task {
 	again := &ir.Node{Varies: n.Varies, Name: n.Name + "/again", Op: n.Op, Args: n.Args, Shapes: n.Shapes[:1]}
 	if training, ok := n.Op.(ir.BatchNormTraining); ok {
-		again.Op, again.Args = ir.BatchNorm{Norm: training.Norm}, append(slices.Clone(n.Args), n.Result(1), n.Result(2))
+		again.Op, again.Args = ir.BatchNorm(training), append(slices.Clone(n.Args), n.Result(1), n.Result(2))
 	}
 	calls, _ := again.Lower(p.target) // Both have a lowering.
 	return &task{Call: calls[0], node: again}

@@ -7,39 +7,46 @@ import (
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/tune/attend"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
 // PackedAttentionGrad is an [AttentionGrad] under PackedQKV.
 type PackedAttentionGrad struct {
 	// Of has the shapes of Q, K and V, whose type is that of the argument QKV.
-	Of dnn.AttentionConfig
+	Of    dnn.AttentionConfig
+	Spans bool
 }
 
 func (PackedAttentionGrad) Kind() string { return "AttentionGrad" }
 
 func (PackedAttentionGrad) operands() (args, results []string) {
-	return names("DY", "Y", "LogSumExp", "QKV", "Mask"), names("DQKV")
+	return names("DY", "Y", "LogSumExp", "QKV", "Mask", "Spans"), names("DQKV")
 }
 
 func (PackedAttentionGrad) traits() Traits { return multiplies }
 
-func (op PackedAttentionGrad) config(args []executor.Shape) dnn.AttentionConfig {
+func (op PackedAttentionGrad) Config(args []executor.Shape) attend.Config {
 	c, t := op.Of, args[3].DType
 	if c.Q.DType, c.K.DType, c.V.DType = t, t, t; len(args) > 4 {
 		c.Mask = args[4]
 	}
-	return c
+	return attend.Config{Settings: attend.Settings(c), Spans: op.Spans}
+}
+
+func (op PackedAttentionGrad) WithSpans() Op {
+	op.Spans = true
+	return op
 }
 
 func (op PackedAttentionGrad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	shapes, err := op.config(args).Shapes()
+	shapes, err := op.Config(args).Shapes()
 	return one(args[3], cmp.Or(err, expect(shapes.Y, args[:2], "dy", "y"), expect(shapes.QKV, args[3:4], "qkv")))
 }
 
 func (op PackedAttentionGrad) Lower(n *Node, _ Target) []Call {
-	c := op.config(n.ArgShapes())
-	return posed(n, []any{op, c}, func(dev *executor.Device) (plan.Problem, error) { return plan.Posed(dev, dnn.NewAttentionGrad, c) })
+	c := op.Config(n.ArgShapes())
+	return posed(n, []any{op, c}, func(dev *executor.Device) (plan.Problem, error) { return plan.Posed(dev, attend.NewGrad, c) })
 }
 
 // packedBackward gives the gradient straight to the value that Q, K and V are cut from, if they are all of it and lie
@@ -68,7 +75,7 @@ func (op Attention) packedBackward(b *backprop) bool {
 	}
 	batch, length := c.Q.Dims[0], c.Q.Dims[1]
 	args := []Value{dy, y, b.node.Result(1), b.reshape(base, batch, length, base.Shape().Len()/(batch*length))}
-	gradient := b.add(PackedAttentionGrad{c}, append(args, b.node.Args[3:]...)...)
+	gradient := b.add(PackedAttentionGrad{Of: c}, append(args, b.node.Args[3:]...)...)
 	b.parts[base] = append(b.parts[base], b.reshape(gradient, base.Shape().Dims...))
 	return true
 }
