@@ -78,6 +78,7 @@ func TestWhichPatchesAreGathered(t *testing.T) {
 		"alone":       {[]int{2, 3, 8, 12}, []int{5, 3, 4, 4}, graph.ConvOptions{Layout: graph.NCHW, Stride: []int{4}}, 48},
 		"ragged":      {[]int{2, 9, 11, 3}, []int{5, 3, 5, 3}, graph.ConvOptions{Stride: []int{3, 5}}, 48},
 		"one axis":    {[]int{2, 2, 50}, []int{5, 2, 16}, graph.ConvOptions{Layout: graph.NCHW, Stride: []int{16}}, 32},
+		"signal":      {[]int{2, 1, 53}, []int{5, 1, 10}, graph.ConvOptions{Layout: graph.NCHW, Stride: []int{5}}, 16},
 		"overlapping": {[]int{2, 8, 8, 3}, []int{5, 4, 4, 3}, graph.ConvOptions{Stride: []int{2}}, 3},
 		"padded":      {[]int{2, 8, 8, 3}, []int{5, 4, 4, 3}, graph.ConvOptions{Stride: []int{4}, Padding: []int{2}}, 3},
 	} {

@@ -25,7 +25,7 @@ func (c conv) bundled(desc driver.Description) (kept []bundled) {
 	)
 	f, ok := familyFor(desc, c.DType)
 	b := bundled{conv: c, family: f, desc: desc}
-	if !ok || !c.planar() || c.InChannels%chunk != 0 || c.Window.Size[1] > tallest || b.filters() > widest ||
+	if !ok || !c.planar() || c.InChannels%chunk != 0 || c.Window.Size[1] > tallest || b.filters() > widest || c.Groups > gridWidth ||
 		c.Groups == 1 && (c.groupOut >= side || c.groupIn < side) {
 		return nil
 	}

@@ -36,7 +36,7 @@ func (c conv) depthwise(desc driver.Description) (all []depthwise) {
 			return ceilDiv(outputs, ceilDiv(outputs, most))
 		}
 		d := depthwise{conv: c, strand: strand{min(s.vec, packLength(c.DType, c.Groups)), even(s.band, 1), even(s.strip, 2)}}
-		fits := d.registers() <= mostRegisters && d.vec*d.band*d.strip*d.terms() <= mostProducts
+		fits := d.registers() <= mostRegisters && d.vec*d.band*d.strip*d.terms() <= mostProducts && d.blocks() <= gridWidth
 		if fits && !slices.ContainsFunc(all, func(other depthwise) bool { return other.strand == d.strand }) {
 			all = append(all, d)
 		}
@@ -120,6 +120,11 @@ func (d depthwise) parts() int {
 	return ceilDiv(d.tiles(), teams)
 }
 
+func (d depthwise) blocks() int {
+	slab, _ := d.block()
+	return d.Batch * d.Groups / (slab * d.vec) * d.parts()
+}
+
 func (d depthwise) program() program {
 	const registerFile, warp = 65536, 32
 	slab, teams := d.block()
@@ -128,6 +133,6 @@ func (d depthwise) program() program {
 		"RESIDENT": min(max(registerFile/(ceilDiv(slab*teams, warp)*warp*(d.registers()+8)), 1), 16),
 	}, "sum_teams.h", "conv_depthwise.cu")
 	p.name, p.signature.workspace = fmt.Sprintf("%s%dx%dx%d", depthwiseName, d.band, d.strip, d.vec), true
-	p.launches = []launch{{"conv_depthwise", d.Batch * d.Groups / (slab * d.vec) * d.parts(), slab * teams}}
+	p.launches = []launch{{"conv_depthwise", d.blocks(), slab * teams}}
 	return p
 }

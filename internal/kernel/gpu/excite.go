@@ -19,6 +19,9 @@ func Excite(desc driver.Description, p joined.Excite) (candidates []driver.Candi
 		return nil
 	}
 	for _, e := range excites(desc, p) {
+		if max(e.blocks(), e.Images*e.Hidden) > gridWidth {
+			continue
+		}
 		if p.Source == nil {
 			candidates = append(candidates, e.candidate(nil))
 			continue
@@ -72,6 +75,8 @@ func (e excite) divided(desc driver.Description, resident int) excite {
 	return e
 }
 
+func (e excite) blocks() int { return e.Images * e.Channels / e.slab * e.parts }
+
 // lanesFor returns the largest team of at most 32 that leaves threads for so many jobs, and has work for each of its lanes.
 func (e excite) lanesFor(jobs, work int) int {
 	lanes := 1
@@ -83,7 +88,7 @@ func (e excite) lanesFor(jobs, work int) int {
 
 func (e excite) candidate(source *depthwise) driver.Candidate {
 	const x, y, weights, operands = 0, 4, 5, 9
-	blocks, sums, images := e.Images*e.Channels/e.slab*e.parts, e.parts, x
+	blocks, sums, images := e.blocks(), e.parts, x
 	p := program{
 		name: "excite", files: []string{"sum_teams.h", "excite.cu"}, overlaps: true,
 		epilogue: &e.Epilogue, layers: map[string]expr.Epilogue{"Reduce": e.Reduce.Epilogue, "Expand": e.Expand.Epilogue},
