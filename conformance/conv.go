@@ -75,15 +75,6 @@ var tensorCoreConvolutions = []convolution{
 	{name: "64-64-3x3", x: ints{1, 5, 5, 64}, w: ints{64, 3, 3, 64}, pad: ints{1}, bias: true, activation: dnn.Relu, mode: captured, forms: f16Only},
 	{name: "64-72-1x1", x: ints{3, 7, 7, 64}, w: ints{72, 1, 1, 64}, bias: true, residual: true, activation: dnn.Relu, mode: misaligned, forms: f16Only},
 
-	{name: "depthwise-7x7", x: ints{2, 15, 17, 40}, w: ints{40, 7, 7, 1}, pad: ints{3}, bias: true, special: true, forms: f16Only},
-	{name: "depthwise-dilation", x: ints{1, 13, 11, 16}, w: ints{16, 3, 5, 1}, dilation: ints{2, 3}, pad: ints{4, 1}, residual: true, forms: bf16Only},
-	{name: "depthwise-1d", x: ints{2, 150, 24}, w: ints{24, 31, 1}, pad: ints{30}, after: ints{0}, bias: true, forms: f16Only},
-	{name: "depthwise-many-tiles", x: ints{9, 75, 61, 144}, w: ints{144, 5, 5, 1}, stride: ints{2}, pad: ints{1}, after: ints{2}, bias: true, forms: f16Only},
-	{name: "groups-of-4-nan", x: ints{3, 9, 10, 40}, w: ints{40, 3, 3, 4}, pad: ints{1}, bias: true, activation: dnn.Relu, special: true, forms: f16Only},
-	{name: "groups-of-24", x: ints{2, 9, 11, 72}, w: ints{72, 3, 3, 24}, stride: ints{2}, pad: ints{1}, residual: true, forms: bf16Only},
-	{name: "groups-many-patches", x: ints{40, 30, 29, 128}, w: ints{128, 3, 3, 8}, pad: ints{1}, bias: true, forms: f16Only},
-	{name: "few-filters", x: ints{1, 19, 21, 40}, w: ints{3, 3, 3, 40}, dilation: ints{2}, pad: ints{2}, bias: true, forms: f16Only},
-
 	{name: "stem-7x7", x: ints{1, 32, 40, 3}, w: ints{64, 7, 7, 3}, stride: ints{2}, pad: ints{3}, bias: true, activation: dnn.Relu, forms: halves},
 	{name: "stem-7x7", x: ints{1, 32, 40, 3}, w: ints{64, 7, 7, 3}, stride: ints{2}, pad: ints{3}, bias: true, activation: dnn.Relu, mode: captured, forms: f16Only},
 	{name: "stem-7x7-224", x: ints{2, 224, 224, 3}, w: ints{64, 7, 7, 3}, stride: ints{2}, pad: ints{3}, bias: true, activation: dnn.Relu, forms: f16Only},
@@ -92,6 +83,18 @@ var tensorCoreConvolutions = []convolution{
 	{name: "stem-3x3", x: ints{2, 32, 24, 3}, w: ints{32, 3, 3, 3}, stride: ints{2}, pad: ints{0}, after: ints{1}, bias: true, activation: dnn.Relu6, forms: halves},
 	{name: "stem-4-channels", x: ints{2, 18, 20, 4}, w: ints{64, 7, 7, 4}, stride: ints{2}, pad: ints{3}, bias: true, activation: dnn.Relu, forms: f16Only},
 	{name: "stem-1-channel", x: ints{2, 16, 24, 1}, w: ints{32, 5, 5, 1}, pad: ints{2}, bias: true, activation: dnn.Relu, forms: halves},
+}
+
+// thinConvolutions have groups of few filters. Each has many kernels to compile, so none counts as small.
+var thinConvolutions = []convolution{
+	{name: "depthwise-7x7", x: ints{2, 15, 17, 40}, w: ints{40, 7, 7, 1}, pad: ints{3}, bias: true, special: true, forms: f16Only},
+	{name: "depthwise-dilation", x: ints{1, 13, 11, 16}, w: ints{16, 3, 5, 1}, dilation: ints{2, 3}, pad: ints{4, 1}, residual: true, forms: bf16Only},
+	{name: "depthwise-1d", x: ints{2, 150, 24}, w: ints{24, 31, 1}, pad: ints{30}, after: ints{0}, bias: true, forms: f16Only},
+	{name: "depthwise-many-tiles", x: ints{4, 75, 61, 144}, w: ints{144, 5, 5, 1}, stride: ints{2}, pad: ints{1}, after: ints{2}, bias: true, forms: f16Only},
+	{name: "groups-of-4-nan", x: ints{3, 9, 10, 40}, w: ints{40, 3, 3, 4}, pad: ints{1}, bias: true, activation: dnn.Relu, special: true, forms: f16Only},
+	{name: "groups-of-24", x: ints{2, 9, 11, 72}, w: ints{72, 3, 3, 24}, stride: ints{2}, pad: ints{1}, residual: true, forms: bf16Only},
+	{name: "groups-many-patches", x: ints{24, 30, 29, 128}, w: ints{128, 3, 3, 8}, pad: ints{1}, bias: true, forms: f16Only},
+	{name: "few-filters", x: ints{1, 19, 21, 40}, w: ints{3, 3, 3, 40}, dilation: ints{2}, pad: ints{2}, bias: true, forms: f16Only},
 }
 
 func convCases() (cases []Case) {
@@ -106,6 +109,9 @@ func convCases() (cases []Case) {
 		for _, f := range formsOf(c.forms, i) {
 			cases = append(cases, rigged("dnn/conv", f, c.name, c.mode, sizeOf(pixels*reference.Count(c.w), smallProducts), c.run))
 		}
+	}
+	for _, c := range thinConvolutions {
+		cases = append(cases, rigged("dnn/conv", c.forms[0], c.name, c.mode, Medium, c.run))
 	}
 	return cases
 }

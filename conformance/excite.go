@@ -1,6 +1,9 @@
 package conformance
 
 import (
+	"context"
+	"errors"
+
 	"github.com/streamexec/streamexec/conformance/internal/reference"
 	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
@@ -11,6 +14,7 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/tune/plan"
+	"github.com/streamexec/streamexec/tuning"
 )
 
 // excite is squeeze-and-excite of x or, if there is a window, of its depthwise convolution.
@@ -29,11 +33,12 @@ type joinedNorm struct {
 	dtype  executor.DType
 	x      ints
 	groups int
+	size   Size
 	then   func(*epilogue) term
 }
 
 func exciteCases() (cases []Case) {
-	const f16, bf16, f32, small = executor.F16, executor.BF16, executor.F32, 1 << 14
+	const f16, bf16, f32 = executor.F16, executor.BF16, executor.F32
 	for _, e := range []excite{
 		{name: "depthwise", dtype: f16, x: ints{3, 9, 10, 24}, window: 3, stride: 1, hidden: 6, bias: true, special: true, then: bare},
 		{name: "odd", dtype: f32, x: ints{2, 5, 3, 7}, hidden: 3, then: everyOperand(15)},
@@ -42,14 +47,14 @@ func exciteCases() (cases []Case) {
 		{name: "many-units", dtype: f16, x: ints{5, 14, 14, 888}, hidden: 222, bias: true, special: true, then: layerScale},
 		{name: "many-pixels", dtype: bf16, x: ints{3, 57, 56, 144}, hidden: 36, then: silu},
 	} {
-		cases = append(cases, flat("fusion/excite", e.dtype, e.name, plain, sizeOf(reference.Count(e.x), small), e.run))
+		cases = append(cases, flat("fusion/excite", e.dtype, e.name, plain, Medium, e.run))
 	}
 	for _, n := range []joinedNorm{
-		{"silu", f16, ints{2, 24, 23, 8}, 2, silu},
-		{"operands", bf16, ints{3, 5, 6, 40}, 4, everyOperand(30)},
-		{"large-operands", f16, ints{2, 70, 67, 320}, 32, everyOperand(70 * 67)},
+		{"silu", f16, ints{2, 24, 23, 8}, 2, Small, silu},
+		{"operands", bf16, ints{3, 5, 6, 40}, 4, Medium, everyOperand(30)},
+		{"large-operands", f16, ints{2, 70, 67, 320}, 32, Medium, everyOperand(70 * 67)},
 	} {
-		cases = append(cases, flat("fusion/groupnorm", n.dtype, n.name, plain, sizeOf(reference.Count(n.x), small), n.run))
+		cases = append(cases, flat("fusion/groupnorm", n.dtype, n.name, plain, n.size, n.run))
 	}
 	return append(cases, flat("fusion/excite", f16, "graph", plain, Small, exciteInAGraph))
 }
@@ -111,7 +116,7 @@ func (c excite) run(r *rig, dtype executor.DType) {
 		y = y.Reshape(x.Dims...)
 	}
 	operands[result] = r.output("Y", dtype, y)
-	everyCandidate(r, joinplan.NewExcite, &config, &config.Tuning, runPlan, append(operands, e.tensors...))
+	whereCompiled(r, joinplan.NewExcite, &config, &config.Tuning, append(operands, e.tensors...))
 }
 
 // images returns a convolution's operands, and what is excited.
@@ -138,7 +143,18 @@ func (n joinedNorm) run(r *rig, dtype executor.DType) {
 	y := r.output("Y", dtype, n.then(e).want.Reshape(n.x...))
 	config := joinplan.GroupNormConfig{Epilogue: e.built(), GroupNormConfig: dnn.GroupNormConfig{X: y.Shape(), Groups: n.groups, Scale: true, Offset: true}}
 	operands := []*executor.Tensor{r.input("X", dtype, x), r.input("Scale", dtype, norm.Scale), r.input("Offset", dtype, norm.Offset), y, nil, nil, nil, nil}
-	everyCandidate(r, joinplan.NewGroupNorm, &config, &config.Tuning, runPlan, append(operands, e.tensors...))
+	whereCompiled(r, joinplan.NewGroupNorm, &config, &config.Tuning, append(operands, e.tensors...))
+}
+
+// whereCompiled is everyCandidate for a problem that has only portable kernels. A device without a compiler must refuse it.
+func whereCompiled[Config any](r *rig, newPlan func(context.Context, *executor.Device, Config) (*plan.Plan, error),
+	config *Config, opts *tuning.Options, operands []*executor.Tensor,
+) {
+	if _, compiles := r.dev.Driver().(driver.Compiler); !compiles {
+		expectError("planning without a compiler", errorOf(newPlan(r.ctx, r.dev, *config)), errors.ErrUnsupported)
+		return
+	}
+	everyCandidate(r, newPlan, config, opts, runPlan, operands)
 }
 
 func (e *epilogue) built() expr.Epilogue {

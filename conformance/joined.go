@@ -54,11 +54,11 @@ func blockCases() (cases []Case) {
 		cases = append(cases, rigged("fusion/"+cba, form{dnn.NHWC, b.dtype}, "block-"+b.name, plain, cmp.Or(b.size, Medium), b.run))
 	}
 	for _, u := range []upsampled{
-		{"small", f16, ints{1, 4, 5, 16}, 16, Small},
-		{"rows", bf16, ints{3, 5, 32, 72}, 128, Medium},
-		{"long-rows", f16, ints{1, 4, 912, 16}, 64, Medium},
+		{"small", f16, ints{1, 4, 5, 16}, 16},
+		{"rows", bf16, ints{3, 5, 32, 72}, 128},
+		{"long-rows", f16, ints{1, 4, 912, 16}, 64},
 	} {
-		cases = append(cases, flat("fusion/upsampled", u.dtype, u.name, plain, u.size, u.run))
+		cases = append(cases, flat("fusion/upsampled", u.dtype, u.name, plain, Medium, u.run))
 	}
 	return cases
 }
@@ -157,7 +157,6 @@ type upsampled struct {
 	dtype   executor.DType
 	x       ints
 	filters int
-	size    Size
 }
 
 func (u upsampled) run(r *rig, dtype executor.DType) {

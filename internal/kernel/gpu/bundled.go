@@ -115,7 +115,7 @@ func (b bundled) program() program {
 		"BUNDLE": b.bundle(), "BUNDLES": b.bundles, "COLUMNS": b.columns, "BANDS": b.bands, "ROWS": b.rows,
 		"RESIDENT": b.resident(),
 	}), append(b.family.files(), "conv_bundled.cu")...)
-	p.name = fmt.Sprintf("%s%d-%dx%dx%d", bundledName, b.bundles, b.bands, b.rows, b.columns)
+	p.name = fmt.Sprintf("%s%d-%dwarps", bundledName, b.bundles, b.threads()/b.family.lanes)
 	p.launches, p.shared = []launch{{"mma_conv_bundled", blocks * b.slabs(), b.threads()}}, b.shared()
 	p.args = []uint64{uint64(b.patches())}
 	return p

@@ -12,7 +12,9 @@ import (
 type depthwise struct {
 	conv
 	strand
-	summed bool
+	// nominal is the strand before it was fitted to the problem, and names the configuration.
+	nominal strand
+	summed  bool
 }
 
 // strand is a thread's share: so many channels, of so many rows and columns.
@@ -35,7 +37,7 @@ func (c conv) depthwise(desc driver.Description) (all []depthwise) {
 			outputs := ceilDiv(w.Out[axis], w.Dilation[axis])
 			return ceilDiv(outputs, ceilDiv(outputs, most))
 		}
-		d := depthwise{conv: c, strand: strand{min(s.vec, packLength(c.DType, c.Groups)), even(s.band, 1), even(s.strip, 2)}}
+		d := depthwise{conv: c, nominal: s, strand: strand{min(s.vec, packLength(c.DType, c.Groups)), even(s.band, 1), even(s.strip, 2)}}
 		fits := d.registers() <= mostRegisters && d.vec*d.band*d.strip*d.terms() <= mostProducts && d.blocks() <= gridWidth
 		if fits && !slices.ContainsFunc(all, func(other depthwise) bool { return other.strand == d.strand }) {
 			all = append(all, d)
@@ -132,7 +134,7 @@ func (d depthwise) program() program {
 		"VEC": d.vec, "BAND": d.band, "STRIP": d.strip, "AHEAD": d.ahead(), "SLAB": slab, "TEAMS": teams, "SUMMED": d.summed,
 		"RESIDENT": min(max(registerFile/(ceilDiv(slab*teams, warp)*warp*(d.registers()+8)), 1), 16),
 	}, "sum_teams.h", "conv_depthwise.cu")
-	p.name, p.signature.workspace = fmt.Sprintf("%s%dx%dx%d", depthwiseName, d.band, d.strip, d.vec), true
+	p.name, p.signature.workspace = fmt.Sprintf("%s%dx%dx%d", depthwiseName, d.nominal.band, d.nominal.strip, d.nominal.vec), true
 	p.launches = []launch{{"conv_depthwise", d.blocks(), slab * teams}}
 	return p
 }
