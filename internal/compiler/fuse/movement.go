@@ -111,12 +111,37 @@ func (g grower) acceptsMoved(c, part *cluster, stored bool) bool {
 		return false
 	case part.reduce != nil && !keeps(n) && c.last.Shapes[0].Len() != n.Shapes[0].Len():
 		return false
+	case g.offers == nil && part.streams() > 1 && g.turnsLater(c, n):
+		return false // The host gathers a turned operand element by element, which is better done once.
 	case stored && slices.ContainsFunc(g.usesOf(n.Result(0)).readers, func(r *ir.Node) bool { return g.storesAgain(c, r) }):
 		return false
 	}
 	computed, ok := g.try(c, part)
 	once := computed <= n.Shapes[0].Len() || n == part.reduce || g.perRow[n.ID] && (c.reduce != nil || !stored)
 	return ok && (once || !stored && !slices.ContainsFunc(part.members, costly))
+}
+
+// streams counts the values as long as its own that a part reads.
+func (c *cluster) streams() (count int) {
+	for _, n := range c.members {
+		for _, arg := range n.Args {
+			if arg.Shape().Len() == c.last.Shapes[0].Len() && !slices.Contains(c.members, arg.Node) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// turnsLater reports whether a member of a cluster turns what it makes of a node's result.
+func (g grower) turnsLater(c *cluster, n *ir.Node) bool {
+	follow := []*ir.Node{n}
+	for _, member := range inOrder(c.members, nil) {
+		if slices.ContainsFunc(member.Args, func(v ir.Value) bool { return slices.Contains(follow, v.Node) }) {
+			follow = append(follow, member)
+		}
+	}
+	return slices.ContainsFunc(follow[1:], turns)
 }
 
 // storesAgain reports whether a cluster would store a copy of the memory that a reader shares with its argument.

@@ -234,34 +234,33 @@ func (m *Moving) reduce(x array) array {
 	return m.apply(x, y, axis)
 }
 
-// remember writes x into a variable, as one row of each line. Some places lie outside it.
+// remember writes x into a variable, as one row of each line or as several. Places may be outside it, or the same.
 func (m *Moving) remember(x array) array {
 	const room = 3
 	axis := m.random.IntN(len(x.dims))
-	dims := slices.Insert(slices.Clone(x.dims), axis, room)
-	cache, row := m.Variable(fmt.Sprint("cache", len(m.Inputs)), executor.F32.Shape(dims...)), m.Reshape(x.Value, with(dims, axis, 1)...)
-	lines := slices.Repeat([]int{1}, axis+1)
-	if axis > 0 {
-		lines[0] = m.among(1, dims[0])
+	if len(x.dims) < 4 && m.random.IntN(3) > 0 {
+		dims := slices.Insert(slices.Clone(x.dims), axis, 1)
+		x = array{m.Reshape(x.Value, dims...), dims, x.data}
 	}
+	dims, rows := with(x.dims, axis, room), x.dims[axis]
+	cache := m.Variable(fmt.Sprint("cache", len(m.Inputs)), executor.F32.Shape(dims...))
 	var places array
 	var longer graph.Value
 	if m.random.IntN(3) == 0 {
-		places = m.input([]int{1}, room+1)
-		longer = m.Scatter(cache, m.Cast(places.Value, executor.I64), row, axis, graph.ScatterReplace)
+		places = m.input([]int{rows}, room+1)
+		longer = m.Scatter(cache, m.Cast(places.Value, executor.I64), x.Value, axis, graph.ScatterReplace)
 	} else {
-		places = m.input(lines, room+1)
-		longer = m.ScatterRows(cache, m.Cast(places.Value, executor.I32), row, graph.ScatterReplace)
+		lines := with(slices.Repeat([]int{1}, axis+1), 0, m.among(1, dims[0]))
+		places = m.input(with(lines, axis, rows), room+1)
+		longer = m.ScatterRows(cache, m.Cast(places.Value, executor.I32), x.Value, graph.ScatterReplace)
 	}
 	m.Assign(cache, longer)
-	y := newArray(longer, dims, func(point []int) float64 {
-		if place := int(places.data[point[0]%len(places.data)]); place != point[axis] && place+room != point[axis] {
-			return 0
+	return newArray(longer, dims, func(point []int) float64 {
+		for row, place := range slices.Backward(places.data[point[0]*rows%len(places.data):][:rows]) {
+			if int(place) == point[axis] || int(place)+room == point[axis] {
+				return x.at(with(point, axis, row))
+			}
 		}
-		return x.at(slices.Delete(point, axis, axis+1))
+		return 0
 	})
-	if len(dims) > 4 {
-		return m.reshape(y)
-	}
-	return y
 }
