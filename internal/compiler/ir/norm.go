@@ -69,7 +69,7 @@ func (op LayerNorm) rowLength(x executor.Shape) int {
 // normalise adds the operation to an expression over its rows. It has no Residual and no Statistics.
 func (op LayerNorm) normalise(e *expr.Program, args []expr.Ref) expr.Ref {
 	mean := func(x expr.Ref) expr.Ref {
-		return e.Apply(expr.Mul, e.Apply(expr.ReduceSum, x), e.Const(executor.F32, 1/float64(e.RowLength())))
+		return e.Apply(expr.Div, e.Apply(expr.ReduceSum, x), e.Const(executor.F32, float64(e.RowLength())))
 	}
 	y := e.Cast(executor.F32, args[0])
 	if !op.RMS {
