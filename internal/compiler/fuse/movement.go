@@ -170,6 +170,6 @@ func (p *pass) movesRows(n *ir.Node) bool { return p.movable(n) && !ir.Is[ir.Res
 func (p *pass) onlyMoved(n *ir.Node) bool {
 	u := p.usesOf(n.Result(0))
 	return u.output == "" && !slices.ContainsFunc(u.readers, func(r *ir.Node) bool {
-		return !p.movesRows(r) && !(ir.Is[ir.Reshape](r) && p.onlyMoved(r))
+		return !p.movesRows(r) && (!ir.Is[ir.Reshape](r) || !p.onlyMoved(r))
 	})
 }

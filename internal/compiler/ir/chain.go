@@ -1,10 +1,13 @@
 package ir
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/tuning"
 )
 
 // Chain evaluates a graph of [Chainable] nodes in one pass. Its outputs all have the same number of elements.
@@ -14,10 +17,14 @@ func (c Chain) Infer([]executor.Shape, Dims) ([]executor.Shape, error) {
 	return c.Body.OutputShapes(), nil
 }
 
-// Lower relies on [Trials.Try], or on a body in which nothing [Moves].
 func (c Chain) Lower(n *Node, _ Target) []Call {
 	w, outer := c.work(n)
-	call, _ := w.call(outer)
+	call, ok := w.call(outer)
+	if !ok {
+		call.Plan = func(context.Context, *executor.Device, tuning.Options) (*Kernel, error) {
+			return nil, errs.Unsupported("its movement needs more than %d pieces", maxBoxes)
+		}
+	}
 	return []Call{call}
 }
 
