@@ -97,13 +97,16 @@ func TestChains(t *testing.T) {
 		}},
 		"a rotation": {[]int{7}, func(g builder, x value) value {
 			low, high := g.Slice(x, graph.Range{Axis: 1, End: 2}), g.Slice(x, graph.Range{Axis: 1, Start: 2, End: 3})
-			return g.Transpose(g.Mul(g.Sin(x), g.Concat(1, g.Neg(high), low)), 1, 0)
+			return g.Mul(g.Sin(g.Transpose(x, 1, 0)), g.Concat(1, g.Neg(high), low))
+		}},
+		"the host turns a sum once": {[]int{2}, func(g builder, x value) value {
+			return g.Transpose(g.Sin(g.Sub(x, g.input("y", 3, 3))), 1, 0)
 		}},
 		"costly and read twice": {[]int{2}, func(g builder, x value) value { return g.Neg(g.Tile(g.Sin(x), 2, 1)) }},
 		"a reshape between":     {[]int{3}, func(g builder, x value) value { return g.Sin(g.Reshape(g.Cos(x), 9)) }},
 		"reshapes around":       {nil, func(g builder, x value) value { return g.Reshape(g.Sin(g.Reshape(x, 9)), 3, 3) }},
-		"constants stay apart": {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Neg(g.of(3, 3)))) }},
-		"costly and smaller":   {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Sin(g.input("v", 3)))) }},
+		"constants stay apart":  {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Neg(g.of(3, 3)))) }},
+		"costly and smaller":    {[]int{2}, func(g builder, x value) value { return g.Exp(g.Max(x, g.Sin(g.input("v", 3)))) }},
 		"too long for one": {[]int{2, fuse.MaxChainReads}, func(g builder, x value) value {
 			for range fuse.MaxChainReads + 2 {
 				x = g.Sin(x)
