@@ -63,6 +63,15 @@ func (t tail) activation() dnn.Activation {
 	return elementwise(n).Activation()
 }
 
+// productBias leaves the residual of a lone row, which would pass for a bias. A kernel fetches its weights early only if
+// they and the bias are all constant.
+func (t tail) productBias(axis int) bool {
+	return t.operand(func(n *ir.Node, bias ir.Value) bool {
+		sums := t.value().Shape()
+		return addsAlong(n, sums, axis, bias) && !(bias.Varies() && bias.Shape().Equal(sums))
+	})
+}
+
 // biasedConv starts a tail at a convolution, and takes its bias if it has none yet.
 func (p *pass) biasedConv(n *ir.Node) (tail, ir.Conv, bool) {
 	op, ok := n.Op.(ir.Conv)
@@ -148,7 +157,7 @@ func (p *pass) matchMatMul(n *ir.Node) *match {
 	reshapes := n.Args[1].Shape().Rank() == 2 && !product.TransposeA
 	step := func(take func(tail) bool) bool { return take(t) || reshapes && t.beyondReshape(take) }
 	// A vector on the right leaves the result no axis of columns.
-	op.Bias = n.Args[1].Shape().Rank() > 1 && step(func(t tail) bool { return t.bias(t.value().Shape().Rank() - 1) })
+	op.Bias = n.Args[1].Shape().Rank() > 1 && step(func(t tail) bool { return t.productBias(t.value().Shape().Rank() - 1) })
 	op.Residual = step(tail.residual)
 	step(func(t tail) bool {
 		op.Activation = t.productActivation()

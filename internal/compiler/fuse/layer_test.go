@@ -85,6 +85,9 @@ var layerGraphs = map[string]struct {
 		x := n.Add(n.input(2, 1, 64), n.project(n.input(2, 1, 64), 64))
 		return []value{n.Add(x, n.project(n.swiGLU(n.rms(x)), 64))}
 	}},
+	"a lone row's residual is no bias": {weights: "int8", want: steps{"layer": 1}, build: func(n *net) []value {
+		return []value{n.Add(n.input(1, 1, 64), n.project(n.input(1, 1, 64), 64))}
+	}},
 	"many rows keep their norm": {want: steps{"addnorm": 1, "layer": 1}, build: func(n *net) []value {
 		return []value{n.swiGLU(n.rms(n.Add(n.input(40, 64), n.input(40, 64))))}
 	}},

@@ -111,7 +111,7 @@ func (l *codedLayer) findAxes() bool {
 
 // takeBias returns the zero Value if there is none.
 func (t tail) takeBias(axis int) ir.Value {
-	if !t.bias(axis) {
+	if !t.productBias(axis) {
 		return ir.Value{}
 	}
 	return t.Args[len(t.Args)-1]
