@@ -43,16 +43,7 @@ var (
 	inWaves   = share{shared: 112 << 10, registers: 96}
 )
 
-const (
-	streamedWarps = 8
-	// streamedStage is the bytes that a stage may grow to.
-	streamedStage = 16 << 10
-	// A block takes about streamedLines rows of weights in each of several passes, or up to streamedMost in one.
-	streamedLines = 32
-	streamedMost  = 256
-	// streamedTiles is the most tiles whose sums a warp holds.
-	streamedTiles = 3
-)
+const streamedWarps = 8
 
 // streamed is a configuration of streamed.cu.
 type streamed struct {
@@ -152,10 +143,10 @@ func (s streamed) steps() int      { return ceilDiv(s.K, s.stageTerms()) }
 
 // divideInPasses gives each block a few rows of weights at a time, so that it reads long runs of each.
 func (s *streamed) divideInPasses() {
-	const mostSums = 512
+	const mostSums, usualLines = 512, 32
 	s.blocks, s.rowWarps = s.units*ceilDiv(s.M*s.N, s.units*mostSums), 1
 	each := ceilDiv(s.columns(), s.blocks)
-	if s.passes = ceilDiv(each*s.sides(), streamedLines); each*s.sides() <= streamedLines*3/2 {
+	if s.passes = ceilDiv(each*s.sides(), usualLines); each*s.sides() <= usualLines*3/2 {
 		s.passes = 1
 	}
 	s.box = ceilDiv(each, s.passes)
@@ -164,25 +155,32 @@ func (s *streamed) divideInPasses() {
 
 // divideOnce gives each block all its rows of weights together, so that it reads A once.
 func (s *streamed) divideOnce() {
-	s.blocks, s.passes = s.units*ceilDiv(s.N, s.units*streamedMost), 1
+	const mostLines, mostTiles = 256, 3
+	if s.blocks, s.passes = s.units, 1; s.N > s.units*mostLines {
+		s.blocks *= ceilDiv(s.N, s.units*mostLines/2)
+	}
 	s.box = ceilDiv(s.columns(), s.blocks)
 	tiles := ceilDiv(s.lines(), 16)
-	s.rowWarps = ceilPow2(ceilDiv(tiles, streamedTiles))
+	s.rowWarps = ceilPow2(ceilDiv(tiles, mostTiles))
 	s.tiles = ceilDiv(tiles, s.rowWarps)
 }
 
 // fill chooses the stages, and reports whether enough of them fit.
 func (s *streamed) fill() bool {
 	const slab, mostStages = 32, 32
-	room := s.room().shared
+	room := s.room()
 	s.panels = max(s.parts()*slab*s.Bits/8/rowBytes, 1)
-	for 2*s.stageBytes() <= streamedStage && s.K%(2*s.stageTerms()) == 0 {
+	stage := 16 << 10
+	if room == inWaves && !s.resident {
+		stage = 40 << 10 // Its many rows would otherwise each be read in short runs.
+	}
+	for 2*s.stageBytes() <= stage && s.K%(2*s.stageTerms()) == 0 {
 		s.panels *= 2
 	}
-	for s.stages = min(s.passes*s.steps(), mostStages); s.sharedBytes() > room && s.stages > 2; {
+	for s.stages = min(s.passes*s.steps(), mostStages); s.sharedBytes() > room.shared && s.stages > 2; {
 		s.stages--
 	}
-	return s.sharedBytes() <= room
+	return s.sharedBytes() <= room.shared
 }
 
 func (s streamed) room() share {
