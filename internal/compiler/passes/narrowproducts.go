@@ -151,7 +151,8 @@ func hasFloat8Weights(n *ir.Node) bool {
 
 // encodeRows gives each row's greatest magnitude the greatest code, and returns those magnitudes too.
 func (b *builder) encodeRows(x ir.Value, greatest float64) (codes, magnitudes ir.Value) {
-	// leastMagnitude keeps the factor of a row of zeros finite.
+	// leastMagnitude keeps the factor of a row of zeros finite. It is added, since NVRTC would divide again for each
+	// element after a Max.
 	const leastMagnitude = 0x1p-100
 	apply := func(op expr.Op, args ...ir.Value) ir.Value { return b.value("/rows", ir.Elementwise(op), args...) }
 	number := func(v float64) ir.Value { return b.value("/rows", ir.Fill{Shape: executor.F32.Shape(), Value: v}) }
@@ -159,7 +160,7 @@ func (b *builder) encodeRows(x ir.Value, greatest float64) (codes, magnitudes ir
 	dims := x.Shape().Dims
 	x = beforeReshapes(x)
 	magnitudes = b.value("/rows", ir.Reduce{Op: expr.ReduceMax, Axes: []int{-1}, KeepDims: true}, apply(expr.Abs, x))
-	factors := apply(expr.Div, number(greatest), apply(expr.Max, wide(magnitudes), number(leastMagnitude)))
+	factors := apply(expr.Div, number(greatest), apply(expr.Add, wide(magnitudes), number(leastMagnitude)))
 	codes = b.value("/rows", ir.Cast{To: executor.F8E4M3}, apply(expr.Mul, wide(x), factors))
 	column := append(slices.Clone(dims[:len(dims)-1]), 1)
 	return b.value("/rows", ir.Reshape{Dims: dims}, codes), b.value("/rows", ir.Reshape{Dims: column}, magnitudes)

@@ -154,6 +154,9 @@ func (p *Program) describePass(s pass, pack int) (text passText) {
 		o := p.Outputs[i]
 		stored := storedType(o.Shape.DType)
 		value := fmt.Sprintf("narrow<%s>(n%d)", stored, o.Value)
+		if n := p.Nodes[o.Value]; n.Op == Cast && n.Type.IsFloat8() && p.Type(n.Args[0]) == executor.F32 {
+			value = fmt.Sprintf("narrow<%s>(n%d)", stored, n.Args[0]) // The compiler does not see that once is enough.
+		}
 		if p.Nodes[o.Value].reads() {
 			value = fmt.Sprintf("raw%d", o.Value)
 		}
