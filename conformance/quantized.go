@@ -55,6 +55,8 @@ func quantizedCases() (cases []Case) {
 		{name: "to-half", a: i8, codes: i8, m: 4, n: 6, k: 32, then: rescaling{result: bf16}},
 		{name: "rows", a: executor.F8E4M3, codes: executor.F8E4M3, m: 3, n: 8, k: 64, scale: f32, bias: true, then: rescaling{result: bf16}},
 		{name: "tiles", a: executor.F8E4M3FNUZ, codes: executor.F8E5M2FNUZ, m: 34, n: 8, k: 24, scale: f32, then: rescaling{result: f32}},
+		{name: "packs", a: executor.F8E4M3FNUZ, codes: executor.F8E5M2FNUZ, m: 34, n: 8, k: 48, scale: f32, then: rescaling{result: f32}},
+		{name: "packs", a: u8, codes: u8, batch: 2, m: 35, n: 10, k: 80, zero: u8},
 		{name: "one-column", a: u8, codes: u8, batch: 3, m: 50, n: 1, k: 9, zero: u8},
 		{name: "int4", a: i8, codes: i8, m: 2, n: 6, k: 64, bits: 4, zero: i8},
 		{name: "extreme", a: u8, codes: i8, m: 2, n: 4, k: 2064, zero: i8, zeroA: true, extreme: true},

@@ -92,7 +92,7 @@ func TestEachFamilysTilesConform(t *testing.T) {
 		skip  string
 		cases []string
 	}{
-		"MFMA":     {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding", "dnn/attention/f16/spans-window"}},
+		"MFMA":     {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding", "dnn/attention/f16/spans-window", "blas/quantizedgemm/.*/packs"}},
 		"mma.sync": {disguise{architecture: "sm_80", sharedMemory: 64 << 10}, "", nil},
 		// Only the smaller tiles' deepest pipelines fit the rig's shared memory.
 		"mma.sync-deep": {disguise{architecture: "sm_80", sharedMemory: 227 << 10}, ",portable/mma128x", []string{"blas/gemm/f16/bias-long-sum"}},

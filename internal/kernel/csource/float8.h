@@ -2,7 +2,7 @@
 
 // LARGEST is the code of the greatest finite number. Where that leaves no code for NaN, NaN takes that of -0.
 template <int FRACTION, int BIAS, u32 LARGEST> struct Float8 {
-  static constexpr bool UNSIGNED_ZERO = LARGEST == 0x7f;
+  static constexpr bool UNSIGNED_ZERO = LARGEST == 0x7f, E4M3 = FRACTION == 3;
   static constexpr int DROPPED = 23 - FRACTION;
   u8 bits;
 

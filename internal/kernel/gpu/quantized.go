@@ -37,7 +37,7 @@ func (q quantized) candidates(desc driver.Description) []driver.Candidate {
 	case q.M <= streamedRows:
 		return []driver.Candidate{q.streamed(columnsEach).candidate(), q.streamed(columnsEach / 2).candidate()}
 	default:
-		return []driver.Candidate{q.tiled(desc).candidate()}
+		return append(q.onMatrixUnits(desc), q.tiled(desc).candidate())
 	}
 }
 

@@ -29,17 +29,28 @@ type family struct {
 	outdone bool
 	// clusters says that blocks can be launched together, and write to one another's shared memory.
 	clusters bool
+	// bytes are the eight-bit types that it multiplies, and coarse says that its sums of such floats have few bits.
+	bytes  []executor.DType
+	coarse bool
 }
 
 func familyOf(desc driver.Description) (f family, ok bool) {
 	processor, _, _ := strings.Cut(desc.Architecture, ":")
 	if number, ok := strings.CutPrefix(processor, "sm_"); ok {
 		sm, _ := strconv.Atoi(number)
-		return family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120, clusters: sm >= 90}, sm >= 80
+		f = family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120, clusters: sm >= 90}
+		if f.bytes = []executor.DType{executor.I8, executor.U8}; sm >= 89 {
+			f.bytes, f.coarse = append(f.bytes, executor.F8E4M3, executor.F8E5M2), true
+		}
+		return f, sm >= 80
 	}
 	switch {
 	case processor == "gfx90a" || processor == "gfx942" || processor == "gfx950":
-		return family{instruction: "MFMA", file: "tile_mfma.h", lanes: 64, roomy: true, vast: true}, true
+		f = family{instruction: "MFMA", file: "tile_mfma.h", lanes: 64, roomy: true, vast: true}
+		if processor == "gfx942" {
+			f.bytes = []executor.DType{executor.I8, executor.U8, executor.F8E4M3FNUZ, executor.F8E5M2FNUZ}
+		}
+		return f, true
 	case strings.HasPrefix(processor, "gfx11") || strings.HasPrefix(processor, "gfx120"):
 		return family{instruction: "WMMA", file: "tile_wmma.h", lanes: 32, gfx11: strings.HasPrefix(processor, "gfx11")}, true
 	}

@@ -12,10 +12,10 @@ constexpr int THREADS = WARPS_M * WARPS_N * LANES, WARP_M = TILE_M / WARPS_M, WA
 using Share = Sums<WARP_M, WARP_N>;
 
 // Feed carries a factor's slices to shared memory, where they lie as they do in global memory.
-template <class Factor, int TILE> struct Feed {
+template <class Factor, class Data, int TILE> struct Feed {
   static constexpr bool ALONG_K = Factor::ALONG_K;
   using Stage = Slice<ALONG_K ? TILE : STEP, ALONG_K ? STEP : TILE>;
-  const T* data;
+  Data data;
   Index batch, first, lines, terms;
   Copier<Stage, THREADS, Factor::VEC> copier;
 
@@ -64,8 +64,8 @@ struct Place {
   }
 };
 
-template <class Left, class Right, class Emit>
-DEVICE void multiply(const T* left, const T* right, Index rows, Index columns, Emit emit) {
+template <class Left, class Right, class Unit = HalfUnit, class LeftData, class RightData, class Emit>
+DEVICE void multiply(LeftData left, RightData right, Index rows, Index columns, Emit emit) {
   constexpr Index SHARE = ((Index(K) + STEP - 1) / STEP + SPLITS - 1) / SPLITS * STEP;
   constexpr int TURNS = STEP / 16;
   static_assert(TURNS % 2 == 0);
@@ -73,8 +73,8 @@ DEVICE void multiply(const T* left, const T* right, Index rows, Index columns, E
   if (place.part >= Index(SPLITS) * BATCH) return;
   Index batch = BATCH > 1 ? place.part % BATCH : 0, first = SPLITS > 1 ? place.part / BATCH * SHARE : 0;
   Index end = minimum<Index>(first + SHARE, K);
-  Feed<Left, TILE_M> a{left, batch, place.top, rows, end, {}};
-  Feed<Right, TILE_N> b{right, batch, place.edge, columns, end, {}};
+  Feed<Left, LeftData, TILE_M> a{left, batch, place.top, rows, end, {}};
+  Feed<Right, RightData, TILE_N> b{right, batch, place.edge, columns, end, {}};
   struct Stage {
     typename decltype(a)::Stage left;
     typename decltype(b)::Stage right;
@@ -117,7 +117,7 @@ DEVICE void multiply(const T* left, const T* right, Index rows, Index columns, E
       read(memory.ring[now], (turn + 1) % TURNS);
       if (ASYNC && turn == 0) a.start(refill.left, term + (STAGES - 1) * STEP);
       if (ASYNC && turn == (STAGES > 2 && TURNS > 2 ? 1 : 0)) b.start(refill.right, term + (STAGES - 1) * STEP);
-      share.add(lefts[turn % 2], rights[turn % 2]);
+      share.add<Unit>(lefts[turn % 2], rights[turn % 2]);
     }
   }
   await_copies<0>();

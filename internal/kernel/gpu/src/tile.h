@@ -11,6 +11,9 @@
 //   read_operand(at)          Reads shared memory at(row, column), where rows are lines or, if TRANSPOSED, terms.
 //   mma(sums, left, right)    Adds the dot product of left's line r and right's line c to row r and column c.
 //   as_left(tile)             Rounds a Tile to T, as a left operand.
+//
+// Some also have mma_bytes<L, R>, for operands that hold 32 terms of eight bits. Integers' sums are the bits of the Tile's
+// elements, and a u8 counts for 128 less.
 
 constexpr int CHUNK = 8;  // elements in the widest access
 
@@ -73,6 +76,10 @@ template <int COUNT, bool LEFT> struct Operands {
   }
 };
 
+struct HalfUnit {
+  static DEVICE void add(Tile& sums, Operand left, Operand right) { mma(sums, left, right); }
+};
+
 // Sums are a warp's matrix of HEIGHT by WIDTH. A lane has ROWS by COLUMNS of them.
 template <int HEIGHT, int WIDTH> struct Sums {
   static constexpr int DOWN = HEIGHT / 16, ACROSS = WIDTH / 16, ROWS = DOWN * LANE_ROWS, COLUMNS = ACROSS * LANE_COLUMNS;
@@ -104,8 +111,8 @@ template <int HEIGHT, int WIDTH> struct Sums {
     return x;
   }
 
-  DEVICE void add(const Lefts& left, const Rights& right) {
-    UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < ACROSS; j++) mma(tiles[i][j], left.at[i], right.at[j]);
+  template <class Unit = HalfUnit> DEVICE void add(const Lefts& left, const Rights& right) {
+    UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < ACROSS; j++) Unit::add(tiles[i][j], left.at[i], right.at[j]);
   }
 
   // add takes the right operands from 16 terms of a slice, one at a time.

@@ -40,4 +40,19 @@ DEVICE void mma(Tile& sums, Operand left, Operand right) {
   }
 }
 
+#ifdef __gfx942__
+template <class L, class R> DEVICE void mma_bytes(Tile& sums, Operand left, Operand right) {
+  using Integers = i32 __attribute__((ext_vector_type(4)));
+  constexpr u64 TOP_BITS = 0x8080808080808080;
+  i64 l = __builtin_bit_cast(u64, left) ^ (is_same<L, u8> ? TOP_BITS : 0), r = __builtin_bit_cast(u64, right) ^ (is_same<R, u8> ? TOP_BITS : 0);
+  if constexpr (!is_same<Wide<L>, f32>) {
+    sums = __builtin_bit_cast(Tile, __builtin_amdgcn_mfma_i32_16x16x32_i8(r, l, __builtin_bit_cast(Integers, sums), 0, 0, 0));
+  } else if constexpr (R::E4M3) {
+    sums = L::E4M3 ? __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(r, l, sums, 0, 0, 0) : __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8(r, l, sums, 0, 0, 0);
+  } else {
+    sums = L::E4M3 ? __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8(r, l, sums, 0, 0, 0) : __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(r, l, sums, 0, 0, 0);
+  }
+}
+#endif
+
 DEVICE Operand as_left(Tile x) { return __builtin_bit_cast(Operand, narrow<T>(__builtin_bit_cast(Pack<f32, 4>, x))); }

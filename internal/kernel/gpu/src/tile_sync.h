@@ -40,6 +40,29 @@ template <class E> DEVICE void mma_m16n8k16(f32& c0, f32& c1, f32& c2, f32& c3, 
   }
 }
 
+#define MMA_BYTES(types, access, c)                                                                                 \
+  asm("mma.sync.aligned.m16n8k32.row.col." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : access(c[0]), access(c[1]), access(c[4]), access(c[5]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+// sums has a Tile's elements from the first of eight columns.
+template <class L, class R> DEVICE void mma_m16n8k32(f32* sums, Operand a, u32 b0, u32 b1) {
+  if constexpr (!is_same<Wide<L>, f32>) {
+    MMA_BYTES("s32.s8.s8.s32", "+r", reinterpret_cast<u32*>(sums));
+  } else if constexpr (L::E4M3) {
+    if constexpr (R::E4M3) MMA_BYTES("f32.e4m3.e4m3.f32", "+f", sums);
+    else MMA_BYTES("f32.e4m3.e5m2.f32", "+f", sums);
+  } else {
+    if constexpr (R::E4M3) MMA_BYTES("f32.e5m2.e4m3.f32", "+f", sums);
+    else MMA_BYTES("f32.e5m2.e5m2.f32", "+f", sums);
+  }
+}
+
+template <class L, class R> DEVICE void mma_bytes(Tile& sums, Operand left, Operand right) {
+  UNROLL for (int i = 0; i < 4; i++) left[i] ^= is_same<L, u8> ? 0x80808080 : 0, right[i] ^= is_same<R, u8> ? 0x80808080 : 0;
+  mma_m16n8k32<L, R>(&sums[0], left, right[0], right[1]);
+  mma_m16n8k32<L, R>(&sums[2], left, right[2], right[3]);
+}
+
 // cp_async starts a copy of 16 bytes, of which it reads so many and clears the rest.
 DEVICE void cp_async(void* to, const void* from, u32 bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes) : "memory");

@@ -18,7 +18,7 @@ func TestLayoutsMatchAMDsCalculator(t *testing.T) {
 		t.Skip("set AMDSIM_CALCULATOR to matrix_calculator.py of github.com/ROCm/amd_matrix_instruction_calculator")
 	}
 	factor := func(line, term int) string {
-		lane, register, shift := factorPlace(line, term)
+		lane, register, shift := factorPlace(line, term, 16)
 		return fmt.Sprintf("v%d{%d}.[%d:%d]", register, lane, shift+15, shift)
 	}
 	places := map[string]func(row, column int) string{
