@@ -147,6 +147,9 @@ func (k productKernel) cycles() int {
 	read := k.groups * k.tiles * (64 + k.width) * rowBytes
 	// Moving bytes slows the products even where it is not the limit.
 	step := max(k.tileRows()*k.width*rowElements/productsPerCycle, loaded/deliveredPerCycle) + (4*loaded+read)/sharedPerCycle/16
+	if k.tileRows() == 64 {
+		step += step / 20 // Each instruction then waits for the sums of the one before.
+	}
 	products := k.steps() * step
 	epilogue := 400 + k.tiles*k.width/2*k.cyclesPerSum()
 	rounds := ceilDiv(k.tilesDown()*k.tilesAcross(), k.clusters())
