@@ -17,6 +17,31 @@ type CodedSum struct {
 	Relu            bool
 }
 
+// matchCodedSum makes a chain of just that sum, which a longer one would keep out of the convolution's kernel.
+func (p *pass) matchCodedSum(quantize *ir.Node) *match {
+	add, members := sumBefore(quantize)
+	convolved := func(term ir.Value) bool {
+		group := p.nodes[term.Node.Args[0].Node.ID].fused
+		return group != nil && slices.ContainsFunc(group.Members, ir.Is[ir.Conv])
+	}
+	if add == nil || !slices.ContainsFunc(add.Args, convolved) || !sameShapes(add) {
+		return nil
+	}
+	return p.usable(quantized, newMatch(members...))
+}
+
+// sumBefore returns the sum of two Dequantize nodes that a Quantize reads, perhaps through a Relu, and all those nodes.
+func sumBefore(quantize *ir.Node) (add *ir.Node, nodes []*ir.Node) {
+	nodes, add = []*ir.Node{quantize}, quantize.Args[0].Node
+	if is(add, expr.Relu) {
+		nodes, add = append(nodes, add), add.Args[0].Node
+	}
+	if !is(add, expr.Add) || slices.ContainsFunc(add.Args, func(v ir.Value) bool { return v.Node.Op != ir.Dequantize{To: executor.F32} }) {
+		return nil, nil
+	}
+	return add, append(nodes, add, add.Args[0].Node, add.Args[1].Node)
+}
+
 // CodedSums lists those of a fused graph. Where both terms come from convolutions, the later is the sum's own.
 func CodedSums(g *ir.Graph) (sums []CodedSum) {
 	if !slices.ContainsFunc(g.Nodes(), ir.Is[ir.QuantizedConv]) {
@@ -66,11 +91,8 @@ func codedSumAt(n *ir.Node) (s CodedSum, ok bool) {
 	if last.Op != (ir.Quantize{To: n.Shapes[0].DType}) {
 		return s, false
 	}
-	add := last.Args[0].Node
-	if s.Relu = is(add, expr.Relu); s.Relu {
-		add = add.Args[0].Node
-	}
-	if !is(add, expr.Add) || slices.ContainsFunc(add.Args, func(v ir.Value) bool { return v.Node.Op != ir.Dequantize{To: executor.F32} }) {
+	add, _ := sumBefore(last)
+	if s.Relu = is(last.Args[0].Node, expr.Relu); add == nil {
 		return s, false
 	}
 	a, b := add.Args[0].Node, add.Args[1].Node

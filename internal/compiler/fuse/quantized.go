@@ -18,6 +18,8 @@ func (p *pass) matchQuantized(n *ir.Node) *match {
 	switch op := n.Op.(type) {
 	case ir.QuantizedMatMul:
 		return p.matchAfterCodes(n, op)
+	case ir.Quantize:
+		return p.matchCodedSum(n)
 	case ir.MatMul, ir.Conv:
 		if w, ok := ir.DequantizationOf(n.Args[1].Node); ok && n.Varies && n.Shapes[0].DType != executor.F64 {
 			l := &codedLayer{tail: p.tailOf(n), node: n, w: w}

@@ -96,6 +96,11 @@ DEVICE void store_slot(const TensorMap& y, u32 slot, int filter, int pixel) {
   store_2d(y, slot, filter, pixel);
 }
 
+// Left to themselves, teams fall into step, and all wait for the tensor cores at once. With TURNS they multiply in turn.
+DEVICE void wait_for_turn(int team) { asm volatile("bar.sync %0, %1;" ::"r"(1 + team), "n"(64 * TEAM_WARPS) : "memory"); }
+
+DEVICE void pass_turn(int team) { asm volatile("bar.arrive %0, %1;" ::"r"(1 + team), "n"(64 * TEAM_WARPS) : "memory"); }
+
 // One warp's share of a team's work: 16 rows of each of its warpgroup's 64-pixel tiles.
 struct Warp {
   u32 shared, lane;
@@ -220,11 +225,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     take_registers<WARPS>();
     Warp self(shared, warp, Ending(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS));
     wait_for_previous_kernel();
-    const int first = first_tile(warp / TEAM_WARPS);
+    const int team = warp / TEAM_WARPS, first = first_tile(team);
     for (int tile = first; tile < PIXEL_TILES; tile += TILE_STEP) {
       const int pixel = first_pixel(tile, backwards);
       if (RESIDUAL && (SETS == 1 || tile == first)) self.request_residual(residual, pixel);
+      if (TURNS && tile != first_tile(0)) wait_for_turn(team);
       self.multiply(pixel);
+      if (TURNS && tile + BLOCKS / FILTER_TILES < PIXEL_TILES) pass_turn((team + 1) % TEAMS);
       if (SETS > 1 && tile + TILE_STEP < PIXEL_TILES) self.request_residual(residual, first_pixel(tile + TILE_STEP, backwards));
       self.store(y, pixel);
     }

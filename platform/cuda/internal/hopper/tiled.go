@@ -18,6 +18,7 @@ func (t tiled) source() driver.Source {
 		"BLOCKS": t.blocks(), "SHARED_BYTES": t.sharedBytes(),
 		"TEAMS": t.teams, "TEAM_GROUPS": t.groups, "GROUP_TILES": t.tiles, "PATCH": t.patch, "RESIDENT": t.resident,
 		"INPUT_BOXES": boxes, "BOX_PIXELS": boxPixels, "INPUT_STAGES": t.inputStages, "FILTER_STAGES": t.filterStages, "SLOTS": t.slots, "SETS": t.sets,
+		"TURNS": t.teams > 1 && t.sets > 1,
 	})
 }
 
