@@ -49,15 +49,19 @@ func newPrograms(b *backend) *programs {
 // prepare plans the main function, and compiles its first step if the shapes of that are static.
 func (p *programs) prepare(main *function, on *device) error {
 	first := p.planOf(main).steps[0]
-	inputs := shapesOf(first.inputs)
-	if first.steered != nil || len(first.numbers) > 0 || slices.ContainsFunc(inputs, shapes.Shape.IsDynamic) {
+	if !first.static() {
 		return nil
 	}
-	v := variant{step: first, shapes: each(inputs, func(s shapes.Shape) executor.Shape {
+	v := variant{step: first, shapes: each(shapesOf(first.inputs), func(s shapes.Shape) executor.Shape {
 		stored, _ := storedShape(s) // A value's shape has been checked.
 		return stored
 	})}
 	return collecting(func() error { return p.with(context.Background(), v, on, func(*compiler.Program) error { return nil }) })
+}
+
+// static reports whether a step is a graph whose sizes never change.
+func (s *step) static() bool {
+	return s.steered == nil && len(s.numbers) == 0 && !slices.ContainsFunc(shapesOf(s.inputs), shapes.Shape.IsDynamic)
 }
 
 // with calls use with the program for a variant, which it compiles if it must.
@@ -77,7 +81,7 @@ func (p *programs) family(s placedStep) (f *compiler.Family, err error) {
 	}
 	if f = p.families[s]; f == nil {
 		if f, err = compiler.NewFamily(s.on.dev, p.options); err == nil {
-			p.families[s] = f
+			f.Patient, p.families[s] = s.static(), f
 		}
 	}
 	return f, err

@@ -28,6 +28,8 @@ const (
 type Family struct {
 	dev  *executor.Device
 	opts Options
+	// Patient, if it is set before the first call, has each program tuned at once. That suits a computation of one shape.
+	Patient bool
 	// founding is held while there are no weights to share, so that they are uploaded once.
 	founding chan struct{}
 	arenas   arenas
@@ -125,11 +127,14 @@ func (f *Family) member(ctx context.Context, key string, source Source) (*member
 	if m != nil {
 		return m, nil
 	}
-	p, err := f.compile(f.modules.InHaste(ctx), source)
+	if !f.Patient {
+		ctx = f.modules.InHaste(ctx)
+	}
+	p, err := f.compile(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	m = &member{Program: p, users: 1, provisional: f.provisional(p)}
+	m = &member{Program: p, users: 1, provisional: !f.Patient && f.provisional(p)}
 	if err := closeAll(f.add(key, m)); err != nil {
 		return nil, errors.Join(err, f.leave(m))
 	}
