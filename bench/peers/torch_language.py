@@ -103,7 +103,7 @@ def language(case: Case) -> Pattern:
         torch._inductor.config.coordinate_descent_tuning = case.x == [1, 1]
         return Pattern(lambda: (tokens(), model.last_positions), [lambda *operands: model(*operands).argmax(-1)])
 
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True, capturable=True)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
     def around(loss: Callable[..., Tensor]) -> Callable[..., object]:
         def step(*operands: Tensor) -> None:
@@ -114,4 +114,6 @@ def language(case: Case) -> Pattern:
 
         return step
 
-    return Pattern(lambda: (tokens(), tokens()), [lambda x, labels: gpt2_loss(model, x, labels, DTYPES[case.dtype])], around=around)
+    return Pattern(
+        lambda: (tokens(), tokens()), [lambda x, labels: gpt2_loss(model, x, labels, DTYPES[case.dtype])], around=around, replayed=False
+    )

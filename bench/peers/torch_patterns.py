@@ -20,6 +20,8 @@ class Pattern:
     fused: Callable[..., object] | None = None
     # around adds to a spelling what torch.compile is not given, such as an optimiser's step.
     around: Callable[[Callable[..., object]], Callable[..., object]] = lambda spelling: spelling
+    # replayed is false for work that cannot be captured, and is long enough to hide its launches.
+    replayed: bool = True
 
 
 def normal(case: Case, dims: Sequence[int]) -> Tensor:

@@ -1,6 +1,8 @@
 """The workloads in PyTorch, replayed from a CUDA graph. The arguments choose among eager, compile and cudnn."""
 
+import contextlib
 import sys
+import traceback
 from collections.abc import Callable
 
 import torch
@@ -27,7 +29,7 @@ def inductor_in_turn(module: torch.fx.GraphModule, examples: list[Tensor]) -> Ca
     return run
 
 
-def time(case: Case, function: Callable[..., object], sets: list[tuple[Tensor, ...]]) -> tuple[float, int]:
+def time(case: Case, function: Callable[..., object], sets: list[tuple[Tensor, ...]], replayed: bool) -> tuple[float, int]:
     """Return microseconds, and the peak bytes of a run once it is tuned."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
@@ -39,14 +41,18 @@ def time(case: Case, function: Callable[..., object], sets: list[tuple[Tensor, .
     # cuBLAS keeps a workspace for each stream that it has met, and the peer should pay for only one.
     torch._C._cuda_clearCublasWorkspaces()
     torch.cuda.reset_peak_memory_stats()
-    graph = torch.cuda.CUDAGraph()
     outputs: dict[int, object] = {}  # Holding them makes the outputs rotate as the inputs do.
-    with torch.cuda.graph(graph):
+
+    def runs() -> None:
         for run in range(case.runs):
             outputs[run % case.sets] = function(*sets[run % case.sets])
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph) if replayed else contextlib.nullcontext():
+        runs()
     peak = torch.cuda.max_memory_allocated() - sum(operand.nbytes for spare in sets[1:] for operand in spare)
     junk = torch.empty(case.flush_bytes, device="cuda", dtype=torch.uint8)
-    return median_us(case, junk.zero_, graph.replay, lambda: None), peak
+    return median_us(case, junk.zero_, graph.replay if replayed else runs, lambda: None), peak
 
 
 def exported(case: Case) -> Pattern:
@@ -84,7 +90,11 @@ def measure(case: Case) -> Figures:
             continue
         if mode != "compile":
             await_turn()
-        figures.peers_us[mode], peak = min(time(case, work.around(f), sets) for f in functions)
+        try:
+            figures.peers_us[mode], peak = min(time(case, work.around(f), sets, work.replayed) for f in functions)
+        except RuntimeError:
+            traceback.print_exc()
+            continue
         if case.workload.startswith((TRAINING, GPT2_TRAINING)):
             figures.peers_peak_bytes[mode] = peak
     return figures
