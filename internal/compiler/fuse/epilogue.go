@@ -68,7 +68,7 @@ func (t tail) activation() dnn.Activation {
 func (t tail) productBias(axis int) bool {
 	return t.operand(func(n *ir.Node, bias ir.Value) bool {
 		sums := t.value().Shape()
-		return addsAlong(n, sums, axis, bias) && !(bias.Varies() && bias.Shape().Equal(sums))
+		return addsAlong(n, sums, axis, bias) && (!bias.Varies() || !bias.Shape().Equal(sums))
 	})
 }
 

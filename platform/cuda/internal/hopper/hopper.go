@@ -54,7 +54,7 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 	return slices.Concat(offer(c.thinKernels()), c.products(maxOffered), products(desc, l, productsOffered/2))
 }
 
-// GEMM offers kernels for one unscaled product of half types. If its matrices are dense and its B is transposed, it is also
+// GEMM adds to the vendor's kernels ours for one unscaled product of half types. If it is dense with B transposed, it is also
 // a pointwise convolution of M images of one pixel.
 func GEMM(desc driver.Description, p blasdriver.GEMM, vendor ...driver.Candidate) []driver.Candidate {
 	pointwise, _ := joined.Layer{GEMM: &p}.AsConv()

@@ -37,7 +37,7 @@ type product struct {
 // productPlaces has the places of those of a call's operands that differ among problems.
 type productPlaces struct{ c, bias, residual, epilogue int }
 
-// QuantizedGEMM offers kernels for a product whose factors both have eight bits.
+// QuantizedGEMM offers kernels for a product whose factors both have eight bits, or whose A is a few rows of halves.
 func QuantizedGEMM(desc driver.Description, q blasdriver.QuantizedGEMM) []driver.Candidate {
 	l := quantizedLayer(q)
 	return withStreamed(desc, l, products(desc, l, productsOffered))

@@ -263,7 +263,7 @@ func (s streamed) source() driver.Source {
 }
 
 func (s streamed) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-	const a, b, c, bias, residual, scale, zero = 0, 1, 2, 3, 4, 4, 5
+	const a, b, c, bias, residual, scale, zero = 0, 1, 2, 3, 4, 4, 5 // No product has both a residual and a scale.
 	normScale := s.layer.NormScale()
 	operands := func(places ...int) (params []launcher.Param) {
 		for _, place := range places {
