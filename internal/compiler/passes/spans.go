@@ -3,6 +3,7 @@ package passes
 import (
 	"context"
 
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/tune/attend"
 )
@@ -12,7 +13,7 @@ import (
 func SummariseMasks(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	wanted := func(n *ir.Node) bool {
 		op, ok := n.Op.(ir.Spannable)
-		return ok && n.Arg("Mask").Node != nil && n.Arg("Spans").Node == nil && op.Config(n.ArgShapes()).GainsBySpans()
+		return ok && n.Arg("Mask").Node != nil && n.Arg("Spans").Node == nil && op.Config(n.ArgShapes()).GainsBySpans(haste.On(ctx))
 	}
 	type summary struct {
 		mask     ir.Value

@@ -36,8 +36,12 @@ func Summarises(dev *executor.Device) bool {
 }
 
 // GainsBySpans reports whether a sound config is likely to run faster with them.
-func (c Config) GainsBySpans() bool {
-	const fewestKeys, fewestQueries = 128, 16
+// In haste the sizes do not decide, since the kernels for the other answer would have to be compiled.
+func (c Config) GainsBySpans(hasty bool) bool {
+	fewestKeys, fewestQueries := 128, 16
+	if hasty {
+		fewestKeys, fewestQueries = 2, 2
+	}
 	p, _ := c.plain(false)
 	switch {
 	case p.MaskDims[3] < fewestKeys || p.Keys > math.MaxInt32/4 || p.MaskLen() == 0:
