@@ -12,6 +12,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/tune/frozen"
 	"github.com/streamexec/streamexec/internal/tune/plan"
@@ -128,7 +129,9 @@ func (f *Family) member(ctx context.Context, key string, source Source) (*member
 		return m, nil
 	}
 	if !f.Patient {
-		ctx = f.modules.InHaste(ctx)
+		if ctx = f.modules.InHaste(ctx); !plan.Deterministic(f.opts.Tuning) {
+			ctx = haste.Borrowing(ctx)
+		}
 	}
 	p, err := f.compile(ctx, source)
 	if err != nil {

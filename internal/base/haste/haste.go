@@ -4,6 +4,7 @@ package haste
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
@@ -11,6 +12,7 @@ import (
 type (
 	hasteKey   struct{}
 	anySizeKey struct{}
+	loadsKey   struct{}
 )
 
 // With turns haste on or off.
@@ -33,4 +35,19 @@ func MayCompile(ctx context.Context) error {
 		return ErrCompiles
 	}
 	return nil
+}
+
+// Borrowing lets a library take, for a problem, a kernel that it has loaded for another. The result then depends on
+// what has run before.
+func Borrowing(ctx context.Context) context.Context {
+	return context.WithValue(ctx, loadsKey{}, new(atomic.Bool))
+}
+
+// Borrows reports whether there is haste, with borrowing.
+func Borrows(ctx context.Context) bool { return On(ctx) && ctx.Value(loadsKey{}) != nil }
+
+// MayLoad is true once under each [Borrowing], so that the kernels that suit best are loaded a few at a time.
+func MayLoad(ctx context.Context) bool {
+	used, _ := ctx.Value(loadsKey{}).(*atomic.Bool)
+	return used == nil || !used.Swap(true)
 }

@@ -15,6 +15,7 @@ type Library struct {
 	ctx       cu.Context
 	Handles   gpuhost.Pool[*session]
 	LtHandles gpuhost.Pool[ltHandle]
+	loaded    loaded
 }
 
 // New returns the library for a context. Its owner closes the pools of handles.
@@ -55,7 +56,7 @@ func (l *Library) GEMM(g blasdriver.GEMM) (candidates []driver.Candidate) {
 		return candidates
 	}
 	p.thorough = large(p.batch, p.m, p.n, p.k)
-	return append(candidates, l.light(p, func(call *driver.Call) operands {
+	light := l.light(p, func(call *driver.Call) operands {
 		a, b, c, bias, residual := call.Operands[0], call.Operands[1], call.Operands[2], call.Operands[3], call.Operands[4]
 		o := operands{left: b, right: a, addend: c, out: c, alpha: factor(call, 0), beta: factor(call, 1)}
 		if g.Bias {
@@ -65,7 +66,11 @@ func (l *Library) GEMM(g blasdriver.GEMM) (candidates []driver.Candidate) {
 			o.addend, o.beta = residual, 1
 		}
 		return o
-	})...)
+	})
+	if len(candidates) > 0 && p.borrows() && light[0].Name != lightName {
+		candidates[0] = unlessBorrowing(candidates[0])
+	}
+	return append(candidates, light...)
 }
 
 // Conv returns cuBLASLt's likeliest algorithms for a convolution that multiplies each pixel by one matrix,

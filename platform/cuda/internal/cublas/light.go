@@ -11,11 +11,13 @@ import (
 
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/base/errs"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/cu"
 )
 
 const (
+	lightName                             = "cublaslt"
 	usualSuggestions, thoroughSuggestions = 6, 12
 	alignment                             = 16 // of every operand
 )
@@ -29,7 +31,12 @@ type operands struct {
 // light returns cuBLASLt's likeliest algorithms, or else one candidate that says why there is none.
 func (l *Library) light(p product, bind func(*driver.Call) operands) (candidates []driver.Candidate) {
 	var suggestions []suggestion
+	var borrowed suggestion
+	loan := l.loaded.loanFor(p)
 	err := use(l.ctx, &l.LtHandles, gpuhost.NoStream, func(h ltHandle) (err error) {
+		if loan.nearest.name != "" && !loan.nearest.suits(h, p, &borrowed) {
+			loan.nearest = usage{}
+		}
 		suggestions, err = suggest(h, p)
 		return err
 	})
@@ -42,13 +49,44 @@ func (l *Library) light(p product, bind func(*driver.Call) operands) (candidates
 		candidates = append(candidates, driver.Candidate{
 			Name:       name,
 			MayDropNaN: p.epilogue&(epilogueRelu|epilogueGELU) != 0,
-			Build:      func(context.Context, driver.Loader) (driver.Operation, error) { return l.buildLight(p, s, bind) },
+			Build: func(ctx context.Context, _ driver.Loader) (driver.Operation, error) {
+				if loan.spares(ctx, name) {
+					return driver.Operation{}, errUnloaded
+				}
+				op, err := l.buildLight(p, s, bind)
+				if haste.Borrows(ctx) && p.borrows() {
+					op = l.loaded.noting(op, p, usage{s.Algorithm, name, p.n})
+				}
+				return op, err
+			},
+		})
+	}
+	if len(candidates) > 0 && loan.nearest.name != "" {
+		candidates = append(candidates, driver.Candidate{
+			Name: "cublaslt/borrowed", MayDropNaN: candidates[0].MayDropNaN,
+			Build: func(ctx context.Context, _ driver.Loader) (driver.Operation, error) {
+				if !haste.Borrows(ctx) {
+					return driver.Operation{}, errNoHaste
+				}
+				return l.buildLight(p, borrowed, bind)
+			},
 		})
 	}
 	if len(candidates) == 0 {
-		return gpuhost.Declined("cublaslt", cmp.Or(err, errs.Unsupported("cuBLASLt has no algorithm for it")))
+		return gpuhost.Declined(lightName, cmp.Or(err, errs.Unsupported("cuBLASLt has no algorithm for it")))
 	}
 	return candidates
+}
+
+// suits reports whether an algorithm can compute a product, and if so fills in s.
+func (a *algorithm) suits(h ltHandle, p product, s *suggestion) bool {
+	d, err := describe(p)
+	if err != nil {
+		return false
+	}
+	err = errors.Join(algorithmCheck(h, d.desc, d.left, d.right, d.out, d.out, a, s), d.close())
+	s.Algorithm = *a
+	return err == nil && s.State == 0 && s.Workspace <= largeWorkspace
 }
 
 func suggest(h ltHandle, p product) (_ []suggestion, err error) {

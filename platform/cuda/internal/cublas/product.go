@@ -36,6 +36,8 @@ type product struct {
 	epilogue    epilogue // 0 for none
 	// thorough asks cuBLASLt for more algorithms, which take longer to time.
 	thorough bool
+	// weights says that left is constant.
+	weights bool
 }
 
 // matrix is an operand as it is stored.
@@ -103,7 +105,7 @@ func newProduct(g blasdriver.GEMM) (product, error) {
 		batch = g.Batch[0]
 	}
 	p := product{
-		m: g.N, n: g.M, k: g.K, batch: batch.Count, precision: precisions[g.DType], elementSize: g.DType.Size(),
+		m: g.N, n: g.M, k: g.K, batch: batch.Count, precision: precisions[g.DType], elementSize: g.DType.Size(), weights: g.ConstantB,
 		left:     stored(operationOf(g.TransposeB, g.ConjugateB), g.N, g.K, g.LeadingB, batch.B),
 		right:    stored(operationOf(g.TransposeA, g.ConjugateA), g.K, g.M, g.LeadingA, batch.A),
 		out:      stored(asStored, g.N, g.M, g.LeadingC, batch.C),
