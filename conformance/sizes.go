@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/fusion"
 	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/program"
 	"github.com/streamexec/streamexec/tuning"
@@ -16,7 +17,39 @@ func sizeCases() (cases []Case) {
 	for part, name := range []string{"encoder", "movement", "gradients", "half-attention"} {
 		cases = append(cases, small("program/sizes", name, func(t *trial) { anySize(t, part) }))
 	}
-	return cases
+	return append(cases, newCase("program/sizes", executor.F16, Medium, anyRows, "products"))
+}
+
+// anyRows multiplies whole numbers by one matrix of weights, at sizes that may borrow each other's kernels.
+func anyRows(t *trial) {
+	const terms, columns, checkedEvery = 1024, 384, 97
+	signs := func(n int) (values []float32) {
+		for range n {
+			values = append(values, float32(t.random.IntN(3)-1))
+		}
+		return values
+	}
+	g, w, bias := graph.New(), signs(terms*columns), signs(columns)
+	half := func(x graph.Value) graph.Value { return g.Cast(x, executor.F16) }
+	y := g.MatMul(half(g.Input("x", executor.F32.Shape(g.Dim("rows", 2), terms))), half(graph.Constant(g, w, terms, columns)), graph.MatMulOptions{})
+	g.Output("y", g.Cast(g.Add(y, half(graph.Constant(g, bias, columns))), executor.F32))
+	opts := program.Options{Tuning: plain.tuning(), Fusion: fusionOptions(fusion.On), Ranges: map[string]program.Range{"rows": {}}}
+	p, err := program.Compile(t.ctx, t.dev, g, opts)
+	ownOrSkip(t, p, err)
+	for _, rows := range []int{700, 401, 1333, 90, 47, 3, 5, 1} {
+		x := signs(rows * terms)
+		input := must(executor.Upload(t.stream, x, rows, terms))
+		output := must(p.Call(t.ctx, t.stream, []*executor.Tensor{input}))[0]
+		got := must(executor.Download[float32](t.ctx, t.stream, output))
+		check(errors.Join(input.Free(), output.Free()))
+		for i := len(got) - 1; i >= 0; i -= checkedEvery {
+			want := bias[i%columns]
+			for k := range terms {
+				want += x[i/columns*terms+k] * w[k*columns+i%columns]
+			}
+			expect(got[i] == want, "with %d rows, element %d is %v, want %v", rows, i, got[i], want)
+		}
+	}
 }
 
 // sizer builds a graph with symbols, or with Go's own numbers, which share nothing with them.
