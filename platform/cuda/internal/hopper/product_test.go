@@ -115,6 +115,10 @@ func TestProductsCompileOnceForAnySize(t *testing.T) {
 			assert.Contains(t, string(kerneltest.Compile(t, "sm_90", src)), src.Name)
 			k.product, _ = newProduct(h100, others[i])
 			assert.Equal(t, src, k.source())
+
+			few := k.product
+			few.M = leastRows
+			assert.Equal(t, k.forAnyRows().source(), likeliest(few.kernels(), 1)[0].forAnyRows().source())
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
@@ -95,6 +96,9 @@ func (k productKernel) instruction() string {
 }
 
 func (k productKernel) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
+	if haste.On(ctx) {
+		k = k.forAnyRows()
+	}
 	kernel := launcher.Kernel{Source: k.source(), AnySize: true}
 	offsets, rowSums := launcher.Param{At: k.at.bias}, launcher.Param{Kind: launcher.Workspace, At: 4 * k.N}
 	if k.ZeroA {

@@ -66,6 +66,20 @@ func (p product) likeliestTiles(most int) (chosen []productKernel) {
 	return chosen
 }
 
+// forAnyRows returns a kernel whose source does not depend on the rows, so that a new shape compiles nothing.
+func (k productKernel) forAnyRows() productKernel {
+	const usualRows = 2048
+	usual := k.product
+	usual.M = usualRows
+	alone := slices.DeleteFunc(usual.kernels(), func(c productKernel) bool { return c.cluster() > 1 })
+	if len(alone) == 0 {
+		return k
+	}
+	chosen := likeliest(alone, 1)[0]
+	chosen.product = k.product
+	return chosen
+}
+
 func (k productKernel) applies() bool {
 	// One warpgroup multiplies while the other adds its step's sums, which take registers of their own.
 	if k.promotes() && (k.teams > 1 || k.groups != 2 || (k.tiles+1)*k.width/2 > k.mostSums()) {
