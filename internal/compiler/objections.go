@@ -70,7 +70,7 @@ func (p *planner) objection(ctx context.Context, t *task) (string, error) {
 		return "", t.err // The device could build it, and running unfused would hide what was not shipped.
 	case t.err != nil:
 		return fmt.Sprintf("%v cannot build it: %v", p.dev, t.err), nil
-	case !fellBack(t):
+	case !fellBack(t) || haste.Borrows(ctx):
 		return "", nil
 	}
 	parts, err := p.plan(ctx, t.node.Fusion.Members())

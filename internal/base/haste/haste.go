@@ -37,8 +37,8 @@ func MayCompile(ctx context.Context) error {
 	return nil
 }
 
-// Borrowing lets a library take, for a problem, a kernel that it has loaded for another. The result then depends on
-// what has run before.
+// Borrowing marks haste that tuning will follow. A plan may then make do with a fallback, or with a kernel that a library
+// has loaded for another problem, so its result may depend on what has run before.
 func Borrowing(ctx context.Context) context.Context {
 	return context.WithValue(ctx, loadsKey{}, new(atomic.Bool))
 }

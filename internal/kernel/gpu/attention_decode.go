@@ -41,10 +41,13 @@ func (a tiledAttention) decoders() []driver.Candidate {
 	c := d.candidate()
 	exact := c.Build
 	c.Build = func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-		if deep.anyLength = true; haste.On(ctx) {
-			return deep.candidate().Build(haste.AnySize(ctx), load)
+		switch deep.anyLength = true; {
+		case !haste.On(ctx):
+			return exact(ctx, load)
+		case a.Queries > 1: // This kernel's source depends on how many.
+			return a.candidate(a.walks()[0], 1).Build(ctx, load)
 		}
-		return exact(ctx, load)
+		return deep.candidate().Build(haste.AnySize(ctx), load)
 	}
 	return []driver.Candidate{c}
 }

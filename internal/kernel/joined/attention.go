@@ -24,6 +24,8 @@ type Attention struct {
 	// Pages, unless it is 0, counts the pages of PageSize positions that K and V have in place of a batch. There are then
 	// Lengths, and a table of I32, [Batch, Keys/PageSize], whose entries are clamped to those pages.
 	Pages, PageSize int
+	// Hasty asks for the same kernels at all lengths, so that none is compiled for a new one. It is no part of the problem.
+	Hasty bool
 }
 
 // PlainAttention returns the problem that says no more than a driver's does.

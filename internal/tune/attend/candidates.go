@@ -14,7 +14,9 @@ import (
 func candidates(dev *executor.Device, p joined.Attention, hasty bool) []driver.Candidate {
 	var own, portable []driver.Candidate
 	if provider, ok := dev.Driver().(joined.AttentionProvider); ok && !p.Backward {
-		own = provider.JoinedAttention(p)
+		asked := p
+		asked.Hasty = hasty
+		own = provider.JoinedAttention(asked)
 	}
 	if _, compiles := dev.Driver().(driver.Compiler); compiles {
 		portable = gpu.Attention(dev.Description(), p)

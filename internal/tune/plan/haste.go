@@ -14,24 +14,13 @@ import (
 )
 
 // chooseInHaste takes the likeliest candidate that needs neither a trial nor a compiler, and remembers nothing.
-// If there is none, it takes the likeliest of all.
+// Where tuning will follow, that may be a fallback. If there is none, it takes the likeliest of all.
 func (t *tuner) chooseInHaste(ctx context.Context) (*executor.Operation, tuning.Report, error) {
 	t.autotune = false
 	_, offline := t.dev.Driver().(Target)
-	var winner *entry
-	for _, e := range t.entries {
-		allowed := (t.forced == "" || e.Name == t.forced) && (!t.deterministic || !e.Nondeterministic)
-		switch {
-		case !allowed || e.Fallback || e.MayDropNaN || !t.build(ctx, e):
-		case winner == nil:
-			winner = e
-		default:
-			e.discard()
-		}
-		// A stand-in cannot know which candidates the real device will decline.
-		if winner != nil && !offline {
-			break
-		}
+	winner := t.firstAtHand(ctx, false)
+	if winner == nil && haste.Borrows(ctx) {
+		winner = t.firstAtHand(ctx, true)
 	}
 	if winner == nil {
 		for _, e := range t.entries {
@@ -54,6 +43,26 @@ func (t *tuner) chooseInHaste(ctx context.Context) (*executor.Operation, tuning.
 		return nil, tuning.Report{}, t.failure()
 	}
 	return winner.op, t.report(winner, false), nil
+}
+
+// firstAtHand returns the first that builds in haste, among the fallbacks or else the others.
+func (t *tuner) firstAtHand(ctx context.Context, fallbacks bool) (winner *entry) {
+	_, offline := t.dev.Driver().(Target)
+	for _, e := range t.entries {
+		allowed := (t.forced == "" || e.Name == t.forced) && (!t.deterministic || !e.Nondeterministic)
+		switch {
+		case !allowed || e.Fallback != fallbacks || e.MayDropNaN || !t.build(ctx, e):
+		case winner == nil:
+			winner = e
+		default:
+			e.discard()
+		}
+		// A stand-in cannot know which candidates the real device will decline.
+		if winner != nil && !offline {
+			break
+		}
+	}
+	return winner
 }
 
 // missed returns the failure of a strict cache to supply a kernel, which another candidate must not hide.

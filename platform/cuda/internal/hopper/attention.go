@@ -12,7 +12,6 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
@@ -50,14 +49,20 @@ var paces = [][]pace{
 	4: {{2, 64}},
 }
 
-// Attention offers kernels for half types and several queries.
+// Attention offers kernels for half types, where there are queries enough to fill a warpgroup's 64 rows.
 func Attention(desc driver.Description, p joined.Attention) []driver.Candidate {
+	// With Lengths there is no trial, and fewer queries may do better with their keys split among blocks.
+	fewestQueries, fewestUntried := 32, 128
+	if p.Hasty {
+		fewestQueries, fewestUntried = 2, 2
+	}
 	a := attention{Attention: p, units: desc.ComputeUnits, shared: desc.SharedMemory}
 	strided := func(v dnndriver.HeadView, length, heads int) bool {
 		return v.Offset%8 == 0 && !slices.ContainsFunc(a.strides(v, length, heads), func(s int) bool { return s <= 0 || s%8 != 0 })
 	}
 	if desc.Architecture != "sm_90" || p.DType != executor.F16 && p.DType != executor.BF16 || p.Backward || p.Pages != 0 ||
-		p.Queries < 2 || (p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
+		p.Queries < fewestQueries || p.Lengths != 0 && p.Queries < fewestUntried ||
+		(p.KeySize|p.ValueSize)%8 != 0 || a.blocks() >= len(paces) ||
 		!strided(p.Q, p.Queries, p.Heads) || !strided(p.K, p.Keys, p.KeyHeads) ||
 		!strided(p.V, p.Keys, p.KeyHeads) || !strided(p.Y, p.Queries, p.Heads) ||
 		max(p.Batch*p.Heads*p.Queries, p.Keys) > math.MaxInt32/4 {
@@ -145,12 +150,8 @@ func (a attention) headMap(v dnndriver.HeadView, size, length, heads, rows int) 
 }
 
 func (a attention) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-	// With Lengths there is no trial, and fewer queries may do better with their keys split among blocks.
-	const fewestQueries, fewestUntried = 32, 128
 	if haste.On(ctx) {
-		a.pace = paces[a.blocks()][0] // One kernel serves all lengths.
-	} else if a.Queries < fewestQueries || a.Lengths != 0 && a.Queries < fewestUntried {
-		return driver.Operation{}, errs.Unsupported("%d queries are too few for its warpgroups", a.Queries)
+		a.pace = paces[a.blocks()][0]
 	}
 	sizes := a.sizes()
 	maps := []mapped{

@@ -26,7 +26,7 @@ func TestDeclinesAttentionThatItCannotDo(t *testing.T) {
 		"f32":              func(p *joined.Attention) { p.DType = executor.F32 },
 		"the gradient":     func(p *joined.Attention) { p.Backward = true },
 		"pages":            func(p *joined.Attention) { p.Lengths, p.Pages, p.PageSize = executor.I32, 9, 100 },
-		"few queries":      func(p *joined.Attention) { p.Queries = 1 },
+		"few queries":      func(p *joined.Attention) { p.Queries = 4 },
 		"wide heads":       func(p *joined.Attention) { p.ValueSize = 264 },
 		"ragged heads":     func(p *joined.Attention) { p.KeySize = 60 },
 		"a misaligned row": func(p *joined.Attention) { p.V.Position += 4 },
