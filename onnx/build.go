@@ -52,6 +52,8 @@ type builder struct {
 	// read holds the values that a node or an output takes.
 	read               map[string]bool
 	steps, foldedBytes int
+	// folded remembers the results of small folds.
+	folded map[string][][]byte
 	// enclosed counts the bodies that are open.
 	enclosed int
 	// rest takes the nodes that must wait for a later stage. If it is nil, they fail.
@@ -80,7 +82,9 @@ func (m *Model) GraphContext(ctx context.Context, b Bindings) (*graph.Graph, err
 }
 
 func (m *Model) newBuilder(ctx context.Context) *builder {
-	return &builder{Model: m, graph: new(ir.Graph), values: make(map[string]*value, len(m.read)), read: m.read, interrupted: ctx.Err}
+	return &builder{
+		Model: m, graph: new(ir.Graph), values: make(map[string]*value, len(m.read)), read: m.read, folded: map[string][][]byte{}, interrupted: ctx.Err,
+	}
 }
 
 func (m *Model) build(ctx context.Context, bindings Bindings) (*ir.Graph, error) {

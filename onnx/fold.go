@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
@@ -12,6 +13,8 @@ import (
 const (
 	maxFoldedElements = 1 << 14
 	maxFoldedBytes    = 1 << 28
+	// maxRememberedBytes bounds the operands and the result of a fold that is remembered.
+	maxRememberedBytes = 256
 )
 
 // fold computes an operation on constants. It returns nil if it leaves the operation to the device.
@@ -37,13 +40,24 @@ func (b *builder) fold(op ir.Op, args []*value, argShapes, shapes []executor.Sha
 	if b.foldedBytes+work > maxFoldedBytes {
 		return nil, nil
 	}
-	data := make([][]byte, len(args))
+	data, bytes := make([][]byte, len(args)), out.Size()
 	for i, arg := range args {
-		data[i] = arg.data
+		data[i], bytes = arg.data, bytes+len(arg.data)
+	}
+	// Each layer of an export does the same sums on the same sizes.
+	var key string
+	if bytes <= maxRememberedBytes {
+		key = string(ident.Append(make([]byte, 0, maxRememberedBytes), []any{op, argShapes, data}))
+	}
+	if results := b.folded[key]; results != nil {
+		return results, nil
 	}
 	results, err := ir.Compute(op, data, argShapes, shapes)
 	if results != nil {
 		b.foldedBytes += work
+	}
+	if key != "" && err == nil {
+		b.folded[key] = results
 	}
 	return results, err
 }
