@@ -117,6 +117,8 @@ func (t *timer) generate(ctx context.Context, wait bool) (times []float64, token
 	}
 	check(logits.Free())
 	check(t.stream.Memset(t.next.Buffer(), 0))
+	// The prompt's shape recurs too, and tuning it would slow the tokens.
+	check(t.session.WaitForTuning(ctx))
 	check(t.stream.Synchronize(ctx))
 	for i := range t.tokens {
 		start := time.Now()

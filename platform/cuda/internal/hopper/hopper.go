@@ -148,8 +148,16 @@ func (c conv) smallProducts() []driver.Candidate {
 }
 
 func likeliest[K interface{ cycles() int }](kernels []K, most int) []K {
-	slices.SortStableFunc(kernels, func(a, b K) int { return cmp.Compare(a.cycles(), b.cycles()) })
-	return kernels[:min(len(kernels), most)]
+	cycles, order := make([]int, len(kernels)), make([]int, len(kernels))
+	for i, k := range kernels {
+		cycles[i], order[i] = k.cycles(), i
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(cycles[i], cycles[j]) })
+	chosen := make([]K, min(len(kernels), most))
+	for i := range chosen {
+		chosen[i] = kernels[order[i]]
+	}
+	return chosen
 }
 
 // kernel is one configuration of a kernel file, for one problem.
