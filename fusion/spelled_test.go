@@ -71,7 +71,7 @@ func TestALargerPatternLeavesADisabledSpellingAlone(t *testing.T) {
 	for _, n := range fused.Nodes() {
 		unfused[n.Kind()]++
 	}
-	assert.Subset(t, unfused, counts{"Erf": 1, "ReduceMean": 4, "Pow": 2})
+	assert.Subset(t, unfused, counts{"Erf": 1, "ReduceMean": 4, "Sqrt": 2})
 }
 
 func TestChainsLeaveADisabledMultiplyAddAlone(t *testing.T) {

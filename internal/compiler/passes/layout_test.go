@@ -34,6 +34,9 @@ func TestTransposesLeft(t *testing.T) {
 			}
 			return x
 		}, 2, 2},
+		"patches as tokens": {func(n *net, x value) value {
+			return n.Transpose(n.Reshape(conv(n, x), 2, 3, 20), 0, 2, 1)
+		}, 1, 1},
 		"wrapped in transposes": {func(n *net, _ value) value {
 			return n.Transpose(conv(n, n.Transpose(n.input(2, 4, 5, 3), 0, 3, 1, 2)), 0, 2, 3, 1)
 		}, 0, 0},

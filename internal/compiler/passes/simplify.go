@@ -92,7 +92,7 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 	switch op := n.Op.(type) {
 	case ir.Transpose:
 		x := args[0]
-		if !ir.Is[ir.Transpose](x.Node) && !keepsOrder(x.Shape().Dims, op.Perm) {
+		if !ir.Is[ir.Transpose](x.Storage().Node) && !keepsOrder(x.Shape().Dims, op.Perm) {
 			break
 		}
 		if inner, ok := x.Node.Op.(ir.Transpose); ok {
