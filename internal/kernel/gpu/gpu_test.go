@@ -78,7 +78,7 @@ func TestWhichCandidatesCompeteWithVendors(t *testing.T) {
 	for name, want := range map[string][]string{
 		"gemm/large":             nil,
 		"conv/3x3":               nil,
-		"conv/depthwise3":        {"portable/direct"},
+		"conv/depthwise3":        {"portable/depthwise7x4x2", "portable/depthwise7x2x4", "portable/direct"},
 		"norm/forward-one-value": {"portable/whole"},
 		"norm/forward":           {"portable/sweep4x1", "portable/sweep4x4", "portable/sweep2x2"},
 	} {

@@ -50,8 +50,6 @@ func offers(desc driver.Description, p problem) []driver.Candidate {
 		return Attention(desc, plainly(p))
 	case joined.Attention:
 		return Attention(desc, p)
-	case joined.Excite:
-		return Excite(desc, p)
 	case joined.Spans:
 		return Spans(desc, p)
 	case dnndriver.LRN:
@@ -158,10 +156,10 @@ func problems() map[string]problem {
 		"conv/empty":       fusedConv(f32, nhwc, 2, 32, 3, 1, square(0, 2, 1, 1)),
 		"conv/thin-groups": fusedConv(f32, nchw, 2, 256, 256, 32, square(14, 3, 1, 1)),
 
-		"excite": joined.Excite{
+		"excite": pass(Excite(device, joined.Excite{
 			DType: f16, Images: 32, Pixels: 49, Channels: 1152, Hidden: 48,
 			Reduce: joined.Dense{Bias: true, Epilogue: expr.Plain()}, Expand: joined.Dense{Epilogue: expr.Plain()}, Epilogue: expr.Plain(),
-		},
+		})[0]),
 	}
 	for _, size := range []int{3, 7} {
 		all[fmt.Sprint("conv/depthwise", size)] = fusedConv(f16, nhwc, 128, 96, 96, 96, square(56, size, 1, size/2))

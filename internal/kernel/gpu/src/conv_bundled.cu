@@ -31,15 +31,6 @@ struct alignas(16) Memory {
   T patch[PATCH_H * PATCH_W][BUNDLES * TERMS + CHUNK];
 };
 
-template <class E> DEVICE void start_copy(E* to, const E* from, bool exists) {
-  if constexpr (ASYNC) {
-    cp_async(to, from, exists ? 16 : 0);
-  } else {
-    store((u32*)to, read_or_zero<Pack<u32, 4>>(from, exists));
-  }
-}
-
-// The filters of groups that do not exist repeat the last weights, and their sums are never stored.
 DEVICE void copy_filters(Memory& memory, const T* w, u32 first_bundle) {
   constexpr int PIECE = (GROUP_IN | CHUNK) & -(GROUP_IN | CHUNK), LENGTH = TAPS * GROUP_IN;
   if constexpr (GROUP_IN < TERMS) {
@@ -48,13 +39,16 @@ DEVICE void copy_filters(Memory& memory, const T* w, u32 first_bundle) {
   }
   _Pragma("unroll 8") for (u32 i = threadIdx.x * PIECE; i < BUNDLES * FILTERS * LENGTH; i += THREADS * PIECE) {
     u32 bundle = i / LENGTH / FILTERS, filter = i / LENGTH % FILTERS, tap = i / GROUP_IN % TAPS;
-    const T* from = w + min(first_bundle * FILTERS * LENGTH + i, u32(OUT_CHANNELS * LENGTH - PIECE));
-    T* to = &memory.filters[bundle][slot_of(filter)][tap * TERMS + filter / GROUP_OUT * GROUP_IN + i % GROUP_IN];
-    if constexpr (PIECE == CHUNK) {
-      start_copy(to, from, true);
-    } else {
-      store(to, load<PIECE>(from));
-    }
+    Source<T, PIECE> source{w + (first_bundle * FILTERS * LENGTH + i), first_bundle * FILTERS + i / LENGTH < OUT_CHANNELS};
+    store(&memory.filters[bundle][slot_of(filter)][tap * TERMS + filter / GROUP_OUT * GROUP_IN + i % GROUP_IN], source.read());
+  }
+}
+
+template <class E> DEVICE void start_copy(E* to, const E* from, bool exists) {
+  if constexpr (ASYNC) {
+    cp_async(to, from, exists ? 16 : 0);
+  } else {
+    store((u32*)to, read_or_zero<Pack<u32, 4>>(from, exists));
   }
 }
 
