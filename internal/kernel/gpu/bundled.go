@@ -29,11 +29,15 @@ func (c conv) bundled(desc driver.Description) (kept []bundled) {
 		c.Groups == 1 && (c.groupOut >= side || c.groupIn < side) {
 		return nil
 	}
+	heights := []int{1, 2, 4, 7}
+	if !f.roomy {
+		heights = heights[:2]
+	}
 	var all []bundled
 	for _, b.bundles = range []int{1, 2, 4} {
 		for _, lines := range []int{side, 2 * side, 4 * side} {
 			for _, b.bands = range []int{1, 2, 4} {
-				for _, rows := range []int{1, 2, 4, 7} {
+				for _, rows := range heights {
 					out := c.Window.Out
 					b.columns = ceilDiv(out[2], ceilDiv(out[2], lines/b.bands))
 					b.rows = min(rows, ceilDiv(out[1], b.bands))

@@ -58,7 +58,7 @@ func (c conv) strands(desc driver.Description) []strand {
 	case taps > 64:
 		return []strand{{1, 4, 7}, {1, 4, 4}, {1, 2, 4}}
 	case taps > 32:
-		return []strand{{1, 7, 7}, {2, 7, 2}}
+		return []strand{{1, 7, 7}, {1, 7, 4}}
 	case taps > 16 && w.Stride.Count() == 1:
 		return []strand{{2, 14, 2}, {2, 7, 4}}
 	case taps > 16:
@@ -128,11 +128,13 @@ func (d depthwise) blocks() int {
 }
 
 func (d depthwise) program() program {
-	const registerFile, warp = 65536, 32
+	// Each of a multiprocessor's schedulers has registers of its own, so many for each lane.
+	const schedulers, registers, warp, mostBlocks = 4, 512, 32, 16
 	slab, teams := d.block()
+	warps := schedulers * (registers / (d.registers() + 8))
 	p := d.layerProgram(csource.Constants{
 		"VEC": d.vec, "BAND": d.band, "STRIP": d.strip, "AHEAD": d.ahead(), "SLAB": slab, "TEAMS": teams, "SUMMED": d.summed,
-		"RESIDENT": min(max(registerFile/(ceilDiv(slab*teams, warp)*warp*(d.registers()+8)), 1), 16),
+		"RESIDENT": min(max(warps/ceilDiv(slab*teams, warp), 1), mostBlocks),
 	}, "sum_teams.h", "conv_depthwise.cu")
 	p.name, p.signature.workspace = fmt.Sprintf("%s%dx%dx%d", depthwiseName, d.nominal.band, d.nominal.strip, d.nominal.vec), true
 	p.launches = []launch{{"conv_depthwise", d.blocks(), slab * teams}}

@@ -161,8 +161,9 @@ func problems() map[string]problem {
 			Reduce: joined.Dense{Bias: true, Epilogue: expr.Plain()}, Expand: joined.Dense{Epilogue: expr.Plain()}, Epilogue: expr.Plain(),
 		})[0]),
 	}
-	for _, size := range []int{3, 7} {
-		all[fmt.Sprint("conv/depthwise", size)] = fusedConv(f16, nhwc, 128, 96, 96, 96, square(56, size, 1, size/2))
+	// The large window has small images, since its kernels take as long to compile as their tiles are large.
+	for size, side := range map[int]int{3: 56, 7: 5} {
+		all[fmt.Sprint("conv/depthwise", size)] = fusedConv(f16, nhwc, 128, 96, 96, 96, square(side, size, 1, size/2))
 	}
 	addGradientProblems(all)
 	addAttentionProblems(all)

@@ -77,42 +77,59 @@ struct Filters {
   }
 };
 
-// walk computes a tile, and returns the total of its results.
-DEVICE Values walk(const T* x, const Filters& filters, Values start, Result result, u32 image, u32 tile, u32 channel) {
-  Down down(tile / Across::TILES);
-  Across across(tile);
-  const T* corner = x + ((i64(image) * IN_H + down.input(0)) * IN_W + across.input(0)) * GROUPS + channel;
-  int first_pixel = (image * OUT_H + down.first) * OUT_W + across.first;
-  auto fetch = [&](int step, Inputs& inputs) {
-    UNROLL for (int r = 0; r < STRIDE_H; r++) {
-      const T* row = corner + i64(step * STRIDE_H + r) * (DILATION_H * IN_W * GROUPS);
-      UNROLL for (int i = 0; i < Across::INPUTS; i++) {
-        bool exists = down.has_input(step * STRIDE_H + r) && across.has_input(i);
-        inputs[r][i] = exists ? read_bits(row + i * DILATION_W * GROUPS) : Bits{};
-      }
-    }
-  };
-
+// Walk computes a tile. Its steps are templates, since AMD's compiler gives up unrolling so long a loop.
+struct Walk {
+  Down down;
+  Across across;
+  const T* corner;
+  int first_pixel;
+  u32 channel;
   Inputs inputs[STEPS];
   Values sums[BAND][STRIP], total = {};
-  UNROLL for (int step = 0; step < AHEAD; step++) fetch(step, inputs[step]);
-  UNROLL for (int step = 0; step < STEPS; step++) {
-    if (step + AHEAD < STEPS) fetch(step + AHEAD, inputs[step + AHEAD]);
-    UNROLL for (int i = 0; i < STRIP && step < BAND; i++) sums[step][i] = start;
-    UNROLL for (int i = 0; i < Across::INPUTS; i++) UNROLL for (int h = SIZE_H - 1; h >= 0; h--) {
-      int row = step - h / STRIDE_H, r = h % STRIDE_H;
-      if (row < 0 || row >= BAND || down.lacks_input(step * STRIDE_H + r) || across.lacks_input(i)) continue;
-      filters.add(sums[row], widen_bits(inputs[step][r][i]), h, i);
+
+  DEVICE Walk(const T* x, u32 image, u32 tile, u32 channel)
+      : down(tile / Across::TILES), across(tile),
+        corner(x + ((i64(image) * IN_H + down.input(0)) * IN_W + across.input(0)) * GROUPS + channel),
+        first_pixel((image * OUT_H + down.first) * OUT_W + across.first), channel(channel) {}
+
+  template <int STEP> DEVICE void fetch() {
+    UNROLL for (int r = 0; r < STRIDE_H; r++) {
+      const T* row = corner + i64(STEP * STRIDE_H + r) * (DILATION_H * IN_W * GROUPS);
+      UNROLL for (int i = 0; i < Across::INPUTS; i++) {
+        bool exists = down.has_input(STEP * STRIDE_H + r) && across.has_input(i);
+        inputs[STEP][r][i] = exists ? read_bits(row + i * DILATION_W * GROUPS) : Bits{};
+      }
     }
-    int row = step - (LIVE - 1);
+  }
+
+  template <int STEP> DEVICE void add(const Filters& filters, Values start) {
+    if constexpr (STEP < BAND) {
+      UNROLL for (int i = 0; i < STRIP; i++) sums[STEP][i] = start;
+    }
+    UNROLL for (int i = 0; i < Across::INPUTS; i++) UNROLL for (int h = SIZE_H - 1; h >= 0; h--) {
+      int row = STEP - h / STRIDE_H, r = h % STRIDE_H;
+      if (row < 0 || row >= BAND || down.lacks_input(STEP * STRIDE_H + r) || across.lacks_input(i)) continue;
+      filters.add(sums[row], widen_bits(inputs[STEP][r][i]), h, i);
+    }
+  }
+
+  template <int ROW> DEVICE void finish(const Result& result) {
     UNROLL for (int i = 0; i < STRIP; i++) {
-      if (row < 0 || !down.has_output(row) || !across.has_output(i)) continue;
-      Values v = result.finish(sums[row][i], first_pixel + row * DILATION_H * OUT_W + i * DILATION_W, channel);
+      if (!down.has_output(ROW) || !across.has_output(i)) continue;
+      Values v = result.finish(sums[ROW][i], first_pixel + ROW * DILATION_H * OUT_W + i * DILATION_W, channel);
       UNROLL for (int j = 0; j < VEC; j++) total[j] += v[j];
     }
   }
-  return total;
-}
+
+  // run returns the total of the results.
+  template <int STEP = -AHEAD> DEVICE Values run(const Filters& filters, Values start, const Result& result) {
+    if constexpr (STEP + AHEAD < STEPS) fetch<STEP + AHEAD>();
+    if constexpr (STEP >= 0) add<STEP>(filters, start);
+    if constexpr (STEP >= LIVE - 1) finish<STEP - (LIVE - 1)>(result);
+    if constexpr (STEP + 1 < STEPS) run<STEP + 1>(filters, start, result);
+    return total;
+  }
+};
 
 RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS, f32* totals) {
   let_next_kernel_start();
@@ -122,6 +139,6 @@ RESIDENT_KERNEL(THREADS, RESIDENT) conv_depthwise(PARAMETERS, f32* totals) {
   Values start = BIAS ? widen(load<VEC>(bias + channel)) : Values{}, total = {};
   Filters filters(w + slab * TAPS, lane);
   wait_for_previous_kernel();
-  if (TILES % TEAMS == 0 || tile < TILES) total = walk(x, filters, start, {residual, y, EPILOGUE}, image, tile, channel);
+  if (TILES % TEAMS == 0 || tile < TILES) total = Walk(x, image, tile, channel).run(filters, start, {residual, y, EPILOGUE});
   if constexpr (SUMMED) sum_teams<SLAB, TEAMS>(total, totals + (block / SLABS * GROUPS + slab));
 }
