@@ -18,7 +18,8 @@ import (
 const leastRoom = 512
 
 // Cache is the state of one generation: outputs of a model that are tied to inputs of its next run, such as a decoder's
-// keys and values. They stay on the device. Where the model appends to one, it grows in place.
+// keys and values. They stay on the device. Where the model appends to one, it grows in place, and where
+// the model allows it, one program serves all its lengths.
 //
 // A session may have any number. The runs of one must be ordered, as they are on one stream.
 type Cache struct {

@@ -109,7 +109,7 @@ func (c *call) buildSteadily() *value {
 
 // compared returns a node's result with what it is at the shortest length, if that differs.
 func (c *call) compared(y, shortest *value, affine bool) *value {
-	if shortest == nil || y.kind != aTensor || y.shape.Rank() != shortest.shape.Rank() || affine && !(y.constant && shortest.constant) {
+	if shortest == nil || y.kind != aTensor || y.shape.Rank() != shortest.shape.Rank() || affine && (!y.constant || !shortest.constant) {
 		return c.refuse("its result changes its form")
 	}
 	marked := *y
