@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor/driver"
@@ -159,12 +160,22 @@ func (l *Launch) start(call *driver.Call, fn driver.Function, args []uint64) err
 	return call.Launch(fn, l.Dims, args...)
 }
 
+// arguments is a copy of a launch's that is on the heap already, so that it allocates nothing.
+type arguments struct {
+	values []uint64
+	params []unsafe.Pointer
+}
+
+var heldArgs = sync.Pool{New: func() any { return new(arguments) }}
+
 func (l *Launch) startExtended(stream Extended, call *driver.Call, fn driver.Function, args []uint64) error {
-	// The copy keeps other launches' arguments off the heap.
-	values, params := slices.Clone(args), make([]unsafe.Pointer, len(args))
-	for i := range values {
-		params[i] = unsafe.Pointer(&values[i])
+	held := heldArgs.Get().(*arguments)
+	defer heldArgs.Put(held)
+	held.values, held.params = append(held.values[:0], args...), held.params[:0]
+	for i := range held.values {
+		held.params = append(held.params, unsafe.Pointer(&held.values[i]))
 	}
+	params := held.params
 	if l.Patch != nil {
 		if err := l.Patch(call, params); err != nil {
 			return err

@@ -38,6 +38,10 @@ func (e engine) faithful(p dnndriver.Conv) bool {
 	if p.Activation == dnndriver.Tanh && (!e.compiled || p.DType == executor.F32) {
 		return false // The precompiled engines take infinity to NaN, and the others' tanh lacks float32's accuracy.
 	}
+	const fewChannels = 32
+	if e.index == fewChannels && (p.Bias || p.Residual) && p.Activation == dnndriver.Identity {
+		return false // It turns -∞ into 0.
+	}
 	return !slices.ContainsFunc(e.numerics, func(note numericalNote) bool {
 		switch note {
 		case noteDownConverts, noteReducedPrecision:
