@@ -36,7 +36,9 @@ func TestMovementIsExactFusedOrNot(t *testing.T) {
 func TestStretchesOfMemoryAreNotCopied(t *testing.T) {
 	g := graph.New()
 	x := g.Input("x", f32(4, 64))
-	rows := func(v graph.Value, start, end int) graph.Value { return g.Slice(v, graph.Range{Start: start, End: end}) }
+	rows := func(v graph.Value, start, end int) graph.Value {
+		return g.Slice(v, graph.Range{Start: start, End: end})
+	}
 	inner := g.Concat(0, g.Neg(rows(x, 3, 4)), g.Abs(rows(x, 0, 2)))
 	g.Output("y", g.Concat(0, g.Relu(rows(inner, 1, 3)), inner))
 

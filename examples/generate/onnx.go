@@ -70,4 +70,6 @@ func (e *export) next(ctx context.Context, tokens []int32) (int32, error) {
 	return e.chooser.choose(ctx, scores[len(scores)-logits.Shape.Dims[2]:])
 }
 
-func (e *export) Close() error { return errors.Join(e.chooser.Close(), e.cache.Close(), e.session.Close()) }
+func (e *export) Close() error {
+	return errors.Join(e.chooser.Close(), e.cache.Close(), e.session.Close())
+}

@@ -61,7 +61,7 @@ func (b Bundle) render() ([]Kernel, error) {
 		k.Launches = append(k.Launches, l.Start.launch(fmt.Sprint("bundle", i), l.Blocks, l.Threads))
 	}
 	var body strings.Builder
-	err := templates.ExecuteTemplate(&body, "bundle.tmpl", text)
+	err := templates().ExecuteTemplate(&body, "bundle.tmpl", text)
 	k.Source = csource.New("bundle", constants, append(sourcesOf("totals.h"), body.String())...)
 	return []Kernel{k}, err
 }

@@ -2,13 +2,10 @@ package expr
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
 
 // Epilogue is elementwise work that a product's kernel does on its sums before it stores them. It sees the result as
@@ -42,58 +39,6 @@ type EpilogueOperand struct {
 // Shape returns the matrix that a result of so many rows reads.
 func (o EpilogueOperand) Shape(rows int) executor.Shape {
 	return o.Type.Shape(cmp.Or(o.Period, (rows+o.Repeat-1)/o.Repeat), o.Columns)
-}
-
-// approximations are in source/epilogue.tmpl. A division and a full exponential would hold up the next product.
-var (
-	approximations = map[Op]string{Sigmoid: "quick_sigmoid", Silu: "quick_silu", GeluTanh: "quick_gelu_tanh", GeluTanhGrad: "quick_gelu_tanh_grad"}
-	forHalves      = map[Op]string{Gelu: "gelu_of_half", Silu: "silu_of_half", GeluTanh: "gelu_tanh_of_half"}
-)
-
-// Source returns the text that source/epilogue.tmpl describes. It goes after the prelude.
-func (e Epilogue) Source() string {
-	type operand struct {
-		EpilogueOperand
-		Stored csource.Type
-	}
-	text := struct {
-		Gated     bool
-		Operands  []operand
-		Functions []string
-		Nodes     []nodeText
-		Last      int
-	}{Gated: e.Gated, Last: len(e.Nodes) - 1}
-	for _, o := range e.Operands {
-		text.Operands = append(text.Operands, operand{o, storedType(o.Type)})
-	}
-	p := Program{Nodes: e.Nodes}
-	for i, n := range e.Nodes {
-		node := nodeText{ID: i, Type: heldType(n.Type), Value: p.valueText(i)}
-		switch {
-		case n.Op == Load && n.Input < FirstOperand:
-			node.Raw = pick(n.Input == Sums, "sums", "partners")
-		case n.Op == Load:
-			node.Raw = fmt.Sprint("o.e", n.Input-FirstOperand)
-		case forHalves[n.Op] != "" && n.Type.Size() == 2:
-			node.Value = fmt.Sprintf("%s(n%d[k])", forHalves[n.Op], n.Args[0])
-		case approximations[n.Op] != "" && n.Type != executor.F64:
-			var args []string
-			for _, arg := range n.Args {
-				args = append(args, fmt.Sprintf("n%d[k]", arg))
-			}
-			node.Value = fmt.Sprintf("%s(%s)", approximations[n.Op], strings.Join(args, ", "))
-		case table[n.Op].c != "":
-			text.Functions = append(text.Functions, functionText(n.Op, p.argumentType(n)))
-		}
-		text.Nodes = append(text.Nodes, node)
-	}
-	slices.Sort(text.Functions)
-	text.Functions = slices.Compact(text.Functions)
-	var body strings.Builder
-	if err := templates.ExecuteTemplate(&body, "epilogue.tmpl", text); err != nil {
-		return "#error " + err.Error()
-	}
-	return sourceOf("functions.h") + body.String()
 }
 
 // Plain is the epilogue that leaves the sums as they are.

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"math"
 	"math/bits"
+	"sync"
 	"text/template"
 
 	"github.com/streamexec/streamexec/executor"
@@ -123,8 +124,15 @@ var (
 	//go:embed source
 	sources embed.FS
 
-	templates = template.Must(template.ParseFS(sources, "source/*.tmpl"))
+	parsed  *template.Template
+	parsing sync.Once
 )
+
+// templates parses them on first use, so that a program which renders none does not link their package.
+func templates() *template.Template {
+	parsing.Do(func() { parsed = template.Must(template.ParseFS(sources, "source/*.tmpl")) })
+	return parsed
+}
 
 // sourceOf returns an embedded file. One that is missing fails the compilation.
 func sourceOf(file string) string {

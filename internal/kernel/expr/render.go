@@ -39,7 +39,7 @@ func (p *Program) source(name, templateName string, l layout, text any, files ..
 // bodies fills a template, puts it after the files that it needs, and completes the layout's constants.
 func (p *Program) bodies(templateName string, l layout, text any, files ...string) ([]string, error) {
 	var body strings.Builder
-	if err := templates.ExecuteTemplate(&body, templateName, text); err != nil {
+	if err := templates().ExecuteTemplate(&body, templateName, text); err != nil {
 		return nil, err
 	}
 	lengths := []int{p.Points()}

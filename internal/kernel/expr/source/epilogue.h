@@ -1,9 +1,8 @@
 // A product's kernel ends its parameters with EPILOGUE_PARAMETERS, with no comma before it, and makes an EPILOGUE of
 // them. For N adjacent columns of a row, it reads the Operands, as early as it likes, and applies them to its sums.
 // N is a power of two that divides the first of those columns and their number in a row. The place must be in the result.
-{{range .Functions}}
-{{.}}
-{{- end}}
+// Go fills in each word that begins with a dollar sign.
+$functions
 
 // These two are within a few units of the last place, and may take what is subnormal to 0.
 #ifdef __CUDA_ARCH__
@@ -57,38 +56,23 @@ DEVICE f32 silu_of_half(f32 x) { return quick_silu(x); }
 DEVICE f32 gelu_tanh_of_half(f32 x) { return quick_gelu_tanh(x); }
 #endif
 
-#define EPILOGUE_PARAMETERS {{range $i, $o := .Operands}}, const {{.Stored}}* e{{$i}}{{end}}
-#define EPILOGUE Epilogue{ {{- range $i, $o := .Operands}}e{{$i}}, {{end -}} }
+#define EPILOGUE_PARAMETERS $parameters
+#define EPILOGUE Epilogue{$arguments}
 
 struct Epilogue {
-  static constexpr bool GATED = {{.Gated}};
-{{- range $i, $o := .Operands}}
-  const {{.Stored}}* e{{$i}};
-{{- end}}
-
+  static constexpr bool GATED = $gated;
+$pointers
   template <int N> struct Operands {
-{{- range $i, $o := .Operands}}
-    Pack<{{.Stored}}, N> e{{$i}};
-{{- end}}
-  };
+$packs  };
 
   template <int N> DEVICE Operands<N> read([[maybe_unused]] u32 row, [[maybe_unused]] u32 column) const {
     Operands<N> o;
-{{- range $i, $o := .Operands}}
-    const auto* line{{$i}} = e{{$i}} + u64(row / {{.Repeat}}u{{if .Period}} % {{.Period}}u{{end}}) * {{.Columns}};
-{{- if eq .Columns 1}}
-    UNROLL for (int k = 0; k < N; k++) o.e{{$i}}[k] = *line{{$i}};
-{{- else}}
-    o.e{{$i}} = load<N>(line{{$i}} + column);
-{{- end}}
-{{- end}}
-    return o;
+$reads    return o;
   }
 
   template <int N>
   static DEVICE Pack<f32, N> apply([[maybe_unused]] Pack<f32, N> sums, [[maybe_unused]] Pack<f32, N> partners,
                                    [[maybe_unused]] const Operands<N>& o) {
-{{- template "nodes" .}}
-    return n{{.Last}};
+$nodes    return $result;
   }
 };
