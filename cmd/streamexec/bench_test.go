@@ -40,7 +40,7 @@ func TestBenchModel(t *testing.T) {
 	table := benchOnHost(t, "--model", blockModel, "--batch", "3").succeeded(t)
 	assert.Regexp(t, `\nblock.onnx +3x1x2x2 +f32 .* 3 -> 2 `, table)
 	assert.NotContains(t, table, "addrelu")
-	assert.Regexp(t, `\nblock.onnx +1x1x2x2 +bf16 .* 5 -> 4 `, benchOnHost(t, "--model", blockModel, "--dtype", "bf16").succeeded(t), "a cast at each end")
+	assert.Regexp(t, `\nblock.onnx +1x1x2x2 +bf16 .* 5 -> 3 `, benchOnHost(t, "--model", blockModel, "--dtype", "bf16").succeeded(t), "a cast at each end, of which the last joins its neighbour")
 }
 
 func TestBenchRefuses(t *testing.T) {

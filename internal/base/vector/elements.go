@@ -44,7 +44,7 @@ func (f Function) Apply(dst, x []float32) {
 	const widestAngle = 1e5 // that the kernels reduce accurately
 	k := active()
 	if x = x[:len(dst)]; (f == Sin || f == Cos) && !(max(k.largest(x), -k.least(x)) <= widestAngle) {
-		k = sets[0]
+		k = sets()[0]
 	}
 	k.unary[f](dst, x)
 }

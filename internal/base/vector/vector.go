@@ -8,6 +8,7 @@ package vector
 //go:generate go run ../../../tools/vectorgen
 
 import (
+	"sync"
 	"sync/atomic"
 )
 
@@ -58,10 +59,19 @@ type kernels struct {
 }
 
 var (
-	// sets holds those that this processor can run, from the slowest.
-	sets   = append([]*kernels{newSet("go", usePlainElements, usePlainGradients, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms, usePlainCodes)}, processorSets()...)
-	forced atomic.Pointer[kernels]
+	found   []*kernels
+	finding sync.Once
+	forced  atomic.Pointer[kernels]
 )
+
+// sets lists those that this processor can run, from the slowest. A program that never asks links none of them.
+func sets() []*kernels {
+	finding.Do(func() {
+		plain := newSet("go", usePlainElements, usePlainGradients, usePlainMoves, usePlainProducts, usePlainSlides, usePlainNorms, usePlainCodes)
+		found = append([]*kernels{plain}, processorSets()...)
+	})
+	return found
+}
 
 func newSet(name string, fillers ...func(*kernels)) *kernels {
 	k := &kernels{name: name}
@@ -79,7 +89,8 @@ func active() *kernels {
 	if k := forced.Load(); k != nil {
 		return k
 	}
-	return sets[len(sets)-1]
+	all := sets()
+	return all[len(all)-1]
 }
 
 // Set names the instruction set in use.
@@ -89,7 +100,7 @@ func Set() string { return active().name }
 // to use it. It is for tests. No work may be under way between turns, and panels packed in one turn fit no other.
 func EachSet(yield func(name string) bool) {
 	defer forced.Store(forced.Load())
-	for _, k := range sets {
+	for _, k := range sets() {
 		if forced.Store(k); !yield(k.name) {
 			return
 		}

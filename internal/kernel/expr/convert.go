@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math"
+	"sync"
 	"unsafe"
 
 	"github.com/streamexec/streamexec/executor"
@@ -12,20 +13,33 @@ import (
 // codec converts between a type as it is stored and its lane. A type that is its own lane has neither loop.
 type codec struct{ widen, narrow loop }
 
-var codecs = map[executor.DType]codec{
-	executor.Bool: {loop1(nonzero[uint8]), loop1(convert[uint8, uint64])},
-	executor.I8:   integerCodec[int8, int64](),
-	executor.I16:  integerCodec[int16, int64](),
-	executor.I32:  integerCodec[int32, int64](),
-	executor.U8:   integerCodec[uint8, uint64](),
-	executor.U16:  integerCodec[uint16, uint64](),
-	executor.U32:  integerCodec[uint32, uint64](),
-	executor.F16:  {loop1(vector.FromF16s), loop1(vector.ToF16s)},
-	executor.BF16: {loop1(vector.FromBF16s), loop1(vector.ToBF16s)},
-	executor.C64:  {loop1(convertComplex[complex128, complex64]), loop1(convertComplex[complex64, complex128])},
+var (
+	madeCodecs   map[executor.DType]codec
+	makingCodecs sync.Once
+)
 
-	executor.F8E4M3: float8Codec(float8.E4M3), executor.F8E4M3FNUZ: float8Codec(float8.E4M3FNUZ),
-	executor.F8E5M2: float8Codec(float8.E5M2), executor.F8E5M2FNUZ: float8Codec(float8.E5M2FNUZ),
+// codecs are made on first use, as [table] is.
+func codecs() map[executor.DType]codec {
+	makingCodecs.Do(func() { madeCodecs = newCodecs() })
+	return madeCodecs
+}
+
+func newCodecs() map[executor.DType]codec {
+	return map[executor.DType]codec{
+		executor.Bool: {loop1(nonzero[uint8]), loop1(convert[uint8, uint64])},
+		executor.I8:   integerCodec[int8, int64](),
+		executor.I16:  integerCodec[int16, int64](),
+		executor.I32:  integerCodec[int32, int64](),
+		executor.U8:   integerCodec[uint8, uint64](),
+		executor.U16:  integerCodec[uint16, uint64](),
+		executor.U32:  integerCodec[uint32, uint64](),
+		executor.F16:  {loop1(vector.FromF16s), loop1(vector.ToF16s)},
+		executor.BF16: {loop1(vector.FromBF16s), loop1(vector.ToBF16s)},
+		executor.C64:  {loop1(convertComplex[complex128, complex64]), loop1(convertComplex[complex64, complex128])},
+
+		executor.F8E4M3: float8Codec(float8.E4M3), executor.F8E4M3FNUZ: float8Codec(float8.E4M3FNUZ),
+		executor.F8E5M2: float8Codec(float8.E5M2), executor.F8E5M2FNUZ: float8Codec(float8.E5M2FNUZ),
+	}
 }
 
 func float8Codec(f *float8.Format) codec {
@@ -44,12 +58,12 @@ func float8Codec(f *float8.Format) codec {
 
 // held returns elements of a type in its lane. The result is data itself if the type is its own lane.
 func held(t executor.DType, data []byte) []byte {
-	return recode(codecs[t].widen, data, t, laneTypes[laneOf(t)])
+	return recode(codecs()[t].widen, data, t, laneTypes[laneOf(t)])
 }
 
 // stored undoes held.
 func stored(t executor.DType, data []byte) []byte {
-	return recode(codecs[t].narrow, data, laneTypes[laneOf(t)], t)
+	return recode(codecs()[t].narrow, data, laneTypes[laneOf(t)], t)
 }
 
 func recode(f loop, data []byte, from, to executor.DType) []byte {

@@ -66,7 +66,7 @@ func (e Epilogue) nodesText() (functions, nodes string) {
 				args = append(args, fmt.Sprintf("n%d[k]", arg))
 			}
 			value = fmt.Sprintf("%s(%s)", approximations[n.Op], strings.Join(args, ", "))
-		case table[n.Op].c != "":
+		case table()[n.Op].c != "":
 			defined = append(defined, functionText(n.Op, p.argumentType(n)))
 		}
 		fmt.Fprintf(&text, "    [[maybe_unused]] Pack<%s, N> n%d;\n", heldType(n.Type), i)

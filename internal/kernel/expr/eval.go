@@ -77,7 +77,7 @@ func (p *Program) newSweep(s pass, dims []int, views []View, totals map[Ref]int)
 	}
 	for _, i := range s.outputs {
 		o := p.Outputs[i]
-		e.stores = append(e.stores, store{int(stepOf[o.Value]), int(stepOf[o.At]), len(p.Inputs) + i, codecs[o.Shape.DType].narrow})
+		e.stores = append(e.stores, store{int(stepOf[o.Value]), int(stepOf[o.At]), len(p.Inputs) + i, codecs()[o.Shape.DType].narrow})
 	}
 	for _, r := range s.reductions {
 		e.terms = append(e.terms, renamed(p.Nodes[r]))
@@ -88,7 +88,7 @@ func (p *Program) newSweep(s pass, dims []int, views []View, totals map[Ref]int)
 }
 
 func (e *sweep) newStep(n Node, from lane) step {
-	s := step{Node: n, codec: codecs[n.Type]}
+	s := step{Node: n, codec: codecs()[n.Type]}
 	switch n.Op {
 	case Const, Iota, Fetch:
 	case Load:
@@ -96,7 +96,7 @@ func (e *sweep) newStep(n Node, from lane) step {
 	case Cast:
 		s.loop, s.rounds = castLoop(n.Type, from), s.narrow != nil && n.Type != executor.Bool
 	default:
-		s.loop, s.rounds = table[n.Op].eval[from], s.narrow != nil && integers.has(n.Type)
+		s.loop, s.rounds = table()[n.Op].eval[from], s.narrow != nil && integers.has(n.Type)
 	}
 	return s
 }

@@ -170,7 +170,7 @@ var programs = rapid.Custom(func(t *rapid.T) *Program {
 	value := func() Ref { return Ref(len(p.Nodes) - 1 - rapid.IntRange(0, len(p.Nodes)-1).Draw(t, "value")) }
 	for range rapid.IntRange(0, 8).Draw(t, "operations") {
 		op := rapid.SampledFrom([]Op{Add, Sub, Max, Select, Less, Neg, Relu, Xor}).Draw(t, "op")
-		dtype := rapid.SampledFrom(typesIn(table[op].accepts&reals)).Draw(t, "type")
+		dtype := rapid.SampledFrom(typesIn(table()[op].accepts&reals)).Draw(t, "type")
 		args := make([]Ref, op.Arity())
 		for i := range args {
 			want := pick(op == Select && i == 0, executor.Bool, dtype)

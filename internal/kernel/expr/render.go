@@ -116,7 +116,7 @@ func (p *Program) describe(l layout, passes ...pass) programText {
 		})
 	}
 	for _, n := range p.Nodes {
-		if table[n.Op].c != "" {
+		if table()[n.Op].c != "" {
 			text.Functions = append(text.Functions, functionText(n.Op, p.argumentType(n)))
 		}
 	}
@@ -253,7 +253,7 @@ func functionText(op Op, t executor.DType) string {
 	for i := range params {
 		params[i] = fmt.Sprintf("%s %c", pick(op == Select && i == 0, "bool", held), "xyz"[i])
 	}
-	body := strings.ReplaceAll(table[op].c, "#", pick(t == executor.F64, "", "f"))
+	body := strings.ReplaceAll(table()[op].c, "#", pick(t == executor.F64, "", "f"))
 	return fmt.Sprintf("namespace %v_on_%s { using T = %s; using U = %s; DEVICE %s apply(%s) { return %s; } }",
 		op, held, held, wrapping, heldType(op.Result(t)), strings.Join(params, ", "), body)
 }

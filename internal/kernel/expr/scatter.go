@@ -55,7 +55,7 @@ func (s Scatter) evaluator() func([][]byte) {
 		switch {
 		case s.Op == Replace:
 			s.each(indices, func(to, from int) { s.move(y, to, operands[2], from) })
-		case codecs[s.Type].widen != nil && s.Count < s.Length:
+		case codecs()[s.Type].widen != nil && s.Count < s.Length:
 			s.combineFew(indices, y, operands[2])
 		default:
 			s.combine(indices, y, operands[2])

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -77,8 +76,10 @@ func (l *Library) Symbol(names ...string) (uintptr, error) {
 	return 0, &driver.LibraryError{Library: l.Name, Symbol: names[0], Remedy: l.Remedy}
 }
 
-// lacksNewerCxx matches the failure of conda's libraries once another has brought in the system's C++ library.
-var lacksNewerCxx = regexp.MustCompile(`version .(GLIBCXX|CXXABI)_`)
+// lacksNewerCxx recognises the failure of conda's libraries once another has brought in the system's C++ library.
+func lacksNewerCxx(failure string) bool {
+	return strings.Contains(failure, "GLIBCXX_") || strings.Contains(failure, "CXXABI_")
+}
 
 func (l *Library) search() error {
 	if runtime.GOOS != "linux" {
@@ -103,7 +104,7 @@ func (l *Library) search() error {
 			}
 		}
 	}
-	if failure.Err != nil && lacksNewerCxx.MatchString(failure.Err.Error()) {
+	if failure.Err != nil && lacksNewerCxx(failure.Err.Error()) {
 		failure.Remedy = "it needs a later libstdc++ than the one that this process loaded first: " +
 			"put the library's folder at the front of LD_LIBRARY_PATH"
 	}

@@ -3,7 +3,6 @@ package nvrtc
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,20 +60,19 @@ func Compile(arch string, src driver.Source) ([]byte, error) {
 	return image, errs.In("compile "+name, err)
 }
 
-var architecture = regexp.MustCompile(`^sm_(\d{2,4})([af]?)$`)
-
 func chooseTarget(arch string, known []int32) (string, error) {
-	match := architecture.FindStringSubmatch(arch)
-	if match == nil {
+	rest, prefixed := strings.CutPrefix(arch, "sm_")
+	digits := strings.TrimRight(rest, "af")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	if !prefixed || err != nil || len(digits) < 2 || len(digits) > 4 || len(rest) > len(digits)+1 {
 		return "", errs.Invalid("%q is not an architecture such as sm_90 or sm_90a", arch)
 	}
-	number, _ := strconv.Atoi(match[1]) // The pattern admits only a few digits.
 	switch i, found := slices.BinarySearch(known, int32(number)); {
 	case found:
 		return arch, nil
 	case i == 0:
 		return "", errs.Unsupported("this NVRTC compiles for sm_%d and later, not for %s: install an earlier one", known[0], arch)
-	case match[2] != "":
+	case rest != digits:
 		return "", errs.Unsupported("this NVRTC does not know %s: install a later one", arch)
 	default:
 		return fmt.Sprintf("compute_%d", known[i-1]), nil
