@@ -17,7 +17,7 @@ func codedSum(channels, window int) joined.CodedSum {
 	return joined.CodedSum{Other: executor.I8, Result: executor.U8, ZeroOther: true, Conv: dnndriver.QuantizedConv{
 		Batch: l.Batch, InChannels: channels, Window: l.Window,
 		Product: blasdriver.QuantizedGEMM{
-			DType: executor.U8, Codes: executor.I8, Result: executor.I8, Batch: 1, N: l.OutChannels,
+			DType: executor.I8, Codes: executor.I8, Result: executor.I8, Batch: 1, N: l.OutChannels,
 			Bias: executor.F32, Scale: executor.F32, ZeroA: true, ZeroC: true,
 		},
 	}}
