@@ -12,8 +12,10 @@ import (
 
 // reader is a model whose body makes y from its cache, present [batch total 2], or from its mask [batch total].
 // The lengths are the vectors seen and total, and the scalars p and t.
-func reader(body ...[]byte) []byte {
-	return c.Model(18, c.Input("x", c.F32, "batch", "length", 2), c.Input("mask", c.F32, "batch", "total"), c.Input("past", c.F32, "batch", "past", 2),
+func reader(body ...[]byte) []byte { return readerIn(18, body...) }
+
+func readerIn(opset int, body ...[]byte) []byte {
+	return c.Model(opset, c.Input("x", c.F32, "batch", "length", 2), c.Input("mask", c.F32, "batch", "total"), c.Input("past", c.F32, "batch", "past", 2),
 		c.Field(12, c.Text(1, "y")), c.Field(12, c.Text(1, "present")), weights("table=12,2"),
 		whole("0", 0), whole("1", 1), whole("-1", -1), c.Ints("[0]", 0), c.Ints("[1]", 1), c.Ints("[-1]", -1), c.Ints("[-6]", -6), c.Ints("end", math.MaxInt),
 		along(1, "Concat", "past", "x", "present"), std("Shape", "past,seen", attr("start", 1), attr("end", 2)), std("Squeeze", "seen,p"),
@@ -53,6 +55,8 @@ var readers = map[string]struct {
 	"a sum from the end":      {planned: 9, model: reader(std("CumSum", "mask,1,w", attr("reverse", 1)), weighed)},
 	"an output that grows":    {planned: 9, model: reader(std("Neg", "mask,y"))},
 	"a square of the lengths": {planned: 9, model: reader(std("Transpose", "mask,m"), std("MatMul", "m,mask,all"), std("ReduceSum", "all,y"))},
+	"attention whose mask stops short": {planned: 9, model: readerIn(24, std("Unsqueeze", "x,[1],q"), std("Unsqueeze", "present,[1],k"),
+		c.Ints("middle", 1, 2), std("Unsqueeze", "mask,middle,m"), std("Slice", "m,[0],[-1],[-1],short"), std("Attention", "q,k,k,short,y"))},
 }
 
 func TestOneStageServesAllLengthsWhereThatIsProved(t *testing.T) {

@@ -332,6 +332,9 @@ func steadyAttention(past int, masks ...int) func(*call) *value {
 			c.node.Op == "Attention" && c.input(lengthsInput) != nil {
 			return c.refuse("it has a window, lengths or an output of scores")
 		}
+		if c.node.Op == "Attention" && c.maskStopsShort(keys) {
+			return c.refuse("its mask stops short of the last keys")
+		}
 		c.keysMissing = c.apply(expr.Sub, c.indices(c.inputs[keys].shape.Dims[2:3]), c.sizeNow(c.inputs[keys], 2, 3))
 		if keys == past {
 			return c.needAppended(c.operator.build(c))
@@ -342,6 +345,19 @@ func steadyAttention(past int, masks ...int) func(*call) *value {
 		c.inputs[keys], c.inputs[values] = c.pad(c.inputs[keys], zeroes), c.pad(c.inputs[values], zeroes)
 		return c.operator.build(c)
 	}
+}
+
+// maskStopsShort reports whether an Attention has keys that only its mask's padding would cover.
+func (c *call) maskStopsShort(keys int) bool {
+	mask, fresh := c.input(maskInput), 0
+	if !mask.grows() {
+		return false
+	}
+	if k := c.inputs[1].shape; keys == pastKeyInput && k.Rank() >= 2 {
+		fresh = k.Dims[k.Rank()-2]
+	}
+	short := func(m, k *value) bool { return m.shape.Dims[mask.growing()] < k.shape.Dims[2]+fresh }
+	return short(mask, c.inputs[keys]) || short(mask.shortest, c.inputs[keys].shortest)
 }
 
 // hidePadding hides the keys that are only padding, and moves the diagonal with the last key.
