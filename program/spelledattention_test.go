@@ -114,6 +114,23 @@ func TestEachSpellingOfAttentionIsOneStep(t *testing.T) {
 	}
 }
 
+func TestBlindRowsUnderSeveralMasksKeepTheirWeights(t *testing.T) {
+	for name, masked := range map[string]func(g *speller, scores graph.Value) graph.Value{
+		"causal, then padded on the left": func(g *speller, scores graph.Value) graph.Value {
+			return g.Add(g.Select(g.band(5, 5, 0), scores, g.number(-1e4)), graph.Constant(g.Graph, []float32{-1e4, -1e4, 0, 0, 0}, 5))
+		},
+		"hidden, then raised": func(g *speller, scores graph.Value) graph.Value {
+			return g.Max(g.Select(g.band(5, 3, -2), scores, g.number(math.Inf(-1))), g.number(-1e4))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, host := &speller{Graph: graph.New()}, newRig(t, "host")
+			g.Output("y", g.weigh(masked(g, g.dots(g.in(2, 5, 4), g.in(2, 5, 4))), g.in(2, 5, 4)))
+			requireClose(t, host.run(host.compile(g.Graph, unfused)), host.run(host.compile(g.Graph, fused)))
+		})
+	}
+}
+
 func TestAttentionBetweenCastsReadsItsHalves(t *testing.T) {
 	g, host := &speller{Graph: graph.New()}, newRig(t, "host")
 	half := func(name string) graph.Value { return g.Input(name, executor.F16.Shape(1, 2, 5, 8)) }

@@ -29,6 +29,17 @@ type masking struct {
 	scores int
 }
 
+// shallow reports whether it replaces scores by a number such as -10,000. In a row that is all hidden, other masks
+// then decide the weights in a way that no sum with the scores can.
+func (m masking) shallow() bool {
+	const lowestHalf = -65504
+	replaces := is(m.Node, expr.Select) || is(m.Node, expr.Max)
+	return replaces && slices.ContainsFunc(m.Args, func(v ir.Value) bool {
+		x, _ := uniform(v)
+		return hides(v) && x > lowestHalf
+	})
+}
+
 // maxPath bounds how far the first product may be from the softmax, and that from the last.
 const maxPath = 2 * maxSpelling
 
@@ -54,6 +65,9 @@ func (p *pass) spellingOf(last *ir.Node) *spelling {
 			s.flaw = cmp.Or(s.flaw, fmt.Sprintf("%v, before the softmax, is not a scale, a cap or a mask, in that order", n))
 		}
 		from = n
+	}
+	if i := slices.IndexFunc(s.masks, masking.shallow); i >= 0 && len(s.masks) > 1 {
+		s.flaw = cmp.Or(s.flaw, fmt.Sprintf("%v hides with a number too high to be joined with other masks", s.masks[i].Node))
 	}
 	for _, n := range weighing {
 		guard := guardOf(n, weights.Args[0])
