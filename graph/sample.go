@@ -20,7 +20,8 @@ type SampleOptions struct {
 }
 
 // Sample draws an I64 position along the last axis from softmax(logits), anew in each run. That is how a language model
-// chooses its next token. A logit of -∞ is never drawn beside a finite one, and a NaN always is.
+// chooses its next token. A logit of -∞ is never drawn beside a finite one, and a NaN always is. With TopP or TopK, the last
+// axis must keep its declared size, unless TopK is at most that.
 func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 	shape := logits.shape()
 	g.require(shape.Rank() > 0 && shape.DType.IsFloat(), "Sample: the logits are %v, but must be floats with an axis to draw from", shape)
@@ -41,6 +42,11 @@ func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 	if opts.Temperature != (Value{}) {
 		temperature = forEachRow("Temperature", opts.Temperature)
 	}
+	// The noise follows a named axis, so that a size which TopK would silently cut short is refused.
+	choices := g.DimOf(logits, len(rows))
+	if 0 < opts.TopK && opts.TopK <= count {
+		choices = opts.TopK
+	}
 	var positions Value
 	if opts.TopK > 0 || opts.TopP != (Value{}) {
 		count = min(count, cmp.Or(opts.TopK, count))
@@ -54,7 +60,7 @@ func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 	}
 
 	// Adding Gumbel noise and taking the largest is the same as drawing from the softmax.
-	noise := g.Mul(temperature, g.gumbel(append(rows, count), opts.Seed))
+	noise := g.Mul(temperature, g.gumbel(append(rows, choices), opts.Seed))
 	drawn := g.ArgMax(g.Add(scores, noise), -1, ArgOptions{KeepDims: true})
 	if positions != (Value{}) {
 		drawn = g.GatherElements(positions, drawn, -1)

@@ -139,3 +139,21 @@ func TestSampleRefuses(t *testing.T) {
 		assert.ErrorContains(t, g.Err(), want)
 	}
 }
+
+func TestSampleAlongANamedAxis(t *testing.T) {
+	sampler := func(topP bool) *graph.Graph {
+		g := graph.New()
+		logits, opts := g.Input("logits", f32(3, g.Dim("words", 4))), graph.SampleOptions{Temperature: g.Fill(f32(), 0)}
+		if topP {
+			opts.TopP = g.Fill(f32(), 0.9)
+		}
+		g.Output("drawn", g.Cast(g.Sample(logits, opts), executor.F32))
+		g.Output("largest", g.Cast(g.ArgMax(logits, -1, graph.ArgOptions{}), executor.F32))
+		return g
+	}
+	host, wider := newRig(t, "host"), program.Options{Dims: map[string]int{"words": 9}}
+	got := host.run(host.compile(sampler(false), wider))
+	assert.Equal(t, got[1], got[0])
+	_, err := program.Compile(t.Context(), host.dev, sampler(true), wider)
+	assert.Error(t, err, "TopP would see only the 4 largest")
+}
