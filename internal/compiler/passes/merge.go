@@ -89,7 +89,7 @@ func projectionAt(readers [][]*ir.Node, n *ir.Node) (p projection, ok bool) {
 	case ir.QuantizedMatMul:
 		ok = n.Args[0].Shape().DType.IsFloat()
 	}
-	if !ok || n.Args[1].Shape().Rank() != 2 || slices.ContainsFunc(n.Args[1:], ir.Value.Varies) {
+	if !ok || !n.Varies || n.Args[1].Shape().Rank() != 2 || slices.ContainsFunc(n.Args[1:], ir.Value.Varies) {
 		return p, false
 	}
 	p = projection{product: n, last: n}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
@@ -25,4 +26,11 @@ func TestWhichScalesFold(t *testing.T) {
 		g := n.yield(c.build(n, n.Conv(n.input(3, 3, 3, 3), n.weights(3, 3, 1, 1), nchw)))
 		assert.Equal(t, c.want, kinds(run(t, g, passes.Options{})), name)
 	}
+}
+
+func TestAConstantProductIsNotItsOwnBias(t *testing.T) {
+	n := newNet()
+	row := n.MatMul(n.weights(1, 16), n.weights(16, 8), graph.MatMulOptions{})
+	g := n.yield(n.Mul(n.Add(row, n.input(1, 8)), n.weights(8)))
+	assert.Equal(t, map[string]int{"Add": 1, "Mul": 1}, kinds(run(t, g, passes.Options{})))
 }
