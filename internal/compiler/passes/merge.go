@@ -36,11 +36,11 @@ func MergeProducts(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	if len(sets) == 0 {
 		return g, nil
 	}
-	done := map[*ir.Node]bool{}
+	done, live := map[*ir.Node]bool{}, g.Live(false)
 	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
 		if set := sets[n]; set != nil {
 			b.merge(set, done)
-		} else if !done[n] {
+		} else if !done[n] && (live[n.ID] || ir.Is[ir.Input](n)) {
 			b.Copy(n)
 			done[n] = true
 		}

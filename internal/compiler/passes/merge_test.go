@@ -32,6 +32,11 @@ func TestWhichProductsMerge(t *testing.T) {
 			gate := project(n, x, 8)
 			return []value{n.Mul(gate, project(n, x, 8)), gate}
 		}},
+		"a reader that no output needs": {products: 1, build: func(n *net, x value) []value {
+			bare := project(n, x, 8)
+			n.Relu(bare)
+			return []value{heads(n, n.Add(bare, n.weights(8))), heads(n, project(n, x, 8))}
+		}},
 		"epilogues of their own": {products: 2, build: func(n *net, x value) []value {
 			return []value{n.Relu(project(n, x, 8)), n.Tanh(project(n, x, 8))}
 		}},
