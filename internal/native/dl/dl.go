@@ -78,7 +78,9 @@ func (l *Library) Symbol(names ...string) (uintptr, error) {
 
 // lacksNewerCxx recognises the failure of conda's libraries once another has brought in the system's C++ library.
 func lacksNewerCxx(failure string) bool {
-	return strings.Contains(failure, "GLIBCXX_") || strings.Contains(failure, "CXXABI_")
+	return slices.ContainsFunc(strings.Split(failure, "version ")[1:], func(quoted string) bool {
+		return quoted != "" && (strings.HasPrefix(quoted[1:], "GLIBCXX_") || strings.HasPrefix(quoted[1:], "CXXABI_"))
+	})
 }
 
 func (l *Library) search() error {
