@@ -68,7 +68,7 @@ func GEMM(desc driver.Description, p blasdriver.GEMM, vendor ...driver.Candidate
 	if c.places = gemmPlaces; p.Activation == blasdriver.Relu {
 		c.activation = "Relu"
 	} else {
-		c.epilogue = activated(p.Activation, p.DType)
+		c.epilogue = l.Epilogue
 	}
 	return withStreamed(desc, l, append(all, c.smallProducts()...))
 }

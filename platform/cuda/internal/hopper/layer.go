@@ -6,7 +6,6 @@ import (
 )
 
 // Layer offers kernels for a product with the work around it.
-func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candidate) {
-	candidates = append(candidates, products(desc, l, productsOffered)...)
-	return withStreamed(desc, l, append(candidates, convLayer(desc, l)...))
+func Layer(desc driver.Description, l joined.Layer) []driver.Candidate {
+	return withStreamed(desc, l, append(products(desc, l, productsOffered), convLayer(desc, l)...))
 }
