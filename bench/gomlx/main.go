@@ -10,7 +10,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -27,17 +26,15 @@ import (
 	_ "github.com/streamexec/streamexec/platform/all"
 )
 
-// tolerance allows for TF32. It is relative to the largest expected magnitude.
-const tolerance = 0.02
-
 func main() {
 	small := flag.Bool("small", false, "use tiny models, to try the command")
 	only := flag.String("run", "", "run only the work whose name matches this `regexp`")
 	check := flag.Bool("check", true, "compare each result with the Go back end's")
+	folder := flag.String("references", "", "keep the Go back end's results in this `folder`, and use those that are there")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
-	if err != nil || flag.NArg() == 0 {
-		log.Fatal("usage: gomlx [-small] [-check=false] [-run REGEXP] BACKEND...")
+	if err != nil || flag.NArg() == 0 && *folder == "" {
+		log.Fatal("usage: gomlx [-small] [-check=false] [-references FOLDER] [-run REGEXP] BACKEND...")
 	}
 	sizes, failed := fullSizes, false
 	if *small {
@@ -48,9 +45,9 @@ func main() {
 		if !wanted.MatchString(w.name) {
 			continue
 		}
-		var want result
+		var want []float32
 		if *check {
-			if want, err = measure("go", w, 0); err != nil {
+			if want, err = sizes.reference(w, *folder); err != nil {
 				log.Fatalf("%s on the Go back end: %v", w.name, err)
 			}
 		}
@@ -76,7 +73,10 @@ func main() {
 			}
 			miss, verdict := "", ""
 			if *check && !own {
-				d := distance(want.values, got.values)
+				d := distance(want, got.values)
+				if w.repeats {
+					d = max(d, distance(want, got.last))
+				}
 				if miss = fmt.Sprintf("%.1e", d); !(d <= tolerance) {
 					failed, verdict = true, " WRONG"
 				}
@@ -90,9 +90,9 @@ func main() {
 	}
 }
 
-// result holds the values of the first call, whose time includes making the weights and compiling.
+// result holds the values of the first call, whose time includes making the weights and compiling, and of the last.
 type result struct {
-	values        []float32
+	values, last  []float32
 	first, median time.Duration
 }
 
@@ -118,22 +118,11 @@ func timeCalls(calls int, prepare func() (call func() []float32)) (r result) {
 	times := make([]time.Duration, calls)
 	for i := range times {
 		start := time.Now()
-		call()
+		r.last = call()
 		times[i] = time.Since(start)
 	}
 	if slices.Sort(times); calls > 0 {
 		r.median = times[calls/2]
 	}
 	return r
-}
-
-func distance(want, got []float32) float64 {
-	if len(want) != len(got) {
-		return math.Inf(1)
-	}
-	var largest, miss float64
-	for i, w := range want {
-		largest, miss = max(largest, math.Abs(float64(w))), max(miss, math.Abs(float64(w-got[i])))
-	}
-	return miss / largest
 }

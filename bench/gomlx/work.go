@@ -21,8 +21,10 @@ import (
 
 // work is one thing to time. Each call waits for its results, and returns them.
 type work struct {
-	name    string
-	calls   int
+	name  string
+	calls int
+	// repeats says that every call has the same results.
+	repeats bool
 	prepare func(compute.Backend, *model.Store) (call func() []float32)
 	// own, if it is set, builds the same model with streamexec's own API.
 	own func(*network) sxgraph.Value
@@ -48,8 +50,11 @@ const (
 
 func (s sizes) all() []work {
 	return []work{
-		{"encoder", 31, s.encoder, (*network).encoder}, {"resnet", 31, s.resNet, (*network).resNet}, {"training", 15, s.training, nil},
-		{"generation", 5, s.generation, nil}, {"new-lengths", 1, s.newLengths, nil},
+		{name: "encoder", calls: 31, repeats: true, prepare: s.encoder, own: (*network).encoder},
+		{name: "resnet", calls: 31, repeats: true, prepare: s.resNet, own: (*network).resNet},
+		{name: "training", calls: 15, prepare: s.training},
+		{name: "generation", calls: 5, repeats: true, prepare: s.generation},
+		{name: "new-lengths", calls: 1, prepare: s.newLengths},
 	}
 }
 
