@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
@@ -44,13 +45,16 @@ type backend struct {
 	finalized bool
 	// held maps each live tensor and computation to what releases it.
 	held sync.Map
+	// buffers counts those that it has made.
+	buffers atomic.Uint64
 }
 
 // device runs everything on one stream, so a buffer is always ready for the next computation that is given it.
 type device struct {
-	number compute.DeviceNum
-	dev    *executor.Device
-	stream *executor.Stream
+	number  compute.DeviceNum
+	dev     *executor.Device
+	stream  *executor.Stream
+	fixings fixings
 }
 
 // New returns a back end on a device that is already open, which compiles with opts.
@@ -75,7 +79,7 @@ func NewOnDevices(devices []*executor.Device, opts program.Options) (compute.Bac
 			b.Finalize()
 			return nil, errs.In("gomlx", err)
 		}
-		b.devices = append(b.devices, &device{compute.DeviceNum(i), dev, stream})
+		b.devices = append(b.devices, &device{number: compute.DeviceNum(i), dev: dev, stream: stream, fixings: fixings{dev: dev}})
 	}
 	return b, nil
 }

@@ -1,6 +1,7 @@
 package gomlx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -20,6 +21,8 @@ type buffer struct {
 	backend *backend
 	device  *device
 	shape   shapes.Shape
+	// serial tells it from every other, even one that had its tensor.
+	serial uint64
 	// tensor has the shape that [storedShape] gives.
 	tensor    *executor.Tensor
 	cleanup   runtime.Cleanup
@@ -30,8 +33,8 @@ var errFinalizedBuffer = errs.Of(executor.ErrClosed, "the buffer is finalized, o
 
 // adopt wraps a tensor. GoMLX lets its users leave buffers to the garbage collector.
 func (b *backend) adopt(d *device, t *executor.Tensor, shape shapes.Shape) *buffer {
-	b.held.Store(t, t.Free)
-	buf := &buffer{backend: b, device: d, shape: shape, tensor: t}
+	b.held.Store(t, func() error { return errors.Join(d.fixings.forget(t), t.Free()) })
+	buf := &buffer{backend: b, device: d, shape: shape, serial: b.buffers.Add(1), tensor: t}
 	buf.cleanup = runtime.AddCleanup(buf, b.discard, any(t))
 	return buf
 }
@@ -46,8 +49,8 @@ func (buf *buffer) giveUp() bool {
 }
 
 // collecting calls allocate again if memory ran out, once the garbage collector has freed the buffers that were dropped.
-// It cannot see device memory, and so may not have run for long.
-func collecting(allocate func() error) error {
+// It cannot see device memory, and so may not have run for long. If that is not enough, the fixings give up their memory.
+func (d *device) collecting(allocate func() error) error {
 	err := allocate()
 	if !errors.Is(err, executor.ErrOutOfMemory) {
 		return err
@@ -59,7 +62,10 @@ func collecting(allocate func() error) error {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}
-	return allocate()
+	if err = allocate(); !errors.Is(err, executor.ErrOutOfMemory) {
+		return err
+	}
+	return cmp.Or(d.fixings.endIf(func(*fixing) bool { return true }), allocate())
 }
 
 // cleaning reports whether any cleanup or finalizer that is due has yet to end.
@@ -73,7 +79,7 @@ func cleaning() bool {
 }
 
 func (d *device) newTensor(shape executor.Shape) (t *executor.Tensor, err error) {
-	err = collecting(func() (err error) {
+	err = d.collecting(func() (err error) {
 		t, err = executor.NewTensor(d.stream, shape)
 		return err
 	})

@@ -1,6 +1,7 @@
 package gomlx
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -82,7 +83,8 @@ func (b *builder) DeviceAssignment(numbers ...compute.DeviceNum) error {
 	return nil
 }
 
-// Compile compiles what it can: a computation whose shapes are static, for its first device.
+// Compile compiles what it can: a computation whose shapes are static, for its first device. One with variables
+// waits for its first run, which shows those that it can fix.
 func (b *builder) Compile() (compute.Executable, error) {
 	e := &executable{backend: b.backend, name: b.name, main: b.main, assigned: b.assigned, programs: newPrograms(b.backend)}
 	if e.assigned == nil && b.replicas > 1 {
@@ -95,13 +97,29 @@ func (b *builder) Compile() (compute.Executable, error) {
 		if e.assigned != nil && len(e.assigned) != b.replicas {
 			return errs.Invalid("%d devices are assigned to a computation that runs on %d", len(e.assigned), b.replicas)
 		}
-		b.backend.held.Store(e.programs, e.programs.close)
+		first := e.programs.planOf(b.main).steps[0]
+		b.backend.held.Store(e.programs, b.backend.closer(e.programs))
 		runtime.AddCleanup(e, b.backend.discard, any(e.programs))
-		return e.programs.prepare(b.main, slices.Concat(e.assigned, b.backend.devices)[0])
+		if e.variables = variablesOf(b.main, e.programs); len(e.variables) > 0 {
+			e.watches = each(b.backend.devices, func(*device) *watch { return &watch{seen: make([]sighting, len(b.main.parameters))} })
+			return nil
+		}
+		return e.programs.prepare(first, slices.Concat(e.assigned, b.backend.devices)[0])
 	})
 	if err != nil {
 		e.Finalize()
 		return nil, err
 	}
 	return e, nil
+}
+
+// closer returns what releases a computation's programs, and those of its fixings.
+func (b *backend) closer(p *programs) func() error {
+	return func() error {
+		err := p.close()
+		for _, d := range b.devices {
+			err = errors.Join(err, d.fixings.endIf(func(f *fixing) bool { return f.programs.general == p }))
+		}
+		return err
+	}
 }

@@ -1,6 +1,7 @@
 package gomlx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -9,6 +10,7 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/base/errs"
 )
 
@@ -19,6 +21,9 @@ type executable struct {
 	programs *programs
 	// assigned is nil if it runs on any one device.
 	assigned []*device
+	// variables are the places of the parameters that may be fixed. If there are any, each device has a watch.
+	variables []int
+	watches   []*watch
 }
 
 func (e *executable) Finalize() { e.backend.discard(e.programs) }
@@ -45,13 +50,23 @@ func (e *executable) Execute(inputs []compute.Buffer, donate []bool, n compute.D
 		outputs, err = e.runOn(devices, inputs, donate)
 		return err
 	})
-	// A donation holds even if the run failed.
-	for i, donated := range donate[:min(len(donate), len(inputs))] {
-		if buf, ok := inputs[i].(*buffer); ok && buf != nil && donated {
-			_ = buf.Finalize() // The run's own error, if there is one, is the one that explains.
-		}
+	// A donation holds even if the run failed, whose own error is the one that explains.
+	for _, buf := range donations(inputs, donate) {
+		_ = buf.Finalize()
 	}
 	return outputs, err
+}
+
+// donations lists buffers latest first. The pool hands out first what was freed last, so a loop that feeds its outputs back
+// then alternates between two sets of places, and can be replayed.
+func donations(inputs []compute.Buffer, donate []bool) (donated []*buffer) {
+	for i, given := range inputs[:min(len(donate), len(inputs))] {
+		if buf, ok := given.(*buffer); ok && buf != nil && donate[i] {
+			donated = append(donated, buf)
+		}
+	}
+	slices.SortFunc(donated, func(a, b *buffer) int { return cmp.Compare(b.serial, a.serial) })
+	return donated
 }
 
 func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []bool) (outputs []compute.Buffer, err error) {
@@ -64,12 +79,17 @@ func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []
 	}
 	runs, args := make([]*run, len(devices)), make([]tensors, len(devices))
 	for rank, d := range devices {
-		if args[rank], err = e.admit(d, inputs[rank*count:][:count]); err != nil {
+		buffers, err := e.admit(d, inputs[rank*count:][:count])
+		if err != nil {
 			return nil, err
 		}
+		args[rank] = each(buffers, func(buf *buffer) *executor.Tensor { return buf.tensor })
 		runs[rank] = &run{device: d, ctx: context.Background(), programs: e.programs, rank: rank}
 		if len(donate) > 0 {
 			runs[rank].donated = e.spare(args[rank], donate[rank*count:])
+		}
+		if e.watches != nil {
+			runs[rank].fixing = e.watches[d.number].choose(e, d, buffers, func(i int) bool { return len(donate) > 0 && donate[rank*count+i] })
 		}
 	}
 	results, err := together(runs, func(r *run) (tensors, error) { return r.call(e.main, nil, args[r.rank]) })
@@ -81,6 +101,7 @@ func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []
 			if len(r.donated) > 0 {
 				if at := slices.Index(args[rank], t); at >= 0 {
 					inputs[rank*count+at].(*buffer).giveUp()
+					_ = r.fixings.forget(t) // The results do not depend on it.
 				}
 			}
 			outputs = append(outputs, e.backend.adopt(r.device, t, heldShape(t.Shape(), e.main.results[i].shape)))
@@ -90,7 +111,7 @@ func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []
 }
 
 // admit checks the inputs for one device.
-func (e *executable) admit(d *device, inputs []compute.Buffer) (args tensors, err error) {
+func (e *executable) admit(d *device, inputs []compute.Buffer) (args []*buffer, err error) {
 	sizes := shapes.AxisBindings{}
 	for i, given := range inputs {
 		want := e.main.parameters[i].shape
@@ -103,13 +124,13 @@ func (e *executable) admit(d *device, inputs []compute.Buffer) (args tensors, er
 			err = errs.Invalid("it is on device %d, but the computation runs on device %d", buf.device.number, d.number)
 		case buf.shape.DType != want.DType:
 			err = errs.Invalid("it is %v, but must be %v", buf.shape, want)
-		default:
+		case !slices.Equal(want.Dimensions, buf.shape.Dimensions):
 			err = invalid(sizes.Extract(want, buf.shape))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("input %d, %q: %w", i, e.main.names[i], err)
 		}
-		args = append(args, buf.tensor)
+		args = append(args, buf)
 	}
 	return args, nil
 }

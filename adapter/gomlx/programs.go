@@ -20,8 +20,11 @@ import (
 // programs is all that is compiled for one computation: for each step and device, a program for each set of sizes.
 type programs struct {
 	options compiler.Options
-	// plans does not change after [programs.prepare].
+	// plans does not change after [builder.Compile].
 	plans map[*function]*plan
+	// fixed has the parameters that are constants, in a [fixing], and general the programs in which they are not.
+	fixed   frame
+	general *programs
 
 	mu sync.Mutex
 	// families is nil once it is closed.
@@ -40,15 +43,21 @@ type variant struct {
 	numbers map[*value]int
 	// donated is the part of [step.patched] whose inputs may be overwritten.
 	donated map[int]int
+	// fixed has the inputs that the graph holds, and does not take.
+	fixed frame
 }
 
 func newPrograms(b *backend) *programs {
 	return &programs{options: compiler.OptionsOf(b.options), plans: map[*function]*plan{}, families: map[placedStep]*compiler.Family{}}
 }
 
-// prepare plans the main function, and compiles its first step if the shapes of that are static.
-func (p *programs) prepare(main *function, on *device) error {
-	first := p.planOf(main).steps[0]
+// another returns an empty set for the same plans.
+func (p *programs) another() *programs {
+	return &programs{options: p.options, plans: p.plans, fixed: frame{}, general: p, families: map[placedStep]*compiler.Family{}}
+}
+
+// prepare compiles a step if its shapes are static.
+func (p *programs) prepare(first *step, on *device) error {
 	if !first.static() {
 		return nil
 	}
@@ -56,7 +65,7 @@ func (p *programs) prepare(main *function, on *device) error {
 		stored, _ := storedShape(s) // A value's shape has been checked.
 		return stored
 	})}
-	return collecting(func() error { return p.with(context.Background(), v, on, func(*compiler.Program) error { return nil }) })
+	return on.collecting(func() error { return p.with(context.Background(), v, on, func(*compiler.Program) error { return nil }) })
 }
 
 // static reports whether a step is a graph whose sizes never change.
@@ -70,6 +79,7 @@ func (p *programs) with(ctx context.Context, v variant, on *device, use func(*co
 	if err != nil {
 		return err
 	}
+	v.fixed = p.fixed
 	return declined(family.With(ctx, v.key(), v.graph, use))
 }
 
@@ -121,7 +131,11 @@ func (v variant) graph(context.Context) (*ir.Graph, error) {
 	g := (*ir.Graph)(tr.g.Graph)
 	err := attempt("translate", func() {
 		for i, input := range v.inputs {
-			tr.nodes[input] = tr.g.Input(strconv.Itoa(i), v.shapes[i])
+			if t := v.fixed[input]; t != nil {
+				tr.nodes[input] = tr.g.apply(ir.Resident{Tensor: t})[0]
+			} else {
+				tr.nodes[input] = tr.g.Input(strconv.Itoa(i), v.shapes[i])
+			}
 		}
 		tr.translate(v.operations)
 		for i, output := range v.outputs {

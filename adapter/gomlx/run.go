@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/base/logs"
 	"github.com/streamexec/streamexec/internal/compiler"
 )
 
@@ -25,6 +26,8 @@ type run struct {
 	*device
 	ctx      context.Context
 	programs *programs
+	// fixing, unless it is nil, has better programs for this run's variables.
+	fixing *fixing
 	// team is nil for a run that is on its own. Otherwise this is its member of that rank.
 	team *team
 	rank int
@@ -74,12 +77,12 @@ func (r *run) launch(s *step, values frame, donated map[*value]bool) (outputs te
 		}
 	}
 	var final error
-	err = collecting(func() error {
-		return r.programs.with(r.ctx, v, r.device, func(p *compiler.Program) (err error) {
+	err = r.collecting(func() error {
+		return r.with(v, inputs, func(p *compiler.Program, taken tensors) (err error) {
 			if outputs, err = p.NewOutputs(r.stream); err != nil {
 				return err
 			}
-			if err = p.Run(r.ctx, r.stream, inputs, outputs); err != nil {
+			if err = p.Run(r.ctx, r.stream, taken, outputs); err != nil {
 				if err = errors.Join(err, free(outputs)); len(v.donated) > 0 {
 					final, err = err, nil // An input may have changed, so there is no second try.
 				}
@@ -95,6 +98,31 @@ func (r *run) launch(s *step, values frame, donated map[*value]bool) (outputs te
 		})
 	})
 	return outputs, errors.Join(err, final)
+}
+
+// with calls use with the best program for a variant, and the inputs which that takes.
+func (r *run) with(v variant, inputs tensors, use func(*compiler.Program, tensors) error) error {
+	if f := r.fixing; f != nil {
+		var taken tensors
+		for i, input := range v.inputs {
+			if f.programs.fixed[input] == nil {
+				taken = append(taken, inputs[i])
+			}
+		}
+		used := false
+		err := f.programs.with(r.ctx, v, r.device, func(p *compiler.Program) error {
+			if used = r.fixings.claim(f, p.Report.ConstantBytes); !used {
+				return executor.ErrOutOfMemory
+			}
+			return use(p, taken)
+		})
+		if used {
+			return err
+		}
+		logs.Log(logs.Debug, "gomlx: a computation takes its variables as inputs", "reason", errors.Join(err, r.fixings.end(f)))
+		r.fixing = nil
+	}
+	return r.programs.with(r.ctx, v, r.device, func(p *compiler.Program) error { return use(p, inputs) })
 }
 
 // read waits for an integer or a Bool.

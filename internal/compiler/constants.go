@@ -45,13 +45,19 @@ func (p *Program) foldConstants(ctx context.Context, g *ir.Graph, tasks []*task)
 	once := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.node.Varies })
 	eachRun := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !t.node.Varies })
 	f := folding{nodes: g.LiveNodes(), tasks: once, keep: constantsRead(g, eachRun), made: buffers{}, given: buffers{}}
+	for _, n := range f.nodes {
+		if resident, ok := n.Op.(ir.Resident); ok {
+			f.given[n.Result(0)] = resident.Tensor.Buffer()
+		}
+	}
 	if p.share != nil {
 		again, err := p.foldShared(ctx, &f, eachRun)
 		return slices.DeleteFunc(tasks, func(t *task) bool { return !t.node.Varies && !again[t.node] }), f.given, err
 	}
 	err := p.fold(ctx, &f)
 	p.constants = slices.Collect(maps.Values(f.made))
-	return eachRun, f.made, err
+	maps.Copy(f.given, f.made)
+	return eachRun, f.given, err
 }
 
 // folding is the work of making some constant values.
@@ -177,7 +183,7 @@ func (p *Program) foldShared(ctx context.Context, f *folding, eachRun []*task) (
 	}
 	for _, n := range slices.Backward(f.nodes) {
 		for i := range n.Shapes {
-			if v := n.Result(i); !wanted[v] {
+			if v := n.Result(i); !wanted[v] || f.given[v] != nil {
 				continue
 			} else if b, ok := p.share.takeBuffer(names.of(v)); ok {
 				f.given[v] = b

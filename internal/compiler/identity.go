@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/streamexec/streamexec/internal/base/ident"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
@@ -37,6 +38,8 @@ func (s *share) identify(nodes []*ir.Node, tasks []*task) identities {
 	for _, n := range nodes {
 		constant, ok := n.Op.(ir.Constant)
 		switch {
+		case ir.Is[ir.Resident](n):
+			names[n], s.sources = string(ident.Append(nil, n.Op)), append(s.sources, n.Op)
 		case ok && len(constant.Data) <= comparedBytes:
 			names[n] = string(appendDigest(nil, constant.Data))
 		case ok:

@@ -46,6 +46,14 @@ func (op Constant) Infer([]executor.Shape, Dims) ([]executor.Shape, error) {
 	return one(op.Shape, nil)
 }
 
+// Resident is a constant that is on the program's device already. The program borrows it, so it must be contiguous,
+// ready for any stream, and neither changed nor freed while the program may run.
+type Resident struct{ Tensor *executor.Tensor }
+
+func (op Resident) Infer([]executor.Shape, Dims) ([]executor.Shape, error) {
+	return one(op.Tensor.Shape(), nil)
+}
+
 // Fill is a tensor that repeats one number.
 type Fill struct {
 	Shape executor.Shape
