@@ -12,6 +12,8 @@ type Candidate struct {
 	Build func(ctx context.Context, load Loader) (Operation, error)
 	// Fallback marks a candidate that is tried only when every other is rejected.
 	Fallback bool
+	// Sure marks one that is known to be the best, in a way that a trial cannot show. It makes the others fallbacks.
+	Sure bool
 	// Nondeterministic marks one whose results may differ from run to run.
 	Nondeterministic bool
 	// MayDropNaN marks one that is trusted only after it has turned a NaN input into a NaN output.

@@ -94,10 +94,12 @@ func newTuner(dev *executor.Device, problem Problem, opts tuning.Options) (*tune
 	}
 	t := &tuner{settings: s, dev: dev, cache: cache.Or((*cache.Set)(opts.Cache)), problem: problem, trial: trial{dev: dev, problem: problem}}
 	return t, dev.Do(func() error {
-		for _, c := range problem.Candidates() {
-			if slices.ContainsFunc(s.skipped, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) }) {
-				continue
-			}
+		candidates := slices.DeleteFunc(slices.Clone(problem.Candidates()), func(c driver.Candidate) bool {
+			return slices.ContainsFunc(s.skipped, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) })
+		})
+		settled := slices.ContainsFunc(candidates, func(c driver.Candidate) bool { return c.Sure })
+		for _, c := range candidates {
+			c.Fallback = c.Fallback || settled && !c.Sure
 			t.entries = append(t.entries, &entry{Candidate: c, result: tuning.Result{Name: c.Name, Fallback: c.Fallback}})
 		}
 		return nil

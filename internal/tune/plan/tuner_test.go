@@ -156,6 +156,14 @@ func TestFallbackIsTheLastResort(t *testing.T) {
 	assert.ErrorIs(t, r.failure(tuning.Options{}), errors.ErrUnsupported)
 }
 
+func TestASureCandidateNeedsNoTrial(t *testing.T) {
+	r := newRig(t)
+	sure, broken := r.slow(), r.unbuildable()
+	sure.Sure, broken.Sure = true, true
+	assert.Equal(t, "slow", r.report(tuning.Options{}, r.fast(), sure).Chosen)
+	assert.Equal(t, "fast", r.report(tuning.Options{}, broken, r.slow(), r.fast()).Chosen)
+}
+
 func TestDeterministicTakesTheFirstThatRepeats(t *testing.T) {
 	r := newRig(t)
 	atomics := r.candidate("atomics", 0, copyOperand)

@@ -59,20 +59,16 @@ type streamed struct {
 	rowWarps, tiles     int
 }
 
-// withStreamed adds streamed.cu to a layer's other candidates, if it suits. Where it is sure to be the best they become
-// fallbacks, since a trial repeats one kernel on weights that stay in the cache, and cannot see what it gains in a network.
+// withStreamed adds streamed.cu to a layer's other candidates, if it suits. A trial repeats one kernel on weights that stay
+// in the cache, and cannot see what this one gains in a network.
 func withStreamed(desc driver.Description, l joined.Layer, others []driver.Candidate) []driver.Candidate {
 	const manyBytes = 1 << 20
 	s, ok := newStreamed(desc, l)
 	if !ok {
 		return others
 	}
-	if l.Constant && s.N*s.RowBytes() >= manyBytes && s.N >= 4*desc.ComputeUnits {
-		for i := range others {
-			others[i].Fallback = true
-		}
-	}
-	return append(others, driver.Candidate{Name: "hopper/streamed", Build: s.build})
+	sure := l.Constant && s.N*s.RowBytes() >= manyBytes && s.N >= 4*desc.ComputeUnits
+	return append(others, driver.Candidate{Name: "hopper/streamed", Sure: sure, Build: s.build})
 }
 
 func newStreamed(desc driver.Description, l joined.Layer) (s streamed, ok bool) {

@@ -53,18 +53,18 @@ func TestDeclinesWhatItCannotStream(t *testing.T) {
 }
 
 func TestOnlyLargeConstantWeightsAreStreamedWithoutATrial(t *testing.T) {
-	tried := func(p *blasdriver.GEMM, constant bool) (names []string) {
+	sure := func(p *blasdriver.GEMM, constant bool) (names []string) {
 		p.ConstantB = constant
 		for _, c := range GEMM(h100, *p, driver.Candidate{Name: "vendor"}) {
-			if !c.Fallback {
+			if c.Sure {
 				names = append(names, c.Name)
 			}
 		}
 		return names
 	}
-	assert.Equal(t, []string{"hopper/streamed"}, tried(plainProduct(1, 2048, 2048), true))
-	assert.Subset(t, tried(plainProduct(1, 2048, 2048), false), []string{"vendor", "hopper/streamed"})
-	assert.Subset(t, tried(plainProduct(1, 64, 1<<16), true), []string{"vendor", "hopper/streamed"})
+	assert.Equal(t, []string{"hopper/streamed"}, sure(plainProduct(1, 2048, 2048), true))
+	assert.Empty(t, sure(plainProduct(1, 2048, 2048), false))
+	assert.Empty(t, sure(plainProduct(1, 64, 1<<16), true))
 }
 
 func TestStreamedLayersCoverTheirColumnsAndShareTheDevice(t *testing.T) {
