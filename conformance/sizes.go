@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/fusion"
@@ -14,8 +13,16 @@ import (
 )
 
 func sizeCases() (cases []Case) {
-	for part, name := range []string{"encoder", "movement", "gradients", "half-attention"} {
-		cases = append(cases, small("program/sizes", name, func(t *trial) { anySize(t, part) }))
+	for _, p := range []struct {
+		name string
+		size Size
+		part sizedPart
+	}{
+		{"encoder", Small, sizer.encoder}, {"movement", Small, sizer.movement}, {"gradients", Small, sizer.gradients},
+		{"half-attention", Small, sizer.halfAttention}, {"pools", Medium, sizer.pools}, {"norms", Medium, sizer.norms},
+		{"loss", Medium, sizer.loss}, {"ranking", Medium, sizer.ranking}, {"quantized", Medium, sizer.quantized},
+	} {
+		cases = append(cases, newCase("program/sizes", 0, p.size, func(t *trial) { anySize(t, p.part) }, p.name))
 	}
 	return append(cases, newCase("program/sizes", executor.F16, Medium, anyRows, "products"))
 }
@@ -52,67 +59,9 @@ func anyRows(t *trial) {
 	}
 }
 
-// sizer builds a graph with symbols, or with Go's own numbers, which share nothing with them.
-type sizer struct {
-	*graph.Graph
-	batch, length int
-	plus, times   func(a, b int) int
-}
-
-const sizedWidth = 16
-
-func (s sizer) weights(dims ...int) graph.Value {
-	return graph.Constant(s.Graph, normals(rand.New(rand.NewPCG(1, 0)), executor.F32.Shape(dims...)), dims...)
-}
-
-func normals(random *rand.Rand, shape executor.Shape) []float32 {
-	values := make([]float32, shape.Len())
-	for i := range values {
-		values[i] = float32(random.NormFloat64() / 2)
-	}
-	return values
-}
-
-func (s sizer) build(part int) *graph.Graph {
-	x := s.Input("x", executor.F32.Shape(s.batch, s.length, sizedWidth))
-	mask := s.Input("mask", executor.F32.Shape(s.batch, s.length))
-	for i, v := range []func(x, mask graph.Value) []graph.Value{s.encoder, s.movement, s.gradients, s.halfAttention}[part](x, mask) {
-		s.Output(fmt.Sprint("y", i), v)
-	}
-	return s.Graph
-}
-
-func (s sizer) encoder(x, mask graph.Value) []graph.Value {
-	x = s.Add(x, s.Slice(s.weights(100, sizedWidth), graph.Range{End: s.length}))
-	heads := s.Reshape(x, s.batch, s.length, 2, sizedWidth/2)
-	mixed := s.Attention(heads, heads, heads, graph.AttentionOptions{SequenceFirst: true, Mask: s.Reshape(mask, s.batch, 1, 1, s.length)})
-	y := s.LayerNorm(s.Add(x, s.Reshape(mixed, s.batch, s.length, sizedWidth)), graph.LayerNormOptions{Scale: s.weights(sizedWidth)})
-	return []graph.Value{y, s.Softmax(mask, -1), s.ReduceSum(y, graph.ReduceOptions{Axes: []int{1}})}
-}
-
-func (s sizer) halfAttention(x, mask graph.Value) []graph.Value {
-	heads, added := s.Reshape(s.Cast(x, executor.F16), s.batch, 1, s.length, sizedWidth), s.Cast(mask, executor.F16)
-	y := s.Attention(heads, heads, heads, graph.AttentionOptions{Mask: s.Reshape(added, s.batch, 1, 1, s.length)})
-	// Scaled so, two roundings of f16 are within float32's tolerance.
-	return []graph.Value{s.Mul(s.Cast(y, executor.F32), s.Fill(executor.F32.Shape(), 1.0/32))}
-}
-
-func (s sizer) movement(x, mask graph.Value) []graph.Value {
-	rows := s.times(s.batch, s.length)
-	padded := s.Pad(mask, graph.PadOptions{Before: []int{0, s.batch}, After: []int{0, 1}})
-	positions := s.Iota(executor.F32.Shape(s.plus(s.plus(s.length, s.batch), 1)), 0)
-	return []graph.Value{s.Transpose(s.Reshape(x, rows, sizedWidth), 1, 0), s.Mul(padded, positions), s.CumSum(s.Concat(1, mask, padded), 1, graph.ScanOptions{})}
-}
-
-func (s sizer) gradients(x, mask graph.Value) []graph.Value {
-	w := s.weights(sizedWidth)
-	y := s.Mul(s.Tanh(s.Mul(x, w)), s.Reshape(mask, s.batch, s.length, 1))
-	return s.Gradients(s.ReduceSum(y, graph.ReduceOptions{}), w, mask)
-}
-
 // anySize compares one program at several sizes with programs that are compiled for each. None of the sizes may need a
 // new kernel, and the last recurs until it is tuned.
-func anySize(t *trial, part int) {
+func anySize(t *trial, part sizedPart) {
 	memory := tuning.File{Backend: "memory"}
 	g, cache := graph.New(), own(t, must(tuning.OpenCache(tuning.CacheConfig{SaveProblems: memory, SaveKernels: memory})))
 	symbolic := sizer{g, g.Dim("batch", 2), g.Dim("length", 3), g.DimAdd, g.DimMul}

@@ -38,7 +38,31 @@ func anySize(p Primitive) (Kernel, bool) {
 		return Kernel{}, false
 	}
 	k, ok := general.renderAnySize()
-	return k, ok && k.Launches[0].Dims.Grid.X <= math.MaxInt32 && len(k.Launches[0].Params)+len(k.Launches[0].Args) <= MaxOperands
+	return k, ok && !slices.ContainsFunc(k.Launches, func(l Launch) bool {
+		return l.Dims.Grid.X > math.MaxInt32 || len(l.Params)+len(l.Args) > MaxOperands
+	})
+}
+
+// draft is a kernel whose source is yet to be put together, for its own sizes or for any.
+type draft struct {
+	Kernel
+	file      string
+	constants csource.Constants
+	bodies    []string
+}
+
+func (d draft) exact() Kernel {
+	d.Source = csource.New(d.file, d.constants, d.bodies...)
+	return d.Kernel
+}
+
+func (d draft) general(p Primitive, sizes ...string) Kernel {
+	for i := range d.Launches {
+		d.Launches[i].Params = paramsOf(p, d.Kernel)
+	}
+	k := launcher.AnySize(d.file, launcher.WithSizes(d.constants, sizes...), d.bodies, d.Launches)
+	k.Workspace = d.Workspace
+	return k
 }
 
 func (p *Program) renderAnySize() (Kernel, bool) {

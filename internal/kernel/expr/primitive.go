@@ -102,12 +102,8 @@ func Render(p Primitive) ([]Kernel, error) {
 		return nil, err
 	}
 	kernels, err := p.render()
-	inputs, outputs := p.Shapes()
 	for _, k := range kernels {
-		params := launcher.First(len(inputs)+len(outputs), launcher.Operand)
-		if k.Workspace > 0 {
-			params = append(params, launcher.Param{Kind: launcher.Workspace})
-		}
+		params := paramsOf(p, k)
 		for i, l := range k.Launches {
 			if k.Workspace > 0 || len(l.Args) > 0 {
 				k.Launches[i].Params = params
@@ -118,6 +114,15 @@ func Render(p Primitive) ([]Kernel, error) {
 		}
 	}
 	return kernels, err
+}
+
+func paramsOf(p Primitive, k Kernel) []launcher.Param {
+	inputs, outputs := p.Shapes()
+	params := launcher.First(len(inputs)+len(outputs), launcher.Operand)
+	if k.Workspace > 0 {
+		params = append(params, launcher.Param{Kind: launcher.Workspace})
+	}
+	return params
 }
 
 var (

@@ -27,6 +27,9 @@ func LinesOf(x executor.Shape, first, end int) Lines {
 // shape is that of an operand with the same lines, but of another length.
 func (l Lines) shape(length int) executor.Shape { return l.Type.Shape(l.Outer, length, l.Inner) }
 
+// lineSizes are the constants of Lines that may come with the launch.
+var lineSizes = []string{"OUTER", "LENGTH", "INNER"}
+
 func (l Lines) constants() csource.Constants {
 	return csource.Constants{"T": storedType(l.Type), "OUTER": l.Outer, "LENGTH": l.Length, "INNER": l.Inner}
 }

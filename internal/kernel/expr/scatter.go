@@ -133,35 +133,41 @@ func combineInto[T number](s Scatter, indices []int64, totals, updates []byte) {
 // render offers a kernel that sorts the indices, and one that searches them all for each, which needs no workspace.
 func (s Scatter) render() (kernels []Kernel, _ error) {
 	const fewIndices, tooManyToSearch = 128, 1 << 18
-	pack := accessBytes / s.Type.Size()
+	if s.Count > fewIndices {
+		kernels = append(kernels, s.draft("sorted", false).exact())
+	}
+	if s.Count < tooManyToSearch {
+		searched := s.draft("searched", false).exact()
+		searched.Fallback = s.Count > fewIndices
+		kernels = append(kernels, searched)
+	}
+	return kernels, nil
+}
+
+func (s Scatter) renderAnySize() (Kernel, bool) {
+	return s.draft("sorted", true).general(s, slices.Concat(sortSizes, lineSizes)...), true
+}
+
+func (s Scatter) draft(name string, general bool) draft {
+	pack, sorts := pick(general, 1, accessBytes/s.Type.Size()), name == "sorted"
 	for s.Inner%pack != 0 {
 		pack /= 2
 	}
 	wideKeys := s.Length >= math.MaxUint32
-	sorting := newSorting(1, max(s.Count, 1), max(s.Count, 1), wideKeys, s.Count*pick(wideKeys, 16, 8))
+	sorting := newSorting(1, max(s.Count, 1), max(s.Count, 1), wideKeys, general, s.Count*pick(wideKeys, 16, 8))
 	x, updates := s.shape(s.Length), s.shape(s.Count)
-	kernel := func(name string, sorts bool) Kernel {
-		constants := joined(s.constants(), sorting.constants, csource.Constants{
-			"Index": csource.Index(x.Len(), 2*updates.Len()), "Given": s.IndexType, "PACK": pack, "SORTS": sorts,
-		})
-		total := pick(s.Op == Replace, "using Total = void;", totalAlias(s.Op))
-		src := csource.New("scatter", constants, slices.Insert(sourcesOf("totals.h", "sort.h", "scatter.cu"), 2, total)...)
-		k := Kernel{Name: name, Source: src, Launches: []Launch{launch("copy_"+name, ceilDiv(ceilDiv(x.Size(), accessBytes), sortThreads), sortThreads)}}
-		k.Launches[0].Copies = true
+	constants := joined(s.constants(), sorting.constants, csource.Constants{
+		"Index": csource.Index(x.Len(), 2*updates.Len()), "Given": s.IndexType, "PACK": pack, "SORTS": sorts,
+	})
+	k := Kernel{Name: name, Launches: []Launch{launch("copy_"+name, ceilDiv(ceilDiv(x.Size(), accessBytes), sortThreads), sortThreads)}}
+	k.Launches[0].Copies = true
+	if s.Count > 0 {
 		if sorts {
-			k.Launches, k.Workspace = append(k.Launches, sorting.launches...), sorting.workspace
+			k.Launches = append(k.Launches, sorting.launches...)
 		}
-		if s.Count > 0 {
-			k.Launches = append(k.Launches, launch("scatter_"+name, ceilDiv(updates.Len()/pack, sortThreads), sortThreads))
-		}
-		k.Fallback = !sorts && s.Count > fewIndices
-		return k
+		k.Launches = append(k.Launches, launch("scatter_"+name, ceilDiv(updates.Len()/pack, sortThreads), sortThreads))
 	}
-	if s.Count > fewIndices {
-		kernels = append(kernels, kernel("sorted", true))
-	}
-	if s.Count < tooManyToSearch {
-		kernels = append(kernels, kernel("searched", false))
-	}
-	return kernels, nil
+	k.Workspace = pick(sorts, sorting.workspace, 0)
+	total := pick(s.Op == Replace, "using Total = void;", totalAlias(s.Op))
+	return draft{k, "scatter", constants, slices.Insert(sourcesOf("totals.h", "sort.h", "scatter.cu"), 2, total)}
 }

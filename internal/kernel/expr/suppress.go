@@ -59,9 +59,13 @@ func (s Suppress) evaluator() func([][]byte) {
 	}
 }
 
-func (s Suppress) render() ([]Kernel, error) {
+func (s Suppress) render() ([]Kernel, error) { return []Kernel{s.greedy().exact()}, nil }
+
+func (s Suppress) renderAnySize() (Kernel, bool) { return s.greedy().general(s, "LENGTH"), true }
+
+func (s Suppress) greedy() draft {
 	const threads = 256
 	constants := csource.Constants{"Index": csource.Index(4 * s.Lines * s.Length), "LENGTH": s.Length, "THREADS": threads}
-	src := csource.New("suppress", constants, sourcesOf("suppress.cu")...)
-	return []Kernel{{Name: "greedy", Source: src, Launches: []Launch{launch("suppress", s.Lines, threads)}}}, nil
+	k := Kernel{Name: "greedy", Launches: []Launch{launch("suppress", s.Lines, threads)}}
+	return draft{k, "suppress", constants, sourcesOf("suppress.cu")}
 }

@@ -82,14 +82,20 @@ func rankLines[T number](t TopK, operands [][]byte) {
 	})
 }
 
-func (t TopK) render() ([]Kernel, error) {
+func (t TopK) render() ([]Kernel, error) { return []Kernel{t.sorter(false).exact()}, nil }
+
+func (t TopK) renderAnySize() (Kernel, bool) {
+	return t.sorter(true).general(t, slices.Concat(sortSizes, lineSizes)...), true
+}
+
+func (t TopK) sorter(general bool) draft {
 	lines := t.Outer * t.Inner
-	s := newSorting(lines, t.Length, t.K, t.Type.Size() == 8, 0)
+	s := newSorting(lines, t.Length, t.K, t.Type.Size() == 8, general, 0)
 	inOneBlock := len(s.launches) == 1
 	if inOneBlock {
 		s.workspace, s.launches[0].Function, s.launches[0].Args = 0, "sort_lines", nil
 	}
-	constants := joined(t.constants(), s.constants, csource.Constants{"Index": csource.Index(2 * lines * t.Length), "SMALLEST": t.Smallest})
-	src := csource.New("topk", constants, sourcesOf("sort.h", "topk.cu")...)
-	return []Kernel{{Name: "sort", Source: src, Launches: s.launches, Workspace: s.workspace}}, nil
+	own := csource.Constants{"Index": csource.Index(2 * lines * t.Length), "SMALLEST": t.Smallest, "IN_ONE_BLOCK": inOneBlock}
+	k := Kernel{Name: "sort", Launches: s.launches, Workspace: s.workspace}
+	return draft{k, "topk", joined(t.constants(), s.constants, own), sourcesOf("sort.h", "topk.cu")}
 }

@@ -9,17 +9,42 @@ import (
 )
 
 // BatchNorm offers batch normalisation.
-func BatchNorm(desc driver.Description, p dnndriver.BatchNorm) (candidates []driver.Candidate) {
-	b := newBatchNorm(desc, p)
+func BatchNorm(desc driver.Description, p dnndriver.BatchNorm) []driver.Candidate {
+	b := newBatchNorm(desc, p, p.MaskBits()) // That is the longest pack.
+	offers := b.programs()
+	// A mask has a byte for each pack, so its packs cannot be shortened.
+	if !p.Mask || p.Channels.Inner == 1 {
+		offers[0].general = func() program { return generalBatchNorm(desc, p) }
+	}
+	return candidatesOf(offers)
+}
+
+// generalBatchNorm is the form for any batch and image. Its blocks are those of a large tensor.
+func generalBatchNorm(desc driver.Description, p dnndriver.BatchNorm) program {
+	const manyRows = 1 << 20
+	b, sizes := newBatchNorm(desc, p, p.MaskBits()), []string{"ROWS"}
+	if p.Channels.Inner > 1 {
+		b, sizes = newBatchNorm(desc, p, 1), []string{"ROWS", "INNER"}
+		b.columnBytes = manyRows
+	}
+	b.usualRows = manyRows
+	by := b.split
+	if p.Mode == dnndriver.BatchNormInference {
+		by = b.apply
+	}
+	return by(sweep{packs: 2, trips: 1, waves: 1}).withSizes(sizes...)
+}
+
+func (b batchNorm) programs() (offers []program) {
 	sweeps := []sweep{{packs: 2, trips: 1, waves: 1}}
 	if b.rows*b.columns >= b.units*blockSize*32 {
 		sweeps = []sweep{{packs: 4, trips: 1, waves: 1}, {packs: 4, trips: 4, waves: 3}, {packs: 2, trips: 2, waves: 2}}
 	}
-	if p.Mode == dnndriver.BatchNormInference {
+	if b.Mode == dnndriver.BatchNormInference {
 		for _, s := range sweeps {
-			candidates = append(candidates, b.apply(s).candidate())
+			offers = append(offers, b.apply(s))
 		}
-		return candidates
+		return offers
 	}
 
 	// The packs that a thread of the one-launch kernel takes decide whether three launches can beat it.
@@ -27,12 +52,12 @@ func BatchNorm(desc driver.Description, p dnndriver.BatchNorm) (candidates []dri
 	each := ceilDiv(b.rows, narrow.depth)
 	if each > 16 {
 		for _, s := range sweeps {
-			candidates = append(candidates, b.split(s).candidate())
+			offers = append(offers, b.split(s))
 		}
 	}
 	whole := b.whole(narrow)
 	whole.fallback = each > 64 && narrow.tiles < b.units/2
-	return append(candidates, whole.candidate())
+	return append(offers, whole)
 }
 
 // batchNorm is a problem seen as the table of packs that src/batchnorm.h describes.
@@ -43,6 +68,8 @@ type batchNorm struct {
 	vec, columns, rows int
 	// columnBytes is the length of a column's runs in memory.
 	columnBytes int
+	// usualRows are those that the blocks are shaped for.
+	usualRows int
 }
 
 // direction is what differs between the forward and the backward passes.
@@ -71,17 +98,17 @@ type sweep struct {
 	waves int
 }
 
-func newBatchNorm(desc driver.Description, p dnndriver.BatchNorm) batchNorm {
-	b, c := batchNorm{BatchNorm: p, direction: forward, units: max(desc.ComputeUnits, 1)}, p.Channels
+func newBatchNorm(desc driver.Description, p dnndriver.BatchNorm, vec int) batchNorm {
+	b, c := batchNorm{BatchNorm: p, direction: forward, vec: vec, units: max(desc.ComputeUnits, 1)}, p.Channels
 	if p.Mode == dnndriver.BatchNormBackward {
 		b.direction = backward
 	}
-	b.vec = p.MaskBits() // It is the longest pack.
 	if c.Inner == 1 {
 		b.columns, b.rows, b.columnBytes = c.Count/b.vec, c.Outer, b.vec*p.DType.Size()
 	} else {
 		b.columns, b.rows, b.columnBytes = c.Count, c.Outer*c.Inner/b.vec, c.Inner*p.DType.Size()
 	}
+	b.usualRows = b.rows
 	return b
 }
 
@@ -90,9 +117,9 @@ type tableBlock struct{ tile, depth, tiles int }
 
 // block returns a shape that covers about span adjacent bytes, or more if the table has too few rows to fill it.
 func (b batchNorm) block(span int) tableBlock {
-	tiles := ceilDiv(b.columns, min(max(span/b.columnBytes, blockSize/b.rows, 1), blockSize))
+	tiles := ceilDiv(b.columns, min(max(span/b.columnBytes, blockSize/b.usualRows, 1), blockSize))
 	tile := ceilDiv(b.columns, tiles)
-	return tableBlock{tile: tile, depth: min(blockSize/tile, b.rows), tiles: tiles}
+	return tableBlock{tile: tile, depth: min(blockSize/tile, b.usualRows), tiles: tiles}
 }
 
 // wideBlock returns the shape for kernels whose blocks also divide the rows among them.
@@ -109,7 +136,7 @@ func (b batchNorm) program(name, file string, block tableBlock, packs int) progr
 		name: name, files: []string{"batchnorm.h", b.file, file}, signature: b.signature,
 		constants: csource.Constants{
 			"T": b.DType, "Index": csource.Index(c.Outer * c.Count * c.Inner), "Activation": activation(b.Activation),
-			"CHANNELS": c.Count, "INNER": c.Inner, "COUNT": float32(c.Outer * c.Inner), "EPSILON": float32(b.Epsilon),
+			"CHANNELS": c.Count, "INNER": c.Inner, "EPSILON": float32(b.Epsilon),
 			"RUNNING": b.Running, "SAVED_OUTPUT": b.SavedOutput, "TRAINING": b.Mode != dnndriver.BatchNormInference,
 			"RESIDUAL": b.Residual, "MASK": b.Mask, "DY2": b.DY2,
 			"VEC": b.vec, "ROWS": b.rows, "TILE": block.tile, "DEPTH": block.depth,
@@ -140,7 +167,7 @@ func (b batchNorm) apply(s sweep) program {
 func (b batchNorm) split(s sweep) program {
 	const mostSplits = 2048 // Each thread of the merging kernel holds its share in registers.
 	p, block := b.apply(s), b.wideBlock()
-	splits := min(max(b.units*b.resident*s.waves/block.tiles, 1), ceilDiv(b.rows, block.depth*sumPacks), mostSplits)
+	splits := min(max(b.units*b.resident*s.waves/block.tiles, 1), ceilDiv(b.usualRows, block.depth*sumPacks), mostSplits)
 	depth := min(ceilPow2(splits), blockSize/2)
 	width := blockSize / depth
 

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
@@ -14,12 +15,14 @@ func CrossEntropy(desc driver.Description, p dnndriver.CrossEntropy) []driver.Ca
 	r := rowsAlong(p.DType, p.Channels)
 	common := lossConstants(p)
 	if p.Backward {
-		return []driver.Candidate{crossEntropyGrad(r, common).candidate()}
+		general := func() program { return crossEntropyGrad(r, r.count, common).withSizes("LENGTH", "INNER") }
+		return []driver.Candidate{crossEntropyGrad(r, r.rows*r.count, common).orInHaste(general).candidate()}
 	}
 	// Nothing is kept in registers, so long rows need no large blocks.
 	batch := max(4, 16/r.vec)
-	t, threads := r.team(batch, min(largestBlock(desc), 512)), largestBlock(desc)
-	forward := func(name string, parts int) program {
+	threads := largestBlock(desc)
+	teamFor := func(r rowSet) team { return r.team(batch, min(threads, 512)) }
+	forward := func(name string, t team, parts int) program {
 		prog := program{
 			name: name, files: []string{"rows.h", "crossentropy.h", "crossentropy_rows.h", "crossentropy_forward.cu"},
 			signature: signature{operands: 6, workspace: true},
@@ -36,12 +39,20 @@ func CrossEntropy(desc driver.Description, p dnndriver.CrossEntropy) []driver.Ca
 		}
 		return prog
 	}
-	whole := forward("rows", 1)
-	if p.Reduction == dnndriver.EachLoss || r.rows <= 4*threads {
-		return []driver.Candidate{whole.candidate()}
+	offers := []program{forward("rows", teamFor(r), 1)}
+	if p.Reduction != dnndriver.EachLoss && r.rows > 4*threads {
+		offers[0].fallback = true
+		offers = slices.Insert(offers, 0, forward("parts", teamFor(r), min(ceilDiv(r.rows, threads), threads)))
 	}
-	whole.fallback = true
-	return []driver.Candidate{forward("parts", min(ceilDiv(r.rows, threads), threads)).candidate(), whole.candidate()}
+	offers[0].general = func() program {
+		const manyPositions = 32
+		large := r
+		if r.inner > 1 {
+			large.inner = manyPositions
+		}
+		return forward("rows", teamFor(large), 1).withSizes("ROWS", "INNER")
+	}
+	return candidatesOf(offers)
 }
 
 func lossConstants(p dnndriver.CrossEntropy) csource.Constants {
@@ -80,9 +91,9 @@ func LossAndGradient(desc driver.Description, p joined.LossAndGradient) (offers 
 	return offers
 }
 
-func crossEntropyGrad(r rowSet, common csource.Constants) program {
-	length := r.rows * r.count
-	vec := packLength(r.dtype, length)
+// crossEntropyGrad takes packs that divide run, which divides the logits' length.
+func crossEntropyGrad(r rowSet, run int, common csource.Constants) program {
+	length, vec := r.rows*r.count, packLength(r.dtype, run)
 	return program{
 		name: "flat", files: []string{"crossentropy.h", "crossentropy_backward.cu"}, signature: signature{operands: 7},
 		constants: merge(common, csource.Constants{

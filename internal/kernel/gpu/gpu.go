@@ -91,14 +91,24 @@ type program struct {
 
 // withSizes returns the program with the named constants as arguments.
 func (p program) withSizes(names ...string) program {
-	p.constants, p.anySize, p.general = maps.Clone(p.constants), true, nil
-	for _, name := range names {
-		p.constants[name] = launcher.Size(p.constants[name].(int))
-	}
+	p.constants, p.anySize, p.general = launcher.WithSizes(p.constants, names...), true, nil
+	return p
+}
+
+// orInHaste returns the program with a general form.
+func (p program) orInHaste(general func() program) program {
+	p.general = general
 	return p
 }
 
 func (p program) candidate() driver.Candidate { return p.candidateTaking(p.signature.params()) }
+
+func candidatesOf(programs []program) (candidates []driver.Candidate) {
+	for _, p := range programs {
+		candidates = append(candidates, p.candidate())
+	}
+	return candidates
+}
 
 func (p program) candidateTaking(params []launcher.Param) driver.Candidate {
 	launches, options := make([]launcher.Launch, len(p.launches)), launcher.Options{Programmatic: p.overlaps}

@@ -13,7 +13,7 @@ func LRN(_ driver.Description, p dnndriver.LRN) []driver.Candidate {
 		kernel, operands = "lrn_grad", 3
 	}
 	jobs := c.Outer * c.Count * c.Inner
-	return []driver.Candidate{program{
+	exact := program{
 		name: "elements", files: []string{"lrn.cu"}, signature: signature{operands: operands},
 		constants: csource.Constants{
 			"T": p.DType, "Index": csource.Index(jobs), "THREADS": blockSize, "JOBS": jobs, "CHANNELS": c.Count, "INNER": c.Inner,
@@ -21,5 +21,6 @@ func LRN(_ driver.Description, p dnndriver.LRN) []driver.Candidate {
 			"SCALE": float32(p.Alpha / float64(p.Size)), "BETA": float32(p.Beta), "BIAS": float32(p.Bias),
 		},
 		launches: []launch{{kernel, ceilDiv(jobs, blockSize), blockSize}},
-	}.candidate()}
+	}
+	return []driver.Candidate{exact.orInHaste(func() program { return exact.withSizes("JOBS", "INNER") }).candidate()}
 }

@@ -18,6 +18,7 @@ type rowNorm struct {
 	desc                   driver.Description
 	groups, width, repeat  int
 	centred, residual, sum bool
+	ofImages               bool
 	branches               joined.Branches
 	// epilogue may be nil. Otherwise the channels are last.
 	epilogue *expr.Epilogue
@@ -47,7 +48,7 @@ func JoinedGroupNorm(desc driver.Description, p joined.GroupNorm) []driver.Candi
 }
 
 func groupNorm(desc driver.Description, p dnndriver.GroupNorm, epilogue *expr.Epilogue) []driver.Candidate {
-	n := rowNorm{Norm: p.Norm, desc: desc, groups: p.Groups, width: p.Channels / p.Groups, repeat: 1, centred: true, epilogue: epilogue}
+	n := rowNorm{Norm: p.Norm, desc: desc, groups: p.Groups, width: p.Channels / p.Groups, repeat: 1, centred: true, ofImages: true, epilogue: epilogue}
 	n.rowSet = rowSet{
 		dtype: p.DType, rows: p.Batch * p.Groups, count: n.width * p.Positions, inner: p.Groups, run: n.width, vec: packLength(p.DType, n.width),
 	}
@@ -106,27 +107,46 @@ const sliceBatch = 4
 
 func (n rowNorm) candidates() []driver.Candidate {
 	if !n.Backward {
-		forward := n.forward()
-		forward.general = func() program {
-			general := n.forward().withSizes("ROWS")
-			general.overlaps, general.constants["OVERLAPS"] = false, false
-			return general
-		}
-		return []driver.Candidate{forward.candidate()}
+		return []driver.Candidate{n.forward(n.usualTeam(n.desc)).orInHaste(n.general).candidate()}
 	}
 	if n.branches.Summed {
-		return n.fused()
+		return candidatesOf(n.fused())
 	}
-	var offers []driver.Candidate
+	var offers []program
 	if n.Scale || n.Offset {
 		offers = n.fused()
 		if parts := n.columnParts(); len(offers) == 0 && parts > 1 {
-			offers = append(offers, n.apart("columns", parts).candidate())
+			offers = append(offers, n.apart("columns", n.apartTeam(), parts))
 		}
 	}
-	whole := n.apart("whole", 1)
+	whole := n.apart("whole", n.apartTeam(), 1)
 	whole.fallback = len(offers) > 0
-	return append(offers, whole.candidate())
+	offers = append(offers, whole)
+	offers[0].general = n.general
+	return candidatesOf(offers)
+}
+
+// general is the form for any number of rows, and for a group normalisation also of positions.
+func (n rowNorm) general() program {
+	t, sizes := n.usualTeam(n.desc), []string{"ROWS"}
+	if n.Backward {
+		t = n.apartTeam()
+	}
+	if n.ofImages {
+		threads := min(largestBlock(n.desc), 512)
+		n.vec, t, sizes = 1, team{threads, threads, 1}, []string{"ROWS", "COUNT", "RUN", "EACH", "REPEAT"}
+	}
+	var p program
+	if n.Backward {
+		p = n.apart("columns", t, max(n.desc.ComputeUnits/n.columnBlocks(), 1))
+	} else {
+		p = n.forward(t)
+		p.overlaps, p.constants["OVERLAPS"] = false, false
+	}
+	if n.ofImages {
+		p.constants["CACHED"] = false
+	}
+	return p.withSizes(sizes...)
 }
 
 func (n rowNorm) constants(t team, room int) csource.Constants {
@@ -138,8 +158,8 @@ func (n rowNorm) constants(t team, room int) csource.Constants {
 	})
 }
 
-func (n rowNorm) forward() program {
-	t, inputs := n.usualTeam(n.desc), 1
+func (n rowNorm) forward(t team) program {
+	inputs := 1
 	if n.residual {
 		inputs++
 	}
@@ -155,7 +175,7 @@ func (n rowNorm) forward() program {
 }
 
 // fused offers backward passes that read each row once, where a lane has room for its columns' sums.
-func (n rowNorm) fused() (offers []driver.Candidate) {
+func (n rowNorm) fused() (offers []program) {
 	if n.groups > 1 || n.width < n.count {
 		return nil
 	}
@@ -171,14 +191,15 @@ func (n rowNorm) fused() (offers []driver.Candidate) {
 		parts := min(max(n.desc.ComputeUnits, 1)*resident, ceilDiv(n.rows, t.threads/t.lanes))
 		p := n.backward(fmt.Sprint("fused", size.room), t, size.room, parts, launch{"norm_rows", parts, t.threads})
 		p.constants["FUSED"], p.constants["RESIDENT"] = true, resident
-		offers = append(offers, p.candidate())
+		offers = append(offers, p)
 	}
 	return offers
 }
 
+func (n rowNorm) apartTeam() team { return n.team(max(2, 8/n.vec), min(largestBlock(n.desc), 512)) }
+
 // apart sums the parameters' gradients in a second pass over the inputs.
-func (n rowNorm) apart(name string, parts int) program {
-	t := n.team(max(2, 8/n.vec), min(largestBlock(n.desc), 512))
+func (n rowNorm) apart(name string, t team, parts int) program {
 	launches := t.launch("norm_rows", n.rows)
 	if n.Scale || n.Offset {
 		launches = append(launches, launch{"norm_columns", parts * n.columnBlocks(), blockSize})

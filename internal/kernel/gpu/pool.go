@@ -9,10 +9,12 @@ import (
 // Pool offers pooling.
 func Pool(desc driver.Description, problem dnndriver.Pool) []driver.Candidate {
 	p := newPool(problem)
-	t := p.team(desc)
-	prog := p.program("windows", t, "pool.cu")
-	prog.signature, prog.launches = signature{operands: 2}, t.launch("pool", p.jobs)
-	return []driver.Candidate{prog.candidate()}
+	by := func(t team) program {
+		prog := p.program("windows", t, "pool.cu")
+		prog.signature, prog.launches = signature{operands: 2}, t.launch("pool", p.jobs)
+		return prog
+	}
+	return []driver.Candidate{by(p.team(desc)).orInHaste(p.general(by)).candidate()}
 }
 
 // pool is a problem whose output is jobs packs of vec channels.
@@ -37,6 +39,17 @@ func (p pool) program(name string, t team, files ...string) program {
 			"T": p.DType, "CHANNELS": p.Channels, "VEC": p.vec, "JOBS": p.jobs,
 			"MAX": p.Mode == dnndriver.MaxPool, "COUNT_PADDING": p.Mode == dnndriver.PaddedAveragePool,
 		}),
+	}
+}
+
+// general returns the form of a program for any image. Even the window may follow the image's size.
+func (p pool) general(by func(team) program, names ...string) func() program {
+	return func() program {
+		sizes := append([]string{"JOBS"}, names...)
+		for _, axis := range windowAxes {
+			sizes = append(sizes, "SIZE"+axis, "STRIDE"+axis, "DILATION"+axis)
+		}
+		return by(p.electorate(team{blockSize, 4, 1})).withAnyImage(sizes...)
 	}
 }
 

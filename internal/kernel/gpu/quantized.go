@@ -48,7 +48,7 @@ func DecodeB(p blasdriver.QuantizedGEMM) driver.Candidate {
 	pass := q.program("decode", "quantized_decode.cu", run)
 	pass.signature.workspace = true
 	pass.launches = []launch{{"quantized_decode", ceilDiv(p.Batch*p.N*p.K/run, blockSize), blockSize}}
-	return pass.candidate()
+	return pass.orInHaste(func() program { return q.withAnyRows(pass) }).candidate()
 }
 
 // run returns the most successive codes, up to a power of two, that are aligned in every row and lie in one group.
@@ -84,35 +84,52 @@ func (q quantized) program(name, file string, run int) program {
 	}
 }
 
+// withAnyRows returns a program that takes M, and an image's sizes, as arguments.
+func (q quantized) withAnyRows(p program) program {
+	if q.conv != nil {
+		return p.withAnyImage("M")
+	}
+	return p.withSizes("M")
+}
+
 // streamed gives a team some rows of B, which it reads once, and a band of A's rows.
 func (q quantized) streamed(columns int) program {
-	const mostRows, mostLanes, mostRuns = 8, 32, 8
+	const mostRows, mostLanes, mostRuns, generalRows = 8, 32, 8, 4
 	run := q.run(packBytes * 8 / q.Bits)
-	bands := ceilDiv(q.M, mostRows)
-	t := team{threads: blockSize, lanes: min(ceilPow2(max(q.K/run, 1)), mostLanes), stride: 1}
+	by := func(lanes, rows, depth int) program {
+		t := team{threads: blockSize, lanes: lanes, stride: 1}
+		p := q.program(fmt.Sprint("streamed", columns), "quantized_streamed.cu", run)
+		p.constants = merge(p.constants, t.constants(), csource.Constants{"ROWS": rows, "COLUMNS": columns, "DEPTH": depth})
+		p.launches = t.launch("quantized_streamed", q.Batch*ceilDiv(q.M, rows)*ceilDiv(q.N, columns))
+		return p
+	}
+	usualLanes := min(ceilPow2(max(q.K/run, 1)), mostLanes)
+	lanes := usualLanes
 	if q.M > mostLanes && q.K < mostLanes {
-		t.lanes = 1 // There are rows enough to fill the device, and too few terms to share.
+		lanes = 1 // There are rows enough to fill the device, and too few terms to share.
 	}
 	// With few rows there is little arithmetic to hide a load behind, so a lane starts several at once.
 	depth := 1
-	if step := t.lanes * run; q.M <= 2 && q.K%step == 0 {
+	if step := lanes * run; q.M <= 2 && q.K%step == 0 {
 		depth = 1 << bits.TrailingZeros(uint(q.K/step|mostRuns/max(columns, 2)))
 	}
-	p := q.program(fmt.Sprint("streamed", columns), "quantized_streamed.cu", run)
-	p.constants = merge(p.constants, t.constants(), csource.Constants{"ROWS": ceilDiv(q.M, bands), "COLUMNS": columns, "DEPTH": depth})
-	p.launches = t.launch("quantized_streamed", q.Batch*bands*ceilDiv(q.N, columns))
-	return p
+	exact := by(lanes, ceilDiv(q.M, ceilDiv(q.M, mostRows)), depth)
+	return exact.orInHaste(func() program { return q.withAnyRows(by(usualLanes, generalRows, 1)) })
 }
 
 // tiled is a fallback, since it leaves the matrix units idle.
 func (q quantized) tiled(desc driver.Description) program {
+	const large, small = 128, 64
 	blocks := func(side int) int { return q.Batch * ceilDiv(q.M, side) * ceilDiv(q.N, side) }
-	side := 128
-	if min(q.M, q.N) <= side/2 || blocks(side) < max(desc.ComputeUnits, 2) {
-		side /= 2
+	by := func(side int) program {
+		p := q.program(fmt.Sprint("tile", side), "quantized_tiled.cu", q.run(4))
+		p.fallback, p.constants["SIDE"] = true, side
+		p.launches = []launch{{"quantized_tiled", blocks(side), blockSize}}
+		return p
 	}
-	p := q.program(fmt.Sprint("tile", side), "quantized_tiled.cu", q.run(4))
-	p.fallback, p.constants["SIDE"] = true, side
-	p.launches = []launch{{"quantized_tiled", blocks(side), blockSize}}
-	return p
+	side := large
+	if min(q.M, q.N) <= small || blocks(large) < max(desc.ComputeUnits, 2) {
+		side = small
+	}
+	return by(side).orInHaste(func() program { return q.withAnyRows(by(small)) })
 }

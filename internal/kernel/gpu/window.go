@@ -1,15 +1,19 @@
 package gpu
 
 import (
+	"maps"
+
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/internal/kernel/csource"
 )
+
+var windowAxes = [...]string{"_D", "_H", "_W"}
 
 // windowConstants returns what src/window.h needs, and an Index that also suits tensors of the given lengths.
 // The first is the input's.
 func windowConstants(w dnndriver.Window, layout dnndriver.Layout, lengths ...int) csource.Constants {
 	constants := csource.Constants{"NHWC": layout == dnndriver.NHWC, "EMPTY": lengths[0] == 0}
-	for i, axis := range []string{"_D", "_H", "_W"} {
+	for i, axis := range windowAxes {
 		padded := w.PadBefore[i] + w.In[i] + w.PadAfter[i]
 		reach := (w.Out[i]-1)*w.Stride[i] + (w.Size[i]-1)*w.Dilation[i] + 1
 		// An empty input is never read, so a size of 1 only spares the compiler a division by zero.
@@ -25,6 +29,16 @@ func windowConstants(w dnndriver.Window, layout dnndriver.Layout, lengths ...int
 	}
 	constants["Index"] = csource.Index(append(lengths, w.Size.Count())...)
 	return constants
+}
+
+// withAnyImage is withSizes for a program that has windowConstants, whose image's sizes it adds to the names.
+func (p program) withAnyImage(names ...string) program {
+	p.constants = maps.Clone(p.constants)
+	for _, axis := range windowAxes {
+		p.constants["OVERHANG"+axis] = true
+		names = append(names, "IN"+axis, "OUT"+axis, "PAD"+axis, "PADDED"+axis)
+	}
+	return p.withSizes(names...)
 }
 
 // readers holds the counts of src/readers.h.

@@ -15,9 +15,18 @@ type Size int
 // Sizes is [Size] for an array of u64, whose length is fixed.
 type Sizes []uint64
 
+// WithSizes returns a copy of some constants in which the named ints are each a [Size].
+func WithSizes(constants csource.Constants, names ...string) csource.Constants {
+	constants = maps.Clone(constants)
+	for _, name := range names {
+		constants[name] = Size(constants[name].(int))
+	}
+	return constants
+}
+
 // AnySize makes a kernel whose source does not depend on some of its sizes, from bodies that are written for constants.
 // Each KERNEL becomes a plain function. Its caller posts the sizes in shared memory, under their names, and ANY_SIZE is
-// defined. Every launch must have Params and no Args.
+// defined. Every launch must have Params. One of no blocks only adds its function to the source.
 func AnySize(name string, constants csource.Constants, bodies []string, launches []Launch) Kernel {
 	fixed, head := csource.Constants{}, "#define ANY_SIZE\n#undef KERNEL\n#define KERNEL(threads) DEVICE void\n"+address
 	var places []string
@@ -39,9 +48,13 @@ func AnySize(name string, constants csource.Constants, bodies []string, launches
 	k := Kernel{Name: "any-size", AnySize: true}
 	bodies = slices.Concat([]string{head}, bodies)
 	for _, l := range launches {
-		bodies = append(bodies, l.caller(places))
-		l.Function, l.Args = "any_"+l.Function, args
-		k.Launches = append(k.Launches, l)
+		if caller := l.caller(places); !slices.Contains(bodies, caller) {
+			bodies = append(bodies, caller)
+		}
+		if l.Dims.Grid.X > 0 {
+			l.Function, l.Args = "any_"+l.Function, slices.Concat(l.Args, args)
+			k.Launches = append(k.Launches, l)
+		}
 	}
 	k.Source = csource.New(name, fixed, bodies...)
 	return k
@@ -58,6 +71,9 @@ func (l Launch) caller(places []string) string {
 			declared, passed = scalar+" a%d", "a%d"
 		}
 		params, args = append(params, fmt.Sprintf(declared, i)), append(args, fmt.Sprintf(passed, i))
+	}
+	for i := range l.Args {
+		params, args = append(params, fmt.Sprint("u64 c", i)), append(args, fmt.Sprint("c", i))
 	}
 	var posts strings.Builder
 	for i, place := range places {

@@ -79,7 +79,10 @@ func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.P
 	case driver.Compiler:
 		if haste.On(ctx) {
 			if kernels, ok := expr.AnySize(p); ok {
-				return []driver.Candidate{inTurn(kernels)}, nil
+				// Only a limit on the workspace can leave the work to the others.
+				if candidates = append(candidates, inTurn(kernels)); kernels[0].Workspace == 0 {
+					return candidates, nil
+				}
 			}
 		}
 		var kernels []expr.Kernel
@@ -91,14 +94,15 @@ func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.P
 	return candidates, err
 }
 
-// inTurn runs kernels that need no workspace, one after another.
+// inTurn runs kernels one after another, in one workspace.
 func inTurn(kernels []expr.Kernel) driver.Candidate {
 	return driver.Candidate{Name: "kernel/" + kernels[0].Name, Build: func(ctx context.Context, load driver.Loader) (_ driver.Operation, err error) {
-		built := make([]driver.Operation, len(kernels))
+		built, workspace := make([]driver.Operation, len(kernels)), 0
 		for i := 0; i < len(kernels) && err == nil; i++ {
 			built[i], err = kernels[i].Build(ctx, load)
+			workspace = max(workspace, built[i].Workspace)
 		}
-		return driver.Operation{Run: func(c *driver.Call) (err error) {
+		return driver.Operation{Workspace: workspace, Run: func(c *driver.Call) (err error) {
 			for i := 0; i < len(built) && err == nil; i++ {
 				err = built[i].Run(c)
 			}

@@ -9,7 +9,7 @@ DEVICE Key place_of(Given index) { return Key(minimum(u64(index) + (op_negative(
 
 DEVICE void copy(const T* x, T* y) {
   constexpr int N = 16 / sizeof(T);
-  constexpr Index ELEMENTS = Index(OUTER) * LENGTH * INNER;
+  const Index ELEMENTS = Index(OUTER) * LENGTH * INNER;
   Index first = (Index(blockIdx.x) * THREADS + threadIdx.x) * N;
   if (x == y) return;
   if (first + N <= ELEMENTS) store(y + first, load<N>(x + first));
@@ -18,7 +18,7 @@ DEVICE void copy(const T* x, T* y) {
 
 // apply takes item(i), which lists the indices so that those of one place are in order, and with SORTS together.
 template <class Combined, class List> DEVICE void apply(const T* updates, T* y, List item) {
-  constexpr Index PACKS = INNER / PACK;
+  const Index PACKS = INNER / PACK;
   Index thread = Index(blockIdx.x) * THREADS + threadIdx.x, outer = thread / PACKS / ITEMS, inner = thread % PACKS * PACK;
   if (outer >= Index(OUTER)) return;
   u32 first = u32(thread / PACKS % ITEMS);

@@ -12,7 +12,7 @@ struct alignas(2 * sizeof(Key)) Item {
 
 // sort_block sorts SPAN / TILE tiles with a bitonic network, and writes the start of each as a run.
 template <class Sorted> DEVICE void sort_block(Sorted sorted, [[maybe_unused]] u8* runs) {
-  constexpr u32 TILES = (u32(ITEMS) + TILE - 1) / TILE, WIDTH = KEEP < TILE ? KEEP : TILE;
+  const u32 TILES = (u32(ITEMS) + TILE - 1) / TILE, WIDTH = KEEP < TILE ? KEEP : TILE;
   __shared__ Item items[SPAN];
   Index first = Index(blockIdx.x) * (SPAN / TILE);
   for (u32 i = threadIdx.x; i < SPAN; i += THREADS) {
@@ -35,7 +35,7 @@ template <class Sorted> DEVICE void sort_block(Sorted sorted, [[maybe_unused]] u
   for (u32 i = threadIdx.x; i < SPAN; i += THREADS) {
     Index tile = first + i / TILE;
     if (tile / TILES >= Index(LINES) || i % TILE >= WIDTH) continue;
-    if constexpr (TILES == 1) sorted.emit(tile, i % TILE, items[i]);
+    if (TILES == 1) sorted.emit(tile, i % TILE, items[i]);
     else reinterpret_cast<Item*>(runs)[tile * WIDTH + i % TILE] = items[i];
   }
 }

@@ -36,11 +36,12 @@ struct Ranking {
 };
 
 KERNEL(THREADS) sort_lines([[maybe_unused]] const T* x, [[maybe_unused]] T* values, [[maybe_unused]] i64* positions) {
-  if constexpr (ITEMS <= TILE) sort_block(Ranking{x, values, positions}, nullptr);
+  if constexpr (IN_ONE_BLOCK) sort_block(Ranking{x, values, positions}, nullptr);
 }
 
-KERNEL(THREADS) sort_tiles([[maybe_unused]] const T* x, T*, i64*, [[maybe_unused]] u8* workspace, [[maybe_unused]] u64 to) {
-  if constexpr (ITEMS > TILE) sort_block(Ranking{x, nullptr, nullptr}, workspace + to);
+KERNEL(THREADS) sort_tiles([[maybe_unused]] const T* x, [[maybe_unused]] T* values, [[maybe_unused]] i64* positions,
+                           [[maybe_unused]] u8* workspace, [[maybe_unused]] u64 to) {
+  if constexpr (!IN_ONE_BLOCK) sort_block(Ranking{x, values, positions}, workspace + to);
 }
 
 KERNEL(THREADS) merge_runs(const T* x, T* values, i64* positions, u8* workspace, u64 from, u64 to, u64 runs, u64 width) {

@@ -4,7 +4,7 @@
 // A block is TILE columns wide and DEPTH rows deep, and a thread keeps to one column, so that it works out its
 // channels' coefficients once. A mask has a byte for each pack.
 
-constexpr int OWNED = INNER == 1 ? VEC : 1;  // channels in a column
+constexpr int OWNED = VEC == 1 || INNER == 1 ? VEC : 1;  // channels in a column
 constexpr int THREADS = TILE * DEPTH;
 constexpr Index COLUMNS = CHANNELS / OWNED;
 constexpr Index TILES = (COLUMNS + TILE - 1) / TILE;
@@ -17,7 +17,7 @@ using PerChannel = Pack<f32, OWNED>;
 DEVICE int owner(int element) { return element % OWNED; }
 
 DEVICE Index position(Index column, Index row) {
-  constexpr Index RUN = INNER == 1 ? 1 : INNER / VEC;  // rows of a column that are adjacent in memory
+  const Index RUN = INNER == 1 ? 1 : INNER / VEC;  // rows of a column that are adjacent in memory
   return (row / RUN * CHANNELS + column * OWNED) * INNER + row % RUN * VEC;
 }
 
@@ -27,13 +27,16 @@ struct Place {
   DEVICE bool inside() const { return COLUMNS % TILE == 0 || column < COLUMNS; }
 };
 
-// CHUNKS counts the runs of rows from which each thread of a block takes PACKS packs.
-template <int PACKS> constexpr Index CHUNKS = (Index(ROWS) + DEPTH * PACKS - 1) / (DEPTH * PACKS);
+// chunks counts the runs of rows from which each thread of a block takes so many packs.
+DEVICE Index chunks(int packs) { return (Index(ROWS) + DEPTH * packs - 1) / (DEPTH * packs); }
+
+// population counts the values of a channel.
+DEVICE f32 population() { return f32(Index(ROWS) * (VEC / OWNED)); }
 
 // visit passes this thread's share of a chunk to a pass, reading all of it before using any.
 template <int PACKS, class Pass> DEVICE void visit(Pass& pass, Place place, Index chunk) {
   Index row = chunk * (DEPTH * PACKS) + place.row;
-  if (ROWS % (DEPTH * PACKS) == 0 || chunk + 1 < CHUNKS<PACKS>) {
+  if (ROWS % (DEPTH * PACKS) == 0 || chunk + 1 < chunks(PACKS)) {
     decltype(pass.read(0)) inputs[PACKS];
     UNROLL for (int i = 0; i < PACKS; i++) inputs[i] = pass.read(position(place.column, row + i * DEPTH));
     UNROLL for (int i = 0; i < PACKS; i++) pass.use(inputs[i], position(place.column, row + i * DEPTH));
@@ -92,7 +95,7 @@ DEVICE void summarize(const Operands& o, Place place, Index first, Index step, E
   __shared__ Total table[THREADS * OWNED];
   if (place.inside()) {
     Pass pass(o, place, first);
-    ROLLED for (Index chunk = first; chunk < CHUNKS<SUM_PACKS>; chunk += step) {
+    ROLLED for (Index chunk = first; chunk < chunks(SUM_PACKS); chunk += step) {
       visit<SUM_PACKS>(pass, place, chunk);
     }
     UNROLL for (int c = 0; c < OWNED; c++) table[threadIdx.x * OWNED + c] = pass.total(c);

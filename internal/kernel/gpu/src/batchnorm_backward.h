@@ -88,8 +88,8 @@ struct ApplyPass : Gradient {
     intercept = load<OWNED>(o.doffset + channel);
     slope = load<OWNED>(o.dscale + channel);
     UNROLL for (int c = 0; c < OWNED; c++) {
-      intercept[c] *= 1 / COUNT;
-      slope[c] *= inverse_deviation(variance[c]) * (1 / COUNT);
+      intercept[c] *= 1 / population();
+      slope[c] *= inverse_deviation(variance[c]) * (1 / population());
     }
   }
 

@@ -34,7 +34,7 @@ struct Total {
   }
 
   DEVICE void finish(const Operands& o, Index channel) const {
-    f32 mean = as_origin(o.x[channel * INNER]) + sum / COUNT, variance = spread / COUNT;
+    f32 mean = as_origin(o.x[channel * INNER]) + sum / population(), variance = spread / population();
     o.mean[channel] = mean;
     o.variance[channel] = variance;
     if constexpr (RUNNING) {

@@ -7,7 +7,7 @@ KERNEL(THREADS) batchnorm_whole(PARAMETERS, void*) {
   __syncthreads();
   if (!place.inside()) return;
   ApplyPass pass(o, place);
-  ROLLED for (Index chunk = CHUNKS<APPLY_PACKS>; chunk > 0; chunk--) {
+  ROLLED for (Index chunk = chunks(APPLY_PACKS); chunk > 0; chunk--) {
     visit<APPLY_PACKS>(pass, place, chunk - 1);
   }
 }

@@ -4,10 +4,17 @@
 
 // RESIDENT_KERNEL says how many blocks should fit on an NVIDIA multiprocessor. The compiler keeps to their share of
 // its registers, and does not delay loads to use fewer. On AMD a limit would only cause spills.
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && !defined(ANY_SIZE)
 #define RESIDENT_KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 #else
 #define RESIDENT_KERNEL(threads, blocks) KERNEL(threads)
+#endif
+
+// EXACT_OR is a constant that follows from the sizes, or its stand-in where they come with the launch.
+#ifdef ANY_SIZE
+#define EXACT_OR(exact, general) (general)
+#else
+#define EXACT_OR(exact, general) (exact)
 #endif
 
 // block_index numbers the blocks of a launch. One of more than GRID_WIDTH blocks is rounded up to whole rows.

@@ -6,6 +6,6 @@ constexpr Index IN_CHANNELS = Index(GROUPS) * GROUP_IN, OUT_CHANNELS = Index(GRO
 template <int VEC> DEVICE Source<T, VEC> gather(const T* x, Index image, Index first_channel, Point corner, Index k) {
   Point at = corner.tap(NHWC ? k / GROUP_IN : k % TAPS);
   Index channel = first_channel + (NHWC ? k % GROUP_IN : k / TAPS);
-  Index i = element<IN_CHANNELS, IN_PIXELS>(image, channel, at.pixel());
+  Index i = element(IN_CHANNELS, IN_PIXELS, image, channel, at.pixel());
   return {x + i, at.inside()};
 }

@@ -2,10 +2,10 @@
 // and keeps their weights in registers if CACHED. VEC is 1 unless each group has one channel and one filter.
 
 KERNEL(THREADS) conv_data_direct(PARAMETERS) {
-  constexpr Index K = TURNS * GROUP_OUT, SLOTS = (CELLS + TRIPS - 1) / TRIPS;
+  constexpr Index K = WINDOW_TURNS * GROUP_OUT, SLOTS = (CELLS + TRIPS - 1) / TRIPS;
   Index job = block_index() * THREADS + threadIdx.x;
   if (job >= JOBS) return;
-  Site<IN_CHANNELS, SLOTS * PHASES> site(job * VEC);
+  Site site(IN_CHANNELS, SLOTS * PHASES, job * VEC);
   Index group = site.channel / GROUP_IN, channel = site.channel % GROUP_IN;
   Index phase = site.pixel % PHASES, slot = site.pixel / PHASES;
 
@@ -34,6 +34,6 @@ KERNEL(THREADS) conv_data_direct(PARAMETERS) {
         sums[0] += widen(gradient<1>(dy, site.image, group, at, k).read()[0]) * widen(weight<1>(w, group, channel, at, k).read()[0]);
       }
     }
-    store(dx + element<IN_CHANNELS, IN_PIXELS>(site.image, site.channel, at.pixel()), narrow<T>(sums));
+    store(dx + element(IN_CHANNELS, IN_PIXELS, site.image, site.channel, at.pixel()), narrow<T>(sums));
   }
 }

@@ -30,7 +30,7 @@ template <class Pass> DEVICE void solve(Pass pass, PARAMETERS) {
   auto emit = [&](Index batch, Index m, Index n, Pack<f32, OUT_VEC> values) {
     Index line = NHWC ? m : n, channel = batch / PHASES * GROUP_IN + (NHWC ? n : m);
     Point at = place(batch % PHASES, line % CELLS);
-    if (in_input(at)) store(dx + element<IN_CHANNELS, IN_PIXELS>(line / CELLS, channel, at.pixel()), narrow<T>(values));
+    if (in_input(at)) store(dx + element(IN_CHANNELS, IN_PIXELS, line / CELLS, channel, at.pixel()), narrow<T>(values));
   };
   if constexpr (NHWC) {
     pass.template run<Gradients, Weights>(dy, w, emit);

@@ -6,7 +6,7 @@ KERNEL(THREADS) conv_direct(PARAMETERS) {
   let_next_kernel_start();
   Index job = block_index() * THREADS + threadIdx.x;
   if (job >= JOBS) return;
-  Site<OUT_CHANNELS, SLOTS> site(job * VEC);
+  Site site(OUT_CHANNELS, SLOTS, job * VEC);
   Index first_channel = site.channel / GROUP_OUT * GROUP_IN;
   const T* filters = w + site.channel * K;
 
@@ -35,6 +35,6 @@ KERNEL(THREADS) conv_direct(PARAMETERS) {
         sums[0] += widen(gather<1>(x, site.image, first_channel, corner, k).read()[0]) * widen(filters[k]);
       }
     }
-    Output{bias, residual, y}(sums, pixel, site.channel, element<OUT_CHANNELS, OUT_PIXELS>(site.image, site.channel, pixel));
+    Output{bias, residual, y}(sums, pixel, site.channel, element(OUT_CHANNELS, OUT_PIXELS, site.image, site.channel, pixel));
   }
 }

@@ -6,7 +6,7 @@
 DEVICE void add_row(f32 (&sums)[WIDTH], Index column, Index row, const T* dy, const T* x) {
   constexpr int K = WIDTH / VEC;
   Index filter = column * VEC, image = row / OUT_PIXELS, pixel = row % OUT_PIXELS;
-  Pack<f32, VEC> g = widen(load<VEC>(dy + element<OUT_CHANNELS, OUT_PIXELS>(image, filter, pixel)));
+  Pack<f32, VEC> g = widen(load<VEC>(dy + element(OUT_CHANNELS, OUT_PIXELS, image, filter, pixel)));
   Point corner = Point::corner(pixel);
   Pack<T, VEC> inputs[K];
   UNROLL for (int k = 0; k < K; k++) inputs[k] = gather<VEC>(x, image, filter / GROUP_OUT * GROUP_IN, corner, k).read();

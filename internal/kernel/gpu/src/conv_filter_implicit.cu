@@ -12,7 +12,7 @@ struct Gradients {
 
   DEVICE Gradients(const T* dy, Index group, Index line) : dy(dy), filter(group * GROUP_OUT + line) {}
   DEVICE Source<T, VEC> find(Index k) const {
-    return {dy + element<OUT_CHANNELS, OUT_PIXELS>(k / OUT_PIXELS, filter, k % OUT_PIXELS), true};
+    return {dy + element(OUT_CHANNELS, OUT_PIXELS, k / OUT_PIXELS, filter, k % OUT_PIXELS), true};
   }
 };
 

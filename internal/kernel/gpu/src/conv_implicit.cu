@@ -15,7 +15,7 @@ struct Patches {
 
   DEVICE Patches(const T* x, Index group, Index line)
       : x(x), corner(Point::corner(line % OUT_PIXELS)),
-        start(settled(element<IN_CHANNELS, IN_PIXELS>(line / OUT_PIXELS, group * GROUP_IN, corner.pixel()))) {
+        start(settled(element(IN_CHANNELS, IN_PIXELS, line / OUT_PIXELS, group * GROUP_IN, corner.pixel()))) {
     if constexpr (SMALL) {
       UNROLL for (int i = 0; i < SIZE_W; i++) outside |= u32(OVERHANG_W && corner.w + i * DILATION_W >= IN_W) << i;
       UNROLL for (int i = 0; i < SIZE_H; i++) outside |= u32(OVERHANG_H && corner.h + i * DILATION_H >= IN_H) << (SIZE_W + i);
@@ -26,7 +26,7 @@ struct Patches {
 
   DEVICE Source<T, VEC> find(Index k) const {
     Index tap = NHWC ? k / GROUP_IN : k % TAPS, channel = NHWC ? k % GROUP_IN : k / TAPS;
-    const T* at = x + (start + element<IN_CHANNELS, IN_PIXELS>(0, channel, Point{}.tap(tap).pixel()));
+    const T* at = x + (start + element(IN_CHANNELS, IN_PIXELS, 0, channel, Point{}.tap(tap).pixel()));
     if constexpr (SMALL) {
       u32 places = 1u << tap % SIZE_W | 1u << (SIZE_W + tap / SIZE_W % SIZE_H) | 1u << (SIZE_W + SIZE_H + tap / SIZE_W / SIZE_H % SIZE_D);
       return {at, (outside & places) == 0};
@@ -44,7 +44,7 @@ template <class Pass> DEVICE void solve(Pass pass, const T* __restrict__ x, cons
   auto emit = [&](Index group, Index m, Index n, Pack<f32, OUT_VEC> values) {
     Index line = NHWC ? m : n, channel = group * GROUP_OUT + (NHWC ? n : m);
     Index at = NHWC ? line * OUT_CHANNELS + channel
-                    : element<OUT_CHANNELS, OUT_PIXELS>(line / OUT_PIXELS, channel, line % OUT_PIXELS);
+                    : element(OUT_CHANNELS, OUT_PIXELS, line / OUT_PIXELS, channel, line % OUT_PIXELS);
     output(values, line, channel, at);
   };
   if constexpr (NHWC) {

@@ -4,6 +4,6 @@
 DEVICE Values parameters(const P* p, Share share, Index i) {
   if (!share.has(i)) return splat<VEC>(0.0f);
   p += share.row % GROUPS * WIDTH + (GROUPS == 1 && WIDTH == COUNT ? share.column(i) : share.column(i) / REPEAT % WIDTH);
-  if constexpr (REPEAT > 1) return splat<VEC>(widen(*p));
+  if (REPEAT > 1) return splat<VEC>(widen(*p));
   return widen(load<VEC>(p));
 }

@@ -38,7 +38,7 @@ DEVICE Values across_teams(Values v) {
 }
 
 RESIDENT_KERNEL(THREADS, RESIDENT) norm_rows(OPERANDS) {
-  constexpr Index TEAMS = Index(PARTS) * (THREADS / LANES), ROUNDS = FUSED ? (ROWS + TEAMS - 1) / TEAMS : 1;
+  const Index TEAMS = Index(PARTS) * (THREADS / LANES), ROUNDS = FUSED ? (ROWS + TEAMS - 1) / TEAMS : 1;
   auto fetch = [&](Index row) {
     return Inputs{{dy, {row}}, {x, {row}}, {carried, {CARRIED ? row : Index(ROWS)}},
                   CENTRED && row < ROWS ? means[row] : 0, row < ROWS ? inverses[row] : 0};
@@ -48,7 +48,7 @@ RESIDENT_KERNEL(THREADS, RESIDENT) norm_rows(OPERANDS) {
   const P* factors = scale;
   if constexpr (FUSED && SCALE) {
     // Even from the cache, a load of the scale would wait its turn behind those of the next row.
-    __shared__ Pack<P, VEC> staged[COUNT / VEC];
+    __shared__ Pack<P, VEC> staged[FUSED ? COUNT / VEC : 1];
     for (u32 i = threadIdx.x; i < COUNT / VEC; i += THREADS) store(&staged[i][0], load<VEC>(scale + i * VEC));
     __syncthreads();
     factors = &staged[0][0];
@@ -112,8 +112,8 @@ RESIDENT_KERNEL(THREADS, RESIDENT) norm_rows(OPERANDS) {
 // The tensor is [LINES, CHANNELS, REPEAT] here. A team takes a part of one channel, or of a pack of them.
 KERNEL(COLUMN_THREADS) norm_columns(OPERANDS) {
   using Column = Team<COLUMN_THREADS, COLUMN_THREADS / COLUMN_STRIDE, COLUMN_STRIDE>;
-  constexpr int N = REPEAT > 1 ? 1 : VEC;
-  constexpr Index LINES = Index(ROWS) * COUNT / CHANNELS / REPEAT, PACKS = REPEAT > 1 ? REPEAT / VEC : 1;
+  constexpr int N = VEC == 1 || REPEAT > 1 ? 1 : VEC;
+  const Index LINES = Index(ROWS) * COUNT / CHANNELS / REPEAT, PACKS = REPEAT > 1 ? REPEAT / VEC : 1;
   constexpr Index SPAN = COLUMN_THREADS / COLUMN_STRIDE, JOBS = (CHANNELS / N + COLUMN_STRIDE - 1) / COLUMN_STRIDE * COLUMN_STRIDE;
   Index part = Column::job() / JOBS, channel = Column::job() % JOBS * N;
   bool live = part < PARTS && channel < CHANNELS;

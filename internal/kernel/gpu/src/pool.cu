@@ -4,13 +4,13 @@
 using Window = Team<THREADS, LANES, STRIDE>;
 
 KERNEL(THREADS) pool(const T* __restrict__ x, T* __restrict__ y) {
-  constexpr Index EACH = (TAPS + LANES - 1) / LANES;
-  constexpr int BURST = EACH <= 9 ? EACH : 8;  // loads in flight
+  const Index EACH = (TAPS + LANES - 1) / LANES;
+  constexpr int BURST = EXACT_OR(EACH <= 9 ? EACH : 8, 4);  // loads in flight
   const f32 neutral = MAX ? -infinity() : 0;
   let_next_kernel_start();
   bool wanted = Window::job() < JOBS;
   if (LANES == 1 && !wanted) return;
-  Site<CHANNELS, OUT_PIXELS> site(Window::job() * VEC);
+  Site site(CHANNELS, OUT_PIXELS, Window::job() * VEC);
   Point corner = Point::corner(site.pixel);
 
   Pack<f32, VEC> result = splat<VEC>(neutral);
@@ -22,7 +22,7 @@ KERNEL(THREADS) pool(const T* __restrict__ x, T* __restrict__ y) {
       Point at = corner.tap(tap);
       bool exists = wanted && tap < TAPS, inside = exists && at.inside();
       packs[i] = splat<VEC>(narrow<T>(neutral));
-      if (inside) packs[i] = load<VEC>(x + element<CHANNELS, IN_PIXELS>(site.image, site.channel, at.pixel()));
+      if (inside) packs[i] = load<VEC>(x + element(CHANNELS, IN_PIXELS, site.image, site.channel, at.pixel()));
       count += COUNT_PADDING ? exists && at.inside_padding() : inside;
     }
     UNROLL for (int i = 0; i < BURST; i++) {

@@ -6,7 +6,7 @@
 KERNEL(THREADS) pool_note(PARAMETERS) {
   if constexpr (NOTED) {
     bool wanted = Window::job() < JOBS;
-    Site<CHANNELS, OUT_PIXELS> site(Window::job() * VEC);
+    Site site(CHANNELS, OUT_PIXELS, Window::job() * VEC);
     Winners best = elect(x, site.image, site.channel, site.pixel, wanted);
     Pack<Tap, VEC> taps;
     UNROLL for (int j = 0; j < VEC; j++) taps[j] = Tap(best.tap[j]);
@@ -22,16 +22,16 @@ DEVICE f32 divisor(const Reader& r) {
 KERNEL(THREADS) pool_grad(PARAMETERS) {
   Index job = block_index() * THREADS + threadIdx.x;
   if (job >= INPUT_JOBS) return;
-  Site<CHANNELS, IN_PIXELS> site(job * VEC);
+  Site site(CHANNELS, IN_PIXELS, job * VEC);
   Point at{site.pixel / IN_W / IN_H, site.pixel / IN_W % IN_H, site.pixel % IN_W};
   Pack<f32, VEC> sums{};
-  constexpr int BURST = TURNS <= 4 && (NOTED || !MAX) ? TURNS : 1;
-  ROLLED for (Index first = 0; first < TURNS; first += BURST) {
+  constexpr int BURST = EXACT_OR(WINDOW_TURNS <= 4 && (NOTED || !MAX) ? WINDOW_TURNS : 1, 1);
+  ROLLED for (Index first = 0; first < WINDOW_TURNS; first += BURST) {
     Pack<T, VEC> gradients[BURST];
     Pack<Tap, VEC> winners[BURST] = {};
     UNROLL for (int i = 0; i < BURST; i++) {
       Reader r(at, first + i);
-      Index from = element<CHANNELS, OUT_PIXELS>(site.image, site.channel, r.pixel());
+      Index from = element(CHANNELS, OUT_PIXELS, site.image, site.channel, r.pixel());
       gradients[i] = r.reads() ? load<VEC>(dy + from) : Pack<T, VEC>{};
       if constexpr (NOTED) {
         if (r.reads()) winners[i] = load<VEC>(notes + from);

@@ -2,7 +2,7 @@
 
 KERNEL(THREADS) pool_indexed(const T* __restrict__ x, T* __restrict__ y, i64* __restrict__ indices) {
   bool wanted = Window::job() < JOBS;
-  Site<CHANNELS, OUT_PIXELS> site(Window::job() * VEC);
+  Site site(CHANNELS, OUT_PIXELS, Window::job() * VEC);
   Winners best = elect(x, site.image, site.channel, site.pixel, wanted);
   if (!wanted || Window::lane() != 0) return;
   Pack<i64, VEC> found;

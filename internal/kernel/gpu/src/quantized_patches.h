@@ -10,9 +10,9 @@ DEVICE Place place_in_a(Index group, Index m, Index k) {
   constexpr Index CHANNELS = K / TAPS;
   Point at = Point::corner(m % OUT_PIXELS).tap(NHWC ? k / CHANNELS : k % TAPS);
   Index channel = group * CHANNELS + (NHWC ? k % CHANNELS : k / TAPS);
-  return {element<BATCH * CHANNELS, IN_PIXELS>(m / OUT_PIXELS, channel, at.pixel()), at.inside()};
+  return {element(BATCH * CHANNELS, IN_PIXELS, m / OUT_PIXELS, channel, at.pixel()), at.inside()};
 }
 
 DEVICE Index place_in_c(Index group, Index m, Index n) {
-  return element<Index(BATCH) * N, OUT_PIXELS>(m / OUT_PIXELS, group * N + n, m % OUT_PIXELS);
+  return element(Index(BATCH) * N, OUT_PIXELS, m / OUT_PIXELS, group * N + n, m % OUT_PIXELS);
 }

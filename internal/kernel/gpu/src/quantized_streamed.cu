@@ -33,7 +33,7 @@ DEVICE void add_runs(Sum (&sums)[ROWS][COLUMNS], Run (&runs)[COLUMNS], const Ope
 }
 
 RESIDENT_KERNEL(THREADS, ROWS > 2 ? 1 : 2) quantized_streamed(PARAMETERS) {
-  constexpr Index BANDS = (Index(M) + ROWS - 1) / ROWS, STRIPS = (Index(N) + COLUMNS - 1) / COLUMNS, STEP = LANES * RUN;
+  const Index BANDS = (Index(M) + ROWS - 1) / ROWS, STRIPS = (Index(N) + COLUMNS - 1) / COLUMNS, STEP = LANES * RUN;
   using Workers = Team<THREADS, LANES, STRIDE>;
   const Operands o = OPERANDS;
   Index job = Workers::job(), batch = job / BANDS / STRIPS, top = job % BANDS * ROWS, edge = job / BANDS % STRIPS * COLUMNS;

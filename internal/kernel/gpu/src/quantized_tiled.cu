@@ -1,7 +1,7 @@
 // A block of 16 by 16 threads computes SIDE by SIDE results, STEP terms at a time. It decodes each slice into shared memory.
 KERNEL(THREADS) quantized_tiled(PARAMETERS) {
   constexpr int STEP = 16, QUAD = 4, BAND = 16 * QUAD, EACH = SIDE / 16;
-  constexpr Index DOWN = (Index(M) + SIDE - 1) / SIDE, ACROSS = (Index(N) + SIDE - 1) / SIDE;
+  const Index DOWN = (Index(M) + SIDE - 1) / SIDE, ACROSS = (Index(N) + SIDE - 1) / SIDE;
   // The padding spreads a transposing write over the banks.
   __shared__ Pack<Sum, QUAD> left[STEP][SIDE / QUAD + 1], right[STEP][SIDE / QUAD + 1];
   const Operands o = OPERANDS;

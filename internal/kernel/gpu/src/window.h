@@ -1,8 +1,8 @@
 // A window that slides over depth, height and width.
 
-constexpr Index IN_PIXELS = Index(IN_D) * IN_H * IN_W;
-constexpr Index OUT_PIXELS = Index(OUT_D) * OUT_H * OUT_W;
-constexpr Index TAPS = Index(SIZE_D) * SIZE_H * SIZE_W;
+#define IN_PIXELS (Index(IN_D) * IN_H * IN_W)
+#define OUT_PIXELS (Index(OUT_D) * OUT_H * OUT_W)
+#define TAPS (Index(SIZE_D) * SIZE_H * SIZE_W)
 
 // Point is a place in the input. A coordinate in the leading padding wraps round, so one comparison tests both ends.
 struct Point {
@@ -28,16 +28,16 @@ struct Point {
   DEVICE Index pixel() const { return (d * IN_H + h) * IN_W + w; }
 };
 
-// element indexes a tensor of images.
-template <Index CHANNELS, Index PIXELS> DEVICE Index element(Index image, Index channel, Index pixel) {
-  return NHWC ? (image * PIXELS + pixel) * CHANNELS + channel : (image * CHANNELS + channel) * PIXELS + pixel;
+// element indexes a tensor of images that have so many channels and pixels.
+DEVICE Index element(Index channels, Index pixels, Index image, Index channel, Index pixel) {
+  return NHWC ? (image * pixels + pixel) * channels + channel : (image * channels + channel) * pixels + pixel;
 }
 
-// Site is the i'th element of a tensor of images.
-template <Index CHANNELS, Index PIXELS> struct Site {
+// Site is the i'th element of such a tensor.
+struct Site {
   Index image, channel, pixel;
-  DEVICE explicit Site(Index i)
-      : image(i / (CHANNELS * PIXELS)),
-        channel(NHWC ? i % CHANNELS : i / PIXELS % CHANNELS),
-        pixel(NHWC ? i / CHANNELS % PIXELS : i % PIXELS) {}
+  DEVICE Site(Index channels, Index pixels, Index i)
+      : image(i / (channels * pixels)),
+        channel(NHWC ? i % channels : i / pixels % channels),
+        pixel(NHWC ? i / channels % pixels : i % pixels) {}
 };

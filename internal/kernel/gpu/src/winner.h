@@ -10,8 +10,8 @@ struct Winners {
 
 // elect is called by the whole block if LANES is more than 1.
 DEVICE Winners elect(const T* x, Index image, Index channel, Index pixel, bool wanted) {
-  constexpr Index EACH = (TAPS + LANES - 1) / LANES;
-  constexpr int BURST = EACH <= 9 ? EACH : 4;  // loads in flight
+  const Index EACH = (TAPS + LANES - 1) / LANES;
+  constexpr int BURST = EXACT_OR(EACH <= 9 ? EACH : 4, 4);  // loads in flight
   Point corner = Point::corner(pixel);
   Winners best{splat<VEC>(-infinity()), splat<VEC>(TAPS)};
   ROLLED for (Index first = 0; first < EACH; first += BURST) {
@@ -21,7 +21,7 @@ DEVICE Winners elect(const T* x, Index image, Index channel, Index pixel, bool w
       Index tap = (first + i) * LANES + Window::lane();
       Point at = corner.tap(tap);
       inside[i] = wanted && tap < TAPS && at.inside();
-      packs[i] = inside[i] ? load<VEC>(x + element<CHANNELS, IN_PIXELS>(image, channel, at.pixel())) : Pack<T, VEC>{};
+      packs[i] = inside[i] ? load<VEC>(x + element(CHANNELS, IN_PIXELS, image, channel, at.pixel())) : Pack<T, VEC>{};
     }
     UNROLL for (int i = 0; i < BURST; i++) {
       UNROLL for (int j = 0; j < VEC; j++) {
@@ -33,7 +33,7 @@ DEVICE Winners elect(const T* x, Index image, Index channel, Index pixel, bool w
     }
   }
   if constexpr (LANES > 1) {
-    static_assert(TAPS <= 1 << 24, "a team compares taps as f32");
+    static_assert(EXACT_OR(TAPS <= 1 << 24, true), "a team compares taps as f32");
     UNROLL for (int j = 0; j < VEC; j++) {
       f32 own = best.value[j], largest = Window::largest(own);
       best.tap[j] = Index(-Window::largest(-f32(own == largest || own != own ? best.tap[j] : TAPS)));
