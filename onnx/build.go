@@ -58,6 +58,8 @@ type builder struct {
 	enclosed int
 	// rest takes the nodes that must wait for a later stage. If it is nil, they fail.
 	rest *remainder
+	// changing is set if the graph is one of many, each for other sizes.
+	changing bool
 	// steady is set if the graph is to serve all lengths of a cache.
 	steady *steady
 	// interrupted returns the error of the caller's context.
@@ -275,8 +277,8 @@ func (b *builder) step() error {
 	return b.interrupted()
 }
 
-// emit folds an operation, or else adds it to the graph. static says that its results decide what is built.
-func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*value, error) {
+// emit folds an operation if it may and can, or else adds it to the graph.
+func (b *builder) emit(name string, op ir.Op, args []*value, folds bool) ([]*value, error) {
 	if err := b.step(); err != nil {
 		return nil, err
 	}
@@ -292,8 +294,7 @@ func (b *builder) emit(name string, op ir.Op, args []*value, static bool) ([]*va
 		return nil, err
 	}
 	results := make([]*value, len(shapes))
-	// What is made from nothing takes no room as a node, so it is folded only where its elements are needed.
-	if len(args) > 0 && !hidesCodes(op) || len(args) == 0 && b.opaque || static {
+	if folds {
 		folded, err := b.fold(op, args, argShapes, shapes)
 		for i, data := range folded {
 			results[i] = constantOf(name, Tensor{shapes[i], data})

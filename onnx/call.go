@@ -70,8 +70,7 @@ func (c *call) add(op ir.Op, args ...*value) *value {
 // addAll returns nil after an error.
 func (c *call) addAll(op ir.Op, args ...*value) (results []*value) {
 	if c.err == nil {
-		static := slices.ContainsFunc(c.node.Outputs, func(name string) bool { return c.static[name] })
-		results, c.err = c.emit(nameOf(c.node), op, args, static)
+		results, c.err = c.emit(nameOf(c.node), op, args, c.folds(op, args))
 	}
 	if c.err != nil {
 		return nil
@@ -80,6 +79,19 @@ func (c *call) addAll(op ir.Op, args ...*value) (results []*value) {
 		results[0].narrow = args[0].narrow
 	}
 	return results
+}
+
+// folds reports whether an operation is computed now, if its arguments are known.
+func (c *call) folds(op ir.Op, args []*value) bool {
+	switch {
+	case slices.ContainsFunc(c.node.Outputs, func(name string) bool { return c.static[name] }):
+		return true
+	case len(args) == 0:
+		return c.opaque // What is made from nothing takes no room as a node.
+	case c.changing && !c.opaque && c.refitted[c.node] && args[0] == c.inputs[0]:
+		return false // Each shape would have its own constant to upload, and small shapes another graph than large ones.
+	}
+	return !hidesCodes(op)
 }
 
 // yield makes results the node's outputs, and returns the first.

@@ -33,6 +33,8 @@ type Model struct {
 	nodes []*onnxpb.Node
 	// static holds the values whose elements decide what is built.
 	static map[string]bool
+	// refitted holds the nodes that repeat or cut a tensor to sizes that they measure on another.
+	refitted map[*onnxpb.Node]bool
 	// read holds those that a node or an output takes.
 	read map[string]bool
 	// narrow holds the type of each input that is held in a wider one.
@@ -147,7 +149,7 @@ func (m *Model) adopt(g *onnxpb.Graph) (err error) {
 	for _, t := range g.Initializers {
 		m.initializers[t.Name] = t
 	}
-	m.static = staticValues(m.nodes)
+	m.static, m.refitted = staticValues(m.nodes), refittedNodes(m.nodes)
 	m.narrow = map[string]onnxpb.DataType{}
 	m.opaque = slices.ContainsFunc(m.nodes, func(n *onnxpb.Node) bool { return operators[n.Op].opaque })
 	for _, info := range g.Inputs {
@@ -223,4 +225,18 @@ func staticValues(nodes []*onnxpb.Node) map[string]bool {
 		}
 	}
 	return static
+}
+
+func refittedNodes(nodes []*onnxpb.Node) map[*onnxpb.Node]bool {
+	measured, refitted := map[string]bool{}, map[*onnxpb.Node]bool{}
+	isMeasured := func(name string) bool { return name != "" && measured[name] }
+	for _, n := range nodes {
+		for _, name := range n.Outputs {
+			measured[name] = n.Op == "Shape" || n.Op == "Size" || slices.ContainsFunc(n.Inputs, isMeasured)
+		}
+		if (n.Op == "Expand" || n.Op == "Tile" || n.Op == "Slice") && len(n.Inputs) > 0 && slices.ContainsFunc(n.Inputs[1:], isMeasured) {
+			refitted[n] = true
+		}
+	}
+	return refitted
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/env"
 	"github.com/streamexec/streamexec/internal/base/errs"
 	"github.com/streamexec/streamexec/internal/compiler"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/program"
 	"github.com/streamexec/streamexec/tuning"
 )
@@ -24,8 +25,8 @@ type Session struct {
 	dev    *executor.Device
 	dims   map[string]int
 	ranges compiler.Ranges
-	// forms compiles, once, the kernels that later shapes will need.
-	forms sync.Once
+	// stencils does, once, the rewriting that all shapes have in common, and forms compiles the kernels that they will need.
+	stencils, forms sync.Once
 
 	// mu is held by each call, so that Close waits for them.
 	mu      sync.RWMutex
@@ -193,6 +194,7 @@ func (s *Session) enqueue(ctx context.Context, stream *executor.Stream, given da
 	if err != nil {
 		return nil, err
 	}
+	s.cutStencils(ctx, given)
 	// This comes after the run, whose error matters more, and while the device works.
 	defer s.forms.Do(func() { s.compileForms(ctx, given, sizes) })
 	return s.stages.run(ctx, stream, given)
@@ -241,6 +243,7 @@ func (s *Session) Prepare(ctx context.Context, dims map[string]int) error {
 		if err != nil {
 			return err
 		}
+		s.cutStencils(ctx, given)
 		return s.stages.prepare(ctx, given, false)
 	})
 }
@@ -272,6 +275,7 @@ func (s *Session) compileDeclared(ctx context.Context) error {
 	case len(sizes) == len(s.dims):
 		return s.stages.prepare(ctx, given, true)
 	}
+	s.cutStencils(ctx, given)
 	// The model need not be valid at these sizes, so they cannot fail it.
 	if s.stages.prepare(ctx, given, false) == nil {
 		s.forms.Do(func() { s.compileForms(ctx, given, sizes) })
@@ -286,19 +290,46 @@ func (s *Session) compileForms(ctx context.Context, like data, sizes map[string]
 		return
 	}
 	for _, form := range compiler.Forms(sizes, s.ranges) {
-		given := data{}
-		for name, d := range like {
-			given[name] = &datum{shape: d.shape.DType.Shape(d.shape.Dims...)}
-		}
+		_ = s.stages.prepare(ctx, s.resized(like, form), false)
+	}
+}
+
+// cutStencils spares shapes the passes. It varies the dimensions that the options fix too, as does a session that fills a cache.
+func (s *Session) cutStencils(ctx context.Context, like data) {
+	s.stencils.Do(func() {
+		var names []string
 		for _, in := range s.model.inputs {
-			for i, dim := range in.Dims {
-				if size, ok := form[dim.Name]; ok {
-					given[in.Name].shape.Dims[i] = size
+			for _, dim := range in.Dims {
+				if dim.Size < 0 && !dim.Independent() && !slices.Contains(names, dim.Name) {
+					names = append(names, dim.Name)
 				}
 			}
 		}
-		_ = s.stages.prepare(ctx, given, false)
+		if len(names) == len(s.dims) {
+			return
+		}
+		whole := s.stages.whole
+		whole.programs.CutStencils(ctx, names, func(ctx context.Context, sizes map[string]int) (*ir.Graph, error) {
+			_, g, err := s.stages.build(ctx, whole, pickData(s.resized(like, sizes), whole.operands))
+			return g, err
+		})
+	})
+}
+
+// resized returns inputs that have no elements, and other sizes for some named dimensions.
+func (s *Session) resized(like data, sizes map[string]int) data {
+	given := data{}
+	for name, d := range like {
+		given[name] = &datum{shape: d.shape.DType.Shape(d.shape.Dims...)}
 	}
+	for _, in := range s.model.inputs {
+		for i, dim := range in.Dims {
+			if size, ok := sizes[dim.Name]; ok {
+				given[in.Name].shape.Dims[i] = size
+			}
+		}
+	}
+	return given
 }
 
 // WaitForTuning waits until the shapes that have recurred are tuned.

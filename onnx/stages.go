@@ -128,7 +128,9 @@ func (r *stages) build(ctx context.Context, w *work, operands []*datum) (st *sta
 	if w == r.steady {
 		st, g, err = r.model.buildSteadyStage(ctx, w, operands)
 	} else {
-		st, g, err = r.model.newStager(ctx, w, operands).build(w, operands)
+		b := r.model.newStager(ctx, w, operands)
+		b.changing = true
+		st, g, err = b.build(w, operands)
 	}
 	if err == nil && len(st.loops)+len(st.nodes) > 0 {
 		st.next, err = r.workOf(st.nodes, w.outputs)

@@ -14,6 +14,7 @@ import (
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
 	"github.com/streamexec/streamexec/internal/tune/sample"
 	"github.com/streamexec/streamexec/program"
+	"github.com/streamexec/streamexec/tuning"
 )
 
 func anySize(names ...string) (opts program.Options) {
@@ -55,7 +56,7 @@ var sizedStages = []func(g *graph.Graph, x graph.Value, a, b int, times func(int
 		return g.Reshape(g.Transpose(x, 1, 0, 2), a, b, 4)
 	},
 	func(g *graph.Graph, x graph.Value, _, b int, _ func(int, int) int) graph.Value {
-		return g.Add(x, g.Slice(weights(g, 20, 4), graph.Range{End: b}))
+		return g.Add(x, g.Slice(weights(g, 64, 4), graph.Range{End: b}))
 	},
 	func(g *graph.Graph, x graph.Value, _, b int, times func(int, int) int) graph.Value {
 		return g.Slice(g.Concat(1, x, g.Neg(x)), graph.Range{Axis: 1, End: times(b, 2), Step: 2})
@@ -88,7 +89,9 @@ func TestOneProgramEqualsThoseForEachSize(t *testing.T) {
 			return g
 		}
 		host, g := newRig(t, "host"), graph.New()
-		ranged := host.compile(build(g, g.Dim("a", 2), g.Dim("b", 3), g.DimMul), anySize("a", "b"))
+		opts := anySize("a", "b")
+		opts.Fusion.Enable = rapid.SampledFrom([]tuning.Switch{tuning.On, tuning.Off}).Draw(t, "fusion")
+		ranged := host.compile(build(g, g.Dim("a", 2), g.Dim("b", 3), g.DimMul), opts)
 		for range 3 {
 			a, b := rapid.IntRange(0, 5).Draw(t, "a"), rapid.IntRange(0, 20).Draw(t, "b")
 			want := host.run(host.compile(build(graph.New(), a, b, func(a, b int) int { return a * b }), program.Options{}))

@@ -66,6 +66,10 @@ func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
 
 // Compile makes a program. It does not change g or keep it.
 func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Options) (*Program, error) {
+	return compile(ctx, dev, g, false, opts)
+}
+
+func compile(ctx context.Context, dev *executor.Device, g *ir.Graph, redrawn bool, opts Options) (*Program, error) {
 	if err := opts.check(dev); err != nil {
 		return nil, err
 	}
@@ -73,7 +77,7 @@ func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Option
 		return nil, errs.Invalid("the graph has no outputs: declare one with Output")
 	}
 	defer trace.Begin("program", "compile")("device", dev)
-	p := &Program{dev: dev}
+	p := &Program{dev: dev, redrawn: redrawn}
 	if opts.shared != nil {
 		p.share = &share{shared: opts.shared, dev: dev}
 	}
@@ -85,31 +89,41 @@ func Compile(ctx context.Context, dev *executor.Device, g *ir.Graph, opts Option
 	return p, nil
 }
 
-// compile is the pipeline. Each stage heeds ctx.
-func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planner *planner) (err error) {
-	// The graph is rewritten. Only predicates and fusion ask the device anything.
+// rewrite is the first half of the pipeline, in which only predicates and fusion ask the device anything. Each stage heeds ctx.
+func (p *planner) rewrite(ctx context.Context, g *ir.Graph, opts Options) (none fuse.Proposal, err error) {
 	if g, err = g.Bind(ctx, opts.Dims); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = passes.KeepFloat32(ctx, g, opts.KeepFloat32); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = resolveControl(ctx, g, p.dev, opts); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = passes.NarrowWeights(ctx, g, opts.Weights); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = place(ctx, g, p.dev, opts); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = passes.SplitSums(ctx, g); err != nil {
-		return err
+		return none, err
 	}
 	if g, err = passes.Run(ctx, g, opts.passes(p.dev)); err != nil {
-		return err
+		return none, err
 	}
-	if g, p.Report.Fusion, err = fuse.Apply(ctx, g, opts.Fusion, planner.device(ctx)); err != nil {
+	return fuse.Propose(ctx, g, opts.Fusion, p.device(ctx))
+}
+
+// compile is the pipeline. A graph that a stencil has redrawn is past its first half.
+func (p *Program) compile(ctx context.Context, g *ir.Graph, opts Options, planner *planner) (err error) {
+	fused := fuse.Proposal{Graph: g}
+	if !p.redrawn {
+		if fused, err = planner.rewrite(ctx, g, opts); err != nil {
+			return err
+		}
+	}
+	if g, p.Report.Fusion, err = fused.Settle(ctx, opts.Fusion, planner.device(ctx)); err != nil {
 		return err
 	}
 	if g, err = passes.WidenSums(ctx, g); err != nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -35,6 +36,7 @@ type Family struct {
 	founding chan struct{}
 	arenas   arenas
 	modules  plan.Modules
+	stencils atomic.Pointer[[]*ir.Stencil]
 
 	mu      sync.Mutex
 	members *simplelru.LRU[string, *member]
@@ -149,7 +151,11 @@ func (f *Family) compile(ctx context.Context, source Source) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := Compile(frozen.With(ctx, &f.opts.shared.frozen), f.dev, g, f.opts)
+	redrawn := false
+	if haste.On(ctx) {
+		g, redrawn = f.redraw(g)
+	}
+	p, err := compile(frozen.With(ctx, &f.opts.shared.frozen), f.dev, g, redrawn, f.opts)
 	if err == nil {
 		p.replayer.arenas = &f.arenas
 	}

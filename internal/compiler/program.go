@@ -33,6 +33,8 @@ type Program struct {
 	state     state
 	// share, if it is set, has the kernels and the constants instead.
 	share *share
+	// redrawn says that it was fused as suits the sizes of a stencil's samples.
+	redrawn bool
 }
 
 // For is [Ranged.For] for a program that has one shape.

@@ -35,7 +35,7 @@ type promotion struct {
 func (f *Family) provisional(p *Program) bool {
 	chooses := slices.ContainsFunc(p.Report.Steps, func(s Step) bool { return len(s.Tuning.Candidates) > 1 })
 	// Other kernels would round differently.
-	return (Compiles(f.dev) || chooses) && !plan.Deterministic(f.opts.Tuning)
+	return (Compiles(f.dev) || chooses || p.redrawn) && !plan.Deterministic(f.opts.Tuning)
 }
 
 // count notes a run of a member, and has it tuned if that is due. The caller holds mu.

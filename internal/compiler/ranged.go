@@ -98,6 +98,9 @@ func CompileRanged(ctx context.Context, dev *executor.Device, g *ir.Graph, opts 
 		r.Inputs, r.Outputs, r.Report = p.Inputs, p.Outputs, p.Report
 		return nil
 	})
+	if err == nil {
+		r.CutStencils(ctx, slices.Collect(maps.Keys(r.ranges)), r.bind)
+	}
 	if err == nil && Compiles(dev) {
 		err = r.compileForms(ctx)
 	}
@@ -105,6 +108,13 @@ func CompileRanged(ctx context.Context, dev *executor.Device, g *ir.Graph, opts 
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+// bind leaves the dimensions that it is not given at their first sizes.
+func (r *Ranged) bind(ctx context.Context, changed map[string]int) (*ir.Graph, error) {
+	sizes := maps.Clone(r.first)
+	maps.Copy(sizes, changed)
+	return r.graph.Bind(ctx, sizes)
 }
 
 // adopt finds the axes that give each dimension its size.
@@ -164,7 +174,7 @@ func (r *Ranged) at(ctx context.Context, sizes map[string]int, use func(*Program
 		each = append(each, fmt.Sprintf("%q = %d", name, sizes[name]))
 	}
 	key := strings.Join(each, ", ")
-	bind := func(ctx context.Context) (*ir.Graph, error) { return r.graph.Bind(ctx, sizes) }
+	bind := func(ctx context.Context) (*ir.Graph, error) { return r.bind(ctx, sizes) }
 	return errs.In("with "+key, r.With(ctx, key, bind, use))
 }
 
@@ -197,9 +207,7 @@ func (r *Ranged) compileForms(ctx context.Context) error {
 	changing := maps.Clone(r.first)
 	maps.DeleteFunc(changing, func(name string, _ int) bool { _, ok := r.ranges[name]; return !ok })
 	for _, form := range Forms(changing, r.ranges) {
-		sizes := maps.Clone(r.first)
-		maps.Copy(sizes, form)
-		_ = r.at(ctx, sizes, nil) // A run at those sizes will say what is wrong.
+		_ = r.at(ctx, form, nil) // A run at those sizes will say what is wrong.
 	}
 	return ctx.Err()
 }

@@ -12,7 +12,7 @@ import (
 func Append(key []byte, v any) []byte {
 	value := reflect.ValueOf(v)
 	if value.Kind() == reflect.Pointer && !value.IsNil() {
-		return appendValue(appendType(key, value), value.Elem())
+		return AppendValue(appendType(key, value), value.Elem())
 	}
 	return appendTyped(key, value)
 }
@@ -25,10 +25,11 @@ func appendTyped(key []byte, v reflect.Value) []byte {
 	if !v.IsValid() {
 		return binary.LittleEndian.AppendUint64(key, 0)
 	}
-	return appendValue(appendType(key, v), v)
+	return AppendValue(appendType(key, v), v)
 }
 
-func appendValue(key []byte, v reflect.Value) []byte {
+// AppendValue is [Append] without the type, and takes unexported fields too.
+func AppendValue(key []byte, v reflect.Value) []byte {
 	switch v.Kind() {
 	case reflect.Bool:
 		if v.Bool() {
@@ -49,7 +50,7 @@ func appendValue(key []byte, v reflect.Value) []byte {
 		return appendTyped(key, v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			key = appendValue(key, v.Field(i))
+			key = AppendValue(key, v.Field(i))
 		}
 		return key
 	case reflect.Slice, reflect.Array:
@@ -71,7 +72,7 @@ func appendElements(key []byte, v reflect.Value) []byte {
 		return append(key, v.Bytes()...)
 	}
 	for i := range v.Len() {
-		key = appendValue(key, v.Index(i))
+		key = AppendValue(key, v.Index(i))
 	}
 	return key
 }

@@ -33,9 +33,24 @@ type Device struct {
 
 // Apply returns a fused copy of g, without the nodes that no output needs.
 func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Graph, Report, error) {
+	proposed, err := Propose(ctx, g, opts, dev)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	return proposed.Settle(ctx, opts, dev)
+}
+
+// Proposal is a fused graph to which the device may yet object.
+type Proposal struct {
+	Graph   *ir.Graph
+	skipped []Skip
+}
+
+// Propose is the first half of [Apply], which builds no kernel.
+func Propose(ctx context.Context, g *ir.Graph, opts Options, dev Device) (Proposal, error) {
 	s, err := opts.resolve()
 	if err != nil {
-		return nil, Report{}, errs.In("fusion", err)
+		return Proposal{}, errs.In("fusion", err)
 	}
 	if s.enabled && logs.Enabled(logs.Warning) {
 		Announced.Do(func() { slog.Info("ROCm Fusion is enabled.") })
@@ -45,12 +60,12 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 	}
 	if s.enabled {
 		if g, err = passes.ExposeCodes(ctx, g); err != nil {
-			return nil, Report{}, errs.In("fusion", err)
+			return Proposal{}, errs.In("fusion", err)
 		}
 	}
 	if s.enabled && s.disabled[matMul] == "" {
 		if g, err = passes.MergeProducts(ctx, g); err != nil {
-			return nil, Report{}, errs.In("fusion", err)
+			return Proposal{}, errs.In("fusion", err)
 		}
 	}
 	p := newPass(ctx, g, s.disabled)
@@ -61,6 +76,13 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 	if g, err = p.rewrite(ctx); err == nil && dev.Refine != nil {
 		g, err = dev.Refine(ctx, g)
 	}
+	return Proposal{g, p.skipped}, errs.In("fusion", err)
+}
+
+// Settle is the second half, which undoes the groups that the device objects to.
+func (p *Proposal) Settle(ctx context.Context, opts Options, dev Device) (*ir.Graph, Report, error) {
+	g := p.Graph
+	s, err := opts.resolve()
 	if err != nil {
 		return nil, Report{}, errs.In("fusion", err)
 	}
@@ -87,7 +109,7 @@ func Apply(ctx context.Context, g *ir.Graph, opts Options, dev Device) (*ir.Grap
 }
 
 // unfuse replaces the fused nodes that have a reason, and those that need one of them.
-func (p *pass) unfuse(ctx context.Context, g *ir.Graph, reasons map[*ir.Node]string) (*ir.Graph, error) {
+func (p *Proposal) unfuse(ctx context.Context, g *ir.Graph, reasons map[*ir.Node]string) (*ir.Graph, error) {
 	r := ir.NewRewriter(g)
 	r.Walk(ctx, func(n *ir.Node) {
 		if i := slices.IndexFunc(n.Args, func(v ir.Value) bool { return reasons[v.Node] != "" && v.OnlyFused() }); i >= 0 {
