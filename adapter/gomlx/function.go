@@ -44,6 +44,8 @@ type value struct {
 	// source is nil for a parameter.
 	source *operation
 	used   bool
+	// differentiated says that the gradient of its layer norm is taken, which needs the statistics.
+	differentiated bool
 }
 
 // operation is one recorded call.

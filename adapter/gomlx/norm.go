@@ -6,8 +6,10 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 
+	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // statistics is the arithmetic of a normalisation over some axes.
@@ -147,31 +149,68 @@ func (f *function) FusedLayerNorm(operand, gamma, beta compute.Value, c compute.
 	c = c.Clone()
 	return f.build(compute.OpTypeFusedLayerNorm, func(tr *translation) graph.Value {
 		x, s, scale := tr.layerNorm(operand, gamma, beta, c, operand)
-		offset := absent
-		if beta != nil {
-			offset = s.along(tr.node(beta), s.wide(x), s.over)
-		}
-		// To the library an epsilon of 0 means the default.
-		if s.suitsDNN(x) && s.over[0] == s.rank(x)-len(s.over) && s.epsilon != 0 {
-			return s.byLibrary(x, scale, offset)
+		offset := s.offset(tr, x, beta)
+		if s.suitsLibrary(x) {
+			op, args := s.byLibrary(x, scale, offset)
+			op.Statistics = tr.read(operand).differentiated
+			return s.apply(op, args...)[0]
 		}
 		return s.like(s.byFormula(s.wide(x), scale, offset), tr.node(operand))
 	})
 }
 
-// byLibrary normalises the last axes. The scale and the offset may be absent.
-func (s statistics) byLibrary(x, scale, offset graph.Value) graph.Value {
-	trim := func(parameter graph.Value) graph.Value {
-		if parameter == absent {
-			return absent
+func (s statistics) offset(tr *translation, x graph.Value, beta compute.Value) graph.Value {
+	if beta == nil {
+		return absent
+	}
+	return s.along(tr.node(beta), s.wide(x), s.over)
+}
+
+// suitsLibrary reports whether it normalises the last axes. To the library an epsilon of 0 means the default.
+func (s statistics) suitsLibrary(x graph.Value) bool {
+	return s.suitsDNN(x) && s.over[0] == s.rank(x)-len(s.over) && s.epsilon != 0
+}
+
+// byLibrary returns the operation and its arguments. The scale and the offset may be absent.
+func (s statistics) byLibrary(x, scale, offset graph.Value) (op ir.LayerNorm, args []graph.Value) {
+	op.LayerNormConfig = dnn.LayerNormConfig{Axes: len(s.over), RMS: s.uncentred, Epsilon: s.epsilon, Scale: scale != absent, Offset: offset != absent}
+	args = append(args, x)
+	for _, parameter := range []graph.Value{scale, offset} {
+		if parameter != absent {
+			args = append(args, s.reshape(parameter, pick(s.dims(x), s.over)))
 		}
-		return s.reshape(parameter, pick(s.dims(x), s.over))
 	}
-	opts := graph.LayerNormOptions{Axes: len(s.over), Epsilon: s.epsilon, Scale: trim(scale), Offset: trim(offset)}
-	if s.uncentred {
-		return s.RMSNorm(x, opts)
+	return op, args
+}
+
+// gradByLibrary takes its statistics from the forward operation again, which the compiler then computes once.
+func (s statistics) gradByLibrary(dy, x, scale, offset graph.Value) (dx, dscale, doffset graph.Value) {
+	op, args := s.byLibrary(x, scale, offset)
+	op.Statistics = true
+	given := []graph.Value{dy, x}
+	if op.Scale {
+		given = append(given, args[1])
 	}
-	return s.LayerNorm(x, opts)
+	grads := s.apply(ir.LayerNormGrad{Forward: op.Config(each(args, s.shapeOf))}, append(given, s.apply(op, args...)[1:]...)...)
+	if op.Scale {
+		dscale = grads[1]
+	}
+	if op.Offset {
+		doffset = grads[len(grads)-1]
+	}
+	return grads[0], dscale, doffset
+}
+
+// gradByFormula is gradByLibrary for any axes and floating-point type.
+func (s statistics) gradByFormula(dy, x, scale, _ graph.Value) (dx, dscale, doffset graph.Value) {
+	dy, x = s.wide(dy), s.wide(x)
+	mean, variance := s.moments(x)
+	z, inverse := s.standardise(x, mean, variance)
+	kept, dz := others(s.rank(x), s.over), dy
+	if scale != absent {
+		dz = s.Mul(dy, scale)
+	}
+	return s.grad(dz, z, inverse), s.sum(s.Mul(dy, z), kept), s.sum(dy, kept)
 }
 
 // byFormula is byLibrary for any axes and floating-point type.
@@ -191,18 +230,22 @@ func (f *function) FusedLayerNormVJP(operand, gradient, gamma, beta compute.Valu
 ) (_, _, _ compute.Value, _ error) {
 	c = c.Clone()
 	return f.build3(compute.OpTypeFusedLayerNormVJP, func(tr *translation) (dx, dgamma, dbeta graph.Value) {
+		if x := tr.read(operand); tr.trial {
+			x.differentiated = true
+		}
 		tr.uses(gradient)
 		x, s, scale := tr.layerNorm(operand, gamma, beta, c, operand, gamma, beta)
-		x = s.wide(x)
-		dy, kept := tr.gradient(gradient, x), others(s.rank(x), s.over)
-		mean, variance := s.moments(x)
-		z, inverse := s.standardise(x, mean, variance)
-		if beta != nil {
-			dbeta = s.like(s.sum(dy, kept), tr.node(beta))
+		grad := s.gradByFormula
+		if s.suitsLibrary(x) {
+			grad = s.gradByLibrary
 		}
+		dx, dscale, doffset := grad(tr.gradient(gradient, x), x, scale, s.offset(tr, x, beta))
 		if gamma != nil {
-			dgamma, dy = s.like(s.sum(s.Mul(dy, z), kept), tr.node(gamma)), s.Mul(dy, scale)
+			dgamma = s.like(dscale, tr.node(gamma))
 		}
-		return s.like(s.grad(dy, z, inverse), tr.node(operand)), dgamma, dbeta
+		if beta != nil {
+			dbeta = s.like(doffset, tr.node(beta))
+		}
+		return s.like(dx, tr.node(operand)), dgamma, dbeta
 	})
 }
