@@ -54,7 +54,9 @@ func (r *grower) scaled(v value) value {
 	channel := func() value {
 		return r.weights(append([]int{r.dims[1]}, slices.Repeat([]int{1}, len(r.dims)-2)...)...)
 	}
-	for _, op := range []func(a, b value) value{r.Mul, r.Add, r.Add}[:pick(r.t, 2, 1, 0, 3)] {
+	divide := func(a, b value) value { return r.Div(a, r.Exp(b)) }
+	for range pick(r.t, 2, 1, 0, 4) {
+		op := pick(r.t, r.Mul, r.Add, r.Sub, divide)
 		if pick(r.t, false, false, false, true) {
 			r.yield(v)
 		}

@@ -2,6 +2,7 @@ package passes
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/compiler/ir"
@@ -10,15 +11,23 @@ import (
 
 var mul, add = ir.Elementwise(expr.Mul), ir.Elementwise(expr.Add)
 
-// affine is a convolution, a product, a group norm or an inference batch norm with constant parameters, and a constant
-// scale and shift after it.
+// affine is a convolution, a product, a group norm or an inference batch norm with constant parameters, and the constant
+// scales and shifts after it. A batch norm that is spelled out is four of those.
 type affine struct {
 	layer *ir.Node
-	// Each has one value for every channel, or one for all. shift may be the zero Value.
-	scale, shift ir.Value
+	// A product has only one.
+	adjustments []adjustment
 	// bias, unless it is the zero Value, is added to a product before the scale.
 	bias ir.Value
 }
+
+// adjustment is arithmetic with a constant that has one value for every channel, or one for all.
+type adjustment struct {
+	op ir.Elementwise
+	by ir.Value
+}
+
+func (a adjustment) scales() bool { return a.op == mul || a.op == ir.Elementwise(expr.Div) }
 
 // foldScales moves such scales and shifts into the parameters. A shift alone is a bias, which is left to fusion.
 func foldScales(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
@@ -37,26 +46,30 @@ func foldScales(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 func findAffines(g *ir.Graph) map[*ir.Node]affine {
 	readers, found := g.Readers(), map[*ir.Node]affine{}
 	for _, n := range g.Nodes() {
-		op, _ := n.Op.(ir.Elementwise)
-		if op != mul && op != add {
+		if !applies(n, expr.Mul, expr.Add, expr.Div, expr.Sub) {
 			continue
 		}
-		for i, arg := range n.Args {
+		op, sides := n.Op.(ir.Elementwise), n.Args
+		if op != mul && op != add {
+			sides = sides[:1]
+		}
+		for i, arg := range sides {
 			x, operand := arg.Node, n.Args[1-i]
 			if !x.Varies || operand.Varies() || len(readers[x.ID]) > 1 || x.Device != n.Device || x.KeepFloat32 != n.KeepFloat32 {
 				continue
 			}
-			if a, ok := found[x]; op == add && ok && a.shift.Node == nil && perChannel(a.layer, operand) {
+			next := []adjustment{{op, operand}}
+			if a, ok := found[x]; ok && perChannel(a.layer, operand) {
 				delete(found, x)
-				a.shift = operand
-				found[n] = a
+				found[n] = affine{layer: a.layer, adjustments: append(a.adjustments, next...)}
 			} else if p, ok := scalableProduct(readers, x); ok && op == mul && lastDim(operand) > 1 && perColumn(p.product, operand) {
-				found[n] = affine{layer: p.product, scale: operand, bias: p.bias}
-			} else if op == mul && perChannel(x, operand) && !slices.ContainsFunc(x.Args[1:], ir.Value.Varies) {
-				found[n] = affine{layer: x, scale: operand}
+				found[n] = affine{layer: p.product, adjustments: next, bias: p.bias}
+			} else if perChannel(x, operand) && !slices.ContainsFunc(x.Args[1:], ir.Value.Varies) {
+				found[n] = affine{layer: x, adjustments: next}
 			}
 		}
 	}
+	maps.DeleteFunc(found, func(_ *ir.Node, a affine) bool { return !slices.ContainsFunc(a.adjustments, adjustment.scales) })
 	return found
 }
 
@@ -82,17 +95,18 @@ func perColumn(product *ir.Node, v ir.Value) bool {
 
 // foldIntoProduct leaves the bias a sum of its own, as fusion expects.
 func (b *builder) foldIntoProduct(a affine) {
-	op, args, columns := a.layer.Op.(ir.MatMul), b.Moved(a.layer.Args...), lastDim(a.scale)
+	scale := a.adjustments[0].by
+	op, args, columns := a.layer.Op.(ir.MatMul), b.Moved(a.layer.Args...), lastDim(scale)
 	shaped := func(old ir.Value, dims ...int) ir.Value {
 		return b.value("/vector", ir.Reshape{Dims: dims}, b.Moved(old)[0])
 	}
-	factors := shaped(a.scale, columns)
+	factors := shaped(scale, columns)
 	if op.TransposeB {
-		factors = shaped(a.scale, columns, 1)
+		factors = shaped(scale, columns, 1)
 	}
 	y := b.value("", op, args[0], b.value("/weights", mul, args[1], factors))
 	if a.bias.Node != nil {
-		y = b.value("/biased", add, y, b.value("/bias", mul, shaped(a.bias, columns), shaped(a.scale, columns)))
+		y = b.value("/biased", add, y, b.value("/bias", mul, shaped(a.bias, columns), shaped(scale, columns)))
 	}
 	b.Replace(b.old.Result(0), y)
 }
@@ -133,18 +147,27 @@ func (b *builder) fold(a affine) {
 		v := b.value("/vector", ir.Reshape{Dims: []int{old.Shape().Len()}}, b.Moved(old)[0])
 		return b.value("/vector", ir.Broadcast{Dims: []int{channels}}, b.value("/vector", ir.Cast{To: weights.DType}, v))
 	}
-	scale, column := vector(a.scale), padded(nil, weights.Rank())
+	column := padded(nil, weights.Rank())
 	column[0] = channels
-	args[1] = b.value("/weights", mul, args[1], b.value("/column", ir.Reshape{Dims: column}, scale))
 	if len(args) > 2 {
-		args[2] = b.value("/bias", mul, vector(a.layer.Args[2]), scale)
+		args[2] = vector(a.layer.Args[2])
 	}
-	if a.shift.Node != nil && len(args) > 2 {
-		args[2] = b.value("/bias", add, args[2], vector(a.shift))
-	} else if a.shift.Node != nil {
-		conv := op.(ir.Conv)
-		conv.Bias = true
-		op, args = conv, append(args, vector(a.shift))
+	for _, next := range a.adjustments {
+		by := vector(next.by)
+		if next.scales() {
+			args[1] = b.value("/weights", next.op, args[1], b.value("/column", ir.Reshape{Dims: column}, by))
+		}
+		switch {
+		case len(args) > 2:
+			args[2] = b.value("/bias", next.op, args[2], by)
+		case !next.scales():
+			if next.op != add {
+				by = b.value("/bias", ir.Elementwise(expr.Neg), by)
+			}
+			conv := op.(ir.Conv)
+			conv.Bias = true
+			op, args = conv, append(args, by)
+		}
 	}
 	b.become(b.node("", op, args...))
 }

@@ -16,11 +16,15 @@ func TestWhichScalesFold(t *testing.T) {
 		want  left
 	}{
 		"scale and shift": {func(n *net, y value) value { return n.Add(n.weights(3, 1, 1), n.Mul(y, n.weights(1, 3, 1, 1))) }, left{"Conv": 1}},
-		"one number":      {func(n *net, y value) value { return n.Mul(n.weights(), y) }, left{"Conv": 1}},
-		"shift alone":     {func(n *net, y value) value { return n.Add(y, n.weights(3, 1, 1)) }, left{"Conv": 1, "Add": 1}},
-		"another axis":    {func(n *net, y value) value { return n.Mul(y, n.weights(3)) }, left{"Conv": 1, "Mul": 1}},
-		"not constant":    {func(n *net, y value) value { return n.Mul(y, n.input(3, 1, 1)) }, left{"Conv": 1, "Mul": 1}},
-		"read twice":      {func(n *net, y value) value { return n.Sub(y, n.Mul(y, n.weights())) }, left{"Conv": 1, "Mul": 1, "Sub": 1}},
+		"spelled-out norm": {func(n *net, y value) value {
+			return n.Add(n.Mul(n.Div(n.Sub(y, n.weights(3, 1, 1)), n.Exp(n.weights(3, 1, 1))), n.weights(3, 1, 1)), n.weights(3, 1, 1))
+		}, left{"Conv": 1}},
+		"as a divisor": {func(n *net, y value) value { return n.Div(n.weights(3, 1, 1), y) }, left{"Conv": 1, "Div": 1}},
+		"one number":   {func(n *net, y value) value { return n.Mul(n.weights(), y) }, left{"Conv": 1}},
+		"shift alone":  {func(n *net, y value) value { return n.Add(y, n.weights(3, 1, 1)) }, left{"Conv": 1, "Add": 1}},
+		"another axis": {func(n *net, y value) value { return n.Mul(y, n.weights(3)) }, left{"Conv": 1, "Mul": 1}},
+		"not constant": {func(n *net, y value) value { return n.Mul(y, n.input(3, 1, 1)) }, left{"Conv": 1, "Mul": 1}},
+		"read twice":   {func(n *net, y value) value { return n.Sub(y, n.Mul(y, n.weights())) }, left{"Conv": 1, "Mul": 1, "Sub": 1}},
 	} {
 		n := newNet()
 		g := n.yield(c.build(n, n.Conv(n.input(3, 3, 3, 3), n.weights(3, 3, 1, 1), nchw)))
