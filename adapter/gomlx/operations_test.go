@@ -84,6 +84,9 @@ func TestOperations(t *testing.T) {
 		"ReduceWindow as pooling": {func(f fn, p values) (compute.Value, error) {
 			return f.ReduceWindow(p[0], compute.ReduceOpMax, []int{1, 2, 1}, nil, nil, nil, [][2]int{{}, {1, 0}, {}})
 		}, []any{[][][]float32{{{-3}, {-2}, {-5}}}}, [][][]float32{{{-3}, {-2}}}},
+		"ReduceWindow as pooling, with a window of padding alone": {func(f fn, p values) (compute.Value, error) {
+			return f.ReduceWindow(p[0], compute.ReduceOpMax, []int{1, 2, 1}, nil, nil, nil, [][2]int{{}, {2, 1}, {}})
+		}, []any{[][][]float32{{{-3}}}}, [][][]float32{{{float32(math.Inf(-1))}, {-3}}}},
 		"SelectAndScatter never picks padding": {func(f fn, p values) (compute.Value, error) {
 			return f.SelectAndScatterMax(p[0], p[1], []int{2}, []int{2}, [][2]int{{1, 0}})
 		}, []any{[]float64{-inf, 4, 4}, []float64{1, 2}}, []float64{1, 2, 0}},

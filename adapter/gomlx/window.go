@@ -72,6 +72,20 @@ func (g lowering) reducer(kind compute.ReduceOpType, x graph.Value) (reduction, 
 	return lowering.ReduceMin, g.bound(x, 1)
 }
 
+// maxPool slides over all but the outer axes. It leaves padding to the library wherever each window has an element.
+func (g lowering) maxPool(x graph.Value, w window, pads []compute.PadAxis) graph.Value {
+	last := len(pads) - 1
+	opts := graph.PoolOptions{Window: w.sizes[1:last], Stride: w.strides[1:last], Dilation: w.dilations[1:last]}
+	for a := 1; a < last; a++ {
+		var left compute.PadAxis
+		if p := pads[a]; p.Interior == 0 && w.dilations[a] == 1 && min(p.Start, p.End) >= 0 && max(p.Start, p.End) < w.sizes[a] && g.dims(x)[a] > 0 {
+			left, pads[a] = p, left
+		}
+		opts.Padding, opts.PaddingAfter = append(opts.Padding, left.Start), append(opts.PaddingAfter, left.End)
+	}
+	return g.MaxPool(g.pad(x, g.bound(x, -1), pads), opts)
+}
+
 func (f *function) ReduceWindow(x compute.Value, kind compute.ReduceOpType, sizes, strides, inputDilations, dilations []int,
 	paddings [][2]int,
 ) (compute.Value, error) {
@@ -83,12 +97,12 @@ func (f *function) ReduceWindow(x compute.Value, kind compute.ReduceOpType, size
 		rank, t := g.rank(v), g.typeOf(v)
 		w := newWindow(rank, sizes, strides, dilations)
 		reduce, identity := g.reducer(kind, v)
-		v = g.pad(v, identity, padding(rank, paddings, inputDilations))
-		if last := rank - 1; kind == compute.ReduceOpMax && g.suitsDNN(v) && 3 <= rank && rank <= 5 && w.still(0) && w.still(last) {
-			return g.MaxPool(v, graph.PoolOptions{Window: w.sizes[1:last], Stride: w.strides[1:last], Dilation: w.dilations[1:last]})
+		pads := padding(rank, paddings, inputDilations)
+		if kind == compute.ReduceOpMax && g.suitsDNN(v) && 3 <= rank && rank <= 5 && w.still(0) && w.still(rank-1) {
+			return g.maxPool(v, w, pads)
 		}
 		// One axis at a time takes the sum of the sizes, not their product, in work for each result.
-		v = g.wide(v)
+		v = g.wide(g.pad(v, identity, pads))
 		for a := range rank {
 			if !w.still(a) {
 				v = reduce(g, g.unfold(v, w, a), graph.ReduceOptions{Axes: []int{a + 1}})
