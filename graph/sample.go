@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 )
 
 // SampleOptions shapes [Graph.Sample]. Temperature and TopP are F32, and broadcast to its result.
@@ -20,8 +21,7 @@ type SampleOptions struct {
 }
 
 // Sample draws an I64 position along the last axis from softmax(logits), anew in each run. That is how a language model
-// chooses its next token. A logit of -∞ is never drawn beside a finite one, and a NaN always is. With TopP or TopK, the last
-// axis must keep its declared size, unless TopK is at most that.
+// chooses its next token. A logit of -∞ is never drawn beside a finite one, and a NaN always is.
 func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 	shape := logits.shape()
 	g.require(shape.Rank() > 0 && shape.DType.IsFloat(), "Sample: the logits are %v, but must be floats with an axis to draw from", shape)
@@ -38,19 +38,14 @@ func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 		g.require(s.DType == executor.F32 && s.Rank() < shape.Rank(), "Sample: %s is %v, but must be f32, and broadcast to %v", name, s, shape.Dims[:len(rows)])
 		return g.Reshape(g.Broadcast(v, rows...), append(rows, 1)...)
 	}
-	temperature, count := g.number(1), shape.Dims[len(rows)]
+	temperature := g.number(1)
 	if opts.Temperature != (Value{}) {
 		temperature = forEachRow("Temperature", opts.Temperature)
 	}
-	// The noise follows a named axis, so that a size which TopK would silently cut short is refused.
-	choices := g.DimOf(logits, len(rows))
-	if 0 < opts.TopK && opts.TopK <= count {
-		choices = opts.TopK
-	}
 	var positions Value
 	if opts.TopK > 0 || opts.TopP != (Value{}) {
-		count = min(count, cmp.Or(opts.TopK, count))
-		logits, positions = g.TopK(logits, count, -1)
+		logits = g.add(ir.TopK{K: cmp.Or(opts.TopK, math.MaxInt), Axis: -1, UpTo: true}, logits)
+		positions = logits.sibling(1)
 	}
 	scores := g.Cast(logits, executor.F32)
 	if opts.TopP != (Value{}) {
@@ -60,7 +55,7 @@ func (g *Graph) Sample(logits Value, opts SampleOptions) Value {
 	}
 
 	// Adding Gumbel noise and taking the largest is the same as drawing from the softmax.
-	noise := g.Mul(temperature, g.gumbel(append(rows, choices), opts.Seed))
+	noise := g.Mul(temperature, g.gumbel(append(rows, g.DimOf(logits, len(rows))), opts.Seed))
 	drawn := g.ArgMax(g.Add(scores, noise), -1, ArgOptions{KeepDims: true})
 	if positions != (Value{}) {
 		drawn = g.GatherElements(positions, drawn, -1)

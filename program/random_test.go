@@ -141,19 +141,20 @@ func TestSampleRefuses(t *testing.T) {
 }
 
 func TestSampleAlongANamedAxis(t *testing.T) {
-	sampler := func(topP bool) *graph.Graph {
+	const rows, words = 400, 9
+	host := newRig(t, "host")
+	// The logits are equal, so the first places are those that are left.
+	for _, c := range []struct {
+		topK, left int
+		topP       float64
+	}{{left: words}, {topP: 0.7, left: 7}, {topK: 6, left: 6}, {topK: 20, left: words}, {topK: 6, topP: 0.4, left: 3}} {
 		g := graph.New()
-		logits, opts := g.Input("logits", f32(3, g.Dim("words", 4))), graph.SampleOptions{Temperature: g.Fill(f32(), 0)}
-		if topP {
-			opts.TopP = g.Fill(f32(), 0.9)
+		logits, opts := g.Mul(g.Input("logits", f32(rows, g.Dim("words", 4))), g.Fill(f32(), 0)), graph.SampleOptions{TopK: c.topK}
+		if c.topP > 0 {
+			opts.TopP = g.Fill(f32(), c.topP)
 		}
 		g.Output("drawn", g.Cast(g.Sample(logits, opts), executor.F32))
-		g.Output("largest", g.Cast(g.ArgMax(logits, -1, graph.ArgOptions{}), executor.F32))
-		return g
+		drawn := host.run(host.compile(g, program.Options{Dims: map[string]int{"words": words}}))[0]
+		assert.EqualValues(t, c.left-1, slices.Max(drawn), "%+v", c)
 	}
-	host, wider := newRig(t, "host"), program.Options{Dims: map[string]int{"words": 9}}
-	got := host.run(host.compile(sampler(false), wider))
-	assert.Equal(t, got[1], got[0])
-	_, err := program.Compile(t.Context(), host.dev, sampler(true), wider)
-	assert.Error(t, err, "TopP would see only the 4 largest")
 }

@@ -179,6 +179,8 @@ func (op Scan) backward(b *backprop) []Value {
 type TopK struct {
 	K, Axis  int
 	Smallest bool
+	// UpTo takes all of an axis that is shorter than K.
+	UpTo bool
 }
 
 func (op TopK) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
@@ -187,12 +189,19 @@ func (op TopK) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
 		return nil, err
 	}
 	values := args[0].DType.Shape(args[0].Dims...)
-	values.Dims[axis] = op.K
+	values.Dims[axis] = op.count(args[0])
 	return []executor.Shape{values, executor.I64.Shape(values.Dims...)}, cmp.Or(accepts(expr.Add, values), op.primitive(args, nil).Validate())
 }
 
 func (op TopK) primitive(args, _ []executor.Shape) expr.Primitive {
-	return expr.TopK{Lines: linesAlong(args[0], op.Axis), K: op.K, Smallest: op.Smallest}
+	return expr.TopK{Lines: linesAlong(args[0], op.Axis), K: op.count(args[0]), Smallest: op.Smallest}
+}
+
+func (op TopK) count(x executor.Shape) int {
+	if op.UpTo {
+		return min(op.K, linesAlong(x, op.Axis).Length)
+	}
+	return op.K
 }
 
 func (op TopK) backward(b *backprop) []Value { return b.scatterElementsBack(op.Axis, b.node.Result(1)) }
