@@ -88,6 +88,12 @@ func (t *task) bundle() (expr.Bundle, bool) {
 	return b, ok && !b.Idle() && (untuned || t.bytes() <= bundledBytes) && !slices.ContainsFunc(b.Parts, long)
 }
 
+// idle reports whether a task is a generated program that has nothing to write.
+func (t *task) idle() bool {
+	b, ok := expr.AsBundle(t.Key)
+	return ok && !t.assignsInPlace() && t.parts == nil && b.Idle()
+}
+
 // planBundles plans the tasks that have no kernel yet.
 func (p *planner) planBundles(ctx context.Context, tasks []*task) error {
 	if err := p.build(ctx, slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.kernel != nil })); err != nil {

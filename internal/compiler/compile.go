@@ -174,7 +174,7 @@ func spareMoves(ctx context.Context, g *ir.Graph, tasks []*task, fuses, accelera
 	if patchVariables(ctx, g, tasks); fuses {
 		tasks = writeThrough(ctx, g, tasks, accelerator)
 	}
-	if tasks = shareMemory(g, tasks); fuses && accelerator {
+	if tasks = slices.DeleteFunc(shareMemory(g, tasks), (*task).idle); fuses && accelerator {
 		tasks = bundleSiblings(ctx, tasks)
 	}
 	return tasks

@@ -29,7 +29,7 @@ type replayer struct {
 	routine *executor.Routine
 
 	// staged is the place of each input and output after the arena, or nil if they are too large to copy.
-	// Variables, donated inputs and their new values are not copied, and have the zero span.
+	// Variables, donated inputs, their new values and what is empty are not copied, and have the zero span.
 	staged []span
 	// stagedSize is that of an arena with those places.
 	stagedSize int
@@ -47,7 +47,7 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 	after, copies := arena{size: s.arena}, 0
 	reserve := func(size int, moves bool) {
 		var place span
-		if moves {
+		if moves && size > 0 {
 			place = span{after.take(size).offset, size}
 			copies++
 		}
