@@ -241,10 +241,10 @@ func (c *Cache) past(stream *executor.Stream, own holdings, t *tie, inputs data,
 	return &datum{shape: d.shape, tensor: tensor, room: &room{t.present, t.axis, shape}}, copyLines(stream, tensor, d, t.axis)
 }
 
-// newPositions guesses how much a run appends. A guess that is too low costs a copy.
+// newPositions guesses how much a run appends. A wrong guess costs only speed. A mask tells nothing, since it spans the past too.
 func (c *Cache) newPositions(inputs data) int {
 	for _, in := range c.untied {
-		if d := inputs[in.Name]; d != nil && d.shape.Rank() > 1 {
+		if d := inputs[in.Name]; d != nil && d.shape.Rank() > 1 && !strings.Contains(in.Name, "mask") {
 			return d.shape.Dims[1]
 		}
 	}

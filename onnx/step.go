@@ -12,6 +12,9 @@ import (
 // mostSteadyPositions bounds what a step appends. A longer run seldom recurs, and its masks would span the room.
 const mostSteadyPositions = 32
 
+// mostSettledBytes bounds an input that is copied for the sake of a replay, at about the cost of a launch.
+const mostSettledBytes = 1 << 20
+
 // step runs a cache's steady stage. It holds all that is the same from token to token, so that the host does little.
 type step struct {
 	programs *compiler.Family
@@ -25,7 +28,8 @@ type step struct {
 	// checked says that the session admits its inputs at all of those.
 	checked bool
 	// names are those of the program's inputs but the last, which is the shortfall.
-	names []string
+	names  []string
+	untied []Port
 	// kept holds the inputs that are copied to where a replay expects them, and the outputs that are empty.
 	kept            holdings
 	inputs, outputs []*executor.Tensor
@@ -72,7 +76,7 @@ func (c *Cache) newStep(ctx context.Context, given data) (*step, error) {
 	if err != nil || length > longest {
 		return nil, err
 	}
-	s := &step{programs: r.steady.programs, shapes: data{}, first: length, longest: longest, kept: holdings{}}
+	s := &step{programs: r.steady.programs, shapes: data{}, first: length, longest: longest, untied: c.untied, kept: holdings{}}
 	for name, d := range marked {
 		s.shapes[name] = d.atLength(longest)
 	}
@@ -174,7 +178,7 @@ func (s *step) feed(stream *executor.Stream, given data, length int) (err error)
 		return err
 	}
 	for i, name := range s.names {
-		if want := s.shapes[name]; want.growth == nil || want.room != nil {
+		if want := s.shapes[name]; want.room != nil || want.growth == nil && !s.wanders(i, given[name].tensor) {
 			s.inputs[i] = given[name].tensor
 		} else if err = keep(i, want.shape); err == nil {
 			err = copyLines(stream, s.inputs[i], given[name], 0)
@@ -187,6 +191,13 @@ func (s *step) feed(stream *executor.Stream, given data, length int) (err error)
 		return err
 	}
 	return stream.Memset32(s.inputs[len(s.names)].Buffer(), uint32(s.longest-length))
+}
+
+// wanders reports whether the caller has given a small input in more than one place. A replay needs it in one.
+func (s *step) wanders(i int, now *executor.Tensor) bool {
+	last := s.inputs[i]
+	return last != nil && last.Buffer().Pointer() != now.Buffer().Pointer() && now.Buffer().Size() <= mostSettledBytes &&
+		slices.ContainsFunc(s.untied, func(in Port) bool { return in.Name == s.names[i] })
 }
 
 // close frees what the step keeps. s may be nil.
