@@ -1,5 +1,5 @@
 // Generation times the tokens of an exported decoder whose cache is tied, for generation.py. The model takes input_ids,
-// and perhaps attention_mask and position_ids. The times are printed as JSON.
+// and perhaps attention_mask and position_ids, and gives logits in f16. The report is printed as JSON.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"flag"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -18,54 +19,75 @@ import (
 	"github.com/streamexec/streamexec/program"
 )
 
-// times are the wall clock's, in milliseconds for each token.
-type times struct {
-	// Untuned and Tuned wait for each token, which is chosen on the device. Queued waits only for the last.
-	Untuned []float64 `json:"untuned"`
-	Tuned   []float64 `json:"tuned"`
-	Queued  float64   `json:"queued"`
-	// Tokens are the first sequence's, from the tuned generation.
+const (
+	// untunedTokens are timed while the step is being tuned.
+	untunedTokens = 32
+	// settling is how many tokens it takes to record a step, which are left out of a stretch's time.
+	settling = 4
+)
+
+// report tells of one greedy generation. Its stretches are in this order.
+type report struct {
+	// Tokens are those of the first sequence, with its prompt.
 	Tokens []int64 `json:"tokens"`
+	// First is one token, which plans the step. It and Untuned are generated as Host is.
+	First   stretch `json:"first"`
+	Untuned stretch `json:"untuned"`
+	// Queued and Waited call Cache.Enqueue and choose on the device. Waited downloads each token.
+	Queued stretch `json:"queued"`
+	Waited stretch `json:"waited"`
+	// Host calls Cache.Run, which uploads the inputs and downloads the logits. Choosing from those is not timed.
+	Host stretch `json:"host"`
 }
 
-type tensors = map[string]*executor.Tensor
+type stretch struct {
+	// Times are the wall clock's, in milliseconds for each token.
+	Times []float64 `json:"times"`
+	// Logits are the bytes of the first sequence's last, and Length is how many tokens they follow.
+	Logits []byte `json:"logits"`
+	Length int    `json:"length"`
+}
+
+func (s *stretch) lap(start time.Time) { s.Times = append(s.Times, time.Since(start).Seconds()*1000) }
+
+func (s stretch) settled() stretch {
+	s.Times = s.Times[settling:]
+	return s
+}
 
 type timer struct {
-	model                 *onnx.Model
-	stream                *executor.Stream
-	session               *onnx.Session
-	batch, prompt, tokens int
-	// ones is the memory of every mask, and positions holds those of each step.
-	ones, positions *executor.Tensor
-	// choose takes a step's logits to next.
+	stream *executor.Stream
+	cache  *onnx.Cache
+	ports  []onnx.Port
+	batch  int
+	// tokens has a row for each position and a column for each sequence. The cache holds all rows but the last.
+	tokens []int64
+	// choose takes logits to a row of tokens.
 	choose *program.Program
-	next   *executor.Tensor
 }
 
 func main() {
-	var t timer
-	flag.IntVar(&t.batch, "batch", 1, "how many sequences")
-	flag.IntVar(&t.prompt, "prompt", 1024, "how many tokens come before those that are timed")
-	flag.IntVar(&t.tokens, "tokens", 256, "how many tokens to time")
-	if flag.Parse(); flag.NArg() != 2 || min(t.batch, t.prompt, t.tokens) < 1 {
+	batch := flag.Int("batch", 1, "how many sequences")
+	prompt := flag.Int("prompt", 1024, "how many tokens come before those that are generated")
+	tokens := flag.Int("tokens", 128, "how many tokens to time in each way")
+	if flag.Parse(); flag.NArg() != 2 || min(*batch, *prompt, *tokens) < 1 {
 		log.Fatal("usage: generation [-batch N] [-prompt N] [-tokens N] DEVICE MODEL.onnx")
 	}
 	ctx := context.Background()
-	t.model, t.stream = must(onnx.Load(flag.Arg(1))), must(must(executor.Open(flag.Arg(0))).NewStream())
-	t.session = must(t.model.NewSession(ctx, t.stream.Device(), program.Options{}))
-	t.ones = t.numbers(func(int) int { return 1 }, t.batch, t.prompt+t.tokens)
-	t.positions = t.numbers(func(i int) int { return t.prompt + i/t.batch }, t.tokens, t.batch)
-	t.next = t.numbers(func(int) int { return 0 }, t.batch, 1)
+	model, dev := must(onnx.Load(flag.Arg(1))), must(executor.Open(flag.Arg(0)))
+	session := must(model.NewSession(ctx, dev, program.Options{}))
+	t := timer{stream: must(dev.NewStream()), cache: must(session.NewCache(nil)), ports: model.Inputs(), batch: *batch}
+	t.begin(ctx, *prompt)
 
-	var all times
-	all.Untuned, _ = t.generate(ctx, true)
-	check(t.session.WaitForTuning(ctx))
-	all.Tuned, all.Tokens = t.generate(ctx, true)
-	queued, _ := t.generate(ctx, false)
-	for _, ms := range queued {
-		all.Queued += ms / float64(t.tokens)
+	r := report{First: t.onHost(ctx, 1), Untuned: t.onHost(ctx, settling+min(*tokens, untunedTokens)).settled()}
+	check(session.WaitForTuning(ctx))
+	r.Queued = t.onDevice(ctx, settling+*tokens, false).settled()
+	r.Waited = t.onDevice(ctx, settling+*tokens, true).settled()
+	r.Host = t.onHost(ctx, settling+*tokens).settled()
+	for row := range slices.Chunk(t.tokens, t.batch) {
+		r.Tokens = append(r.Tokens, row[0])
 	}
-	check(json.NewEncoder(os.Stdout).Encode(all))
+	check(json.NewEncoder(os.Stdout).Encode(r))
 }
 
 func check(err error) {
@@ -79,12 +101,31 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (t *timer) numbers(at func(int) int, rows, columns int) *executor.Tensor {
-	data := make([]int64, rows*columns)
+func numbers(count int, at func(int) int) []int64 {
+	data := make([]int64, count)
 	for i := range data {
 		data[i] = int64(at(i))
 	}
-	return must(executor.Upload(t.stream, data, rows, columns))
+	return data
+}
+
+func ones(count int) []int64 { return slices.Repeat([]int64{1}, count) }
+
+// inputs leaves out those that the model lacks.
+func inputs[T any](model []onnx.Port, ids, positions, mask T) map[string]T {
+	all := map[string]T{"input_ids": ids, "position_ids": positions, "attention_mask": mask}
+	maps.DeleteFunc(all, func(name string, _ T) bool {
+		return !slices.ContainsFunc(model, func(in onnx.Port) bool { return in.Name == name })
+	})
+	return all
+}
+
+// length counts the tokens of a sequence.
+func (t *timer) length() int { return len(t.tokens) / t.batch }
+
+// upload gives each sequence an equal share of some numbers.
+func (t *timer) upload(data []int64) *executor.Tensor {
+	return must(executor.Upload(t.stream, data, t.batch, len(data)/t.batch))
 }
 
 // part returns a number for each sequence and column, from some element of a tensor on.
@@ -93,43 +134,67 @@ func (t *timer) part(x *executor.Tensor, from, columns int) *executor.Tensor {
 	return must(must(x.Buffer().View(from*shape.DType.Size(), shape.Size())).Tensor(shape))
 }
 
-// step leaves out the inputs that the model lacks, and returns its logits.
-func (t *timer) step(ctx context.Context, cache *onnx.Cache, names []string, ids, positions *executor.Tensor, total int) *executor.Tensor {
-	all, inputs := tensors{"input_ids": ids, "position_ids": positions, "attention_mask": t.part(t.ones, 0, total)}, tensors{}
-	for _, name := range names {
-		inputs[name] = all[name]
-	}
-	return must(cache.Enqueue(ctx, t.stream, inputs))["logits"]
+// begin runs a prompt, which all sequences share.
+func (t *timer) begin(ctx context.Context, prompt int) {
+	word := func(position int) int { return position * 37 % 251 }
+	t.tokens = numbers((prompt+1)*t.batch, func(i int) int { return word(i / t.batch) })
+	ids, positions := numbers(t.batch*prompt, func(i int) int { return word(i % prompt) }), numbers(t.batch*prompt, func(i int) int { return i % prompt })
+	logits := must(t.cache.Enqueue(ctx, t.stream, inputs(t.ports, t.upload(ids), t.upload(positions), t.upload(ones(len(ids))))))["logits"]
+
+	g := graph.New()
+	g.Output("next", g.ArgMax(g.Input("logits", executor.F16.Shape(t.batch, 1, logits.Shape().Dims[2])), -1, graph.ArgOptions{}))
+	t.choose = must(program.Compile(ctx, t.stream.Device(), g, program.Options{}))
+	check(logits.Free())
+	check(t.stream.Synchronize(ctx))
 }
 
-// generate begins with a cache of its own. The prompt is not timed, and the first token after it is always 0.
-func (t *timer) generate(ctx context.Context, wait bool) (times []float64, tokens []int64) {
-	cache := must(t.session.NewCache(nil))
-	names := slices.DeleteFunc([]string{"input_ids", "position_ids", "attention_mask"}, func(name string) bool {
-		return !slices.ContainsFunc(t.model.Inputs(), func(in onnx.Port) bool { return in.Name == name })
-	})
-	ids := t.numbers(func(i int) int { return i * 37 % 251 }, t.batch, t.prompt)
-	logits := t.step(ctx, cache, names, ids, t.numbers(func(i int) int { return i % t.prompt }, t.batch, t.prompt), t.prompt)
-	if t.choose == nil {
-		g := graph.New()
-		g.Output("next", g.ArgMax(g.Input("logits", logits.Shape().DType.Shape(t.batch, 1, logits.Shape().Dims[2])), -1, graph.ArgOptions{}))
-		t.choose = must(program.Compile(ctx, t.stream.Device(), g, program.Options{}))
-	}
-	check(logits.Free())
-	check(t.stream.Memset(t.next.Buffer(), 0))
-	// The prompt's shape recurs too, and tuning it would slow the tokens.
-	check(t.session.WaitForTuning(ctx))
-	check(t.stream.Synchronize(ctx))
-	for i := range t.tokens {
+func (t *timer) onHost(ctx context.Context, count int) (s stretch) {
+	columns := func(data []int64) onnx.Tensor { return onnx.NewTensor(data, t.batch, len(data)/t.batch) }
+	for range count {
+		s.Length = t.length()
+		ids, positions := t.tokens[len(t.tokens)-t.batch:], numbers(t.batch, func(int) int { return s.Length - 1 })
+		given := inputs(t.ports, columns(ids), columns(positions), columns(ones(len(t.tokens))))
 		start := time.Now()
-		logits = t.step(ctx, cache, names, t.next, t.part(t.positions, i*t.batch, 1), t.prompt+i+1)
-		check(t.choose.Run(ctx, t.stream, []*executor.Tensor{logits}, []*executor.Tensor{t.next}))
-		check(logits.Free())
-		if wait || i == t.tokens-1 {
-			tokens = append(tokens, must(executor.Download[int64](ctx, t.stream, t.next))[0])
+		logits := must(t.cache.Run(ctx, given))["logits"]
+		s.lap(start)
+		scores := must(onnx.Elements[executor.Float16](logits))
+		for row := range slices.Chunk(scores, len(scores)/t.batch) {
+			t.tokens = append(t.tokens, best(row))
 		}
-		times = append(times, time.Since(start).Seconds()*1000)
+		s.Logits = logits.Data[:len(logits.Data)/t.batch]
 	}
-	check(cache.Close())
-	return times, tokens
+	return s
+}
+
+func best(scores []executor.Float16) (token int64) {
+	for i, score := range scores {
+		if score.Float32() > scores[token].Float32() {
+			token = int64(i)
+		}
+	}
+	return token
+}
+
+func (t *timer) onDevice(ctx context.Context, count int, wait bool) (s stretch) {
+	seen := t.length() - 1
+	t.tokens = append(t.tokens, make([]int64, count*t.batch)...)
+	tokens, mask := t.upload(t.tokens), t.upload(ones(len(t.tokens)))
+	positions := t.upload(numbers(len(t.tokens), func(i int) int { return i / t.batch }))
+	for i := range count {
+		start, row := time.Now(), (seen+i)*t.batch
+		given := inputs(t.ports, t.part(tokens, row, 1), t.part(positions, row, 1), t.part(mask, 0, seen+i+1))
+		logits, next := must(t.cache.Enqueue(ctx, t.stream, given))["logits"], t.part(tokens, row+t.batch, 1)
+		check(t.choose.Run(ctx, t.stream, []*executor.Tensor{logits}, []*executor.Tensor{next}))
+		if wait || i < settling || i == count-1 {
+			must(executor.Download[int64](ctx, t.stream, next))
+		}
+		if i == count-1 {
+			s.Logits, s.Length = make([]byte, logits.Shape().Size()/t.batch), seen+count
+			check(t.stream.Read(ctx, s.Logits, must(logits.Buffer().View(0, len(s.Logits)))))
+		}
+		check(logits.Free())
+		s.lap(start)
+	}
+	t.tokens = must(executor.Download[int64](ctx, t.stream, tokens))
+	return s
 }
