@@ -1,13 +1,13 @@
 package blas
 
 import (
-	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 )
 
@@ -43,7 +43,8 @@ func completed(vendor blasdriver.GEMMProvider, p blasdriver.GEMM) []driver.Candi
 		head.Epilogue, tail.Epilogue = first, second
 		heads := batched(vendor, head)
 		for _, c := range heads[:min(len(heads), most)] {
-			candidates = append(candidates, followed(c, suffix, gpu.GEMMEpilogue(tail)))
+			c.Name, c.Build = c.Name+suffix, launcher.InTurn(c.Build, gpu.GEMMEpilogue(tail).Build)
+			candidates = append(candidates, c)
 		}
 	}
 	sums, none := blasdriver.Epilogue{Bias: p.Bias, Residual: p.Residual}, blasdriver.Epilogue{}
@@ -54,28 +55,6 @@ func completed(vendor blasdriver.GEMMProvider, p blasdriver.GEMM) []driver.Candi
 		split("+epilogue", none, p.Epilogue)
 	}
 	return candidates
-}
-
-// followed returns a candidate that runs first and then pass, which has nothing to close and needs no workspace.
-func followed(first driver.Candidate, suffix string, pass driver.Candidate) driver.Candidate {
-	both := first
-	both.Name += suffix
-	both.Build = func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-		finish, err := pass.Build(ctx, load)
-		if err != nil {
-			return driver.Operation{}, err
-		}
-		op, err := first.Build(ctx, load)
-		multiply := op.Run
-		op.Run = func(call *driver.Call) error {
-			if err := multiply(call); err != nil {
-				return err
-			}
-			return finish.Run(call)
-		}
-		return op, err
-	}
-	return both
 }
 
 // batched returns a vendor's candidates for a whole batch, or if it has none, for the batch's longest axis, repeated

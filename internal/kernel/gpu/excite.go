@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"context"
-	"fmt"
 	"math"
 
 	"github.com/streamexec/streamexec/executor/driver"
@@ -114,22 +112,7 @@ func (e excite) candidate(source *depthwise) driver.Candidate {
 	if source == nil {
 		return p.candidateTaking(params)
 	}
-	return followed(source.program().candidate(), p.candidateTaking(params), p.name)
-}
-
-// followed runs one portable candidate after another, on the same operands and workspace.
-func followed(first, second driver.Candidate, name string) driver.Candidate {
-	return driver.Candidate{Name: fmt.Sprint(first.Name, "+", name), Build: func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-		a, err := first.Build(ctx, load)
-		if err != nil {
-			return a, err
-		}
-		b, err := second.Build(ctx, load)
-		return driver.Operation{Workspace: max(a.Workspace, b.Workspace), Run: func(call *driver.Call) error {
-			if err := a.Run(call); err != nil {
-				return err
-			}
-			return b.Run(call)
-		}}, err
-	}}
+	both := source.program().candidate()
+	both.Name, both.Build = both.Name+"+"+p.name, launcher.InTurn(both.Build, p.candidateTaking(params).Build)
+	return both
 }

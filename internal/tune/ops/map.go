@@ -12,6 +12,7 @@ import (
 	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/base/hostmem"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/kernel/launcher"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
 )
@@ -94,21 +95,12 @@ func mapCandidates(ctx context.Context, dev driver.Device, name string, p expr.P
 	return candidates, err
 }
 
-// inTurn runs kernels one after another, in one workspace.
 func inTurn(kernels []expr.Kernel) driver.Candidate {
-	return driver.Candidate{Name: "kernel/" + kernels[0].Name, Build: func(ctx context.Context, load driver.Loader) (_ driver.Operation, err error) {
-		built, workspace := make([]driver.Operation, len(kernels)), 0
-		for i := 0; i < len(kernels) && err == nil; i++ {
-			built[i], err = kernels[i].Build(ctx, load)
-			workspace = max(workspace, built[i].Workspace)
-		}
-		return driver.Operation{Workspace: workspace, Run: func(c *driver.Call) (err error) {
-			for i := 0; i < len(built) && err == nil; i++ {
-				err = built[i].Run(c)
-			}
-			return err
-		}}, err
-	}}
+	var builders []launcher.Builder
+	for _, k := range kernels {
+		builders = append(builders, k.Build)
+	}
+	return driver.Candidate{Name: "kernel/" + kernels[0].Name, Build: launcher.InTurn(builders...)}
 }
 
 func operandsOf(p expr.Primitive, names []string) ([]plan.Operand, error) {
