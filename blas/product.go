@@ -1,6 +1,7 @@
 package blas
 
 import (
+	"context"
 	"slices"
 
 	"github.com/streamexec/streamexec/blas/blasdriver"
