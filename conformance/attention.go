@@ -28,8 +28,10 @@ type attention struct {
 	pageSize int
 	// inference leaves out LogSumExp and the backward pass.
 	inference bool
-	mode      mode
-	types     []executor.DType
+	// tf32 allows that, on inputs that it holds exactly, so that only the weights and their gradients may be rounded.
+	tf32  bool
+	mode  mode
+	types []executor.DType
 }
 
 var (
@@ -75,6 +77,11 @@ var (
 		{name: "lengths-prompt", q: ints{4, 2, 200, 16}, v: ints{1, 500, 16}, lengths: ints{200, 457, 0, 77}, causal: true, types: inBF16},
 		{name: "lengths-prompt-masked", q: ints{2, 1, 130, 128}, v: ints{1, 300, 128}, lengths: ints{261, 5}, mask: ints{130, 300}, types: inF16},
 		{name: "lengths-very-long", q: ints{1, 8, 1, 128}, v: ints{1, 4200, 128}, lengths: ints{4111}, types: inF16},
+		{name: "tf32-causal", q: ints{1, 2, 40, 64}, v: ints{1, 44, 24}, causal: true, diagonal: 4, tf32: true, types: inF32},
+		{name: "tf32-packed-masked", q: ints{3, 3, 130, 32}, v: ints{3, 130, 32}, layout: dnn.PackedQKV, mask: ints{3, 1, 1, 130}, tf32: true, types: inF32},
+		{name: "tf32-heads-of-128", q: ints{1, 2, 40, 128}, v: ints{1, 270, 128}, layout: dnn.SequenceFirst, tf32: true, types: inF32},
+		{name: "tf32-nan", q: ints{1, 2, 9, 16}, v: ints{2, 12, 16}, nan: true, inference: true, tf32: true, types: inF32},
+		{name: "tf32-lengths", q: ints{3, 2, 1, 64}, v: ints{1, 304, 64}, lengths: ints{301, 0, 37}, pageSize: 16, causal: true, tf32: true, types: inF32},
 	}
 )
 
@@ -118,6 +125,14 @@ func (a attention) place(add func(string, executor.DType, reference.Array) *exec
 	return nil, nil, nil, add(prefix+"QKV", dtype, all.Reshape(q.Dims[0], q.Dims[1], len(all.Data)/positions))
 }
 
+// exactIn rounds a factor to TF32, if that is allowed, so that a kernel which does so too needs no more tolerance.
+func exactIn(tf32 bool, x reference.Array) reference.Array {
+	if tf32 {
+		return reference.TF32.Stored(x)
+	}
+	return x
+}
+
 // inputs makes the operands that both passes read.
 func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attention, config dnn.AttentionConfig, args dnn.AttentionArgs) {
 	want = reference.Attention{
@@ -125,13 +140,16 @@ func (a attention) inputs(r *rig, dtype executor.DType) (want reference.Attentio
 		V:     r.normal(dtype, 0.5, 1, a.q[0], a.v[0], a.v[1], a.v[2]),
 		Scale: cmp.Or(a.scale, 1/math.Sqrt(float64(a.q[3]))), Causal: a.causal, Diagonal: a.diagonal, Format: formats[dtype],
 	}
+	if want.Q, want.K, want.V = exactIn(a.tf32, want.Q), exactIn(a.tf32, want.K), exactIn(a.tf32, want.V); a.tf32 {
+		want.Format = reference.TF32
+	}
 	if a.nan {
 		plant(want.Q, math.NaN(), math.NaN(), math.NaN())
 	}
 	shape := func(x reference.Array) executor.Shape { return dtype.Shape(a.arrange(x).Dims...) }
 	config = dnn.AttentionConfig{
 		Q: shape(want.Q), K: shape(want.K), V: shape(want.V),
-		Layout: a.layout, Scale: a.scale, Causal: a.causal, Diagonal: a.diagonal, Statistics: !a.inference,
+		Layout: a.layout, Scale: a.scale, Causal: a.causal, Diagonal: a.diagonal, Statistics: !a.inference, AllowTF32: a.tf32,
 	}
 	if want.Lengths = a.lengths; a.lengths != nil {
 		if config.Lengths = executor.I64; dtype == executor.F32 {
@@ -211,7 +229,7 @@ func (a attention) forward(r *rig, dtype executor.DType) {
 func (a attention) backward(r *rig, dtype executor.DType) {
 	want, config, forward := a.inputs(r, dtype)
 	y, logSumExp := want.Forward()
-	y, logSumExp, dy := formats[dtype].Stored(y), reference.F32.Stored(logSumExp), r.normal(dtype, 0, 1, y.Dims...)
+	y, logSumExp, dy := formats[dtype].Stored(y), reference.F32.Stored(logSumExp), exactIn(a.tf32, r.normal(dtype, 0, 1, y.Dims...))
 	dq, dk, dv := want.Backward(y, logSumExp, dy)
 	if a.layout == dnn.SequenceFirst && dtype == executor.F32 {
 		// A forward pass may write either; see logarithms.

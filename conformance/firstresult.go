@@ -17,9 +17,14 @@ import (
 // can hide a fault, since memory that it reads too early still holds the right values from the run before.
 func firstResultCases() []Case {
 	of := func(name string, size Size, build func(*wholeModel) graph.Value) Case {
-		return newCase("program/first-result", executor.F16, size, func(t *trial) { t.firstResult(build) }, name)
+		return newCase("program/first-result", executor.F16, size, func(t *trial) { t.firstResult(executor.F16, build) }, name)
+	}
+	rounded := func(name string, build func(*wholeModel) graph.Value) Case {
+		return newCase("program/first-result", executor.F32, Medium, func(t *trial) { t.firstResult(executor.F32, build) }, name)
 	}
 	return []Case{
+		rounded("tf32-encoder", func(m *wholeModel) graph.Value { return m.encoder(2, 24, 2, 2) }),
+		rounded("tf32-few-rows", func(m *wholeModel) graph.Value { return m.encoder(2, 1, 2, 2) }),
 		of("small-resnet", Medium, func(m *wholeModel) graph.Value { return m.resNet(2, 64, 1, 1) }),
 		of("small-encoder", Medium, func(m *wholeModel) graph.Value { return m.encoder(2, 24, 2, 2) }),
 		of("resnet34", Huge, func(m *wholeModel) graph.Value { return m.resNet(12, 320, 3, 4, 6, 3) }),
@@ -89,12 +94,12 @@ func (m *wholeModel) encoder(batch, length, heads, layers int) graph.Value {
 
 // firstResult compares the first runs, each on new inputs, with the host's unfused ones in F32. They take in the run
 // that is enqueued step by step, the one that is recorded, and a replay.
-func (t *trial) firstResult(build func(*wholeModel) graph.Value) {
+func (t *trial) firstResult(dtype executor.DType, build func(*wholeModel) graph.Value) {
 	const runs, tolerance = 3, 1e-2
 	cache := own(t, must(tuning.OpenCache(tuning.CacheConfig{SaveProblems: tuning.File{Backend: "memory"}})))
 	want := t.runWhole(t.open("host"), build, executor.F32, runs, program.Options{Fusion: fusionOptions(fusion.Off), Tuning: plain.tuning()})
-	got := t.runWhole(t.open(t.dev.String()), build, executor.F16, runs, program.Options{
-		Fusion: fusionOptions(fusion.On), Tuning: tuning.Options{Autotune: tuning.On, Deterministic: tuning.Off, Cache: cache},
+	got := t.runWhole(t.open(t.dev.String()), build, dtype, runs, program.Options{
+		AllowTF32: true, Fusion: fusionOptions(fusion.On), Tuning: tuning.Options{Autotune: tuning.On, Deterministic: tuning.Off, Cache: cache},
 	})
 	for run := range want {
 		for item := range want[run] {

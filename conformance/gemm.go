@@ -16,7 +16,7 @@ type product struct {
 	aBatch, bBatch         ints
 	transposeA, transposeB bool
 	alpha, beta            float64
-	special                bool
+	special, tf32          bool
 	mode                   mode
 }
 
@@ -52,12 +52,18 @@ func gemmCases() (cases []Case) {
 			cases = append(cases, flat("blas/gemm", dtype, p.name, p.mode, size, p.run))
 		}
 	}
+	for _, p := range []product{
+		{name: "tf32", m: 70, n: 132, k: 68, special: true, tf32: true},
+		{name: "tf32-transpose-a", m: 132, n: 76, k: 200, transposeA: true, tf32: true, mode: captured},
+	} {
+		cases = append(cases, flat("blas/gemm", executor.F32, p.name, p.mode, Small, p.run))
+	}
 	return cases
 }
 
 func (p product) run(r *rig, dtype executor.DType) {
-	a := r.normal(dtype, 0, 1, slices.Concat(p.aBatch, ints{p.m, p.k})...)
-	b := r.normal(dtype, 0, 1, slices.Concat(p.bBatch, ints{p.k, p.n})...)
+	a := exactIn(p.tf32, r.normal(dtype, 0, 1, slices.Concat(p.aBatch, ints{p.m, p.k})...))
+	b := exactIn(p.tf32, r.normal(dtype, 0, 1, slices.Concat(p.bBatch, ints{p.k, p.n})...))
 	if p.special {
 		plant(a, math.NaN(), math.Inf(1))
 	}
@@ -78,5 +84,6 @@ func (p product) run(r *rig, dtype executor.DType) {
 		args.C = r.updated("C", dtype, c, reference.GEMM(formats[dtype], p.alpha, a, b, p.beta, c))
 	}
 	config := blas.GEMMConfig{A: args.A.Shape(), B: args.B.Shape(), TransposeA: p.transposeA, TransposeB: p.transposeB}
+	config.AllowTF32, config.Unscaled = p.tf32, p.tf32
 	everyCandidate(r, blas.NewGEMM, &config, &config.Tuning, (*blas.GEMM).Run, args)
 }

@@ -30,6 +30,7 @@ type layer struct {
 	then           func(*epilogue) term
 	// special fills a row of A, or an image, with NaN, and puts NaN and the infinities in the bias.
 	special bool
+	tf32    bool
 	mode    mode
 }
 
@@ -62,6 +63,11 @@ func layerCases() (cases []Case) {
 		{name: "many-tiles-operands", dtype: bf16, m: 2500, n: 328, k: 72, bias: true, residual: true, then: everyOperand(50)},
 		{name: "many-waves", dtype: f16, m: 52000, n: 8, k: 16, bias: true, residual: true, then: bare},
 		{name: "deep-tiles", dtype: f16, m: 130, n: 136, k: 2048, bias: true, then: layerScale, mode: tuned},
+		{name: "row-norm-gate", dtype: f32, m: 1, n: 22, k: 1028, norm: rms(f32), bias: true, then: swiGLU},
+		{name: "rows-long", dtype: f32, m: 6, n: 5, k: 8300, bias: true, residual: true, then: everyOperand(3), special: true},
+		{name: "tf32-gate", dtype: f32, m: 70, n: 136, k: 44, bias: true, then: geGLU, special: true, tf32: true},
+		{name: "tf32-layer-scale", dtype: f32, m: 300, n: 204, k: 200, bias: true, then: layerScale, tf32: true},
+		{name: "tf32-operands", dtype: f32, m: 2500, n: 328, k: 72, bias: true, residual: true, then: everyOperand(50), tf32: true},
 
 		{name: "uint4-row-norm-gate", dtype: bf16, m: 1, n: 64, k: 512, codes: uint4s, norm: rms(bf16), then: swiGLU},
 		{name: "int8-rows-layer-scale", dtype: f16, m: 5, n: 24, k: 256, codes: int8s, bias: true, then: layerScale},
@@ -132,16 +138,17 @@ func (l layer) run(r *rig, dtype executor.DType) {
 // multiply returns the operands that come before the epilogue's, the place of the result, and the sums.
 func (l layer) multiply(r *rig, config *joinplan.LayerConfig) ([]*executor.Tensor, int, reference.Array) {
 	const result = 2
-	a := r.normal(l.dtype, 0.25, 1, l.m, l.k)
+	a := exactIn(l.tf32, r.normal(l.dtype, 0.25, 1, l.m, l.k))
 	if l.special {
 		spoilImage(a)
 	}
 	given := r.input("A", l.dtype, a)
 	a, scale, offset := l.normalize(r, a)
 	if l.codes == nil {
-		b := r.filters(l.dtype, l.n, l.k)
+		b := exactIn(l.tf32, r.filters(l.dtype, l.n, l.k))
 		config.Product = blas.GEMMConfig{
 			A: given.Shape(), B: l.dtype.Shape(l.n, l.k), TransposeB: true, Unscaled: true, Bias: l.bias, Residual: l.residual, ConstantB: true,
+			AllowTF32: l.tf32,
 		}
 		sums := reference.GEMM(formats[l.dtype], 1, a, reference.Transpose(b), 0, reference.Array{})
 		sums, bias, residual := l.add(r, withSlackOf(a, b, sums))

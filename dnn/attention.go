@@ -54,7 +54,9 @@ type AttentionConfig struct {
 	// Statistics makes the forward pass write LogSumExp, which the backward pass needs.
 	// That of a query that sees no key is 0 or -∞.
 	Statistics bool
-	Tuning     tuning.Options
+	// AllowTF32 lets F32 products be rounded to 10 bits of mantissa, which tensor cores run several times faster.
+	AllowTF32 bool
+	Tuning    tuning.Options
 }
 
 // AttentionShapes are the shapes that follow from an attention's config.

@@ -23,8 +23,8 @@ type Options struct {
 	Fusion fusion.Options
 	// Tuning applies to every step.
 	Tuning tuning.Options
-	// AllowTF32 lets convolutions and matrix products round F32 operands to 10 bits of mantissa, which tensor cores
-	// run several times faster.
+	// AllowTF32 lets convolutions, matrix products and attention round F32 operands to 10 bits of mantissa, which tensor
+	// cores run several times faster.
 	AllowTF32 bool
 	// Precision, if it is F16 or BF16, runs F32 convolutions and matrix products, and what lies between them, in that
 	// type. Inputs and outputs keep their types, and statistics, losses, positions and angles stay F32.

@@ -44,6 +44,8 @@ type Attention struct {
 	MaskDims [4]int
 	// Statistics says whether LogSumExp, which is F32 [Batch, Heads, Queries], is present, as it is when Backward.
 	Statistics bool
+	// AllowTF32 lets F32 products be rounded to TensorFloat-32.
+	AllowTF32 bool
 }
 
 // AttentionProvider offers scaled dot-product attention.

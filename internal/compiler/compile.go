@@ -55,7 +55,7 @@ func (o Options) passes(dev *executor.Device) (chosen passes.Options) {
 		chosen = passes.ForAccelerator()
 	}
 	chosen.Layout = passes.ChannelsLastIfFaster
-	chosen.Precision, chosen.Products = o.Precision, o.Products
+	chosen.Precision, chosen.Products, chosen.AllowTF32 = o.Precision, o.Products, o.AllowTF32
 	if o.ChannelsLast > 0 {
 		chosen.Layout = passes.ChannelsLast
 	} else if o.ChannelsLast < 0 {

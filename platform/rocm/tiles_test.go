@@ -92,8 +92,9 @@ func TestEachFamilysTilesConform(t *testing.T) {
 		skip  string
 		cases []string
 	}{
-		"MFMA":     {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding", "dnn/attention/f16/spans-window", "blas/quantizedgemm/.*/packs"}},
-		"mma.sync": {disguise{architecture: "sm_80", sharedMemory: 64 << 10}, "", nil},
+		"MFMA":          {disguise{architecture: "gfx942", sharedMemory: 64 << 10}, "", []string{"blas/gemm/f16/layer-gelu", "dnn/attention/f16/decoding", "dnn/attention/f16/spans-window", "blas/quantizedgemm/.*/packs"}},
+		"mma.sync":      {disguise{architecture: "sm_80", sharedMemory: 64 << 10}, "", nil},
+		"mma.sync-tf32": {disguise{architecture: "sm_80", sharedMemory: 64 << 10}, "", []string{"dnn/attention-grad/f32/tf32-causal"}},
 		// Only the smaller tiles' deepest pipelines fit the rig's shared memory.
 		"mma.sync-deep": {disguise{architecture: "sm_80", sharedMemory: 227 << 10}, ",portable/mma128x", []string{"blas/gemm/f16/bias-long-sum"}},
 		"WMMA-gfx11":    {disguise{architecture: "gfx1100", sharedMemory: 64 << 10}, "", nil},

@@ -11,6 +11,8 @@ var (
 	BF16 = Format{8, 7}
 	F32  = Format{8, 23}
 	F64  = Format{11, 52}
+	// TF32 is only computed in, and never stored.
+	TF32 = Format{8, 10}
 )
 
 // Size returns the bytes in one number.

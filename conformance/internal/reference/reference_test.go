@@ -130,13 +130,12 @@ func winograd(x, w Array) (out []float64) {
 }
 
 func TestConvToleranceAdmitsWinogradButNotTF32(t *testing.T) {
-	tf32 := Format{8, 10}
 	for _, channels := range []int{3, 32, 512} {
 		for seed := range uint64(20) {
 			x, w := normal(seed, F32, 1, 6, 6, channels), normal(seed+100, F32, 1, 3, 3, channels)
 			want := Conv(x, w, Window{})
 			assert.Less(t, worst(F32, winograd(x, w), want), 1.0, channels)
-			assert.Greater(t, worst(F32, Conv(tf32.Stored(x), tf32.Stored(w), Window{}).Data, want), 1.0, channels)
+			assert.Greater(t, worst(F32, Conv(TF32.Stored(x), TF32.Stored(w), Window{}).Data, want), 1.0, channels)
 		}
 	}
 }

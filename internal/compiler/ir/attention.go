@@ -127,7 +127,8 @@ func (op Attention) maskGradient(b *backprop) Value {
 	return b.cast(b.sumTo(all, mask.Shape().Dims...), mask.Shape().DType)
 }
 
-func (op Attention) Lower(n *Node, _ Target) []Call {
+func (op Attention) Lower(n *Node, t Target) []Call {
+	op.AllowTF32 = t.AllowTF32
 	return library(n, op.Config(n.ArgShapes()), attend.New, attend.Forward)
 }
 
@@ -181,6 +182,7 @@ func (op AttentionGrad) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, 
 	return args[3:6:6], cmp.Or(err, expect(shapes.Y, args[:2], "dy", "y"))
 }
 
-func (op AttentionGrad) Lower(n *Node, _ Target) []Call {
+func (op AttentionGrad) Lower(n *Node, t Target) []Call {
+	op.Of.AllowTF32 = t.AllowTF32
 	return library(n, op.Config(n.ArgShapes()), attend.NewGrad, attend.Backward)
 }

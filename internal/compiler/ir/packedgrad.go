@@ -44,7 +44,8 @@ func (op PackedAttentionGrad) Infer(args []executor.Shape, _ Dims) ([]executor.S
 	return one(args[3], cmp.Or(err, expect(shapes.Y, args[:2], "dy", "y"), expect(shapes.QKV, args[3:4], "qkv")))
 }
 
-func (op PackedAttentionGrad) Lower(n *Node, _ Target) []Call {
+func (op PackedAttentionGrad) Lower(n *Node, t Target) []Call {
+	op.Of.AllowTF32 = t.AllowTF32
 	c := op.Config(n.ArgShapes())
 	return posed(n, []any{op, c}, func(dev *executor.Device) (plan.Problem, error) { return plan.Posed(dev, attend.NewGrad, c) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/streamexec/streamexec/dnn"
 	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 )
@@ -93,7 +94,7 @@ func projectionAt(readers [][]*ir.Node, n *ir.Node) (p projection, ok bool) {
 		return p, false
 	}
 	p = projection{product: n, last: n}
-	if all := readers[n.ID]; len(all) == 1 && applies(all[0], expr.Add) && all[0].Device == n.Device && all[0].Shapes[0].Equal(n.Shapes[0]) {
+	if all := readers[n.ID]; len(all) == 1 && addsAlongRows(all[0]) && all[0].Device == n.Device && all[0].Shapes[0].Equal(n.Shapes[0]) {
 		for _, arg := range all[0].Args {
 			if !arg.Varies() && lastDim(arg) == p.columns() && arg.Shape().Len() == p.columns() {
 				p.bias, p.last = arg, all[0]
@@ -101,6 +102,11 @@ func projectionAt(readers [][]*ir.Node, n *ir.Node) (p projection, ok bool) {
 		}
 	}
 	return p, p.columns() > 0 && p.columns()%aligned == 0
+}
+
+// addsAlongRows reports whether n, which may be nil, is a sum that would lay a vector along the last axis.
+func addsAlongRows(n *ir.Node) bool {
+	return applies(n, expr.Add) || n != nil && n.Op == ir.Op(ir.BiasAdd{Layout: dnn.NHWC})
 }
 
 func alikeProducts(a, b *ir.Node) bool {

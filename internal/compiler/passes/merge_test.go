@@ -22,7 +22,10 @@ func TestWhichProductsMerge(t *testing.T) {
 		products int
 	}{
 		"heads, some biased": {products: 1, build: func(n *net, x value) []value {
-			return []value{heads(n, n.Add(project(n, x, 16), n.weights(16))), heads(n, project(n, x, 8)), heads(n, n.Add(n.weights(1, 8), project(n, x, 8)))}
+			return []value{
+				heads(n, n.Add(project(n, x, 16), n.weights(16))), heads(n, project(n, x, 8)), heads(n, n.Add(n.weights(1, 8), project(n, x, 8))),
+				heads(n, n.BiasAdd(project(n, x, 8), n.weights(8))),
+			}
 		}},
 		"gate of codes": {products: 1, weights: "int4", build: func(n *net, x value) []value {
 			gate := project(n, x, k)

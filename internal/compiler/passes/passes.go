@@ -16,6 +16,8 @@ type Options struct {
 	Layout Layout
 	// TransposeWeights transposes the constant matrices of half-precision products, which pays on a GPU.
 	TransposeWeights bool
+	// AllowTF32 has it transpose those of F32 products too.
+	AllowTF32 bool
 	// GatherPatches makes patch embeddings pointwise convolutions, which pays there too.
 	GatherPatches bool
 	// Precision is F16 or BF16 to run F32 products in that type. 0 and F32 change nothing.

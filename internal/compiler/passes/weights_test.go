@@ -11,7 +11,7 @@ import (
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
-func TestOnlyConstantHalfMatricesAreTurned(t *testing.T) {
+func TestOnlyConstantMatricesOfTensorCoresAreTurned(t *testing.T) {
 	for name, c := range map[string]struct {
 		weights   func(n *net) value
 		precision executor.DType
@@ -19,13 +19,14 @@ func TestOnlyConstantHalfMatricesAreTurned(t *testing.T) {
 	}{
 		"constant": {func(n *net) value { return n.weights(4, 5) }, executor.F16, true},
 		"float32":  {func(n *net) value { return n.weights(4, 5) }, executor.F32, false},
+		"tf32":     {func(n *net) value { return n.weights(4, 5) }, executor.F32, true},
 		"input":    {func(n *net) value { return n.input(4, 5) }, executor.F16, false},
 		"batched":  {func(n *net) value { return n.weights(2, 4, 5) }, executor.BF16, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet()
 			g := n.yield(n.MatMul(n.input(2, 3, 4), c.weights(n), graph.MatMulOptions{}))
-			after := run(t, g, passes.Options{Precision: c.precision, TransposeWeights: true})
+			after := run(t, g, passes.Options{Precision: c.precision, TransposeWeights: true, AllowTF32: name == "tf32"})
 			var products []ir.Op
 			for _, node := range eachRun(after) {
 				if node.Kind() != "Cast" {

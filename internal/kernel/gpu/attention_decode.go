@@ -68,7 +68,7 @@ func (d decoding) stage() int { return d.step * d.rowBytes() }
 
 func (d decoding) shared() int {
 	own, received := max(d.stages*d.stage(), d.height()*d.partial()), (d.height()+d.cluster()-1)*d.partial()
-	return side*ceilDiv(d.KeySize, side)*side*2 + d.warps*own + received
+	return side*d.padded(d.KeySize) + d.warps*own + received
 }
 
 // bestSplits returns how many blocks should share the keys of a row: enough to fill the device, and to keep a long

@@ -35,6 +35,9 @@ func (s walk) own() int { return attentionWarps * s.warpRows }
 // attentionOnMatrixUnits lists the candidates, likeliest first, where the device, the type and the sizes allow.
 func attentionOnMatrixUnits(desc driver.Description, p joined.Attention) (candidates []driver.Candidate) {
 	f, ok := familyFor(desc, p.DType)
+	if p.AllowTF32 {
+		f, ok = familyForTF32(desc)
+	}
 	a, widest := tiledAttention{p, f, desc, false}, 256
 	if p.Backward || !f.roomy {
 		widest = 128
@@ -66,7 +69,7 @@ func (a tiledAttention) blocks(s walk, length int) int { return a.pairs() * ceil
 // make more blocks.
 func (a tiledAttention) walks() []walk {
 	small, tall := walk{16, 64}, walk{32, 64}
-	if a.width() > 128 || !a.roomy || a.Backward && a.width() > 64 {
+	if a.width() > 128 || !a.roomy || a.Backward && a.padded(a.width()) > 128 {
 		small.step = 32
 	}
 	if a.Backward && !a.roomy {
@@ -78,19 +81,20 @@ func (a tiledAttention) walks() []walk {
 	switch blocks := a.blocks(tall, a.rows()); {
 	case !a.roomy || a.width() > 128 || a.Backward && a.width() > 64, a.rows() <= small.own() || blocks < a.desc.ComputeUnits/8:
 		return []walk{small}
-	case blocks < a.desc.ComputeUnits:
+	case blocks < a.desc.ComputeUnits || a.AllowTF32:
 		return []walk{small, tall}
 	}
 	return []walk{tall, small}
 }
 
 // rowBytes is the shared memory that a key and its value take.
-func (a tiledAttention) rowBytes() int {
-	return (ceilDiv(a.KeySize, side) + ceilDiv(a.ValueSize, side)) * side * 2
-}
+func (a tiledAttention) rowBytes() int { return a.padded(a.KeySize) + a.padded(a.ValueSize) }
+
+// padded is the shared memory that a vector takes.
+func (a tiledAttention) padded(size int) int { return ceilDiv(size, side) * side * a.DType.Size() }
 
 func (a tiledAttention) shared(s walk) int {
-	key, value := ceilDiv(a.KeySize, side)*side*2, ceilDiv(a.ValueSize, side)*side*2
+	key, value := a.padded(a.KeySize), a.padded(a.ValueSize)
 	if a.Backward {
 		return (s.own() + 2*s.step) * (key + value)
 	}

@@ -4,11 +4,21 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // GEMM offers matrix products.
 func GEMM(desc driver.Description, p blasdriver.GEMM) []driver.Candidate {
-	g := gemm{p}
+	candidates := gemm{p}.candidates(desc)
+	// That kernel is compiled for its sizes, so it is for weights, whose sizes stay.
+	if p.ConstantB && joined.IsDense(p) {
+		return append(fewRows(desc, joined.LayerOf(p)), candidates...)
+	}
+	return candidates
+}
+
+func (g gemm) candidates(desc driver.Description) []driver.Candidate {
+	p := g.GEMM
 	switch {
 	case min(p.M, p.N, p.K) == 1:
 		return []driver.Candidate{g.thin(desc).candidate()}

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
@@ -10,5 +12,5 @@ func Layer(desc driver.Description, l joined.Layer) (candidates []driver.Candida
 	if l.Conv != nil && !l.Epilogue.Gated {
 		candidates = layerConv(l).thin(desc)
 	}
-	return append(candidates, tiledLayer(desc, l)...)
+	return slices.Concat(candidates, fewRows(desc, l), tiledLayer(desc, l))
 }

@@ -148,6 +148,9 @@ func problems() map[string]problem {
 		"gemm/transposed": denseGEMM(blasdriver.GEMM{DType: bf16, M: 40001, N: 40001, K: 77, TransposeA: true, TransposeB: true}, 3),
 		"gemm/double":     denseGEMM(blasdriver.GEMM{DType: f64, M: 500, N: 501, K: 502}, 2),
 		"gemm/empty":      denseGEMM(blasdriver.GEMM{DType: f16, M: 3, N: 5}, 1),
+		"gemm/few-rows": by(fewRows, joined.Layer{
+			GEMM: &blasdriver.GEMM{DType: f32, M: 8, N: 4096, K: 1024}, Norm: &joined.Norm{Centred: true, Scale: f32, Offset: f32}, Epilogue: gate,
+		}),
 
 		"conv/stem":        fusedConv(f16, nhwc, 128, 3, 64, 1, square(224, 7, 2, 3)),
 		"conv/3x3":         fusedConv(f32, nhwc, 128, 128, 128, 1, square(28, 3, 1, 1)),

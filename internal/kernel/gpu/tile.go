@@ -19,7 +19,9 @@ const (
 // family is a kind of matrix unit, with its section of the tile layer.
 type family struct {
 	instruction, file string
-	lanes             int
+	// operands, if it is set, is the rest of the section, and tf32 takes its place for F32.
+	operands, tf32 string
+	lanes          int
 	// async says that copies to shared memory pass through no registers, so that several can be in flight.
 	async bool
 	// roomy says that a warp has the registers for 64 by 64 sums, and vast for 128 by 64.
@@ -39,6 +41,7 @@ func familyOf(desc driver.Description) (f family, ok bool) {
 	if number, ok := strings.CutPrefix(processor, "sm_"); ok {
 		sm, _ := strconv.Atoi(number)
 		f = family{instruction: "mma.sync", file: "tile_sync.h", lanes: 32, async: true, roomy: true, outdone: sm >= 90 && sm < 120, clusters: sm >= 90}
+		f.operands, f.tf32 = "tile_sync_half.h", "tile_sync_tf32.h"
 		if f.bytes = []executor.DType{executor.I8, executor.U8}; sm >= 89 {
 			f.bytes, f.coarse = append(f.bytes, executor.F8E4M3, executor.F8E5M2), true
 		}
@@ -71,7 +74,19 @@ func familyFor(desc driver.Description, t executor.DType) (family, bool) {
 	return f, ok && (t == executor.F16 || t == executor.BF16)
 }
 
-func (f family) files() []string { return []string{f.file, "tile.h"} }
+// familyForTF32 returns the matrix units that multiply F32 once it is rounded.
+func familyForTF32(desc driver.Description) (family, bool) {
+	f, ok := familyOf(desc)
+	f.operands = f.tf32
+	return f, ok && f.tf32 != ""
+}
+
+func (f family) files() []string {
+	if f.operands == "" {
+		return []string{f.file, "tile.h"}
+	}
+	return []string{f.file, f.operands, "tile.h"}
+}
 
 func (f family) constants(shared int) csource.Constants {
 	return csource.Constants{"GFX11": f.gfx11, "SHARED_BYTES": shared}

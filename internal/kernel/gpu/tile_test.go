@@ -43,6 +43,11 @@ func causalAttention(batch, length, size int, backward bool) dnndriver.Attention
 	return p
 }
 
+func inTF32(p dnndriver.Attention) dnndriver.Attention {
+	p.DType, p.AllowTF32 = f32, true
+	return p
+}
+
 // tiledKernel is a problem whose likeliest candidate is compiled for some targets. An exhaustive run compiles every
 // candidate for every target.
 type tiledKernel struct {
@@ -63,6 +68,7 @@ var tiledKernels = []tiledKernel{
 	{"layer", by(tiledLayer, joined.Layer{GEMM: new(largeProduct(4096)), Epilogue: gate}), []string{"sm_80"}},
 	{"attention", causalAttention(8, 4096, 128, false), []string{"gfx942", "sm_90", "gfx1201"}},
 	{"attention-backward", causalAttention(8, 4096, 128, true), []string{"gfx1100", "sm_80"}},
+	{"attention-tf32", inTF32(causalAttention(8, 512, 64, false)), []string{"sm_86"}},
 	{"attention-masked", problems()["attention/masked"], nil},
 	{"attention-spanned", problems()["attention/spanned"], []string{"sm_90"}},
 	{"attention-window", problems()["attention/window"], []string{"sm_90"}},
@@ -117,6 +123,9 @@ func TestWhichCardsGetTiles(t *testing.T) {
 		assert.Equal(t, want, MatrixInstruction(driver.Description{Architecture: architecture}), architecture)
 	}
 	assert.Empty(t, tiledOffers("sm_80", problems()["gemm/large"]), "float32")
+	exact := inTF32(selfAttention(8, 512, 64))
+	exact.AllowTF32 = false
+	assert.Empty(t, tiledOffers("sm_80", exact), "float32 attention")
 	assert.False(t, tiledOffers("sm_80", largeProduct(4096))[0].Fallback)
 	assert.True(t, tiledOffers("sm_90", largeProduct(4096))[0].Fallback, "Hopper has a faster instruction")
 }
@@ -129,7 +138,7 @@ func TestTilesFitEachCardsSharedMemory(t *testing.T) {
 		}}
 		for _, k := range tiledKernels {
 			candidates := tiledOffers(target, k.problem)
-			assert.True(t, len(candidates) > 0 || k.targets == nil || strings.HasPrefix(k.name, "bytes"), "%s on %s", k.name, target)
+			assert.True(t, len(candidates) > 0 || k.targets == nil || strings.HasPrefix(k.name, "bytes") || strings.HasSuffix(k.name, "tf32"), "%s on %s", k.name, target)
 			for _, c := range candidates {
 				require.NoError(t, build(t, c).op.Run(&driver.Call{Stream: s}))
 			}

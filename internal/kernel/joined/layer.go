@@ -1,6 +1,8 @@
 package joined
 
 import (
+	"fmt"
+
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
@@ -60,6 +62,32 @@ func (l Layer) AsConv() (c dnndriver.Conv, ok bool) {
 		DType: p.DType, Batch: p.M, InChannels: p.K, OutChannels: p.N, Groups: 1, Bias: p.Bias, Residual: p.Residual, ConstantW: p.ConstantB,
 		Window: dnndriver.Window{In: one, Out: one, Size: one, Stride: one, Dilation: one},
 	}, true
+}
+
+// Activations are by the names that blas and dnn share.
+var Activations = map[string]expr.Op{
+	"Relu": expr.Relu, "Relu6": expr.Relu6, "Sigmoid": expr.Sigmoid, "Tanh": expr.Tanh, "Gelu": expr.Gelu, "GeluTanh": expr.GeluTanh, "Silu": expr.Silu,
+}
+
+// Activated is the epilogue that applies an activation. It has no nodes if that needs a parameter.
+func Activated(a fmt.Stringer, t executor.DType) expr.Epilogue {
+	e := expr.Plain()
+	if op, ok := Activations[a.String()]; ok {
+		e.Nodes = append(e.Nodes, expr.Node{Op: op, Type: t, Args: []expr.Ref{0}})
+	} else if a.String() != blasdriver.Identity.String() {
+		e.Nodes = nil
+	}
+	return e
+}
+
+// LayerOf returns a product with its activation as the epilogue. It is a layer only if the product [IsDense].
+func LayerOf(p blasdriver.GEMM) Layer {
+	return Layer{GEMM: &p, Epilogue: Activated(p.Activation, p.DType), Constant: p.ConstantB}
+}
+
+// IsDense reports whether a product is one, unscaled and of dense matrices, with only B transposed.
+func IsDense(p blasdriver.GEMM) bool {
+	return len(p.Batch) == 0 && p.Unscaled && !p.TransposeA && p.TransposeB && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
 }
 
 // LayerProvider is implemented by a device that has kernels of its own for layers.

@@ -22,6 +22,7 @@ type Settings struct {
 	Lengths    executor.DType
 	Pages      executor.Shape
 	Statistics bool
+	AllowTF32  bool
 	Tuning     tuning.Options
 }
 
@@ -31,6 +32,7 @@ func (c Config) plain(backward bool) (dnndriver.Attention, error) {
 		return p, err
 	}
 	p.Backward, p.Statistics = backward, c.Statistics || backward
+	p.AllowTF32 = c.AllowTF32 && p.DType == executor.F32
 	p.Scale = cmp.Or(c.Scale, 1/math.Sqrt(float64(p.KeySize)))
 	switch {
 	case !(math.Abs(p.Scale) <= math.MaxFloat32):

@@ -52,6 +52,26 @@ template <class E> DEVICE void mma_m16n8k16(f32& c0, f32& c1, f32& c2, f32& c3, 
   c0 = c[0], c1 = c[1], c2 = c[2], c3 = c[3];
 }
 
+DEVICE u32 to_tf32(f32 x) { return x != x ? 0x7fffe000 : __float_as_uint(x) + 0x1000 & ~0x1fff; }
+
+// With TF32 the lane has term t in a[0], a[1] and b0, and term t + 4 in the others.
+CALLED FourSums multiply_tf32(FourSums c, FourWords a, u32 b0, u32 b1) {
+  u32 g = own_lane() / 4, t = own_lane() % 4;
+  _Pragma("unroll 1") for (u32 term = 0; term < 4; term++) {
+    for (int i = 0; i < 4; i++) {
+      u32 left = 4 * g + term, right = 4 * (2 * t + i % 2) + term;
+      c[i] += __uint_as_float(from_lane(a[i / 2], left)) * __uint_as_float(from_lane(b0, right));
+      c[i] += __uint_as_float(from_lane(a[i / 2 + 2], left)) * __uint_as_float(from_lane(b1, right));
+    }
+  }
+  return c;
+}
+
+DEVICE void mma_m16n8k8(f32& c0, f32& c1, f32& c2, f32& c3, Pack<u32, 4> a, u32 b0, u32 b1) {
+  FourSums c = multiply_tf32(FourSums{c0, c1, c2, c3}, __builtin_bit_cast(FourWords, a), b0, b1);
+  c0 = c[0], c1 = c[1], c2 = c[2], c3 = c[3];
+}
+
 // A copy ends at once, so one that starts too early shows, and a missing wait does not.
 #if EMULATED_ASYNC
 DEVICE void cp_async(void* to, const void* from, u32 bytes) { *(FourWords*)to = bytes ? *(const FourWords*)from : FourWords{}; }

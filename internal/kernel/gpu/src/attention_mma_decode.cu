@@ -63,7 +63,6 @@ struct Reader {
 
   // warm brings into the cache what start would read. That may still change.
   DEVICE void warm(i32 from, i32 end) const {
-    constexpr int LINE = 64;
     UNROLL for (int i = 0; i < STAGES * STEP; i += LANES) {
       i32 key = from + (i + lane()) / STEP * stride + (i + lane()) % STEP;
       if (key >= end) return;

@@ -1,4 +1,5 @@
-// The tile layer: the matrix units of every family, behind one set of names. Go gives it T, which is f16 or bf16.
+// The tile layer: the matrix units of every family, behind one set of names. Go gives it T, which is f16 or bf16,
+// or f32 where the unit takes TF32.
 //
 // The LANES threads of a warp hold a Tile of 16 by 16 sums, or an Operand of 16 lines by 16 terms. The family's section,
 // which comes before this file, defines those types and:
@@ -15,7 +16,8 @@
 // Some also have mma_bytes<L, R>, for operands that hold 32 terms of eight bits. Integers' sums are the bits of the Tile's
 // elements, and a u8 counts for 128 less.
 
-constexpr int CHUNK = 8;  // elements in the widest access
+// These count the elements in the widest access, and in a line of the banks or of the cache.
+constexpr int CHUNK = 16 / sizeof(T), LINE = 128 / sizeof(T);
 
 DEVICE u32 warp() { return threadIdx.x / LANES; }
 
@@ -46,16 +48,17 @@ template <class Op> DEVICE f32 across_row(f32 x, Op op) {
 // Slice is a matrix in shared memory, whose sides are multiples of 16. It is cut into panels of up to 128 bytes a row.
 // Within a row of a panel the grains are permuted, so that the reads of an operand fall in different banks.
 template <int HEIGHT, int WIDTH> struct alignas(16) Slice {
-  static constexpr int ROWS = HEIGHT, COLUMNS = WIDTH, PANEL = WIDTH % 64 == 0 ? 64 : WIDTH % 32 == 0 ? 32 : 16;
+  static constexpr int ROWS = HEIGHT, COLUMNS = WIDTH, PANEL = WIDTH % LINE == 0 ? LINE : WIDTH % 32 == 0 ? 32 : 16;
   T elements[ROWS * COLUMNS];
 
   // at is the element at top + row and left + column. top and left are constant multiples of 16, and end up in the
   // instruction. left has no bit in common with column.
   DEVICE T* at(u32 top, u32 left, u32 row, u32 column) const {
-    u32 place = (column / PANEL * ROWS + row) * PANEL + (column % PANEL ^ (row / (64 / PANEL) % (PANEL / GRAIN) * GRAIN));
-    u32 bytes = 2 * place ^ 2 * (left % PANEL), corner = (left / PANEL * ROWS + top) * PANEL;
+    u32 place = (column / PANEL * ROWS + row) * PANEL + (column % PANEL ^ (row / (LINE / PANEL) % (PANEL / GRAIN) * GRAIN));
+    constexpr u32 SIZE = sizeof(T);
+    u32 bytes = SIZE * place ^ SIZE * (left % PANEL), corner = (left / PANEL * ROWS + top) * PANEL;
 #ifdef __CUDA_ARCH__
-    return (T*)__cvta_shared_to_generic(settled(shared_address(elements) + settled(bytes)) + 2 * corner);
+    return (T*)__cvta_shared_to_generic(settled(shared_address(elements) + settled(bytes)) + SIZE * corner);
 #else
     return (T*)((const char*)elements + bytes) + corner;
 #endif

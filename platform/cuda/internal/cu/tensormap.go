@@ -23,13 +23,14 @@ type (
 
 // The settings of a TensorMap.
 const (
-	TensorMapUint8    TensorMapDataType = 0 // CU_TENSOR_MAP_DATA_TYPE_UINT8
-	TensorMapUint16   TensorMapDataType = 1 // CU_TENSOR_MAP_DATA_TYPE_UINT16
-	TensorMapUint32   TensorMapDataType = 2 // CU_TENSOR_MAP_DATA_TYPE_UINT32
-	TensorMapUint64   TensorMapDataType = 4 // CU_TENSOR_MAP_DATA_TYPE_UINT64
-	TensorMapFloat16  TensorMapDataType = 6 // CU_TENSOR_MAP_DATA_TYPE_FLOAT16
-	TensorMapFloat32  TensorMapDataType = 7 // CU_TENSOR_MAP_DATA_TYPE_FLOAT32
-	TensorMapBFloat16 TensorMapDataType = 9 // CU_TENSOR_MAP_DATA_TYPE_BFLOAT16
+	TensorMapUint8    TensorMapDataType = 0  // CU_TENSOR_MAP_DATA_TYPE_UINT8
+	TensorMapUint16   TensorMapDataType = 1  // CU_TENSOR_MAP_DATA_TYPE_UINT16
+	TensorMapUint32   TensorMapDataType = 2  // CU_TENSOR_MAP_DATA_TYPE_UINT32
+	TensorMapUint64   TensorMapDataType = 4  // CU_TENSOR_MAP_DATA_TYPE_UINT64
+	TensorMapFloat16  TensorMapDataType = 6  // CU_TENSOR_MAP_DATA_TYPE_FLOAT16
+	TensorMapFloat32  TensorMapDataType = 7  // CU_TENSOR_MAP_DATA_TYPE_FLOAT32
+	TensorMapBFloat16 TensorMapDataType = 9  // CU_TENSOR_MAP_DATA_TYPE_BFLOAT16
+	TensorMapTFloat32 TensorMapDataType = 11 // CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
 
 	InterleaveNone TensorMapInterleave = 0 // CU_TENSOR_MAP_INTERLEAVE_NONE
 

@@ -117,16 +117,16 @@ DEVICE Pack<To, 2> rounded(Pack<f32, 2> pair, i32 zero) {
 
 // Returns the results of two sums. Of the others, only those that are in no list are used.
 template <class To = Result>
-DEVICE Pack<To, 2> finished(const Sum* sums, const Row& row, const Columns& own, const Columns& partner, u32 staged, Others others,
-                            i32 zero_c) {
+DEVICE Pack<To, 2> finished(const Sum* sums, const Row& row, const Columns& own, const Columns& partner, Pack<To, 2> staged,
+                            Others others, i32 zero_c) {
   if constexpr (is_same<To, i32>) {
     return {i32(corrected(sums[0], 0, row, own)), i32(corrected(sums[1], 1, row, own))};
   } else {
     auto pair = rescaled(sums, row, own), partners = Epilogue::GATED ? rescaled(sums + TILE_COLUMNS / 2, row, partner) : pair;
-    if constexpr (RESIDUAL) pair[0] += low_half<To>(staged), pair[1] += high_half<To>(staged);
+    if constexpr (RESIDUAL) pair[0] += widen(staged[0]), pair[1] += widen(staged[1]);
 #define OF_ROW(operand) others.operand = row.others.operand;
 #define OF_COLUMN(operand) others.operand = own.others.operand;
-#define OF_SLOT(operand) others.operand = {To{u16(staged)}, To{u16(staged >> 16)}};
+#define OF_SLOT(operand) others.operand = staged;
     BY_ROW(OF_ROW) BY_COLUMN(OF_COLUMN) BY_SLOT(OF_SLOT)
     return rounded<To>(Epilogue::apply(pair, partners, others), zero_c);
   }

@@ -50,19 +50,18 @@ func Conv(desc driver.Description, p dnndriver.Conv) []driver.Candidate {
 	if !ok {
 		return nil
 	}
-	l := joined.Layer{Conv: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantW}
+	l := joined.Layer{Conv: &p, Epilogue: joined.Activated(p.Activation, p.DType), Constant: p.ConstantW}
 	return slices.Concat(offer(c.thinKernels()), c.products(maxOffered), products(desc, l, productsOffered/2))
 }
 
-// GEMM adds to the vendor's kernels ours for one unscaled product of half types. If it is dense with B transposed, it is also
+// GEMM adds to the vendor's kernels ours for one unscaled product of half types or in TF32. If it is dense with B transposed, it is also
 // a pointwise convolution of M images of one pixel.
 func GEMM(desc driver.Description, p blasdriver.GEMM, vendor ...driver.Candidate) []driver.Candidate {
 	pointwise, _ := joined.Layer{GEMM: &p}.AsConv()
 	c, ok := newConv(desc, pointwise)
-	dense := len(p.Batch) == 0 && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
-	l := joined.Layer{GEMM: &p, Epilogue: activated(p.Activation, p.DType), Constant: p.ConstantB}
+	l := joined.LayerOf(p)
 	all := append(vendor, products(desc, l, productsOffered)...)
-	if !ok || !dense || !p.Unscaled || p.TransposeA || !p.TransposeB {
+	if !ok || !joined.IsDense(p) {
 		return withStreamed(desc, l, all)
 	}
 	if c.places = gemmPlaces; p.Activation == blasdriver.Relu {

@@ -232,17 +232,22 @@ struct Warp {
 
   DEVICE u32 square(int within) const { return in_slot(lane % 16, within + lane / 16 * 8); }
 
-  // Fills the n'th slot's 16 columns from `within`. The fragment comes with those of the staged matrix.
+  // Fills the n'th slot's 16 columns from `within`. The fragment comes with those of a staged matrix of halves.
+  template <class To = Result>
   DEVICE void fill_square(const Sum* sums, int n, int within, u32 (&fragment)[4], const Others (&others)[SLOT_COLUMNS / 8][2]) const {
     UNROLL for (int right = 0; right < 2; right++) {
       const int column = within + 8 * right, at = n / GROUP_TILES * SLOT_COLUMNS + column;
       const Columns first = tile_vectors.columns(at), partner = Epilogue::GATED ? tile_vectors.columns(at + TILE_COLUMNS) : first;
       UNROLL for (int lower = 0; lower < 2; lower++) {
         u32& word = fragment[2 * right + lower];
-        const auto results = finished(sums + at / 2 + 2 * lower, tile_vectors.rows[n % GROUP_TILES][lower], first, partner, word,
+        Result* const place = at_shared<Result>(in_slot(lane / 4 + 8 * lower, column + lane % 4 * 2));
+        Pack<To, 2> staged = {};
+        if constexpr (sizeof(To) == 2) staged = {To{u16(word)}, To{u16(word >> 16)}};
+        else if constexpr (STAGED) staged = load<2>(place);
+        const auto results = finished(sums + at / 2 + 2 * lower, tile_vectors.rows[n % GROUP_TILES][lower], first, partner, staged,
                                       others[column / 8][lower], tile_vectors.zero_c);
         if constexpr (sizeof(Result) == 2) memcpy(&word, &results, 4);
-        else ::store(at_shared<Result>(in_slot(lane / 4 + 8 * lower, column + lane % 4 * 2)), results);
+        else ::store(place, results);
       }
     }
     if constexpr (sizeof(Result) == 2) store_fragment(square(within), fragment);
@@ -258,7 +263,9 @@ struct Warp {
       u32 fragments[SLOT_COLUMNS / 16][4] = {};
       if constexpr (STAGED) {
         barrier_wait(slots.full(), slots.phase);
-        UNROLL for (int i = 0; i < SLOT_COLUMNS / 16; i++) load_fragment(fragments[i], square(16 * i));
+        if constexpr (sizeof(Result) == 2) {
+          UNROLL for (int i = 0; i < SLOT_COLUMNS / 16; i++) load_fragment(fragments[i], square(16 * i));
+        }
       } else {
         wait_for_stores<SLOTS - 1>();
         __syncwarp();

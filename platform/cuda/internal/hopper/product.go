@@ -1,7 +1,6 @@
 package hopper
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -29,6 +28,7 @@ type product struct {
 	leadingA, leadingB, leadingC int
 	// A factor is transposed if its terms are not adjacent.
 	transposedA, transposedB bool
+	turnedA, turnedB         turned
 	residual, constant       bool
 	epilogue                 expr.Epilogue
 	at                       productPlaces
@@ -46,25 +46,9 @@ func QuantizedGEMM(desc driver.Description, q blasdriver.QuantizedGEMM) []driver
 func quantizedLayer(q blasdriver.QuantizedGEMM) joined.Layer {
 	l := joined.Layer{Quantized: &q, Epilogue: expr.Plain()}
 	if q.Relu {
-		q.Relu, l.Epilogue = false, activated(blasdriver.Relu, executor.F32)
+		q.Relu, l.Epilogue = false, joined.Activated(blasdriver.Relu, executor.F32)
 	}
 	return l
-}
-
-// activations are by the names that blas and dnn share.
-var activations = map[string]expr.Op{
-	"Relu": expr.Relu, "Relu6": expr.Relu6, "Sigmoid": expr.Sigmoid, "Tanh": expr.Tanh, "Gelu": expr.Gelu, "GeluTanh": expr.GeluTanh, "Silu": expr.Silu,
-}
-
-// activated is the epilogue that applies an activation. It has no nodes if that needs a parameter.
-func activated(a fmt.Stringer, t executor.DType) expr.Epilogue {
-	e := expr.Plain()
-	if op, ok := activations[a.String()]; ok {
-		e.Nodes = append(e.Nodes, expr.Node{Op: op, Type: t, Args: []expr.Ref{0}})
-	} else if a.String() != blasdriver.Identity.String() {
-		e.Nodes = nil
-	}
-	return e
 }
 
 // products offers the likeliest configurations of product.cu. The layer's own activation is left to its epilogue.
@@ -107,7 +91,7 @@ func (p *product) takeGEMM(g blasdriver.GEMM) bool {
 	if g.Bias {
 		p.Bias = g.DType
 	}
-	return len(g.Batch) == 0 && g.Unscaled
+	return len(g.Batch) == 0 && g.Unscaled && (g.DType.Size() == 2 || g.AllowTF32 && p.turnFactors())
 }
 
 func (p *product) takeQuantized(q blasdriver.QuantizedGEMM) bool {
@@ -142,7 +126,7 @@ func (p product) staged() int {
 	switch {
 	case p.residual:
 		return p.at.residual
-	case i >= 0 && p.Result.Size() == 2:
+	case i >= 0 && p.Result.Size() > 1:
 		return p.at.epilogue + i
 	}
 	return 0

@@ -33,12 +33,15 @@ func productLayers(m, n, k int) []joined.Layer {
 	transposed.TransposeA, transposed.TransposeB, transposed.LeadingA, transposed.LeadingB = true, false, roundUp(m, 8), n
 	bytes := productOfCodes(executor.U8, executor.I8, executor.U8, m, n, k)
 	bytes.Bias, bytes.Zero, bytes.ZeroA, bytes.ZeroC = executor.I32, executor.I8, true, true
+	rounded := *residual
+	rounded.DType, rounded.AllowTF32 = executor.F32, true
 	gate := expr.Plain()
 	gate.Gated, gate.Operands = true, []expr.EpilogueOperand{
 		{Type: executor.F32, Columns: 1, Repeat: 1}, {Type: executor.U8, Columns: n / 2, Repeat: 1, Period: 1}, {Type: executor.BF16, Columns: n / 2, Repeat: 1},
 	}
 	return []joined.Layer{
-		{GEMM: residual, Epilogue: activated(blasdriver.Gelu, executor.F16), Constant: true},
+		{GEMM: residual, Epilogue: joined.Activated(blasdriver.Gelu, executor.F16), Constant: true},
+		{GEMM: &rounded, Epilogue: expr.Plain()},
 		{GEMM: transposed, Epilogue: expr.Plain()},
 		{Quantized: bytes, Epilogue: expr.Plain()},
 		{Quantized: productOfCodes(executor.F8E4M3, executor.F8E5M2, executor.BF16, m, n, k), Epilogue: gate},
@@ -48,8 +51,11 @@ func productLayers(m, n, k int) []joined.Layer {
 func TestDeclinesProductsThatItCannotDo(t *testing.T) {
 	require.NotEmpty(t, GEMM(h100, *plainProduct(128, 96, 64)))
 	for name, change := range map[string]func(*blasdriver.GEMM){
-		"a scale":         func(p *blasdriver.GEMM) { p.Unscaled = false },
-		"f32":             func(p *blasdriver.GEMM) { p.DType = executor.F32 },
+		"a scale": func(p *blasdriver.GEMM) { p.Unscaled = false },
+		"f32":     func(p *blasdriver.GEMM) { p.DType = executor.F32 },
+		"ragged to turn": func(p *blasdriver.GEMM) {
+			p.DType, p.AllowTF32, p.TransposeB, p.LeadingB = executor.F32, true, false, 98
+		},
 		"a batch":         func(p *blasdriver.GEMM) { p.Batch = []blasdriver.Axis{{Count: 2}} },
 		"ragged factors":  func(p *blasdriver.GEMM) { p.LeadingB = 68 },
 		"ragged results":  func(p *blasdriver.GEMM) { p.LeadingC = 100 },

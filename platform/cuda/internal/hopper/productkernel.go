@@ -53,9 +53,12 @@ func (k productKernel) source() driver.Source {
 	if k.hasZeroPoints() {
 		bodies = append(bodies, zeroPointsBody)
 	}
+	if k.DType == executor.F32 {
+		bodies = append(bodies, turnBody)
+	}
 	src := csource.New("product", csource.Constants{
 		"T": k.DType, "Code": k.Codes, "Sum": sum, "Result": k.Result, "Bias": cmp.Or(k.Bias, executor.F32), "Scale": cmp.Or(k.Scale, executor.F32),
-		"OFFSETS": earlyBias || k.ZeroA, "ZERO": k.Zero != 0, "ZERO_C": k.ZeroC, "EARLY_BIAS": earlyBias, "SUMMING_WARPS": summingWarps,
+		"OFFSETS": earlyBias || k.ZeroA, "ZERO": k.Zero != 0, "ZERO_C": k.ZeroC, "EARLY_BIAS": earlyBias, "SUMMING_WARPS": summingWarps, "TURN_SIDE": turnSide,
 		"BIAS": k.Bias != 0 && !earlyBias, "SCALE": k.Scale != 0, "RESIDUAL": k.residual, "STAGED": k.staged() > 0,
 		"CONSTANT": k.constant, "PROMOTE": k.promotes(), "TRANSPOSED_A": k.transposedA, "TRANSPOSED_B": k.transposedB,
 		"TEAMS": k.teams, "TEAM_GROUPS": k.groups, "GROUP_TILES": k.tiles, "WIDTH": k.width,
@@ -107,6 +110,9 @@ func (k productKernel) build(ctx context.Context, load driver.Loader) (driver.Op
 	if k.hasZeroPoints() {
 		kernel.Launches, kernel.Workspace = append(kernel.Launches, k.zeroPointSums(offsets, rowSums)), 4*(k.N+k.M)
 	}
+	if k.turns() {
+		kernel.Launches, kernel.Workspace = append(kernel.Launches, k.turning()), k.turnedBytes(k.turnedA)+k.turnedBytes(k.turnedB)
+	}
 	kernel.Launches = append(kernel.Launches, k.launch(offsets, rowSums))
 	return kernel.Build(ctx, load)
 }
@@ -149,7 +155,7 @@ func (k productKernel) launch(offsets, rowSums launcher.Param) launcher.Launch {
 		if direction(&operands{joined.X: call.Operands[placeA], joined.Y: call.Operands[k.at.c]}, true) {
 			params[len(maps)] = unsafe.Pointer(&backwards[0])
 		}
-		return encodeMaps(call, maps, call.Operands, params)
+		return encodeMaps(call, maps, k.operandsOf(call), params)
 	}
 	return l
 }
@@ -172,6 +178,10 @@ func (k productKernel) maps() []mapped {
 func (p product) factorBoxes(rows, leading int, transposed bool, tileRows, parts int) encoder {
 	if transposed {
 		return matrixBoxes(p.DType, p.K, rows, leading, p.stepTerms()/parts, rowElements)
+	}
+	if p.DType == executor.F32 {
+		// The copy engine rounds to TF32, where the tensor cores would cut bits off and make every product too small.
+		return tiledMap(cu.TensorMapTFloat32, []int{p.K, rows}, inBytes(p.DType, []int{leading}), []int{p.stepTerms(), tileRows / parts}, cu.Swizzle128B)
 	}
 	return matrixBoxes(p.DType, rows, p.K, leading, tileRows/parts, p.stepTerms())
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/streamexec/streamexec/internal/kernel/expr"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 )
 
 // schedule divides a product's work, as product.cu describes.
@@ -174,7 +175,7 @@ func (k productKernel) cycles() int {
 func (p product) cyclesPerSum() int {
 	work := 0
 	for _, n := range p.epilogue.Nodes {
-		if slices.Contains(slices.Collect(maps.Values(activations)), n.Op) && n.Op != expr.Relu {
+		if slices.Contains(slices.Collect(maps.Values(joined.Activations)), n.Op) && n.Op != expr.Relu {
 			work += 8
 		} else if n.Op != expr.Load && n.Op != expr.Const {
 			work++

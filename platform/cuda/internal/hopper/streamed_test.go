@@ -27,7 +27,7 @@ func streamedLayers(m, n, k int) []joined.Layer {
 	residual, gate := plainProduct(m, n, k), expr.Plain()
 	residual.Bias, residual.Residual, gate.Gated = true, true, true
 	return []joined.Layer{
-		{GEMM: residual, Norm: &joined.Norm{Centred: true, Scale: executor.F32, Offset: executor.F32}, Epilogue: activated(blasdriver.Gelu, executor.F32)},
+		{GEMM: residual, Norm: &joined.Norm{Centred: true, Scale: executor.F32, Offset: executor.F32}, Epilogue: joined.Activated(blasdriver.Gelu, executor.F32)},
 		{Quantized: inFourBits(m, n, k), Norm: &joined.Norm{Scale: executor.BF16}, Epilogue: gate, Constant: true},
 		{Quantized: productOfCodes(executor.F16, executor.I8, executor.F16, m, n, k), Epilogue: expr.Plain()},
 		{Quantized: productOfCodes(executor.BF16, executor.F8E4M3, executor.BF16, m, n, k), Epilogue: gate},

@@ -26,10 +26,14 @@ func stridedBoxes(t executor.DType, dims, strides, box []int) encoder {
 }
 
 func swizzledBoxes(t executor.DType, dims, strides, box []int, swizzle cu.TensorMapSwizzle) encoder {
-	sizes, bytes := convert[uint64](dims), inBytes(t, strides)
-	boxSizes, steps := convert[uint32](box), slices.Repeat([]uint32{1}, len(dims))
+	return tiledMap(elementTypes[t.Size()], dims, inBytes(t, strides), box, swizzle)
+}
+
+// tiledMap takes strides in bytes.
+func tiledMap(element cu.TensorMapDataType, dims []int, bytes []uint64, box []int, swizzle cu.TensorMapSwizzle) encoder {
+	sizes, boxSizes, steps := convert[uint64](dims), convert[uint32](box), slices.Repeat([]uint32{1}, len(dims))
 	return func(m *cu.TensorMap, p driver.Ptr) error {
-		return cu.TensorMapEncodeTiled(m, elementTypes[t.Size()], uint32(len(dims)), uintptr(p), &sizes[0], &bytes[0],
+		return cu.TensorMapEncodeTiled(m, element, uint32(len(dims)), uintptr(p), &sizes[0], &bytes[0],
 			&boxSizes[0], &steps[0], cu.InterleaveNone, swizzle, cu.L2Promotion128B, cu.FillZero)
 	}
 }

@@ -18,6 +18,7 @@ const predicate = `"r"(__VA_ARGS__)`
 
 var ptxTypes = map[executor.DType]string{
 	executor.F16: "f16", executor.BF16: "bf16", executor.F8E4M3: "e4m3", executor.F8E5M2: "e5m2", executor.I8: "s8", executor.U8: "u8",
+	executor.F32: "tf32",
 }
 
 func halfProduct(t executor.DType) string { return fmt.Sprintf("k16.f32.%v.%v", t, t) }
