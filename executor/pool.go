@@ -155,7 +155,6 @@ func (p *pool) reuse(class int, s *Stream) *block {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	free := p.free[class]
-	// The latest comes first, so that a loop gets the same few blocks each time and its routines can replay.
 	i := len(free) - 1
 	for i >= 0 && !free[i].pending.onlyOn(s) {
 		i--
@@ -209,7 +208,10 @@ func (p *pool) put(b *block, pending fences) {
 	defer p.mu.Unlock()
 	b.pending = pending
 	p.stats.InUse -= b.size
-	p.free[b.size] = append(p.free[b.size], b)
+	// In this order, what is handed out does not depend on the order of freeing. A loop then gets the same few blocks
+	// each time, and its routines can replay.
+	at, _ := slices.BinarySearchFunc(p.free[b.size], b.serial, func(other *block, serial int) int { return other.serial - serial })
+	p.free[b.size] = slices.Insert(p.free[b.size], at, b)
 }
 
 // trim frees the cached blocks whose work has finished, or with wait, all of them.

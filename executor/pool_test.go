@@ -35,6 +35,19 @@ func TestFreedMemoryIsReusedInStreamOrder(t *testing.T) {
 	assert.Equal(t, executor.MemoryStats{InUse: 4096, PeakInUse: 4096, Reserved: 4096, Allocations: 6, DeviceAllocations: 4}, dev.MemoryStats())
 }
 
+func TestTheOrderOfFreeingDoesNotDecideWhatIsReused(t *testing.T) {
+	_, s := openHost(t)
+	next := func(first, second *executor.Buffer) (a, b *executor.Buffer) {
+		require.NoError(t, errors.Join(first.Free(), second.Free()))
+		return must(s.Alloc(8)), must(s.Alloc(8))
+	}
+	a, b := next(must(s.Alloc(8)), must(s.Alloc(8)))
+	c, d := next(a, b)
+	e, _ := next(d, c)
+	assert.Equal(t, a.Pointer(), c.Pointer())
+	assert.Equal(t, a.Pointer(), e.Pointer())
+}
+
 func TestMemoryThatAnotherStreamUsesIsNotReused(t *testing.T) {
 	dev, s := openHost(t)
 	reader, b := must(dev.NewStream()), must(s.Alloc(8))
