@@ -49,6 +49,25 @@ func TestRunsAreReplayed(t *testing.T) {
 	}
 }
 
+func TestAMovingScalarIsReplayedBesideLargeOperands(t *testing.T) {
+	const steps = 16
+	r, g := newRig(t, "host"), doubling(steps, 1)
+	g.Output("large", g.Neg(g.Input("weights", f32(1<<18))))
+	p := r.compile(g, unfused)
+	in, out, got := r.upload(p), r.outputs(p), make([]float32, 1)
+	require.NoError(t, executor.Write(r.stream, in[0], []float32{1}))
+	run := func() {
+		out[0] = must(executor.NewTensor(r.stream, f32(1)))
+		require.NoError(t, errors.Join(p.Run(t.Context(), r.stream, in, out), executor.Read(t.Context(), r.stream, got, out[0])))
+		require.Equal(t, float32(1<<steps), got[0])
+	}
+	plain := testing.AllocsPerRun(2, run)
+	for range 4 {
+		run()
+	}
+	assert.Less(t, testing.AllocsPerRun(10, run), plain*2/3)
+}
+
 func TestReplaysFromManyGoroutines(t *testing.T) {
 	r := newRig(t, "host")
 	p := r.compile(doubling(10, 1), unfused)

@@ -3,6 +3,7 @@ package compiler
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -18,6 +19,9 @@ const (
 	// patience is how many runs in a row may fail to replay before operands are staged, and stagedRuns how long that
 	// lasts before the caller's own tensors get another chance.
 	patience, stagedRuns = 48, 1024
+	// Where that would copy too much, operands of up to tinyBytes are staged alone, as a loss is among a training step's
+	// weights. That costs so little that it needs less patience.
+	tinyBytes, tinyPatience = 512, 4
 	// A step that is replayed saves about what it costs to copy stagedPerStep bytes, and a copy costs a few launches.
 	stagedPerStep, stepsPerCopy = 32 << 10, 4
 )
@@ -33,6 +37,7 @@ type replayer struct {
 	staged []span
 	// stagedSize is that of an arena with those places.
 	stagedSize int
+	patience   int64
 	misses     atomic.Int64
 	// arenas is set in a [Family].
 	arenas *arenas
@@ -44,14 +49,22 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 	if len(s.steps)+len(s.deliveries)+nested < leastReplayed || nested >= unrecorded || trace.Enabled() {
 		return r, nil
 	}
-	after, copies := arena{size: s.arena}, 0
+	if sizes := movableSizes(s, g); r.stage(sizes, math.MaxInt) {
+		r.patience = patience
+	} else if r.stage(sizes, tinyBytes) {
+		r.patience = tinyPatience
+	}
+	r.routine, err = dev.NewRoutine(s.under(context.Background()))
+	return r, err
+}
+
+// movableSizes has the size of each input and output, or 0 for one that must stay where it is.
+func movableSizes(s *schedule, g *ir.Graph) (sizes []int) {
 	reserve := func(size int, moves bool) {
-		var place span
-		if moves && size > 0 {
-			place = span{after.take(size).offset, size}
-			copies++
+		if !moves {
+			size = 0
 		}
-		r.staged = append(r.staged, place)
+		sizes = append(sizes, size)
 	}
 	written := map[*ir.Node]bool{}
 	for _, n := range g.Nodes() {
@@ -71,18 +84,31 @@ func newReplayer(dev *executor.Device, s *schedule, g *ir.Graph) (r *replayer, e
 			updates = updates[1:]
 		}
 	}
-	if r.stagedSize = after.size; after.size-s.arena > len(s.steps)*stagedPerStep || copies*stepsPerCopy > len(s.steps) {
-		r.staged = nil
+	return sizes
+}
+
+// stage gives places to the operands of up to some size, unless copying them would cost more than a replay saves.
+func (r *replayer) stage(sizes []int, largest int) bool {
+	s := r.schedule
+	after, places, copies := arena{size: s.arena}, make([]span, len(sizes)), 0
+	for i, size := range sizes {
+		if 0 < size && size <= largest {
+			places[i] = span{after.take(size).offset, size}
+			copies++
+		}
 	}
-	r.routine, err = dev.NewRoutine(s.under(context.Background()))
-	return r, err
+	if copies == 0 || after.size-s.arena > len(s.steps)*stagedPerStep || copies*stepsPerCopy > len(s.steps) {
+		return false
+	}
+	r.staged, r.stagedSize = places, after.size
+	return true
 }
 
 func (r *replayer) run(ctx context.Context, stream *executor.Stream, inputs, outputs tensors) error {
 	size, enqueue := r.schedule.arena, r.call
 	if r.routine == nil || stream.Capturing() {
 		enqueue = r.schedule.under(ctx)
-	} else if misses := r.misses.Add(1); r.staged != nil && misses%(patience+stagedRuns) > patience {
+	} else if misses := r.misses.Add(1); r.staged != nil && misses%(r.patience+stagedRuns) > r.patience {
 		size, enqueue = r.stagedSize, r.callStaged
 	}
 	size, err := r.arenas.fit(stream, size)
