@@ -1,7 +1,6 @@
 package gomlx
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -50,23 +49,13 @@ func (e *executable) Execute(inputs []compute.Buffer, donate []bool, n compute.D
 		outputs, err = e.runOn(devices, inputs, donate)
 		return err
 	})
-	// A donation holds even if the run failed, whose own error is the one that explains.
-	for _, buf := range donations(inputs, donate) {
-		_ = buf.Finalize()
-	}
-	return outputs, err
-}
-
-// donations lists buffers latest first. The pool hands out first what was freed last, so a loop that feeds its outputs back
-// then alternates between two sets of places, and can be replayed.
-func donations(inputs []compute.Buffer, donate []bool) (donated []*buffer) {
-	for i, given := range inputs[:min(len(donate), len(inputs))] {
-		if buf, ok := given.(*buffer); ok && buf != nil && donate[i] {
-			donated = append(donated, buf)
+	// A donation holds even if the run failed.
+	for i, donated := range donate[:min(len(donate), len(inputs))] {
+		if buf, ok := inputs[i].(*buffer); ok && buf != nil && donated {
+			_ = buf.Finalize() // The run's own error, if there is one, is the one that explains.
 		}
 	}
-	slices.SortFunc(donated, func(a, b *buffer) int { return cmp.Compare(b.serial, a.serial) })
-	return donated
+	return outputs, err
 }
 
 func (e *executable) runOn(devices []*device, inputs []compute.Buffer, donate []bool) (outputs []compute.Buffer, err error) {
@@ -142,8 +131,7 @@ func (e *executable) spare(args tensors, donate []bool) map[*value]bool {
 	for _, input := range last.patched {
 		v := last.inputs[input]
 		i := slices.Index(e.main.parameters, v)
-		others := slices.Concat(args[:i], args[i+1:])
-		if donate[i] && !slices.Contains(others, args[i]) {
+		if donate[i] && !slices.Contains(args[:i], args[i]) && !slices.Contains(args[i+1:], args[i]) {
 			spare[v] = true
 		}
 	}

@@ -39,7 +39,8 @@ type placedStep struct {
 // variant is what decides a step's graph.
 type variant struct {
 	*step
-	shapes  []executor.Shape
+	// shapes has those of the dynamic inputs.
+	shapes  map[*value]executor.Shape
 	numbers map[*value]int
 	// donated is the part of [step.patched] whose inputs may be overwritten.
 	donated map[int]int
@@ -61,10 +62,7 @@ func (p *programs) prepare(first *step, on *device) error {
 	if !first.static() {
 		return nil
 	}
-	v := variant{step: first, shapes: each(shapesOf(first.inputs), func(s shapes.Shape) executor.Shape {
-		stored, _ := storedShape(s) // A value's shape has been checked.
-		return stored
-	})}
+	v := variant{step: first}
 	return on.collecting(func() error { return p.with(context.Background(), v, on, func(*compiler.Program) error { return nil }) })
 }
 
@@ -110,16 +108,16 @@ func (p *programs) close() (err error) {
 
 func (v variant) key() string {
 	var key []byte
-	for i, input := range v.inputs {
-		if input.shape.IsDynamic() {
-			key = fmt.Append(key, v.shapes[i].Dims)
+	for _, input := range v.inputs {
+		if shape, ok := v.shapes[input]; ok {
+			key = fmt.Append(key, shape.Dims)
 		}
 	}
 	for _, number := range v.step.numbers {
 		key = fmt.Append(key, v.numbers[number], ",")
 	}
 	for _, output := range slices.Sorted(maps.Keys(v.donated)) {
-		key = fmt.Append(key, "+", output)
+		key = strconv.AppendInt(append(key, '+'), int64(output), 10)
 	}
 	return string(key)
 }
@@ -133,8 +131,10 @@ func (v variant) graph(context.Context) (*ir.Graph, error) {
 		for i, input := range v.inputs {
 			if t := v.fixed[input]; t != nil {
 				tr.nodes[input] = tr.g.apply(ir.Resident{Tensor: t})[0]
+			} else if shape, ok := v.shapes[input]; ok {
+				tr.nodes[input] = tr.g.Input(strconv.Itoa(i), shape)
 			} else {
-				tr.nodes[input] = tr.g.Input(strconv.Itoa(i), v.shapes[i])
+				tr.nodes[input] = tr.g.Input(strconv.Itoa(i), must(storedShape(input.shape)))
 			}
 		}
 		tr.translate(v.operations)

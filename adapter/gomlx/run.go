@@ -65,7 +65,12 @@ func (r *run) call(f *function, outer frame, args tensors) (results tensors, err
 // launch enqueues a step's program.
 func (r *run) launch(s *step, values frame, donated map[*value]bool) (outputs tensors, err error) {
 	inputs := values.of(s.inputs)
-	v := variant{step: s, shapes: each(inputs, (*executor.Tensor).Shape), numbers: map[*value]int{}, donated: map[int]int{}}
+	v := variant{step: s, shapes: map[*value]executor.Shape{}, numbers: map[*value]int{}, donated: map[int]int{}}
+	for i, input := range s.inputs {
+		if input.shape.IsDynamic() {
+			v.shapes[input] = inputs[i].Shape()
+		}
+	}
 	for _, number := range s.numbers {
 		if v.numbers[number], err = r.read(values[number]); err != nil {
 			return nil, err

@@ -53,7 +53,7 @@ func (s sizes) all() []work {
 		{name: "encoder", calls: 31, repeats: true, prepare: s.encoder, own: (*network).encoder},
 		{name: "resnet", calls: 31, repeats: true, prepare: s.resNet, own: (*network).resNet},
 		{name: "training", calls: 15, prepare: s.training},
-		{name: "generation", calls: 5, repeats: true, prepare: s.generation},
+		{name: "generation", calls: 15, repeats: true, prepare: s.generation},
 		{name: "new-lengths", calls: 1, prepare: s.newLengths},
 	}
 }
