@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import images
+import quantised
 import speech
 import text
 import torch
@@ -14,6 +15,7 @@ IN_CI = [text.minilm, text.minilm_quantised, text.gpt2, text.checkpoint, images.
 IN_CI += [text.embedding_bag, images.retinanet]
 OTHERS = [text.smollm2, text.t5, text.llama23, text.mixtral, speech.piper]
 OTHERS += [images.detr, images.dinov2, images.sam, images.rtdetr, images.faster_rcnn]
+OTHERS += [quantised.bert_quantised, quantised.llama_quantised, quantised.resnet_quantised]
 MODELS = {write.__name__: write for write in IN_CI + OTHERS}
 
 
