@@ -45,6 +45,7 @@ func blockCases() (cases []Case) {
 		{name: "pool", dtype: f16, main: stem(64, 7, dnn.Relu, 2, 60, 132, 3), pool: &halving},
 		{name: "pool-nan", dtype: bf16, main: spoiled, pool: &overhanging, size: Small},
 		{name: "pool-overhanging", dtype: f16, main: stem(24, 3, dnn.Relu, 3, 4, 3, 3), pool: &overhanging, size: Small},
+		{name: "pool-pairs", dtype: f16, main: stem(16, 3, dnn.Identity, 2, 22, 138, 3), pool: &reference.Window{Size: ints{2}, Stride: ints{2}, Ceil: true}},
 		{name: "pool-many-bands", dtype: f16, main: stem(32, 3, dnn.Identity, 70, 118, 40, 3), pool: &halving, size: Huge},
 		{name: "next-ragged", dtype: bf16, main: widen(136, 31, 47, 45, 24), next: layer(ints{136}, 40, 1, dnn.Sigmoid), size: Huge},
 		{name: "next-wide", dtype: f16, main: widen(512, 23, 27, 28, 128), next: layer(ints{512}, 256, 1, dnn.Relu), size: Huge},

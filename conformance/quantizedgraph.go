@@ -19,6 +19,12 @@ func quantizedGraphCases() []Case {
 		rigged("program/codes", nchwF32, "block", plain, Small, codedBlock(1, -128, false)),
 		rigged("program/codes", nchwF32, "many-tiles", plain, Medium, codedBlock(3000, -128, true)),
 		rigged("program/codes", nchwF32, "block-with-zeros", plain, Small, codedBlock(1, -9, true)),
+		rigged("program/codes", nchwF32, "stem", plain, Medium, codedStem(
+			convolution{x: ints{2, 58, 120, 3}, w: ints{64, 7, 7, 3}, stride: ints{2}, pad: ints{3}},
+			reference.Window{Size: ints{3}, Stride: ints{2}, Before: ints{1}}, -128)),
+		rigged("program/codes", nchwF32, "many-stems", plain, Medium, codedStem(
+			convolution{x: ints{300, 9, 7, 2}, w: ints{80, 3, 3, 2}, pad: ints{1}},
+			reference.Window{Size: ints{2, 3}, Stride: ints{2, 1}, Ceil: true}, 5)),
 		flat("program/weights", executor.F16, "fp8", plain, Small, narrowWeights("fp8", 8, -448, 448)),
 		flat("program/weights", executor.F32, "int8", plain, Small, narrowWeights("int8", 8, -127, 127)),
 		flat("program/weights", executor.F32, "int4", plain, Small, narrowWeights("int4", 4, -6, 9)),
@@ -52,35 +58,57 @@ func convolveCodes(m *model) {
 // zero is the zero point of its input and of its result.
 func codedBlock(batch int, zero float64, relu bool) func(*rig, executor.DType) {
 	return func(r *rig, dtype executor.DType) {
-		const i8, channels = executor.I8, 64
+		const channels = 64
 		m := &model{rig: r, g: graph.New(), dtype: dtype, channelsLast: tuning.On}
-		stored := func(x value, scale, zero float64) value {
-			q := graph.Quantization{Scale: m.g.Fill(dtype.Shape(), scale), Zero: m.g.ConstantBytes(i8.Shape(), []byte{byte(int8(zero))})}
-			return value{m.g.Dequantize(m.g.Quantize(x.Value, i8, q), q), reference.Generate(x.want.Dims, func(i int) float64 {
-				return (saturated(math.RoundToEven(x.want.Data[i]/scale)+zero, i8, 8) - zero) * scale
-			})}
-		}
-		pool, pointwise := convolution{w: ints{1, 3, 3, 1}, stride: ints{2}, pad: ints{1}}, convolution{w: ints{channels, 1, 1, channels}}
-		x := stored(m.anyInput("X", dtype, m.between(-40, 270, batch, 9, 11, channels)), 1, zero)
-		x.Value = m.g.MaxPool(x.Value, graph.PoolOptions{Layout: dnn.NCHW, Window: ints{3}, Stride: pool.stride, Padding: pool.pad})
-		x = stored(value{x.Value, reference.MaxPool(x.want, pool.window())}, 1, zero)
+		pool := reference.Window{Size: ints{3}, Stride: ints{2}, Before: ints{1}}
+		x := m.stored(m.anyInput("X", dtype, m.between(-40, 270, batch, 9, 11, channels)), 1, zero)
+		x = m.stored(m.pooled(x, pool), 1, zero)
+		y := m.stored(m.convolvedByCodes(x, convolution{w: ints{channels, 1, 1, channels}}), 2, 5)
 
-		w := m.codes(i8, 4, pointwise.w...)
-		filters := m.g.ConstantBytes(i8.Shape(m.arrange(w).Dims...), codeBytes(i8, m.arrange(w)))
-		conv := m.g.Conv(x.Value, m.g.Dequantize(filters, graph.Quantization{Scale: m.g.Fill(dtype.Shape(), 1.0/64)}), graph.ConvOptions{Layout: dnn.NCHW})
-		sums := reference.Conv(x.want, w, pointwise.window())
-		y := stored(value{conv, reference.Generate(sums.Dims, func(i int) float64 { return sums.Data[i] / 64 })}, 2, 5)
-
-		sum := value{m.g.Add(y.Value, x.Value), reference.Generate(sums.Dims, func(i int) float64 { return y.want.Data[i] + x.want.Data[i] })}
+		sum := value{m.g.Add(y.Value, x.Value), reference.Generate(y.want.Dims, func(i int) float64 { return y.want.Data[i] + x.want.Data[i] })}
 		if relu {
-			sum = value{m.g.Relu(sum.Value), reference.Generate(sums.Dims, func(i int) float64 { return max(sum.want.Data[i], 0) })}
+			sum = value{m.g.Relu(sum.Value), reference.Generate(y.want.Dims, func(i int) float64 { return max(sum.want.Data[i], 0) })}
 		}
 		// Pooling reads the sum's codes, so they are stored.
-		sum = stored(sum, 2, zero)
-		sum.Value = m.g.MaxPool(sum.Value, graph.PoolOptions{Layout: dnn.NCHW, Window: ints{3}, Stride: pool.stride, Padding: pool.pad})
-		m.yield("Y", stored(value{sum.Value, reference.MaxPool(sum.want, pool.window())}, 2, zero))
+		m.yield("Y", m.stored(m.pooled(m.stored(sum, 2, zero), pool), 2, zero))
 		m.run("fused", fusion.On)
 	}
+}
+
+// codedStem is a first layer and its max pooling, whose codes have a zero point.
+func codedStem(c convolution, pool reference.Window, zero float64) func(*rig, executor.DType) {
+	return func(r *rig, dtype executor.DType) {
+		m := &model{rig: r, g: graph.New(), dtype: dtype, channelsLast: tuning.On}
+		x := m.stored(m.anyInput("X", dtype, m.between(-140, 140, c.x...)), 1, 7)
+		y := m.stored(m.convolvedByCodes(x, c), 1, zero)
+		m.yield("Y", m.stored(m.pooled(y, pool), 1, zero))
+		m.run("fused", fusion.On)
+	}
+}
+
+// stored is a value that has been quantised to I8 and dequantised.
+func (m *model) stored(x value, scale, zero float64) value {
+	const i8 = executor.I8
+	q := graph.Quantization{Scale: m.g.Fill(m.dtype.Shape(), scale), Zero: m.g.ConstantBytes(i8.Shape(), []byte{byte(int8(zero))})}
+	return value{m.g.Dequantize(m.g.Quantize(x.Value, i8, q), q), reference.Generate(x.want.Dims, func(i int) float64 {
+		return (saturated(math.RoundToEven(x.want.Data[i]/scale)+zero, i8, 8) - zero) * scale
+	})}
+}
+
+func (m *model) pooled(x value, w reference.Window) value {
+	options := graph.PoolOptions{Layout: dnn.NCHW, Window: w.Size, Stride: w.Stride, Padding: w.Before, Ceil: w.Ceil}
+	return value{m.g.MaxPool(x.Value, options), reference.MaxPool(x.want, w)}
+}
+
+// convolvedByCodes draws filters that are dequantised.
+func (m *model) convolvedByCodes(x value, c convolution) value {
+	const i8, scale = executor.I8, 1.0 / 64
+	w := m.codes(i8, 4, c.w...)
+	codes := m.g.ConstantBytes(i8.Shape(m.arrange(w).Dims...), codeBytes(i8, m.arrange(w)))
+	filters := m.g.Dequantize(codes, graph.Quantization{Scale: m.g.Fill(m.dtype.Shape(), scale)})
+	y := m.g.Conv(x.Value, filters, graph.ConvOptions{Layout: dnn.NCHW, Stride: c.stride, Padding: c.pad})
+	sums := reference.Conv(x.want, w, c.window())
+	return value{y, reference.Generate(sums.Dims, func(i int) float64 { return sums.Data[i] * scale })}
 }
 
 // narrowWeights multiplies by weights that a format holds exactly: codes from low to high, times a power of two.

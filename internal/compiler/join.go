@@ -29,7 +29,7 @@ func (p *planner) join(ctx context.Context, g *ir.Graph, tasks []*task) ([]*task
 	for _, j := range fuse.Joins(g, func(j fuse.Join) bool { return ctx.Err() == nil && joinplan.Offered(p.dev, p.joinedConfig(j)) }) {
 		offers = append(offers, p.joinedTask(j, own))
 	}
-	offers = append(offers, p.codedSumTasks(g, own)...)
+	offers = append(offers, p.codedTasks(g, own)...)
 	if err := p.build(ctx, offers); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 type hopperProvider interface {
 	dnndriver.QuantizedConvProvider
 	joined.AttentionProvider
-	joined.CodedSumProvider
+	joined.CodedProvider
 }
 
 var _, _ hopperProvider = (*device)(nil), absent{}
@@ -38,4 +38,12 @@ func (d *device) CodedSum(p joined.CodedSum) []driver.Candidate {
 
 func (a absent) CodedSum(p joined.CodedSum) []driver.Candidate {
 	return hopper.CodedSum(a.Description(), p)
+}
+
+func (d *device) CodedPool(p joined.CodedPool) []driver.Candidate {
+	return hopper.CodedPool(d.Description(), p)
+}
+
+func (a absent) CodedPool(p joined.CodedPool) []driver.Candidate {
+	return hopper.CodedPool(a.Description(), p)
 }

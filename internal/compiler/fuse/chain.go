@@ -69,7 +69,8 @@ func (p *pass) growChains(ctx context.Context) {
 // partAt returns a cluster of n alone, or of the elementwise group that ends at n. It is nil if no chain may have them.
 func (g grower) partAt(n *ir.Node) *cluster {
 	s := g.nodes[n.ID]
-	if !g.live[n.ID] || s.owner != "" && (s.fused == nil || s.fused.at != n) {
+	// A sum of codes stays as it is, for the kernel of its convolution.
+	if !g.live[n.ID] || s.owner != "" && (s.fused == nil || s.fused.at != n || s.owner == quantized) {
 		return nil
 	}
 	c := &cluster{members: []*ir.Node{n}, parts: 1, last: n, limit: math.MaxInt, dims: n.Shapes[0].Dims}

@@ -21,8 +21,9 @@ type CodedSum struct {
 func (p *pass) matchCodedSum(quantize *ir.Node) *match {
 	add, members := sumBefore(quantize)
 	convolved := func(term ir.Value) bool {
-		group := p.nodes[term.Node.Args[0].Node.ID].fused
-		return group != nil && slices.ContainsFunc(group.Members, ir.Is[ir.Conv])
+		source := term.Node.Args[0].Node
+		group := p.nodes[source.ID].fused
+		return ir.Is[ir.QuantizedConv](source) || group != nil && slices.ContainsFunc(group.Members, ir.Is[ir.Conv])
 	}
 	if add == nil || !slices.ContainsFunc(add.Args, convolved) || !sameShapes(add) {
 		return nil
@@ -62,6 +63,17 @@ func CodedSums(g *ir.Graph) (sums []CodedSum) {
 		}
 	}
 	return sums
+}
+
+// CodedPools lists the max poolings that are the only readers of a quantised convolution's codes.
+func CodedPools(g *ir.Graph) []*ir.Node {
+	if !slices.ContainsFunc(g.Nodes(), ir.Is[ir.MaxOfCodes]) {
+		return nil
+	}
+	readers := g.Readers()
+	return slices.DeleteFunc(g.LiveNodes(), func(n *ir.Node) bool {
+		return !ir.Is[ir.MaxOfCodes](n) || !n.Varies || !ir.Is[ir.QuantizedConv](n.Args[0].Node) || len(readers[n.Args[0].Node.ID]) != 1
+	})
 }
 
 func sameMemory(a, b ir.Value) bool {

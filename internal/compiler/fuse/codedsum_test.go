@@ -50,6 +50,25 @@ func TestAnAverageOfCodesIsOneKernel(t *testing.T) {
 	assert.Equal(t, []int{2, 16, 1, 1}, y.Shape().Dims)
 }
 
+// The QOperator form has convolutions that read codes already, and pools them by way of casts.
+func TestOperatorsOnCodesJoinTheirNeighbours(t *testing.T) {
+	const u8 = executor.U8
+	g := graph.New()
+	q := graph.Quantization{Scale: g.Fill(executor.F32.Shape(), 0.5)}
+	convolve := func(x value) value {
+		w := g.ConstantBytes(executor.I8.Shape(16, 1, 1, 16), make([]byte, 256))
+		return g.QuantizedConv(x, w, graph.QuantizedConvOptions{Scale: g.Fill(executor.F32.Shape(16), 1), Result: u8})
+	}
+	x := convolve(g.Input("x", u8.Shape(1, 8, 8, 16)))
+	x = g.Cast(g.MaxPool(g.Cast(x, executor.F16), graph.PoolOptions{Window: []int{3}, Stride: []int{2}, Ceil: true}), u8)
+	sum := g.Quantize(g.Add(g.Dequantize(x, q), g.Dequantize(convolve(x), q)), u8, q)
+	g.Output("y", g.GlobalAveragePool(g.Dequantize(sum, q), graph.NHWC))
+
+	fused := fusedForAccelerator(t, g)
+	assert.Len(t, fuse.CodedPools(fused), 1)
+	assert.Len(t, fuse.CodedSums(fused), 1, "the average leaves the sum to the convolution")
+}
+
 func TestAResidualBlockOfCodesEndsInACodedSum(t *testing.T) {
 	sums := fuse.CodedSums(codedBlock(t, 4, false))
 	require.Len(t, sums, 1)

@@ -18,16 +18,21 @@ func (MaxOfCodes) Kind() string { return "MaxPool" }
 func (op MaxOfCodes) Applies() bool {
 	const widest = 3
 	c := op.Pool
-	if len(c.Window) == 0 || len(c.Window) > 2 || c.Indices != dnn.NoIndices || c.Ceil {
+	if len(c.Window) == 0 || len(c.Window) > 2 || c.Indices != dnn.NoIndices {
 		return false
 	}
 	return slices.Max(c.Window) <= widest && slices.Max(slices.Concat([]int{1}, c.Dilation)) == 1 &&
 		slices.Max(slices.Concat([]int{0}, c.Padding, c.PaddingAfter)) < slices.Min(c.Window)
 }
 
+// Config is the same pooling of floats.
+func (op MaxOfCodes) Config(x executor.Shape) dnn.PoolConfig {
+	op.Pool.X = executor.F32.Shape(x.Dims...)
+	return op.Pool
+}
+
 func (op MaxOfCodes) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	op.Pool.X = executor.F32.Shape(args[0].Dims...)
-	y, err := op.Pool.Output()
+	y, err := op.Config(args[0]).Output()
 	return one(args[0].DType.Shape(y.Dims...), err)
 }
 

@@ -70,7 +70,7 @@ func (c Config) problem(dev *executor.Device) (plan.Problem, error) {
 		p.Next, z, err = convolution(*c.Next)
 		copy(operands[joined.NextW:], inputs("Next", *c.Next)[joined.W:])
 	} else if c.Pool != nil {
-		p.Pool, z, err = pooling(*c.Pool)
+		p.Pool, z, err = Pooling(*c.Pool)
 	} else if c.Interleaved {
 		z, err = interleaving(*main)
 	}
@@ -96,9 +96,10 @@ func convolution(c dnn.ConvConfig) (*dnndriver.Conv, executor.Shape, error) {
 	}, y, nil
 }
 
-func pooling(c dnn.PoolConfig) (*dnndriver.Window, executor.Shape, error) {
+// Pooling returns a config's windows and the shape of its result.
+func Pooling(c dnn.PoolConfig) (*dnndriver.Window, executor.Shape, error) {
 	y, err := c.Output()
-	if err != nil || c.Layout != dnn.NHWC || c.Mode != dnn.MaxPool || c.Indices != dnn.NoIndices || len(c.Window) == 0 {
+	if err != nil || c.Layout != dnn.NHWC || c.X.Rank() != 4 || c.Mode != dnn.MaxPool || c.Indices != dnn.NoIndices || len(c.Window) == 0 {
 		return nil, y, cmp.Or(err, errs.Unsupported("only plain NHWC max pooling is joined"))
 	}
 	return new(window(c.X, y, c.Window, c.Stride, c.Dilation, c.Padding, c.PaddingAfter)), y, nil

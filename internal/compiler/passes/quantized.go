@@ -28,25 +28,40 @@ func unsignCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	})
 }
 
-// poolCodes takes the largest of some codes, where their numbers would be pooled and then quantised as they were.
+// poolCodes takes the largest of some codes, where they would be made numbers, pooled, and made codes again as they were.
 func poolCodes(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 	chosen := func(n *ir.Node) bool {
-		op, ok := n.Op.(ir.Quantize)
-		if !ok || op.Bits != 0 || op.To != executor.I8 && op.To != executor.U8 || !ir.Is[ir.Pool](n.Args[0].Node) {
+		if len(n.Args) == 0 {
 			return false
 		}
 		pool := n.Args[0].Node
-		numbers := pool.Args[0].Node
-		scale, _ := n.Args[1].Storage().Node.Number()
-		return numbers.Op == ir.Dequantize{To: executor.F32} && numbers.Args[0].Shape().DType == op.To && scale > 0 &&
-			slices.Equal(numbers.Args[1:], n.Args[1:]) && n.Args[len(n.Args)-1].Shape().Len() == 1 &&
-			pool.Op.(ir.Pool).Mode == dnn.MaxPool && ir.MaxOfCodes{Pool: pool.Op.(ir.Pool).PoolConfig}.Applies()
+		op, ok := pool.Op.(ir.Pool)
+		return ok && op.Mode == dnn.MaxPool && ir.MaxOfCodes{Pool: op.PoolConfig}.Applies() && pool.Args[0].Shape().Len() > 0 &&
+			restoresBytes(n, pool.Args[0].Node)
 	}
 	return rewrite(ctx, g, chosen, func(b *builder, n *ir.Node) {
 		pool := n.Args[0].Node
 		op := ir.MaxOfCodes{Pool: pool.Op.(ir.Pool).PoolConfig}
 		b.become(b.Add(ir.Node{Name: pool.Name, Device: pool.Device, Op: op, Args: b.Moved(pool.Args[0].Node.Args[0])}))
 	})
+}
+
+// restoresBytes reports whether a node undoes another, which makes numbers of bytes and keeps their order.
+func restoresBytes(n, numbers *ir.Node) bool {
+	if len(numbers.Args) == 0 {
+		return false
+	}
+	codes := numbers.Args[0].Shape().DType
+	switch {
+	case codes != executor.I8 && codes != executor.U8:
+		return false
+	case n.Op == (ir.Cast{To: codes}):
+		return ir.Is[ir.Cast](numbers)
+	case n.Op != (ir.Quantize{To: codes}) || numbers.Op != (ir.Dequantize{To: executor.F32}):
+		return false
+	}
+	scale, _ := n.Args[1].Storage().Node.Number()
+	return scale > 0 && slices.Equal(numbers.Args[1:], n.Args[1:]) && n.Args[len(n.Args)-1].Shape().Len() == 1
 }
 
 // averageCodes makes a reduction of global average pooling after a Dequantize, so that the two can be one kernel.

@@ -20,7 +20,15 @@ type CodedSum struct {
 	Relu bool
 }
 
-// CodedSumProvider offers only what beats running the two apart.
-type CodedSumProvider interface {
+// CodedPool is a convolution of NHWC images whose result is codes, of which only the largest in each window is stored.
+// The windows have no gaps, and each holds some of the result. Its operands are those of the convolution.
+type CodedPool struct {
+	Conv dnndriver.QuantizedConv
+	Pool dnndriver.Window
+}
+
+// CodedProvider offers only what beats running the parts apart.
+type CodedProvider interface {
 	CodedSum(CodedSum) []driver.Candidate
+	CodedPool(CodedPool) []driver.Candidate
 }

@@ -2,10 +2,8 @@ package hopper
 
 import (
 	"cmp"
-	"context"
 	_ "embed"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/streamexec/streamexec/dnn/dnndriver"
@@ -18,9 +16,6 @@ import (
 
 //go:embed codes.h
 var codesEnding string
-
-//go:embed thin_codes.cu
-var thinCodesBody string
 
 var (
 	// codedSumPlaces begins with those of a quantised convolution's operands.
@@ -45,8 +40,8 @@ func QuantizedConv(desc driver.Description, p dnndriver.QuantizedConv) []driver.
 	return candidates
 }
 
-// CodedSum offers those kernels with the sum that follows.
-func CodedSum(desc driver.Description, p joined.CodedSum) []driver.Candidate {
+// newCodedConv is newConv for integers.
+func newCodedConv(desc driver.Description, p joined.CodedSum) (conv, bool) {
 	product := p.Conv.Product
 	c, ok := newConv(desc, dnndriver.Conv{
 		DType: product.DType, Layout: p.Conv.Layout, Batch: p.Conv.Batch, InChannels: p.Conv.InChannels, OutChannels: product.N,
@@ -55,14 +50,29 @@ func CodedSum(desc driver.Description, p joined.CodedSum) []driver.Candidate {
 	if c.codes, c.places = &p, codedSumPlaces; !c.Residual {
 		c.places = c.places[:slices.Index(c.places, joined.Residual)]
 	}
+	return c, ok && product.Zero == 0 && c.OutChannels%16 == 0
+}
+
+// CodedPool offers the kernel of first layers with the pooling that follows.
+func CodedPool(desc driver.Description, p joined.CodedPool) []driver.Candidate {
+	c, ok := newCodedConv(desc, joined.CodedSum{Conv: p.Conv, Result: p.Conv.Product.Result})
+	if !ok {
+		return nil
+	}
+	return offer(c.thinCodesKernels(axisOf(p.Pool, 1), axisOf(p.Pool, 2)))
+}
+
+// CodedSum offers a convolution's kernels with the sum that follows.
+func CodedSum(desc driver.Description, p joined.CodedSum) []driver.Candidate {
+	c, ok := newCodedConv(desc, p)
 	// Padding that is not 0 is put in by a mask with a bit for each tap.
 	masks := c.samples() || 1 < c.taps() && c.taps() <= 32
 	switch {
-	case !ok || product.Zero != 0 || c.OutChannels%16 != 0:
+	case !ok:
 		return nil
-	case c.InChannels <= 4 && !c.Residual:
-		return offer(c.thinCodesKernels())
-	case !c.fillsRows() || product.ZeroA && !masks:
+	case c.InChannels <= wordChannels && !c.Residual:
+		return offer(c.thinCodesKernels(unpooled(c.h), unpooled(c.w)))
+	case !c.fillsRows() || p.Conv.Product.ZeroA && !masks:
 		return nil
 	}
 	return offer(likeliest(c.tiledKernels(), maxOffered))
@@ -109,46 +119,4 @@ func (c conv) totalling() []launcher.Launch {
 		Function: "total_filters", Dims: driver.LaunchDims{Grid: driver.Dim3{X: ceilDiv(c.OutChannels, 8)}, Block: driver.Dim3{X: 256}},
 		Params: []launcher.Param{{At: slices.Index(c.places, joined.W)}, {Kind: launcher.Workspace}}, Options: launcher.Options{Programmatic: true},
 	}}
-}
-
-// thinCodes is a configuration of thin_codes.cu.
-type thinCodes struct {
-	conv
-	band int
-}
-
-func (c conv) thinCodesKernels() (kernels []thinCodes) {
-	const mostTaps = 64 // whose fragments fit in registers
-	if c.taps() > mostTaps || c.h.in*c.w.in*c.InChannels > math.MaxInt32 || c.w.out > math.MaxUint16 {
-		return nil
-	}
-	for _, pixels := range []int{1792, 896, 448} {
-		t := thinCodes{c, min(ceilDiv(pixels, c.w.out), c.h.out)}
-		if t.sharedBytes() <= c.shared/2-alignment && !slices.ContainsFunc(kernels, func(k thinCodes) bool { return k.band == t.band }) {
-			kernels = append(kernels, t)
-		}
-	}
-	return kernels
-}
-
-func (t thinCodes) name() string { return fmt.Sprintf("hopper/thin_rows%d", t.band) }
-func (t thinCodes) pitch() int   { return (t.w.out-1)*t.w.stride + t.w.reach() + 1 }
-
-func (t thinCodes) sharedBytes() int {
-	return alignment + ceilDiv(t.taps(), 32)*64*rowBytes + 4*t.pitch()*((t.band-1)*t.h.stride+t.h.reach()+1)
-}
-
-func (t thinCodes) source() driver.Source {
-	return t.conv.source("conv_thin_codes", thinCodesBody, 64, csource.Constants{
-		"BATCH": t.Batch, "BAND": t.band, "PITCH": t.pitch(), "SHARED_BYTES": t.sharedBytes(),
-	})
-}
-
-func (t thinCodes) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
-	const resident = 2
-	filterTiles := ceilDiv(t.OutChannels, 64)
-	return launch{
-		blocks:  filterTiles * min(t.Batch*ceilDiv(t.h.out, t.band), ceilDiv(resident*t.units, filterTiles)),
-		threads: 256, shared: t.sharedBytes(), places: t.places, pointers: append([]int{joined.X, joined.W, joined.Y}, codePointers...),
-	}.build(ctx, load, t.source())
 }

@@ -38,46 +38,49 @@ template <class E> DEVICE Pair bits_of(Pack<E, 2> results) {
   return both.bits;
 }
 
+// A sum with ROUNDS is a whole number, and the last byte of a float near COUNTS is what it exceeds that by. Conversions built on
+// these run at twice the rate of the instructions made for the purpose, or more.
+constexpr f32 ROUNDS = 0x1.8p23f, COUNTS = 0x1p23f;
+
 // Rescaler turns pairs of sums into results.
 struct Rescaler {
-  static constexpr bool ZERO = RESIDUAL ? ZERO_SUM : ZERO_Y;
-  i32 zero = 0;
+  static constexpr bool ZERO = RESIDUAL ? ZERO_SUM : ZERO_Y, SIGNED_OTHER = is_same<Other, i8>;
+  f32 less_zero = ROUNDS;
   // With a residual, the convolution's own codes are rounded as though they were stored, between these bounds.
-  f32 lowest, highest, own_weight, other_weight;
-  i32 other_zero = 0;
+  f32 lowest, highest, own_weight, other_weight, other_origin = COUNTS + 128 * SIGNED_OTHER;
 
   DEVICE Rescaler(ENDING_PARAMETERS) {
-    if constexpr (ZERO) zero = RESIDUAL ? i32(widen(*zero_sum)) : i32(widen(*zero_y));
+    if constexpr (ZERO) less_zero -= RESIDUAL ? f32(widen(*zero_sum)) : f32(widen(*zero_y));
     if constexpr (RESIDUAL) {
       lowest = (is_same<Coded, i8> ? -128 : 0) - (ZERO_Y ? f32(widen(*zero_y)) : 0), highest = lowest + 255;
       if constexpr (RELU) lowest = 0;
       own_weight = *own_scale / *sum_scale, other_weight = *other_scale / *sum_scale;
-      if constexpr (ZERO_OTHER) other_zero = widen(*zero_other);
+      if constexpr (ZERO_OTHER) other_origin += widen(*zero_other);
     }
   }
 
-  // rounded is x to the nearest integer, plus the zero point. The assembler makes one instruction of two of these that
-  // have none, together with their packing.
-  DEVICE i32 rounded(f32 x) const {
-    if constexpr (!ZERO) return __float2int_rn(x);
-    i16 whole;
-    asm("cvt.rni.sat.s16.f32 %0, %1;" : "=h"(whole) : "f"(x));
-    return whole + zero;
+  // rounded is x to the nearest integer, plus the zero point. The assembler makes one instruction of two conversions and their packing.
+  DEVICE i32 rounded(f32 x) const { return __float2int_rn(ZERO ? __fadd_rn(x, ROUNDS) - less_zero : x); }
+
+  // other is what one of the residual's codes adds to the sum.
+  DEVICE f32 other(u32 codes, int byte) const {
+    const f32 counted = __uint_as_float(__byte_perm(SIGNED_OTHER ? codes ^ 0x80808080 : codes, __float_as_uint(COUNTS), 0x7650 + byte));
+    if constexpr (SIGNED_OTHER || ZERO_OTHER) return (counted - other_origin) * other_weight;
+    else return fmaf(counted, other_weight, -COUNTS * other_weight);
   }
 
-  template <class R = Result> DEVICE Pair finish(i32 low, i32 high, const Columns& c, Pack<Other, 2> others = {}) const {
+  template <class R = Result> DEVICE Pair finish(i32 low, i32 high, const Columns& c, u32 others = 0) const {
     if constexpr (is_same<R, i32>) {
       return bits_of(Pack<R, 2>{{low, high}});
     } else {
       // Saturation does the work of a Relu, if 0 is the lowest code.
       constexpr bool LAST_RELU = (RESIDUAL ? SUM_RELU : RELU) && (ZERO || !is_same<R, u8>);
-      constexpr f32 ROUNDS = 0x1.8p23f;
       Pack<f32, 2> x{{f32(low), f32(high)}};
       UNROLL for (int e = 0; e < 2; e++) {
         x[e] = fmaf(x[e], c.scale[e], c.bias[e]);
         if constexpr (RESIDUAL) {
           const f32 own = __fadd_rn(fminf(fmaxf(x[e], lowest), highest), ROUNDS) - ROUNDS;
-          x[e] = fmaf(own, own_weight, f32(widen(others[e]) - other_zero) * other_weight);
+          x[e] = fmaf(own, own_weight, other(others, e));
         }
         if constexpr (LAST_RELU) x[e] = maximum(x[e], 0.0f);
       }
@@ -132,7 +135,7 @@ struct Ending {
         const Columns columns = at_shared<Columns>(table)[(n * EIGHTS + j) * 4 + lane % 4];
         UNROLL for (int half = 0; half < 2; half++) {
           const int at = (n * EIGHTS + j) * 4 + 2 * half;
-          const auto others = RESIDUAL ? *at_shared<Pack<Other, 2>>(place(j, half)) : Pack<Other, 2>{};
+          const u32 others = RESIDUAL ? *at_shared<u16>(place(j, half)) : 0;
           results[j - first][half] = rescaler.finish(sums[at], sums[at + 1], columns, others);
         }
       }

@@ -175,8 +175,15 @@ func offer[K kernel](kernels []K) (candidates []driver.Candidate) {
 // axis is a window along one spatial axis.
 type axis struct{ in, out, size, stride, dilation, padBefore, padAfter int }
 
+func axisOf(w dnndriver.Window, i int) axis {
+	return axis{w.In[i], w.Out[i], w.Size[i], w.Stride[i], w.Dilation[i], w.PadBefore[i], w.PadAfter[i]}
+}
+
 // reach is the distance from a window's first tap to its last.
 func (a axis) reach() int { return (a.size - 1) * a.dilation }
+
+// span is the length that a number of successive windows cover.
+func (a axis) span(windows int) int { return (windows-1)*a.stride + a.reach() + 1 }
 
 // conv is a problem that these kernels may suit, on a device that can run them.
 type conv struct {
@@ -196,13 +203,9 @@ type conv struct {
 }
 
 func newConv(desc driver.Description, p dnndriver.Conv) (conv, bool) {
-	along := func(i int) axis {
-		w := p.Window
-		return axis{w.In[i], w.Out[i], w.Size[i], w.Stride[i], w.Dilation[i], w.PadBefore[i], w.PadAfter[i]}
-	}
-	c := conv{Conv: p, h: along(1), w: along(2), units: desc.ComputeUnits, shared: desc.SharedMemory, epilogue: expr.Plain()}
+	c := conv{Conv: p, h: axisOf(p.Window, 1), w: axisOf(p.Window, 2), units: desc.ComputeUnits, shared: desc.SharedMemory, epilogue: expr.Plain()}
 	c.activation, c.places = csource.Type(p.Activation.String()), convPlaces
-	depth := along(0)
+	depth := axisOf(p.Window, 0)
 	// Pixels are numbered in 32 bits, with room to step past the last.
 	const maxPixels = math.MaxInt32 / 2
 	return c, desc.Architecture == "sm_90" && (p.DType == executor.F16 || p.DType == executor.BF16 || p.DType == executor.I8 || p.DType == executor.U8) &&
@@ -268,12 +271,7 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 		"SHORTCUT_BLOCKS": c.shortcutSteps(), "SHORTCUT_BIAS": shortcut.Bias, "PHASE_FILTERS": c.phaseFilters,
 		"SHORTCUT_STRIDE_H": shortcut.h.stride, "SHORTCUT_STRIDE_W": shortcut.w.stride,
 	})
-	for suffix, a := range map[string]axis{"_H": c.h, "_W": c.w} {
-		maps.Copy(constants, csource.Constants{
-			"IN" + suffix: a.in, "OUT" + suffix: a.out, "WINDOW" + suffix: a.size,
-			"STRIDE" + suffix: a.stride, "DILATION" + suffix: a.dilation, "PAD" + suffix: a.padBefore,
-		})
-	}
+	describeWindows(constants, "", c.h, c.w)
 	product, ending := macros(c.DType, filters), c.epilogue.Source()+halvesEnding
 	if c.codes != nil {
 		maps.Copy(constants, c.codeConstants())
@@ -282,6 +280,14 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 	src := csource.New(name, constants, product, instructions, convShared, ending, body)
 	src.Architecture = "sm_90a"
 	return src
+}
+
+func describeWindows(constants csource.Constants, prefix string, h, w axis) {
+	for suffix, a := range map[string]axis{"_H": h, "_W": w} {
+		for name, size := range map[string]int{"IN": a.in, "OUT": a.out, "WINDOW": a.size, "STRIDE": a.stride, "DILATION": a.dilation, "PAD": a.padBefore} {
+			constants[prefix+name+suffix] = size
+		}
+	}
 }
 
 // macros spells out what inline assembly cannot take from a template.

@@ -76,7 +76,7 @@ func TestDeclinesWhatItCannotJoin(t *testing.T) {
 		problem int
 		change  func(*joined.Problem)
 	}{
-		"another pooling window":  {0, func(p *joined.Problem) { p.Pool.Size[1] = 2 }},
+		"another pooling window":  {0, func(p *joined.Problem) { p.Pool.Size[1] = 4 }},
 		"pooling a wide layer":    {0, func(p *joined.Problem) { p.Main.InChannels = 16 }},
 		"an activated shortcut":   {1, func(p *joined.Problem) { p.Shortcut.Activation = dnndriver.Relu }},
 		"a shortcut with taps":    {1, func(p *joined.Problem) { p.Shortcut.Window = layer(1, 256, 512, 56, 3, 2).Window }},
@@ -162,6 +162,7 @@ func TestKernelsCompile(t *testing.T) {
 		sources = append(sources, shape.source())
 	}
 	offers := [][]driver.Candidate{Attention(h100, maskedAttention()), QuantizedConv(h100, codedSum(3, 7).Conv), CodedSum(h100, codedSum(64, 1))}
+	offers = append(offers, CodedPool(h100, joined.CodedPool{Conv: codedSum(3, 3).Conv, Pool: layer(8, 64, 64, 28, 2, 2).Window}))
 	for _, p := range joinedProblems() {
 		offers = append(offers, Joined(h100, p))
 	}

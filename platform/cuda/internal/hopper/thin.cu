@@ -4,7 +4,7 @@
 // CHANNELS values, is contiguous in memory, so the rows laid end to end make a dense inner dimension. Persistent blocks
 // keep whole input rows in shared memory, a band at a time, and each thread gathers its fragments from them.
 //
-// With POOLED, only the largest of each 3x3 window of results is stored, at a stride of 2. Bands then share a row.
+// With POOLED, only the largest of each window of results is stored. Those have sides of 2 or 3, and a stride of 2.
 
 constexpr int THREADS = GROUPS * 128;
 constexpr int ROW_VALUES = IN_W * CHANNELS;
@@ -20,7 +20,7 @@ constexpr int BAND_BYTES = BAND_ROWS * PITCH * 2;
 constexpr int BANDS_AT = FILTER_BLOCKS * FILTER_BYTES;
 static_assert(BANDS_AT + 2 * BAND_BYTES + 1024 <= SHARED_BYTES, "the host's layout agrees");
 
-DEVICE int top_row(int band) { return POOLED ? band % BANDS * (BAND - 1) - POOL_PAD_H : band % BANDS * BAND; }
+DEVICE int top_row(int band) { return POOLED ? band % BANDS * (BAND / 2 * 2) - POOL_PAD_H : band % BANDS * BAND; }
 
 // Whether a position along the inner dimension holds a tap, and not filling.
 DEVICE bool is_tap(int k) {
@@ -165,31 +165,34 @@ struct Thread {
   }
 
   // A thread goes down the first two columns of a pooling window, and gets the third from the thread with the next
-  // window. So a warp stores seven columns of its eight.
+  // window. If there is a third, a warp stores seven columns of its eight.
   DEVICE void pool_band(u32 corner, int band, Run* z) {
-    constexpr u32 LOWEST = is_same<T, f16> ? 0xfc00fc00 : 0xff80ff80;
+    constexpr u32 LOWEST = is_same<T, f16> ? 0xfc00fc00 : 0xff80ff80, COLUMNS = POOL_WINDOW_W == 3 ? 7 : 8;
     const int top = top_row(band);
-    for (u32 strip = warp / 4 * 28; strip < POOL_W; strip += GROUPS * 28) {
-      const u32 column = strip + warp % 4 * 7 + row, left = 2 * column - POOL_PAD_W;
-      Run largest[RUNS] = {};
+    for (u32 strip = warp / 4 * 4 * COLUMNS; strip < POOL_OUT_W; strip += GROUPS * 4 * COLUMNS) {
+      const u32 column = strip + warp % 4 * COLUMNS + row, left = 2 * column - POOL_PAD_W;
+      const Run lowest{{LOWEST, LOWEST, LOWEST, LOWEST}};
+      Run largest[RUNS];
+      UNROLL for (Run& run : largest) run = lowest;
 #pragma unroll 1
       for (int y = 0; y < BAND; y++) {
         multiply({window(corner, y, min(left, OUT_W - 1)), window(corner, y, min(left + 1, OUT_W - 1))});
         const bool inside = (u32)(top + y) < OUT_H;
-        const int above = band % BANDS * (BAND / 2) + y / 2 - 1;
+        const int above = band % BANDS * (BAND / 2) + ((y - 1) >> 1);
         UNROLL for (int run = 0; run < RUNS; run++) {
           Run across;
           UNROLL for (int i = 0; i < 4; i++) {
             const u32 first = inside && left < OUT_W ? result(0, run, i) : LOWEST;
             const u32 second = inside && left + 1 < OUT_W ? result(1, run, i) : LOWEST;
-            across.pairs[i] = larger_pair(larger_pair(first, second), shuffle_down(first, 4));
+            across.pairs[i] = larger_pair(first, second);
+            if constexpr (POOL_WINDOW_W == 3) across.pairs[i] = larger_pair(across.pairs[i], shuffle_down(first, 4));
             largest[run].pairs[i] = larger_pair(largest[run].pairs[i], across.pairs[i]);
           }
-          // An even row ends one window and begins the next.
-          if (y % 2 != 0) continue;
-          if (y > 0 && above < POOL_H && row < 7 && column < POOL_W && has(run))
-            z[(((i64)(band / BANDS) * POOL_H + above) * POOL_W + column) * (FILTERS / 8) + 4 * run + quad] = largest[run];
-          largest[run] = across;
+          if (y % 2 == POOL_WINDOW_H % 2) continue;
+          if (y > 0 && above < POOL_OUT_H && row < COLUMNS && column < POOL_OUT_W && has(run))
+            z[(((i64)(band / BANDS) * POOL_OUT_H + above) * POOL_OUT_W + column) * (FILTERS / 8) + 4 * run + quad] = largest[run];
+          // A window's third row begins the next.
+          largest[run] = POOL_WINDOW_H == 3 ? across : lowest;
         }
       }
     }

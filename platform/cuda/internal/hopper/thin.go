@@ -21,8 +21,8 @@ type thin struct {
 	conv
 	groups int // warpgroups in a block
 	band   int // output rows that a block takes at a time
-	// pool is the max pooling of the output, or the zero value.
-	pool dnndriver.Window
+	// poolH and poolW are the max pooling of the output, or zero values.
+	poolH, poolW axis
 }
 
 func (t thin) applies() bool {
@@ -34,16 +34,18 @@ func (t thin) applies() bool {
 		t.h.in*t.w.in*t.InChannels <= math.MaxInt32 && t.w.out <= math.MaxUint16
 }
 
-// pooledKernels takes windows of 3×3 at a stride of 2, after a layer so thin that no other kernel suits it.
+// pooledKernels takes windows that halve the output, after a layer so thin that no other kernel suits it.
 func (c conv) pooledKernels(pool dnndriver.Window) (kernels []thin) {
-	const stripColumns = 28 // of a warpgroup
-	t := thin{conv: c, pool: pool}
-	usual := pool.Size == dnndriver.Extent{1, 3, 3} && pool.Stride == dnndriver.Extent{1, 2, 2} && pool.Dilation == dnndriver.Extent{1, 1, 1}
-	if !usual || max(pool.PadBefore[1], pool.PadBefore[2]) > 1 || !t.applies() || c.fillsRows() || c.Residual || c.shortcut != nil {
+	t := thin{conv: c, poolH: axisOf(pool, 1), poolW: axisOf(pool, 2)}
+	halves := func(a axis) bool {
+		return (a.size == 2 || a.size == 3) && a.stride == 2 && a.dilation == 1 && a.padBefore <= 1
+	}
+	if !halves(t.poolH) || !halves(t.poolW) || !t.applies() || c.fillsRows() || c.Residual || c.shortcut != nil {
 		return nil
 	}
+	stripColumns := map[int]int{2: 32, 3: 28}[t.poolW.size] // of a warpgroup
 	for _, shape := range []struct{ groups, rows int }{{2, 4}, {2, 2}, {1, 2}, {2, 1}} {
-		t.groups, t.band = min(shape.groups, ceilDiv(pool.Out[2], stripColumns)), 2*shape.rows+1
+		t.groups, t.band = min(shape.groups, ceilDiv(t.poolW.out, stripColumns)), t.poolH.span(shape.rows)
 		if shape.rows == 1 || 2*t.bands() >= c.units {
 			kernels = t.addTo(kernels)
 		}
@@ -89,11 +91,11 @@ func (t thin) steps() int   { return ceilDiv(t.h.size*t.segment(), 16) }
 func (t thin) filters() int { return roundUp(t.OutChannels, 32) }
 func (t thin) margin() int  { return roundUp(t.w.padBefore*t.InChannels+t.skip(), 8) }
 func (t thin) bands() int   { return t.Batch * t.imageBands() }
-func (t thin) pooled() bool { return t.pool != dnndriver.Window{} }
+func (t thin) pooled() bool { return t.poolH != axis{} }
 
 func (t thin) imageBands() int {
 	if t.pooled() {
-		return ceilDiv(t.pool.Out[1], t.band/2)
+		return ceilDiv(t.poolH.out, t.band/2)
 	}
 	return ceilDiv(t.h.out, t.band)
 }
@@ -105,8 +107,7 @@ func (t thin) pitch() int {
 
 func (t thin) sharedBytes() int {
 	const buffers = 2
-	rows := (t.band-1)*t.h.stride + t.h.reach() + 1
-	return alignment + ceilDiv(t.steps(), 4)*t.filters()*rowBytes + buffers*rows*t.pitch()*t.DType.Size()
+	return alignment + ceilDiv(t.steps(), 4)*t.filters()*rowBytes + buffers*t.h.span(t.band)*t.pitch()*t.DType.Size()
 }
 
 func (t thin) blocksPerUnit() int {
@@ -116,12 +117,13 @@ func (t thin) blocksPerUnit() int {
 }
 
 func (t thin) source() driver.Source {
-	return t.conv.source("conv_thin", thinBody, t.filters(), csource.Constants{
+	constants := csource.Constants{
 		"BATCH": t.Batch, "GROUPS": t.groups, "BAND": t.band, "SKIP": t.skip(), "SEGMENT": t.segment(),
 		"MARGIN": t.margin(), "PITCH": t.pitch(), "SHARED_BYTES": t.sharedBytes(), "BLOCKS_PER_UNIT": t.blocksPerUnit(),
 		"BANDS": t.imageBands(), "POOLED": t.pooled(),
-		"POOL_H": t.pool.Out[1], "POOL_W": t.pool.Out[2], "POOL_PAD_H": t.pool.PadBefore[1], "POOL_PAD_W": t.pool.PadBefore[2],
-	})
+	}
+	describeWindows(constants, "POOL_", t.poolH, t.poolW)
+	return t.conv.source("conv_thin", thinBody, t.filters(), constants)
 }
 
 func (t thin) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {

@@ -20,7 +20,7 @@ constexpr int TEAM_WARPS = TEAM_GROUPS * 4;
 constexpr int WARPS = TEAMS * TEAM_WARPS;
 constexpr int THREADS = WARPS * 32 + 128;
 constexpr int FILTER_RINGS = RESIDENT ? 1 : TEAMS;
-static_assert(TEAMS + FILTER_RINGS <= 4, "each ring needs a copying warp");
+static_assert(TEAMS + !RESIDENT * FILTER_RINGS <= 4, "each ring needs a copying warp");
 
 // A row of channels takes up to four instructions, of which PENDING run while the next one's pixels are loaded.
 constexpr int PARTS = SHORTCUT_BLOCKS > 0 || CHANNELS >= ROW_CHANNELS ? 4 : (4 * CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
@@ -219,8 +219,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   if (warp >= WARPS) {
     give_registers<WARPS>();
     const int ring = warp - WARPS;
-    if (threadIdx.x % 32 == 0 && ring < TEAMS) copy_inputs(factors, shared, ring, backwards);
     if (threadIdx.x % 32 == 0 && 3 - ring < FILTER_RINGS) copy_filters(factors, shared, 3 - ring);
+    if (threadIdx.x % 32 == 0 && ring < TEAMS) copy_inputs(factors, shared, ring, backwards);
   } else {
     take_registers<WARPS>();
     Warp self(shared, warp, Ending(shared + TABLE_AT, first_filter(), ENDING_ARGUMENTS));

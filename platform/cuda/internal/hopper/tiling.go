@@ -66,7 +66,7 @@ func (t tiled) name() string {
 }
 
 func (t tiled) applies() bool {
-	if t.teams+t.filterRings() > 4 || t.filters%t.slotFilters() != 0 && t.filterTiles() > 1 {
+	if t.teams > 2 && !t.resident || t.filters%t.slotFilters() != 0 && t.filterTiles() > 1 {
 		return false
 	}
 	if t.patch {
