@@ -211,3 +211,24 @@ func TestRecurrencesDoNotGrowWithTheirLength(t *testing.T) {
 	require.Len(t, steps, 2, "the inputs' product, and a scan")
 	assert.LessOrEqual(t, len(steps[1].Part.Steps), 6)
 }
+
+func TestRecurrencesTakeWhatIsEmpty(t *testing.T) {
+	dev := open(t)
+	model := mustLoad(t, c.Model(14, c.Input("x", c.F32, "steps", "batch", 1), c.Input("lengths", c.I64, "batch"), c.Input("first", c.F32, 1, "batch", 1),
+		c.Floats("w", []int{1, 1, 1}, 1), c.Node("n", "RNN", operands{"x", "w", "w", "", "lengths", "first", ""}, c.Text(2, "last"), c.Attribute("activations", []string{"Relu"})),
+		c.Output("last", c.F32)))
+	for _, test := range []struct {
+		steps   int
+		lengths []int64
+		want    floats
+	}{{3, []int64{2, 0}, floats{3, 0}}, {0, []int64{0}, floats{0}}, {3, nil, floats{}}} {
+		batch := len(test.lengths)
+		got, err := model.Run(t.Context(), dev, tensors{
+			"x":       tensor(slices.Repeat(floats{1}, test.steps*batch), test.steps, batch, 1),
+			"lengths": tensor(test.lengths, batch),
+			"first":   tensor(slices.Repeat(floats{1}, batch), 1, batch, 1),
+		}, bothWays["fused"])
+		require.NoError(t, err)
+		assert.Equal(t, test.want, elements[float32](t, got["last"]), "with the lengths %v", test.lengths)
+	}
+}

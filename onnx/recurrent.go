@@ -43,8 +43,8 @@ type cell struct {
 
 func (c *call) recur(kind recurrence) *value {
 	x, batchFirst := c.inputs[0], c.flag("layout")
-	if x.shape.Rank() != 3 || c.inputs[2].shape.Rank() != 3 || x.shape.Len() == 0 {
-		return c.invalid("the input %v and the recurrent weights %v must have 3 axes, and elements", x.shape, c.inputs[2].shape)
+	if x.shape.Rank() != 3 || c.inputs[2].shape.Rank() != 3 {
+		return c.invalid("the input %v and the recurrent weights %v must have 3 axes", x.shape, c.inputs[2].shape)
 	}
 	if batchFirst {
 		x = c.transpose(x, 1, 0, 2)
@@ -159,7 +159,12 @@ func (c *cell) run(x *value, directions int, reverse bool) []*value {
 	}
 	inputs := []*value{c.project(x, c.weights, c.inputBias)}
 	if lengths := c.input(sequenceLengthsInput); lengths != nil {
-		inputs = append(inputs, c.apply(expr.Less, c.cast(c.iota(steps, 1, 1), lengths.shape.DType), c.reshape(lengths, batch, 1)))
+		lengths = c.reshape(lengths, batch, 1)
+		inputs = append(inputs, c.apply(expr.Less, c.cast(c.iota(steps, 1, 1), lengths.shape.DType), lengths))
+		// As in ONNX Runtime, a sequence of no steps ends in zeros, and not in its initial state.
+		for i, state := range states {
+			states[i] = c.apply(expr.Select, c.with(expr.Greater, lengths, 0), state, c.full(x.shape.DType, 0))
+		}
 	}
 	last := c.scan(states, inputs, reverse, func(states, now []*value) []*value {
 		next := c.step(c, now[0], states)
