@@ -24,7 +24,8 @@ func (t *tuner) chooseInHaste(ctx context.Context) (*executor.Operation, tuning.
 	}
 	if winner == nil {
 		for _, e := range t.entries {
-			if errors.Is(e.result.Err, haste.ErrCompiles) {
+			// A kernel for any size may need a workspace where the exact one needs none.
+			if errors.Is(e.result.Err, haste.ErrCompiles) || e.result.Workspace > t.workspaceLimit {
 				e.result.Err = nil
 			}
 		}

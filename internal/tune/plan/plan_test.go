@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
@@ -98,4 +100,17 @@ func TestRunDoesNotAllocate(t *testing.T) {
 			t.Fatal(err)
 		}
 	}))
+}
+
+func TestHasteYieldsToALimitOnTheWorkspace(t *testing.T) {
+	dev, _ := devicetest.Open(t, "host")
+	roomy := driver.Candidate{Name: "roomy in haste", Build: func(ctx context.Context, _ driver.Loader) (driver.Operation, error) {
+		op := driver.Operation{Run: copyOperand}
+		if haste.On(ctx) {
+			op.Workspace = 64
+		}
+		return op, nil
+	}}
+	_, err := plan.New(haste.With(t.Context(), true), dev, problem(roomy), tuning.Options{WorkspaceLimit: tuning.NoWorkspace})
+	assert.NoError(t, err)
 }
