@@ -13,7 +13,8 @@ import (
 // [Graph.Reshape], [Graph.Broadcast], [Graph.Slice], [Graph.Pad], [Graph.Tile] and [Graph.Resize].
 func (g *Graph) Dim(name string, size int) int { return g.ir().Dim(name, size) }
 
-// DimOf returns a symbol for the size of an axis of x, which follows the named dimensions.
+// DimOf returns a symbol for the size of an axis of x, which follows the named dimensions. If those are to change,
+// x must not be a value inside a branch or a loop.
 func (g *Graph) DimOf(x Value, axis int) int { return g.ir().DimOf(x.v, axis) }
 
 // DimAdd returns a symbol for a + b, each of which is a symbol or a number.

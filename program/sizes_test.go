@@ -123,6 +123,23 @@ func TestSizesAreChecked(t *testing.T) {
 	assert.ErrorIs(t, err, executor.ErrClosed)
 }
 
+func TestARangeThatNoRunCouldUseFailsToCompile(t *testing.T) {
+	host := newRig(t, "host")
+	for want, step := range map[string]func(g *graph.Graph, row graph.Value) graph.Value{
+		"DimOf cannot follow": func(g *graph.Graph, row graph.Value) graph.Value { return g.Reshape(row, g.DimOf(row, 0), 1) },
+		"no gradients inside": func(g *graph.Graph, row graph.Value) graph.Value {
+			return g.Gradients(g.ReduceMean(row, graph.ReduceOptions{}), row)[0]
+		},
+	} {
+		g := graph.New()
+		_, rows := g.Scan(nil, nodes{g.Input("x", f32(3, g.Dim("n", 2)))}, func(_, row nodes) (_, _ nodes) { return nil, nodes{step(g, row[0])} })
+		outputAll(g, rows...)
+		host.compile(g, fused)
+		_, err := program.Compile(t.Context(), host.dev, g, anySize("n"))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestASizeReadAsANumberDoesNotGoStale(t *testing.T) {
 	host := newRig(t, "host")
 	compile := func(rows func(*graph.Graph, graph.Value) int) (*program.Program, error) {

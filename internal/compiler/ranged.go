@@ -136,6 +136,9 @@ func (r *Ranged) adopt() error {
 		if !given[name] {
 			return errs.Invalid("dimension %q has a range, but is the size of no input's axis, so no run could give it one", name)
 		}
+		if err := r.graph.CheckResizable(name); err != nil {
+			return err
+		}
 		if _, ok := r.first[name]; !ok {
 			r.first[name] = r.ranges[name].Nearest(declared)
 		}

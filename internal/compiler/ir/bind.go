@@ -19,14 +19,10 @@ func (g *Graph) Bind(ctx context.Context, sizes map[string]int) (*Graph, error) 
 			return nil, errs.Invalid("the graph has no dimension named %q", name)
 		case size < 0:
 			return nil, errs.Invalid("dimension %q cannot have the negative size %d", name, size)
-		case size == g.dims[i].size:
-		case g.Fused():
-			// Whether a pattern matches depends on shapes.
-			return nil, errs.Invalid("the graph was fused with %q at %d: to make it %d, use the unfused graph", name, g.dims[i].size, size)
-		case g.rigid:
-			return nil, errs.Invalid("the gradients were taken with %q at %d, or DimOf was: to make it %d, use the graph as it was built",
-				name, g.dims[i].size, size)
-		default:
+		case size != g.dims[i].size:
+			if err := g.CheckResizable(name); err != nil {
+				return nil, err
+			}
 			b.to.dims[i].size, b.resized = size, true
 		}
 	}
@@ -37,6 +33,22 @@ func (g *Graph) Bind(ctx context.Context, sizes map[string]int) (*Graph, error) 
 	b.copyUpTo(ctx, len(g.nodes))
 	b.to.rigid = true
 	return b.Finish()
+}
+
+// CheckResizable fails if one of the graph's named dimensions can have no size but its present one.
+func (g *Graph) CheckResizable(name string) error {
+	size, _ := g.DeclaredSize(name)
+	switch {
+	case g.Fused():
+		// Whether a pattern matches depends on shapes.
+		return errs.Invalid("the graph was fused with %q at %d: to change that, use the unfused graph", name, size)
+	case g.rigid:
+		return errs.Invalid("the gradients were taken with %q at %d, or DimOf was: to change that, use the graph as it was built, "+
+			"and take no gradients inside a branch or a loop", name, size)
+	case slices.ContainsFunc(g.dims, func(s symbol) bool { return s.of.Node != nil && !g.Holds(s.of) }):
+		return errs.Unsupported("DimOf cannot follow a value inside a branch or a loop: use it on one outside")
+	}
+	return nil
 }
 
 // binder carries a graph's nodes and symbols over in the order in which they were made.
@@ -68,10 +80,7 @@ func (b *binder) copyUpTo(ctx context.Context, end int) {
 func (b *binder) evaluateSymbols() {
 	for ; b.resized && b.symbols < len(b.from.dims) && b.from.dims[b.symbols].after <= b.nodes; b.symbols++ {
 		s := b.to.dims[b.symbols]
-		of := b.from.dims[b.symbols].of
-		if s.of = b.moved(of); of.Node != nil && !b.from.Holds(of) {
-			b.to.Fail(nil, errs.Unsupported("DimOf cannot follow a value inside a branch or a loop: use it on one outside"))
-		}
+		s.of = b.moved(b.from.dims[b.symbols].of)
 		size, err := b.to.dims.evaluate(s)
 		b.to.Fail(nil, err)
 		b.to.dims[b.symbols].size = size
