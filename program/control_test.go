@@ -75,6 +75,20 @@ func TestWhile(t *testing.T) {
 	requireClose(t, [][]float64{{100}, {1}}, r.run(p, []float64{50}, []float64{2}))
 }
 
+func TestAStoppedLoopLeavesOnlyWhatWasWrittenInPlace(t *testing.T) {
+	r, g := newRig(t, "host"), graph.New()
+	whole, cache, one := g.Variable("whole", f32()), g.Variable("cache", f32(2)), g.Input("one", f32())
+	patched := g.Scatter(cache, graph.Constant(g, []int32{1}), g.Reshape(one, 1), 0, graph.ScatterReplace)
+	g.Assign(cache, patched)
+	g.Assign(whole, one)
+	outputAll(g, multiplying(g, g.ReduceSum(patched, graph.ReduceOptions{}), one)...)
+	p, variables := r.withVariables(g, nil)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, p.Run(ctx, r.stream, r.upload(p, []float64{1}), r.outputs(p)), context.DeadlineExceeded)
+	assert.Equal(t, [][]float64{{0}, {0, 1}}, r.download(tensors{variables["whole"], variables["cache"]}))
+}
+
 func TestEndlessConstantLoopHeedsTheContext(t *testing.T) {
 	r, g := newRig(t, ""), graph.New()
 	outputAll(g, multiplying(g, scalarOf(g, 1), scalarOf(g, 1))...)

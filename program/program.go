@@ -154,7 +154,8 @@ func (p *Program) NewOutputs(s *executor.Stream) ([]*executor.Tensor, error) {
 // Once a run meets the same memory as an earlier one, it is replayed as one command buffer.
 //
 // Run does wait for the predicates of [graph.Graph.If] and [graph.Graph.While], and now and then in a long
-// [graph.Graph.Scan]. If ctx ends there, the outputs are undefined and no variable is updated.
+// [graph.Graph.Scan]. If ctx ends there, the outputs are undefined. No variable is updated, except that scatters which
+// [graph.Graph.Assign] applies in place may have been applied.
 func (p *Program) Run(ctx context.Context, s *executor.Stream, inputs, outputs []*executor.Tensor) error {
 	if !p.made() {
 		return errNilProgram
