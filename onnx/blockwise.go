@@ -141,6 +141,9 @@ func gatherBlockQuantized(c *call) *value {
 	default:
 		bits = 8
 	}
+	if given := c.input(3); given != nil && !slices.Equal(x.zero.shape.Dims, x.scale.shape.Dims) {
+		return c.invalid("the zero point %q is %v, but the scale %q is %v", given.name, given.shape, x.scale.name, x.scale.shape)
+	}
 	if along == last {
 		x.codes, bits = c.unpack(x.codes, bits, dims[last]), 8
 	}

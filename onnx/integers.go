@@ -117,14 +117,20 @@ func (c *call) multiplyCodes(l integerLayer) *value {
 
 // multiplyDecoded serves eight-bit floats, and a first factor or a result with parameters for each row.
 func (c *call) multiplyDecoded(l integerLayer) *value {
-	byRow := func(x coded) coded {
-		for _, v := range []**value{&x.scale, &x.zero} {
-			if *v != nil && (*v).shape.Rank() == 1 && (*v).shape.Len() > 1 {
-				*v = c.reshape(*v, (*v).shape.Len(), 1)
-			}
-		}
-		return x
+	rows := 1
+	if a := l.x.codes.shape; a.Rank() > 1 {
+		rows = a.Dims[a.Rank()-2]
 	}
+	column := func(v *value) *value {
+		switch {
+		case v == nil || v.shape.Rank() != 1 || v.shape.Len() == 1:
+			return v
+		case v.shape.Len() != rows:
+			return c.invalid("%q is %v, but must have one element, or one for each of %d rows", v.name, v.shape, rows)
+		}
+		return c.reshape(v, rows, 1)
+	}
+	byRow := func(x coded) coded { return coded{x.codes, column(x.scale), column(x.zero)} }
 	decoded := func(x coded) *value {
 		c.checkZero(x.zero, x.codes.elementType())
 		dims := x.codes.shape.Dims

@@ -117,6 +117,7 @@ func qGemm(c *call) *value {
 		l.w.codes = c.transpose(l.w.codes, 1, 0)
 	}
 	l.x.scale = c.scale(c.single(l.x.scale), c.float("alpha", 1))
+	l.x.zero, l.y.scale = c.single(l.x.zero), c.single(l.y.scale)
 	addend := c.input(6)
 	if addend == nil || addend.shape.Rank() < 2 {
 		l.bias = addend
@@ -125,7 +126,9 @@ func qGemm(c *call) *value {
 	// A matrix of addends is no bias, so it is scaled by itself.
 	y := l.y
 	l.y = coded{}
-	y.codes = c.plus(c.multiplyCodes(l), c.apply(expr.Mul, c.cast(addend, executor.F32), c.apply(expr.Mul, l.x.scale, l.w.scale)))
+	product := c.multiplyCodes(l)
+	addend = c.spread(addend, product.shape.Dims...)
+	y.codes = c.plus(product, c.apply(expr.Mul, c.cast(addend, executor.F32), c.apply(expr.Mul, l.x.scale, l.w.scale)))
 	if y.scale == nil {
 		return y.codes
 	}

@@ -129,8 +129,16 @@ func TestQuantizedOperatorsNameTheTensorAtFault(t *testing.T) {
 		`"z" is u8[3], but must have one element or broadcast to [1 8]`: join(
 			std("Transpose", "w,t"), std("MatMulInteger", "t,w,zero,z,y")),
 		`"three" is f32[3], but K 16, N 4 and block_size 16 need 4 by 1 elements`: ms("MatMulNBits", "x,w,three,y", sizes),
-		`codes of 3 bits are not supported`:                                       ms("MatMulNBits", "x,w,three,y", sizes, attr("bits", 3)),
-		`g_idx`:                                                                   ms("MatMulNBits", "x,w,three,,z,y", sizes),
+		`"z" is u8[3], but must have one element, or one for each of 8 rows`: join(
+			std("Transpose", "w,t"), std("MatMulInteger", "t,w,z,y")),
+		`"four" is f32[4], but must have one element`: join(weights("four=4"), c.Initializer("b", i32, nil, c.Number(5, 1)),
+			ms("QGemm", "w,one,zero,w,one,zero,b,four,zero,y", attr("transB", 1))),
+		`"wide" is i32[1 2], but must have one element or broadcast to [4 1]`: join(codes("column", u8, 8, 1),
+			c.Initializer("wide", i32, []int{1, 2}, c.Number(5, 1, 2)), ms("QGemm", "w,one,zero,column,one,zero,wide,y")),
+		`the zero point "z" is u8[3], but the scale "rows" is f32[4 1]`: join(weights("rows=4,1"), c.Ints("at", 0),
+			ms("GatherBlockQuantized", "w,at,rows,z,y", attr("bits", 8))),
+		`codes of 3 bits are not supported`: ms("MatMulNBits", "x,w,three,y", sizes, attr("bits", 3)),
+		`g_idx`:                             ms("MatMulNBits", "x,w,three,,z,y", sizes),
 	} {
 		_, err := mustLoad(t, operatorTest{opset: 25, in: []int{2, 16}, graph: [][]byte{operands, node}}.model()).Graph(onnx.Bindings{})
 		assert.ErrorContains(t, err, want)
