@@ -138,9 +138,7 @@ func (r *stages) build(ctx context.Context, w *work, operands []*datum) (st *sta
 	if err != nil {
 		return nil, nil, err
 	}
-	kept := slices.DeleteFunc(slices.Clone(r.opts.KeepFloat32), func(name string) bool {
-		return !slices.ContainsFunc(g.Nodes(), func(n *ir.Node) bool { return passes.Covers(name, n.Name) })
-	})
+	kept := slices.DeleteFunc(slices.Clone(r.opts.KeepFloat32), func(name string) bool { return !passes.HasNamed(g, name) })
 	g, err = passes.KeepFloat32(ctx, g, kept)
 	return st, g, err
 }

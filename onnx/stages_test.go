@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"slices"
 	"sync"
 	"testing"
 
@@ -60,4 +61,16 @@ func TestANarrowTypeLastsThroughStages(t *testing.T) {
 	got, err := session.Run(t.Context(), tensors{"x": tensor(floats{0, 3, 9}, 3), "like": tensor([]int8{0})})
 	require.NoError(t, err)
 	assert.Equal(t, floats{3, -7}, elements[float32](t, got["y"]), "9 wraps in four bits")
+}
+
+func TestKeepFloat32ReachesIntoBranches(t *testing.T) {
+	model := flowing(ifElse("positive", "y", c.Node("inner/product", "MatMul", operands{"x", "w", "r"}), do("MatMul", "x", "w", "r")), weights("w=64,64"))
+	run := func(x float32, opts program.Options) []float32 {
+		got, err := serving(t, model, opts).Run(t.Context(), tensors{"x": tensor(slices.Repeat(floats{x}, 64), 64)})
+		require.NoError(t, err)
+		return elements[float32](t, got["y"])
+	}
+	narrow := program.Options{Weights: "int4", KeepFloat32: []string{"inner"}}
+	assert.Equal(t, run(1, program.Options{}), run(1, narrow))
+	assert.NotEqual(t, run(-1, program.Options{}), run(-1, narrow), "the other branch is still quantised")
 }

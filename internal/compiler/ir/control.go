@@ -28,6 +28,17 @@ func (g *Graph) AddControl(node Node, op Control, bodies ...Body) []Value {
 	return g.Add(node).Results()
 }
 
+// MapBodies returns an operation with other bodies, which must take and yield the same shapes. After an error it is unchanged.
+func MapBodies(op Control, change func(*Graph) (*Graph, error)) (_ Control, err error) {
+	bodies := op.Bodies()
+	for i, body := range bodies {
+		if bodies[i], err = change(body); err != nil {
+			return op, err
+		}
+	}
+	return op.withBodies(bodies), nil
+}
+
 // captures deals the arguments after an operation's own out to its bodies.
 func captures[T any](op Control, args []T, parameters int) (lists [][]T) {
 	for _, body := range op.Bodies() {

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -12,24 +13,36 @@ import (
 )
 
 // KeepFloat32 returns a graph in which half precision spares the named nodes, and those whose names continue a name
-// with a slash.
+// with a slash. They may lie in branches and loops.
 func KeepFloat32(ctx context.Context, g *ir.Graph, names []string) (*ir.Graph, error) {
+	for _, name := range names {
+		if !HasNamed(g, name) {
+			return nil, CoversNothing(name)
+		}
+	}
+	return markKept(ctx, g, names)
+}
+
+func markKept(ctx context.Context, g *ir.Graph, names []string) (*ir.Graph, error) {
 	if len(names) == 0 {
 		return g, nil
 	}
-	found := make([]bool, len(names))
+	var failure error
 	g, err := walk(ctx, g, func(b *builder, n *ir.Node) {
 		copied := b.Copy(n)
-		for i, name := range names {
-			if Covers(name, n.Name) {
-				copied.KeepFloat32, found[i] = true, true
-			}
+		copied.KeepFloat32 = n.KeepFloat32 || slices.ContainsFunc(names, func(name string) bool { return Covers(name, n.Name) })
+		if op, ok := copied.Op.(ir.Control); ok && failure == nil {
+			copied.Op, failure = ir.MapBodies(op, func(body *ir.Graph) (*ir.Graph, error) { return markKept(ctx, body, names) })
 		}
 	}).Finish()
-	if i := slices.Index(found, false); err == nil && i >= 0 {
-		return nil, CoversNothing(names[i])
-	}
-	return g, err
+	return g, cmp.Or(failure, err)
+}
+
+// HasNamed reports whether a name that is given to [KeepFloat32] applies to any node of a graph or of its bodies.
+func HasNamed(g *ir.Graph, name string) bool {
+	return slices.ContainsFunc(g.Nodes(), func(n *ir.Node) bool {
+		return Covers(name, n.Name) || inBodies(n, func(body *ir.Graph) bool { return HasNamed(body, name) })
+	})
 }
 
 // KeepMeasures marks what measures need in F32, in a graph that is about to be cut into programs which are each narrowed
