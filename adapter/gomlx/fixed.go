@@ -96,7 +96,7 @@ func (f *fixing) fits(inputs []*buffer, donated func(int) bool) bool {
 	return !f.ended.Load()
 }
 
-// fix returns nil if the device has no room.
+// fix returns nil if the device has no room, or the executable is finalized.
 func (e *executable) fix(d *device, inputs []*buffer, places []int) *fixing {
 	f := &fixing{programs: e.programs.another(), serials: map[int]uint64{}}
 	for _, i := range places {
@@ -105,6 +105,11 @@ func (e *executable) fix(d *device, inputs []*buffer, places []int) *fixing {
 	}
 	// Compiling reads the variables on a stream of its own. If this one has failed, the run will say so.
 	if d.stream.Synchronize(context.Background()) != nil || !d.fixings.add(f) {
+		return nil
+	}
+	// Finalizing ends only the fixings that it finds.
+	if e.programs.closed() {
+		_ = d.fixings.end(f) // It has nothing to close.
 		return nil
 	}
 	return f

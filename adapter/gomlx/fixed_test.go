@@ -60,6 +60,40 @@ func TestOnlyVariablesThatStayAreFixed(t *testing.T) {
 	assert.True(t, l.run(w, 2))
 	l.Finalize()
 	assert.Equal(t, 2*layerBytes, l.dev.MemoryStats().InUse)
+
+	l = newLayer(t, "/dense/w")
+	l.Finalize()
+	assert.ErrorIs(t, errorOf(l.Execute(buffers{l.x, l.x}, nil, 0)), executor.ErrClosed)
+}
+
+func TestWhatVariablesExpandToIsNotKeptWithoutRoom(t *testing.T) {
+	b, dev := open(t)
+	builder := b.Builder("expand")
+	f, wide := builder.Main(), shapes.Make(dtypes.Float32, 16, layerWidth)
+	w := must(f.Parameter("/w", shapes.Make(dtypes.Float32, layerWidth), nil))
+	require.NoError(t, f.Return(values{must(f.BroadcastInDim(must(f.Neg(w)), wide, []int{1}))}, nil))
+	require.NoError(t, dev.SetMemoryLimit(48*layerBytes))
+	e, given := must(builder.Compile()), must(testutil.ToBuffer(b, slices.Repeat([]float32{2}, layerWidth)))
+	y := must(e.Execute(buffers{given}, nil, 0))[0]
+	assert.Equal(t, float32(-2), must(testutil.FromBuffer(b, y)).([][]float32)[15][7])
+	require.NoError(t, y.Finalize())
+	assert.Equal(t, layerBytes, dev.MemoryStats().InUse)
+}
+
+func TestFixedVariablesServeEachSizeAndLoop(t *testing.T) {
+	b, _ := open(t)
+	builder := b.Builder("loop")
+	f := builder.Main()
+	x, w := must(f.Parameter("x", vector(dtypes.Float32, "n"), nil)), must(f.Parameter("/w", shapes.Make(dtypes.Float32, 2), nil))
+	scalar := shapes.Make(dtypes.Float32)
+	small := define(t, must(f.Closure()), func(f fn, p values) values { return values{must(f.LessThan(p[0], must(f.Constant([]float32{20}))))} }, scalar)
+	grow := define(t, must(f.Closure()), func(f fn, p values) values { return values{must(f.Add(p[0], must(f.ReduceSum(w, 0))))} }, scalar)
+	require.NoError(t, f.Return(must(f.While(small, grow, must(f.ReduceSum(x, 0)))), nil))
+	e, given := must(builder.Compile()), must(testutil.ToBuffer(b, []float32{3, 4}))
+	for size, want := range map[int]float32{1: 22, 3: 24} {
+		ones := must(testutil.ToBuffer(b, slices.Repeat([]float32{1}, size)))
+		assert.Equal(t, want, must(testutil.FromBuffer(b, must(e.Execute(buffers{ones, given}, nil, 0))[0])))
+	}
 }
 
 func TestAVariableThatChangesWaitsLongerEachTime(t *testing.T) {

@@ -95,6 +95,12 @@ func (p *programs) family(s placedStep) (f *compiler.Family, err error) {
 	return f, err
 }
 
+func (p *programs) closed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.families == nil
+}
+
 func (p *programs) close() (err error) {
 	p.mu.Lock()
 	families := p.families
