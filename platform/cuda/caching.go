@@ -9,7 +9,6 @@ import (
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/fft/fftdriver"
 	"github.com/streamexec/streamexec/internal/base/errs"
-	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/internal/native/nvrtc"
 	"github.com/streamexec/streamexec/internal/tune/offline"
@@ -37,7 +36,7 @@ func init() {
 		Options:  new(device).CompilerOptions,
 		Version:  new(device).CompilerVersion,
 		Compile:  nvrtc.Compile,
-		Extend:   func(d *offline.Device) driver.Device { return absent{d} },
+		Extend:   func(d *offline.Device) driver.Device { return absent{d, hopperOnly{d.Description}} },
 	})
 }
 
@@ -58,7 +57,10 @@ func describeAbsent(arch string) (driver.Description, error) {
 }
 
 // absent offers our own kernels for a GPU that is not here, and those that go with the libraries' calls.
-type absent struct{ *offline.Device }
+type absent struct {
+	*offline.Device
+	hopperOnly
+}
 
 func (a absent) Conv(p dnndriver.Conv) []driver.Candidate {
 	own := hopper.Conv(a.Description(), p)
@@ -70,16 +72,8 @@ func (a absent) Conv(p dnndriver.Conv) []driver.Candidate {
 
 func (absent) ConvGrad(dnndriver.ConvGrad) []driver.Candidate { return offline.Placeholders("cudnn") }
 
-func (a absent) Joined(p joined.Problem) []driver.Candidate { return hopper.Joined(a.Description(), p) }
-
-func (a absent) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(a.Description(), l) }
-
 func (a absent) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return hopper.GEMM(a.Description(), p, offline.Placeholders("cublaslt", "cublas")...)
-}
-
-func (a absent) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
-	return hopper.QuantizedGEMM(a.Description(), p)
 }
 
 func (absent) FFT(p fftdriver.Transform) []driver.Candidate { return cufft.Passes(p) }

@@ -15,6 +15,7 @@ import (
 
 type device struct {
 	gpu
+	hopperOnly
 	ctx  cu.Context
 	dnn  *cudnn.Library
 	blas *cublas.Library
@@ -34,6 +35,7 @@ var _ driver.Interop = (*device)(nil)
 func openDevice(g gpu) (driver.Device, error) {
 	gate, _ := gates.LoadOrStore(g.desc.Ordinal, new(captures.Gate))
 	d := &device{gpu: g, gate: gate.(*captures.Gate)}
+	d.describe = d.Description
 	if err := cu.DevicePrimaryCtxRetain(&d.ctx, g.id); err != nil {
 		return nil, err
 	}

@@ -6,35 +6,21 @@ import (
 	"github.com/streamexec/streamexec/blas/blasdriver"
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor/driver"
-	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/native/gpuhost"
 	"github.com/streamexec/streamexec/platform/cuda/internal/hopper"
 )
 
 var (
-	_ dnndriver.ConvProvider           = (*device)(nil)
-	_ blasdriver.GEMMProvider          = (*device)(nil)
-	_ blasdriver.QuantizedGEMMProvider = (*device)(nil)
-	_ joined.Provider                  = (*device)(nil)
-	_ joined.LayerProvider             = (*device)(nil)
+	_ dnndriver.ConvProvider  = (*device)(nil)
+	_ blasdriver.GEMMProvider = (*device)(nil)
 )
 
 func (d *device) Conv(p dnndriver.Conv) []driver.Candidate {
 	return slices.Concat(hopper.Conv(d.Description(), p), d.dnn.Conv(p), d.blas.Conv(p))
 }
 
-func (d *device) Joined(p joined.Problem) []driver.Candidate {
-	return hopper.Joined(d.Description(), p)
-}
-
-func (d *device) Layer(l joined.Layer) []driver.Candidate { return hopper.Layer(d.Description(), l) }
-
 func (d *device) GEMM(p blasdriver.GEMM) []driver.Candidate {
 	return hopper.GEMM(d.Description(), p, d.blas.GEMM(p)...)
-}
-
-func (d *device) QuantizedGEMM(p blasdriver.QuantizedGEMM) []driver.Candidate {
-	return hopper.QuantizedGEMM(d.Description(), p)
 }
 
 func (d *device) pools() gpuhost.Pools {
