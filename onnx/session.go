@@ -172,21 +172,15 @@ func (s *Session) onHost(ctx context.Context, inputs map[string]Tensor, run runn
 		}
 	}
 	results, err := run(ctx, stream, given)
-	outputs = map[string]Tensor{}
 	for _, port := range s.model.outputs {
-		name, d := port.Name, results[port.Name]
-		if d == nil {
-			continue
-		}
-		own, outputs[name] = append(own, d.tensor), Tensor{d.shape.DType.Shape(d.shape.Dims...), make([]byte, d.shape.Size())}
-		if err == nil {
-			err = stream.Read(ctx, outputs[name].Data, d.tensor.Buffer())
+		if d := results[port.Name]; d != nil {
+			own = append(own, d.tensor)
 		}
 	}
-	if err == nil && len(results) == 0 {
-		err = stream.Synchronize(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return outputs, err
+	return download(ctx, stream, results)
 }
 
 func (s *Session) enqueue(ctx context.Context, stream *executor.Stream, given data) (data, error) {
