@@ -60,19 +60,27 @@ def main() -> int:
     add_command_flags(parser)
     parser.add_argument("--timer", default="./generation", help="the path of the Go program")
     parser.add_argument("--miniature", action="store_true", help="take one small layer and few tokens")
+    parser.add_argument("--model", type=Path, help="where to keep the export, or to find that of an earlier run on this machine")
+    parser.add_argument("--export-only", action="store_true", help="stop once that is written")
     options = parser.parse_args()
+    if options.export_only and not options.model:
+        parser.error("--export-only needs --model")
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     device = torch_device(options)
     with torch.device(device):
         model = transformers.LlamaForCausalLM(Zoo(options.miniature).llama(16, use_cache=True)).half().eval().cpu()
+    if options.export_only:
+        export(model, options.model)
+        return 0
 
     workload = ["--workload", "llama-1b", "--batch", "1", "--fused-only", *(["--miniature"] if options.miniature else [])]
     sizes = ["-prompt", "16", "-tokens", "8"] if options.miniature else []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as beside:
         # The export leaves the device idle.
-        path, benched = Path(folder) / "model.onnx", beside.submit(bench, options, workload)
-        export(model, path)
+        path, benched = options.model or Path(folder) / "model.onnx", beside.submit(bench, options, workload)
+        if not path.exists():
+            export(model, path)
         built_in = benched.result()["results"][0]["fused_us"] / 1000
         ours = json.loads(subprocess.run([options.timer, *sizes, options.platform, path], stdout=subprocess.PIPE, check=True).stdout)
     lengths = [ours[form]["length"] for form in FORMS]
