@@ -129,7 +129,11 @@ func (f *function) FusedQuantizedDense(input, weights, bias compute.Value, c com
 			x = g.dequantise(x, c.XQuantization, xAffine)
 		}
 		x = g.cast(x, executor.F32)
-		y := tr.timesCodes(x, weights, c, info)
+		// A last bit can decide a quantised result, so there each weight is rounded to its number first, as GoMLX defines it.
+		y := absent
+		if c.OutputQuantization == nil {
+			y = tr.timesCodes(x, weights, c, info)
+		}
 		if y == absent {
 			y = g.dense(x, w, absent, compute.DenseConfig{WeightLayout: c.WeightLayout})
 		}
