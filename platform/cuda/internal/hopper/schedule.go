@@ -44,7 +44,8 @@ type productKernel struct {
 	stages, slots int
 }
 
-func (p product) kernels() (kernels []productKernel) {
+func (p product) kernels() []productKernel {
+	kernels := make([]productKernel, 0, len(schedules))
 	for _, s := range schedules {
 		k := productKernel{product: p, schedule: s}
 		if k.applies() && k.fit() {
@@ -134,25 +135,31 @@ func (k productKernel) slotColumns() int {
 
 func (k productKernel) tileSlots() int { return k.tiles * k.tileColumns() / k.slotColumns() }
 
+func (s schedule) stageBytes() int { return (s.tileRows()+s.width)*rowBytes + 2*barrierBytes }
+
+// slotBytes is that of one slot for each warp.
+func (k productKernel) slotBytes() int {
+	return k.warps() * (16*k.slotColumns()*k.Result.Size() + 2*barrierBytes)
+}
+
 func (k productKernel) sharedBytes() int {
-	return alignment + k.stages*((k.tileRows()+k.width)*rowBytes+2*barrierBytes) + k.teams*barrierBytes +
-		k.warps()*k.slots*(16*k.slotColumns()*k.Result.Size()+2*barrierBytes)
+	return alignment + k.stages*k.stageBytes() + k.teams*barrierBytes + k.slots*k.slotBytes()
 }
 
 // fit spends shared memory on stages and slots, and reports whether there is enough.
 func (k *productKernel) fit() bool {
 	k.stages, k.slots = 3, min(2, k.tileSlots())
-	fits := func() bool { return k.sharedBytes() <= k.shared }
-	grow(&k.stages, 4, fits)
-	for slots := range k.tileSlots() {
-		if k.teams == 1 || k.staged() > 0 {
-			grow(&k.slots, slots+1, fits)
-		}
+	spare := k.shared - k.sharedBytes()
+	spend := func(count *int, most, bytes int) {
+		more := min(most-*count, max(spare, 0)/bytes)
+		*count, spare = *count+more, spare-more*bytes
 	}
-	for stages := range maxStages {
-		grow(&k.stages, stages+1, fits)
+	spend(&k.stages, 4, k.stageBytes())
+	if k.teams == 1 || k.staged() > 0 {
+		spend(&k.slots, k.tileSlots(), k.slotBytes())
 	}
-	return fits()
+	spend(&k.stages, maxStages, k.stageBytes())
+	return spare >= 0
 }
 
 // cycles estimates the time of the busiest multiprocessor, only well enough to choose what is worth timing.
