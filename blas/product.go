@@ -8,6 +8,7 @@ import (
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
 	"github.com/streamexec/streamexec/internal/kernel/gpu"
+	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 )
@@ -31,7 +32,13 @@ func product(dev *executor.Device, name string, p blasdriver.GEMM, operands ...p
 		return provider.GEMM(p)
 	}
 	operands = append(operands, make([]plan.Operand, slots-len(operands))...)
-	return plan.Problem{Name: name, Key: p, Operands: operands, Candidates: plan.Offers(dev, p, vendor, gpu.GEMM)}
+	standby := func() []driver.Candidate {
+		if provider, ok := dev.Driver().(joined.StandbyProvider); ok {
+			return provider.StandbyGEMM(p)
+		}
+		return nil
+	}
+	return plan.Problem{Name: name, Key: p, Operands: operands, Candidates: plan.Offers(dev, p, vendor, gpu.GEMM), Standby: standby}
 }
 
 // completed returns a vendor's candidates for a product, and its likeliest for less of the epilogue, with a pass of our

@@ -43,7 +43,7 @@ func anyRows(t *trial) {
 	opts := program.Options{Tuning: plain.tuning(), Fusion: fusionOptions(fusion.On), Ranges: map[string]program.Range{"rows": {}}}
 	p, err := program.Compile(t.ctx, t.dev, g, opts)
 	ownOrSkip(t, p, err)
-	for _, rows := range []int{700, 401, 1333, 90, 47, 3, 5, 1} {
+	for _, rows := range []int{700, 401, 1333, 90, 47, 16, 3, 2, 1} {
 		x := signs(rows * terms)
 		input := must(executor.Upload(t.stream, x, rows, terms))
 		output := must(p.Call(t.ctx, t.stream, []*executor.Tensor{input}))[0]

@@ -235,7 +235,7 @@ func (t *task) generated() bool {
 func (t *task) markLasting(lasting map[*ir.Node]bool) {
 	result := t.node.Shapes[0].Len()
 	for _, o := range t.Operands {
-		cheap := slices.Contains([]string{"Mask", "Spans", "Residual", "Lengths"}, o.Name) ||
+		cheap := slices.Contains([]string{"Mask", "Spans", "Residual", "Lengths"}, o.Name) || ir.Is[ir.TupleOffsets](t.node) ||
 			(t.generated() || joinplan.IsOperand(o.Name)) && (o.Shape.Len() <= result || result == 0)
 		if n := o.Value.Storage().Node; !cheap && n != t.node {
 			lasting[n] = true

@@ -17,6 +17,7 @@ var _, _ interface {
 	dnndriver.QuantizedConvProvider
 	joined.Provider
 	joined.LayerProvider
+	joined.StandbyProvider
 	joined.AttentionProvider
 	joined.CodedProvider
 } = (*device)(nil), absent{}
@@ -35,6 +36,10 @@ func (h hopperOnly) Joined(p joined.Problem) []driver.Candidate {
 
 func (h hopperOnly) Layer(p joined.Layer) []driver.Candidate {
 	return hopper.Layer(h.describe(), p)
+}
+
+func (h hopperOnly) StandbyGEMM(p blasdriver.GEMM) []driver.Candidate {
+	return hopper.StandbyGEMM(h.describe(), p)
 }
 
 func (h hopperOnly) JoinedAttention(p joined.Attention) []driver.Candidate {

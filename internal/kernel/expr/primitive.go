@@ -139,13 +139,20 @@ func templates() *template.Template {
 	return parsed
 }
 
+// sourcesRead spares each kernel its own copies of the embedded files.
+var sourcesRead sync.Map
+
 // sourceOf returns an embedded file. One that is missing fails the compilation.
 func sourceOf(file string) string {
+	if text, ok := sourcesRead.Load(file); ok {
+		return text.(string)
+	}
 	text, err := sources.ReadFile("source/" + file)
 	if err != nil {
 		return "#error " + err.Error()
 	}
-	return string(text)
+	kept, _ := sourcesRead.LoadOrStore(file, string(text))
+	return kept.(string)
 }
 
 // sourcesOf returns functions.h, which every kernel has, and then the named files.

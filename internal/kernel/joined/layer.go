@@ -90,6 +90,12 @@ func IsDense(p blasdriver.GEMM) bool {
 	return len(p.Batch) == 0 && p.Unscaled && !p.TransposeA && p.TransposeB && p.LeadingA == p.K && p.LeadingB == p.K && p.LeadingC == p.N
 }
 
+// StandbyProvider is implemented by a device with kernels that a product can start on at once, at any size. A library
+// takes milliseconds to choose its own, and to load them.
+type StandbyProvider interface {
+	StandbyGEMM(blasdriver.GEMM) []driver.Candidate
+}
+
 // LayerProvider is implemented by a device that has kernels of its own for layers.
 type LayerProvider interface {
 	Layer(Layer) []driver.Candidate

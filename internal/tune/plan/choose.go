@@ -24,6 +24,12 @@ type choice struct {
 
 // choose asks this process's memory, then the cache, and only then the candidates themselves.
 func (t *tuner) choose(ctx context.Context) (*executor.Operation, tuning.Report, error) {
+	if e := t.standBy(ctx); e != nil {
+		return e.op, t.report(e, false), nil
+	}
+	if err := t.list(t.problem.Candidates); err != nil {
+		return nil, tuning.Report{}, err
+	}
 	if haste.On(ctx) {
 		return t.chooseInHaste(ctx)
 	}

@@ -13,6 +13,14 @@ import (
 	"github.com/streamexec/streamexec/tuning"
 )
 
+// standBy returns one of the problem's standby candidates if tuning will follow, and otherwise nil.
+func (t *tuner) standBy(ctx context.Context) *entry {
+	if t.problem.Standby == nil || !haste.Borrows(ctx) || t.list(t.problem.Standby) != nil {
+		return nil
+	}
+	return t.firstAtHand(ctx, false)
+}
+
 // chooseInHaste takes the likeliest candidate that needs neither a trial nor a compiler, and remembers nothing.
 // Where tuning will follow, that may be a fallback. If there is none, it takes the likeliest of all.
 func (t *tuner) chooseInHaste(ctx context.Context) (*executor.Operation, tuning.Report, error) {

@@ -26,6 +26,8 @@ type Problem struct {
 	Scalars []float64
 	// Candidates lists the ways to solve it, likeliest first. It is not called if every output is empty.
 	Candidates func() []driver.Candidate
+	// Standby, if it is set, lists ways that will do until the problem is tuned. If one builds, Candidates is not called.
+	Standby func() []driver.Candidate
 }
 
 func (p Problem) firstShape() (shape executor.Shape) {

@@ -90,12 +90,17 @@ func newTuner(dev *executor.Device, problem Problem, opts tuning.Options) (*tune
 		return nil, err
 	}
 	if !slices.ContainsFunc(problem.Operands, Operand.written) {
-		problem.Candidates = Nothing
+		problem.Candidates, problem.Standby = Nothing, nil
 	}
-	t := &tuner{settings: s, dev: dev, cache: cache.Or((*cache.Set)(opts.Cache)), problem: problem, trial: trial{dev: dev, problem: problem}}
-	return t, dev.Do(func() error {
-		candidates := slices.DeleteFunc(slices.Clone(problem.Candidates()), func(c driver.Candidate) bool {
-			return slices.ContainsFunc(s.skipped, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) })
+	return &tuner{settings: s, dev: dev, cache: cache.Or((*cache.Set)(opts.Cache)), problem: problem, trial: trial{dev: dev, problem: problem}}, nil
+}
+
+// list makes some candidates the entries.
+func (t *tuner) list(offered func() []driver.Candidate) error {
+	t.entries = nil
+	return t.dev.Do(func() error {
+		candidates := slices.DeleteFunc(slices.Clone(offered()), func(c driver.Candidate) bool {
+			return slices.ContainsFunc(t.skipped, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) })
 		})
 		settled := slices.ContainsFunc(candidates, func(c driver.Candidate) bool { return c.Sure })
 		for _, c := range candidates {

@@ -124,7 +124,10 @@ func TestProductsCompileOnceForAnySize(t *testing.T) {
 
 			few := k.product
 			few.M = leastRows
-			assert.Equal(t, k.forAnyRows().source(), likeliest(few.kernels(), 1)[0].forAnyRows().source())
+			forMany, _ := k.forAnyRows()
+			forFew, ok := few.forAnyRows()
+			assert.True(t, ok)
+			assert.Equal(t, forMany.source(), forFew.source())
 		})
 	}
 }

@@ -100,8 +100,14 @@ func (k productKernel) instruction() string {
 
 func (k productKernel) build(ctx context.Context, load driver.Loader) (driver.Operation, error) {
 	if haste.On(ctx) {
-		k = k.forAnyRows()
+		if general, ok := k.forAnyRows(); ok {
+			k = general
+		}
 	}
+	return k.buildExactly(ctx, load)
+}
+
+func (k productKernel) buildExactly(ctx context.Context, load driver.Loader) (driver.Operation, error) {
 	kernel := launcher.Kernel{Source: k.source(), AnySize: true}
 	offsets, rowSums := launcher.Param{At: k.at.bias}, launcher.Param{Kind: launcher.Workspace, At: 4 * k.N}
 	if k.ZeroA {

@@ -69,17 +69,17 @@ func (p product) likeliestTiles(most int) (chosen []productKernel) {
 }
 
 // forAnyRows returns a kernel whose source does not depend on the rows, so that a new shape compiles nothing.
-func (k productKernel) forAnyRows() productKernel {
+func (p product) forAnyRows() (k productKernel, ok bool) {
 	const usualRows = 2048
-	usual := k.product
+	usual := p
 	usual.M = usualRows
 	alone := slices.DeleteFunc(usual.kernels(), func(c productKernel) bool { return c.cluster() > 1 })
 	if len(alone) == 0 {
-		return k
+		return k, false
 	}
-	chosen := likeliest(alone, 1)[0]
-	chosen.product = k.product
-	return chosen
+	k = likeliest(alone, 1)[0]
+	k.product = p
+	return k, true
 }
 
 func (k productKernel) applies() bool {
