@@ -21,7 +21,8 @@ const (
 	ofGraph  attributeKind = "a graph"
 )
 
-func kindsIn(a *onnxpb.Attribute) (kinds []attributeKind) {
+// appendKinds adds those that an attribute holds.
+func appendKinds(kinds []attributeKind, a *onnxpb.Attribute) []attributeKind {
 	note := func(kind attributeKind, held bool) {
 		if held {
 			kinds = append(kinds, kind)
@@ -35,18 +36,20 @@ func kindsIn(a *onnxpb.Attribute) (kinds []attributeKind) {
 	return kinds
 }
 
+var noAttribute onnxpb.Attribute
+
 // attribute returns an empty one, and false, if the node has none of that name.
 func (c *call) attribute(name string, want attributeKind) (*onnxpb.Attribute, bool) {
 	for i, a := range c.node.Attributes {
 		if a.Name == name {
 			c.consulted[i] = true
-			if kinds := kindsIn(a); kinds != nil && !slices.Contains(kinds, want) {
+			if kinds := appendKinds(make([]attributeKind, 0, 1), a); len(kinds) > 0 && !slices.Contains(kinds, want) {
 				c.invalid("attribute %q holds %s, but must hold %s", name, kinds[0], want)
 			}
 			return a, true
 		}
 	}
-	return new(onnxpb.Attribute), false
+	return &noAttribute, false
 }
 
 // checkAttributes refuses those that the operator did not read, since any of them might change the result.

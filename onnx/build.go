@@ -246,7 +246,7 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 	if err := c.checkAttributes(op.harmless); err != nil {
 		return err
 	}
-	results := append([]*value{first}, c.more...)
+	results := append(append(make([]*value, 0, 4), first), c.more...)
 	for i, name := range n.Outputs {
 		switch {
 		case name == "" || !b.read[name] && i < op.outputs:
@@ -287,8 +287,8 @@ func (b *builder) emit(name string, op ir.Op, args []*value, folds bool) ([]*val
 		argShapes[i] = arg.shape
 	}
 	shapes, err := op.Infer(argShapes, nil)
-	if err == nil {
-		err = shapes[0].Validate()
+	for i := 0; i < len(shapes) && err == nil; i++ {
+		err = shapes[i].Validate()
 	}
 	if err != nil {
 		return nil, err
@@ -307,7 +307,7 @@ func (b *builder) emit(name string, op ir.Op, args []*value, folds bool) ([]*val
 	for i, arg := range args {
 		operands[i] = b.place(arg)
 	}
-	node := b.graph.Add(ir.Node{Name: name, Op: op, Args: operands})
+	node := b.graph.AddInferred(ir.Node{Name: name, Op: op, Args: operands}, shapes)
 	for i, shape := range shapes {
 		results[i] = &value{name: name, shape: shape, placed: node.Result(i)}
 	}

@@ -19,7 +19,7 @@ type lifetimes struct {
 // planArena gives each value that has no home a span, from the first task that touches it to the last.
 // It stops short if ctx ends.
 func (s *scheduler) planArena(ctx context.Context, tasks []*task, stages []stage) {
-	l := lifetimes{homes: s.homes, lastUse: map[ir.Value]*task{}}
+	l := lifetimes{homes: s.homes, lastUse: make(map[ir.Value]*task, len(s.homes)+len(tasks))}
 	for _, t := range tasks {
 		for _, o := range t.Operands {
 			l.lastUse[o.Memory()] = t

@@ -42,7 +42,7 @@ func (t *task) bytes() (total int) {
 		}
 		return total
 	}
-	operands := slices.DeleteFunc(slices.Clone(t.Operands), func(o ir.Operand) bool { return o.Unread })
+	operands := slices.DeleteFunc(append(make([]ir.Operand, 0, 8), t.Operands...), func(o ir.Operand) bool { return o.Unread })
 	if t.assignsInPlace() {
 		operands = operands[1 : len(operands)-1]
 		total = operands[len(operands)-1].Shape.Size()
@@ -82,7 +82,7 @@ func (t *task) kind() string {
 // describe completes the report.
 func (p *Program) describe(ctx context.Context, tasks []*task) error {
 	r := &p.Report
-	r.ArenaBytes = p.schedule.arena
+	r.ArenaBytes, r.Steps = p.schedule.arena, slices.Grow(r.Steps, len(tasks))
 	for i := 0; i < len(tasks) && ctx.Err() == nil; i++ {
 		t := tasks[i]
 		step := Step{Name: t.node.Name, Operation: t.kind(), Tuning: t.kernel.Report(), Lane: p.schedule.steps[i].lane}

@@ -71,8 +71,9 @@ type scheduler struct {
 func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*executor.Buffer, inputs []*ir.Node, outputs []ir.Output,
 	lanes stager,
 ) (*schedule, error) {
-	s := scheduler{homes: map[ir.Value]home{}, latest: map[ir.Value]int{}}
-	s.inputs = len(inputs)
+	values := len(constants) + len(inputs) + len(tasks)
+	s := scheduler{homes: make(map[ir.Value]home, values), latest: make(map[ir.Value]int, values)}
+	s.inputs, s.views, s.steps = len(inputs), make([]view, 0, values), make([]step, 0, len(tasks))
 	for v, b := range constants {
 		s.homes[v] = home{region: inConstant, constant: b}
 	}
@@ -99,13 +100,13 @@ func newSchedule(ctx context.Context, tasks []*task, constants map[ir.Value]*exe
 			s.homes[v] = home{region: inOutput, index: i}
 		}
 	}
-	stages, index := lanes.cut(ctx, tasks), map[*task]int{}
+	stages, index := lanes.cut(ctx, tasks), make(map[*task]int, len(tasks))
 	s.planArena(ctx, tasks, stages)
 	for _, t := range tasks {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		next := step{name: t.node.String(), kernel: t.kernel}
+		next := step{name: t.node.String(), kernel: t.kernel, operands: make([]int, 0, len(t.Operands))}
 		for _, o := range t.Operands {
 			next.operands = append(next.operands, s.view(o))
 		}

@@ -34,7 +34,9 @@ func shareMemory(g *ir.Graph, tasks []*task) []*task {
 			dropped[n] = true
 		}
 		for _, o := range t.Operands {
-			s.made[o.Value] = s.made[o.Value] || t.makes(o.Value) && t.node.Varies
+			if t.node.Varies && t.makes(o.Value) {
+				s.made[o.Value] = true
+			}
 		}
 	}
 	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return dropped[t.node] })

@@ -40,13 +40,13 @@ func (device) Softmax(p dnndriver.Softmax) []driver.Candidate {
 }
 
 func (device) GEMM(p blasdriver.GEMM) []driver.Candidate {
-	form := blasdriver.GEMM{DType: p.DType, N: p.N, K: p.K, TransposeB: p.TransposeB, LeadingB: p.LeadingB}
+	form := fmt.Sprint("gemm ", int(p.DType), p.N, p.K, p.TransposeB, p.LeadingB)
 	for _, axis := range p.Batch {
 		if axis.B != 0 {
-			form.Batch = append(form.Batch, blasdriver.Axis{Count: axis.Count, B: axis.B})
+			form += fmt.Sprint(" ", axis.Count, axis.B)
 		}
 	}
-	return offerFrozen("gemm", p, p.FrozenB, fmt.Sprint(form), compute.GEMM)
+	return offerFrozen("gemm", p, p.FrozenB, form, compute.GEMM)
 }
 
 // codesForm is the form of a quantised product, for [offerFrozen].

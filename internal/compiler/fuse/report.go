@@ -25,7 +25,7 @@ type (
 )
 
 func newGroup(pattern string, members []*ir.Node) Group {
-	group := Group{Pattern: pattern}
+	group := Group{Pattern: pattern, Nodes: make([]string, 0, len(members))}
 	for _, n := range members {
 		group.Nodes = append(group.Nodes, n.Name)
 	}

@@ -132,6 +132,14 @@ func (g *Graph) Fail(culprit *Node, err error) {
 // Add appends a node and infers its shapes. Once the graph has an error, the node has none and is left out.
 func (g *Graph) Add(node Node) *Node { return g.addShaped(node, nil) }
 
+// AddInferred is Add for a node without symbols, whose operation has just given these valid shapes for its arguments.
+func (g *Graph) AddInferred(node Node, shapes []executor.Shape) *Node {
+	if Is[Control](&node) || slices.ContainsFunc(node.Args, func(v Value) bool { return !g.Holds(v) }) {
+		return g.Add(node)
+	}
+	return g.addShaped(node, shapes)
+}
+
 // mostSpare bounds the nodes and the values that are allocated ahead.
 const mostSpare = 128
 
