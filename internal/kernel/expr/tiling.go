@@ -62,28 +62,34 @@ type access struct {
 }
 
 func (t *tiling) access(v View) access {
-	a := access{View: v, width: v.Shape.DType.Size(), offsets: make([]int, 1, t.size)}
-	for d := len(t.dims) - 1; d >= t.axis; d-- {
-		inner := a.offsets
-		for i := 1; i < pick(d == t.axis, t.rows, t.dims[d]); i++ {
-			for _, offset := range inner {
-				a.offsets = append(a.offsets, offset+i*v.Strides[d])
-			}
-		}
-	}
+	a := access{View: v, width: v.Shape.DType.Size()}
 	run := 1
 	for d := len(t.dims) - 1; d >= t.axis && v.Strides[d] == run; d-- {
 		run *= t.dims[d]
 	}
 	if run >= t.size {
-		a.offsets, a.large = nil, t.many*t.size*a.width >= vector.Large
-	} else if run*a.width >= 64 {
+		a.large = t.many*t.size*a.width >= vector.Large
+	} else if a.offsets = t.offsets(v); run*a.width >= 64 {
 		a.run = run
 	}
 	if last := len(t.dims) - 1; v.Strides[last] == 0 && t.dims[last] >= 128 {
 		a.same = t.dims[last]
 	}
 	return a
+}
+
+// offsets lists how far each of a tile's points is from its corner, in elements.
+func (t *tiling) offsets(v View) []int {
+	offsets := make([]int, 1, t.size)
+	for d := len(t.dims) - 1; d >= t.axis; d-- {
+		inner := offsets
+		for i := 1; i < pick(d == t.axis, t.rows, t.dims[d]); i++ {
+			for _, offset := range inner {
+				offsets = append(offsets, offset+i*v.Strides[d])
+			}
+		}
+	}
+	return offsets
 }
 
 // start returns the position of a tile's corner in the operand, in bytes.
