@@ -210,7 +210,8 @@ func (r *Ranged) compileForms(ctx context.Context) error {
 	changing := maps.Clone(r.first)
 	maps.DeleteFunc(changing, func(name string, _ int) bool { _, ok := r.ranges[name]; return !ok })
 	for _, form := range Forms(changing, r.ranges) {
-		_ = r.at(ctx, form, nil) // A run at those sizes will say what is wrong.
+		// With a key of its own, the first program's form too is compiled as its stencil has it. A run will say what is wrong.
+		_ = r.With(ctx, fmt.Sprint("the form ", form), func(ctx context.Context) (*ir.Graph, error) { return r.bind(ctx, form) }, nil)
 	}
 	return ctx.Err()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/testing/devicetest"
 	"github.com/streamexec/streamexec/internal/tune/plan"
 	"github.com/streamexec/streamexec/tuning"
@@ -81,6 +82,27 @@ func (r *rig) report(opts tuning.Options, candidates ...driver.Candidate) tuning
 func (r *rig) failure(opts tuning.Options, candidates ...driver.Candidate) error {
 	_, err := r.plan(r.t.Context(), problem(candidates...), opts)
 	return err
+}
+
+func TestAStandbyServesOnlyWhereTuningWillFollow(t *testing.T) {
+	r, hasty := newRig(t), haste.With(t.Context(), true)
+	chosen := func(ctx context.Context, standby driver.Candidate) (name string, listed bool) {
+		p := problem()
+		p.Standby = func() []driver.Candidate { return []driver.Candidate{standby} }
+		p.Candidates = func() []driver.Candidate {
+			listed = true
+			return []driver.Candidate{r.fast()}
+		}
+		name = must(r.plan(haste.AnySize(ctx), p, tuning.Options{})).Chosen
+		return name, listed
+	}
+	name, listed := chosen(haste.Borrowing(hasty), r.slow())
+	assert.Equal(t, "slow", name)
+	assert.False(t, listed)
+	name, _ = chosen(haste.Borrowing(hasty), r.unbuildable())
+	assert.Equal(t, "fast", name)
+	name, _ = chosen(hasty, r.slow())
+	assert.Equal(t, "fast", name)
 }
 
 func TestFastestWinsAndIsRemembered(t *testing.T) {
