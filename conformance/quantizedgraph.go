@@ -25,6 +25,8 @@ func quantizedGraphCases() []Case {
 		rigged("program/codes", nchwF32, "many-stems", plain, Medium, codedStem(
 			convolution{x: ints{300, 9, 7, 2}, w: ints{80, 3, 3, 2}, pad: ints{1}},
 			reference.Window{Size: ints{2, 3}, Stride: ints{2, 1}, Ceil: true}, 5)),
+		rigged("program/codes", nchwF32, "bottleneck", plain, Huge, codedBottleneck(16, 272, 48, -128)),
+		rigged("program/codes", nchwF32, "wide-bottleneck", plain, Huge, codedBottleneck(144, 288, 112, 3)),
 		flat("program/weights", executor.F16, "fp8", plain, Small, narrowWeights("fp8", 8, -448, 448)),
 		flat("program/weights", executor.F32, "int8", plain, Small, narrowWeights("int8", 8, -127, 127)),
 		flat("program/weights", executor.F32, "int4", plain, Small, narrowWeights("int4", 4, -6, 9)),
@@ -65,12 +67,28 @@ func codedBlock(batch int, zero float64, relu bool) func(*rig, executor.DType) {
 		x = m.stored(m.pooled(x, pool), 1, zero)
 		y := m.stored(m.convolvedByCodes(x, convolution{w: ints{channels, 1, 1, channels}}), 2, 5)
 
-		sum := value{m.g.Add(y.Value, x.Value), reference.Generate(y.want.Dims, func(i int) float64 { return y.want.Data[i] + x.want.Data[i] })}
+		sum := m.added(y, x)
 		if relu {
 			sum = value{m.g.Relu(sum.Value), reference.Generate(y.want.Dims, func(i int) float64 { return max(sum.want.Data[i], 0) })}
 		}
 		// Pooling reads the sum's codes, so they are stored.
 		m.yield("Y", m.stored(m.pooled(m.stored(sum, 2, zero), pool), 2, zero))
+		m.run("fused", fusion.On)
+	}
+}
+
+// codedBottleneck widens an input twice, adds the two, and narrows the sum to codes that have a zero point. It has pixels enough
+// for a large GPU to run all that as one kernel.
+func codedBottleneck(channels, wide, narrow int, zero float64) func(*rig, executor.DType) {
+	return func(r *rig, dtype executor.DType) {
+		const batch, height, width = 21, 35, 37
+		m := &model{rig: r, g: graph.New(), dtype: dtype, channelsLast: tuning.On}
+		x := m.stored(m.anyInput("X", dtype, m.between(-20, 60, batch, height, width, channels)), 1, -128)
+		residual := m.stored(m.convolvedByCodes(x, convolution{w: ints{wide, 1, 1, channels}}), 1, zero)
+		y := m.stored(m.convolvedByCodes(x, convolution{w: ints{wide, 1, 1, channels}}), 0.5, 5)
+		sum := m.stored(m.added(y, residual), 2, -128)
+		m.yield("Sum", sum)
+		m.yield("Y", m.stored(m.convolvedByCodes(sum, convolution{w: ints{narrow, 1, 1, wide}}), 4, zero))
 		m.run("fused", fusion.On)
 	}
 }
@@ -93,6 +111,10 @@ func (m *model) stored(x value, scale, zero float64) value {
 	return value{m.g.Dequantize(m.g.Quantize(x.Value, i8, q), q), reference.Generate(x.want.Dims, func(i int) float64 {
 		return (saturated(math.RoundToEven(x.want.Data[i]/scale)+zero, i8, 8) - zero) * scale
 	})}
+}
+
+func (m *model) added(a, b value) value {
+	return value{m.g.Add(a.Value, b.Value), reference.Generate(a.want.Dims, func(i int) float64 { return a.want.Data[i] + b.want.Data[i] })}
 }
 
 func (m *model) pooled(x value, w reference.Window) value {

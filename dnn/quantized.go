@@ -36,6 +36,8 @@ type QuantizedConvConfig struct {
 	Scale, ZeroX, ZeroW, ZeroY bool
 	// Relu takes what is negative to 0, before it is rounded. It needs a Scale.
 	Relu bool
+	// ConstantW is as in [ConvConfig], and covers the scale and all the zero points too.
+	ConstantW bool
 	// FrozenW is as in [ConvConfig], and covers ZeroW too.
 	FrozenW bool
 	Tuning  tuning.Options
@@ -83,7 +85,7 @@ func (c QuantizedConvConfig) problem() (p dnndriver.QuantizedConv, y executor.Sh
 		product.Zero = c.W.DType
 	}
 	y.DType = product.Result
-	p = dnndriver.QuantizedConv{Product: product, Layout: c.Layout, Batch: conv.Batch, InChannels: conv.InChannels, Window: conv.Window}
+	p = dnndriver.QuantizedConv{Product: product, Layout: c.Layout, Batch: conv.Batch, InChannels: conv.InChannels, Window: conv.Window, ConstantW: c.ConstantW}
 	return p, y, ops.CheckRescaling(product)
 }
 

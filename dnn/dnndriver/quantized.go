@@ -13,6 +13,8 @@ type QuantizedConv struct {
 	Layout            Layout
 	Batch, InChannels int
 	Window            Window
+	// ConstantW says that all work that writes any operand but A and C has finished whenever the operation is enqueued.
+	ConstantW bool
 }
 
 // QuantizedConvProvider offers convolutions of integers.

@@ -15,6 +15,8 @@ type Codes struct{ Codes, Scale, Zero ir.Value }
 type CodedSum struct {
 	Own, Other, Sum Codes
 	Relu            bool
+	// Successors are the convolutions of the sum that could run as early as it does.
+	Successors []*ir.Node
 }
 
 // matchCodedSum makes a chain of just that sum, which a longer one would keep out of the convolution's kernel.
@@ -59,6 +61,9 @@ func CodedSums(g *ir.Graph) (sums []CodedSum) {
 			s.Own, s.Other = s.Other, s.Own
 		}
 		if ok && private(s.Own) && s.Own.Codes != s.Other.Codes {
+			s.Successors = slices.DeleteFunc(slices.Clone(readers[n.ID]), func(r *ir.Node) bool {
+				return r == nil || !ir.Is[ir.QuantizedConv](r) || slices.ContainsFunc(r.Args[1:], ir.Value.Varies)
+			})
 			sums = append(sums, s)
 		}
 	}

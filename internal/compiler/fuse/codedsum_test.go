@@ -63,10 +63,13 @@ func TestOperatorsOnCodesJoinTheirNeighbours(t *testing.T) {
 	x = g.Cast(g.MaxPool(g.Cast(x, executor.F16), graph.PoolOptions{Window: []int{3}, Stride: []int{2}, Ceil: true}), u8)
 	sum := g.Quantize(g.Add(g.Dequantize(x, q), g.Dequantize(convolve(x), q)), u8, q)
 	g.Output("y", g.GlobalAveragePool(g.Dequantize(sum, q), graph.NHWC))
+	g.Output("z", convolve(sum))
 
 	fused := fusedForAccelerator(t, g)
 	assert.Len(t, fuse.CodedPools(fused), 1)
-	assert.Len(t, fuse.CodedSums(fused), 1, "the average leaves the sum to the convolution")
+	sums := fuse.CodedSums(fused)
+	require.Len(t, sums, 1, "the average leaves the sum to the convolution")
+	assert.Equal(t, []*ir.Node{fused.Outputs()[1].Value.Node}, sums[0].Successors)
 }
 
 func TestAResidualBlockOfCodesEndsInACodedSum(t *testing.T) {

@@ -118,8 +118,14 @@ func (op QuantizedConv) operands() (args, results []string) {
 		when(has.ZeroIn, "ZeroX"), when(has.ZeroOut, "ZeroY")), names("Y")
 }
 
-// Config returns the convolution to run.
-func (op QuantizedConv) Config(args []executor.Shape) dnn.QuantizedConvConfig {
+// Config returns the convolution that a node runs.
+func (op QuantizedConv) Config(n *Node) dnn.QuantizedConvConfig {
+	c := op.config(n.ArgShapes())
+	c.ConstantW = n.hasConstant("W", "Bias", "Scale", "ZeroW", "ZeroX", "ZeroY")
+	return c
+}
+
+func (op QuantizedConv) config(args []executor.Shape) dnn.QuantizedConvConfig {
 	w := op.Window
 	return dnn.QuantizedConvConfig{
 		X: args[0], W: args[1], Layout: w.Layout, Groups: w.Groups,
@@ -130,7 +136,7 @@ func (op QuantizedConv) Config(args []executor.Shape) dnn.QuantizedConvConfig {
 }
 
 func (op QuantizedConv) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	c := op.Config(args)
+	c := op.config(args)
 	y, err := c.Output()
 	if err != nil {
 		return nil, err
@@ -152,7 +158,7 @@ func (op QuantizedConv) channelsLast(r *Relayout) Op {
 }
 
 func (op QuantizedConv) Lower(n *Node, t Target) []Call {
-	c := op.Config(n.ArgShapes())
+	c := op.Config(n)
 	c.FrozenW = t.FreezeWeights && n.hasConstant("W", "ZeroW")
 	return library(n, c, dnn.NewQuantizedConv, (*dnn.QuantizedConv).Forward)
 }

@@ -1,12 +1,15 @@
 // Two pointwise NHWC convolutions in a row, the second of which never reads its input from memory.
 //
-// A persistent block takes a tile of pixels through the first convolution's filters, 64 at a time. The results of those,
+// A persistent block takes a tile of pixels through the first convolution's filters, a slot's row at a time. The results of those,
 // once rounded, are stored, and are also the fragments that the second multiplies next. Its sums stay in registers
 // until the tile ends. A last warpgroup only issues copies, into a ring of inputs and a ring for each layer's filters.
+//
+// chained_halves.h or chained_codes.h gives it Endings, which turn each layer's sums into results.
 
 constexpr int WARPS = GROUPS * 4, THREADS = WARPS * 32 + 128;
 constexpr int TILE_PIXELS = GROUPS * 64, PIXEL_TILES = (PIXELS + TILE_PIXELS - 1) / TILE_PIXELS;
 constexpr int NEXT_TILES = (NEXT_FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
+using Sums = Ending::Sum[TILE_FILTERS / 2];
 // The slots that a warp fills for one tile: first those of Y, and then those of Z.
 constexpr int PIECES = FILTER_TILES + NEXT_TILES;
 
@@ -18,7 +21,7 @@ using NextFilters = Ring<FILTER_STAGES, NEXT_TILES * FILTER_BYTES>;
 constexpr int FILTERS_AT = INPUT_STAGES * SUM_STEPS * STEP_BYTES;
 constexpr int NEXT_FILTERS_AT = FILTERS_AT + FILTER_STAGES * SUM_STEPS * FILTER_BYTES;
 constexpr int SLOTS_AT = NEXT_FILTERS_AT + FILTER_STAGES * NEXT_TILES * FILTER_BYTES;
-constexpr int BARRIERS_AT = SLOTS_AT + WARPS * SLOTS * SLOT_BYTES;
+constexpr int TABLE_AT = SLOTS_AT + WARPS * SLOTS * SLOT_BYTES, BARRIERS_AT = TABLE_AT + PIECES * Ending::TABLE_BYTES;
 constexpr int RING_STAGES = INPUT_STAGES + 2 * FILTER_STAGES;
 constexpr int SLOT_BARRIERS_AT = BARRIERS_AT + 16 * RING_STAGES;
 static_assert(SLOT_BARRIERS_AT + 8 * WARPS * SLOTS + 1024 <= SHARED_BYTES, "the host's layout agrees");
@@ -45,7 +48,7 @@ DEVICE void copy_inputs(const Factors& factors, Inputs ring, bool backwards) {
   }
 }
 
-// Calls load for each stage of a ring of filters, with the first of the 64 results that it goes with.
+// Calls load for each stage of a ring of filters, with the first of the results that it goes with.
 template <class Stages, class Load>
 DEVICE void copy_filters(Stages ring, Load load) {
   for (int tile = blockIdx.x; tile < PIXEL_TILES; tile += gridDim.x) {
@@ -72,19 +75,15 @@ struct Slots {
       load_2d(memory + n % SLOTS * SLOT_BYTES, residual, barrier, piece * TILE_FILTERS, first_pixel(tile, backwards) + first_row);
   }
 
-  // Finishes 64 columns of sums, and stores them. It leaves the results in fragments.
-  template <class Function, bool ADD_RESIDUAL>
-  DEVICE void store(const TensorMap& to, int filter, int pixel, const float (&sums)[32], const BiasPair (&bias)[8], u32 (&fragments)[4][4]) {
+  // Finishes a tile of sums, of which the first few columns count, and stores them. It leaves the results in fragments.
+  template <class Piece>
+  DEVICE void store(const TensorMap& to, int filter, int pixel, const Sums& sums, int columns, const Piece& piece, u32 (&fragments)[4][4]) {
     const u32 lane = threadIdx.x % 32, slot = memory + used % SLOTS * SLOT_BYTES;
     if constexpr (RESIDUAL) barrier_wait(barriers + used % SLOTS * 8, used / SLOTS % 2);
-    UNROLL for (int j = 0; j < 4; j++) {
+    UNROLL for (int j = 0; j < 4 && j * (TILE_FILTERS / 4) < columns; j++) {
       const u32 address = slot + swizzled(lane % 16, 2 * j + lane / 16);
-      if constexpr (ADD_RESIDUAL) load_fragment(fragments[j], address);
-      UNROLL for (int i = 0; i < 4; i++) {
-        float low = sums[8 * j + 2 * i] + bias[2 * j + i / 2].low(), high = sums[8 * j + 2 * i + 1] + bias[2 * j + i / 2].high();
-        if constexpr (ADD_RESIDUAL) low += low_half(fragments[j][i]), high += high_half(fragments[j][i]);
-        fragments[j][i] = activate_pair<Function>(low, high);
-      }
+      if constexpr (Piece::ADDS) load_fragment(fragments[j], address);
+      piece.finish(sums, j, fragments[j]);
       store_fragment(address, fragments[j]);
     }
     fence_async_proxy();
@@ -99,32 +98,28 @@ struct Slots {
   }
 };
 
-DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorMap& z, const u32* bias, const u32* shortcut_bias,
-                     const u32* next_bias) {
+DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorMap& z, const Endings& endings) {
   const u32 lane = threadIdx.x % 32;
   wait_for_previous_kernel();
   for (int n = 0; n < SLOTS - 1 && lane == 0; n++) slots.request(n);
   __syncwarp();
 
+  Sums sums, next_sums[NEXT_TILES];
   for (int tile = blockIdx.x; tile < PIXEL_TILES; tile += gridDim.x) {
     const int pixel = first_pixel(tile, slots.backwards);
     const u32 row = rings.inputs.data() + swizzled(slots.first_row + lane % 16, lane / 16);
-    float next_sums[NEXT_TILES][32] = {};
-    BiasPair biases[8];
     u32 fragments[4][4], results[4][4];
     barrier_wait(rings.inputs.full(), rings.inputs.phase);
 
 #pragma unroll 1
     for (int filter = 0; filter < FILTERS; filter += TILE_FILTERS) {
-      UNROLL for (int j = 0; j < 8; j++)
-        biases[j] = FILTERS % TILE_FILTERS == 0 || filter + 8 * j < FILTERS ? bias_pair(bias, shortcut_bias, filter / 2 + 4 * j + lane % 4) : BiasPair{};
-      float sums[32] = {};
+      const auto piece = endings.first(filter);
       pin(sums);
       barrier_wait(rings.filters.full(), rings.filters.phase);
-      UNROLL for (int k = 0; k < 4 * SUM_STEPS; k++) {
+      UNROLL for (int k = 0; k < PARTS * SUM_STEPS; k++) {
         load_fragment(fragments[k % 4], (row + k / 4 * STEP_BYTES) ^ (k % 4 << 5));
         mma_begin();
-        WGMMA(sums, fragments[k % 4], matrix_descriptor(rings.filters.data() + k / 4 * FILTER_BYTES) + k % 4 * 2);
+        WGMMA_ONTO(sums, fragments[k % 4], matrix_descriptor(rings.filters.data() + k / 4 * FILTER_BYTES) + k % 4 * 2, u32(k > 0));
         mma_commit();
         mma_wait<2>();
       }
@@ -134,11 +129,11 @@ DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorM
       barrier_arrive_if(lane == 0 && filter + TILE_FILTERS >= FILTERS, rings.inputs.empty());
       rings.filters.advance();
 
-      slots.store<Activation, RESIDUAL>(y, filter, pixel, sums, biases, results);
+      slots.store(y, filter, pixel, sums, TILE_FILTERS, piece, results);
 
       // Columns past the last filter are not Y's, and a zero weight would not cancel a NaN in them.
       if constexpr (FILTERS % TILE_FILTERS != 0) {
-        UNROLL for (int j = 0; j < 16; j++) results[j / 4][j % 4] = filter + j / 2 * 8 < FILTERS ? results[j / 4][j % 4] : 0;
+        UNROLL for (int j = 0; j < 16; j++) results[j / 4][j % 4] = filter + j / 2 * (TILE_FILTERS / 8) < FILTERS ? results[j / 4][j % 4] : 0;
       }
       barrier_wait(rings.next_filters.full(), rings.next_filters.phase);
       UNROLL for (int k = 0; k < 4; k++) pin(results[k]);
@@ -146,7 +141,7 @@ DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorM
       mma_begin();
       UNROLL for (int k = 0; k < 4; k++)
         UNROLL for (int t = 0; t < NEXT_TILES; t++)
-          WGMMA(next_sums[t], results[k], matrix_descriptor(rings.next_filters.data() + t * FILTER_BYTES) + k * 2);
+          WGMMA_ONTO(next_sums[t], results[k], matrix_descriptor(rings.next_filters.data() + t * FILTER_BYTES) + k * 2, u32(filter + k > 0));
       mma_commit();
       mma_wait<0>();
       UNROLL for (int t = 0; t < NEXT_TILES; t++) pin(next_sums[t]);
@@ -156,8 +151,8 @@ DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorM
     rings.inputs.advance();
 
     UNROLL for (int t = 0; t < NEXT_TILES; t++) {
-      UNROLL for (int j = 0; j < 8; j++) biases[j] = {NEXT_BIAS && 64 * t + 8 * j < NEXT_FILTERS ? next_bias[32 * t + 4 * j + lane % 4] : 0};
-      slots.store<NextActivation, false>(z, t * TILE_FILTERS, pixel, next_sums[t], biases, results);
+      const int filter = t * TILE_FILTERS;
+      slots.store(z, filter, pixel, next_sums[t], NEXT_FILTERS - filter, endings.second(filter), results);
     }
   }
   // Shared memory must outlast the stores that read it.
@@ -165,8 +160,7 @@ DEVICE void multiply(Rings rings, Slots slots, const TensorMap& y, const TensorM
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    conv_chained(FACTORS, MAP next_w, MAP residual, MAP y, MAP z, const u32* bias, const u32* shortcut_bias, const u32* next_bias,
-                 bool backwards) {
+    conv_chained(FACTORS, MAP next_w, MAP residual, MAP y, MAP z, ENDINGS_PARAMETERS, bool backwards) {
   const Factors factors{x, w, shortcut_x, shortcut_w};
   const u32 shared = aligned_shared_memory(), warp = shuffle(threadIdx.x / 32, 0);
   if (threadIdx.x < RING_STAGES) {
@@ -175,6 +169,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   }
   if (threadIdx.x < WARPS * SLOTS) barrier_init(shared + SLOT_BARRIERS_AT + 8 * threadIdx.x, 1);
   if (threadIdx.x == THREADS - 1) factors.prefetch_maps(), prefetch(next_w), prefetch(y);
+  Endings::prepare(shared + TABLE_AT, ENDINGS_ARGUMENTS);
   fence_async_proxy();
   __syncthreads();
   let_next_kernel_start();
@@ -189,11 +184,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         for (int step = 0; step < SUM_STEPS; step++) factors.load_filters(to + step * FILTER_BYTES, barrier, step, filter);
       });
     }
-    if (threadIdx.x == 32 * (WARPS + 2))
-      copy_filters(rings.next_filters, [&](u32 to, u32 barrier, int channel) { load_3d(to, next_w, barrier, channel, 0, 0); });
+    if (threadIdx.x == 32 * (WARPS + 2)) {
+      copy_filters(rings.next_filters, [&](u32 to, u32 barrier, int channel) {
+        for (int t = 0; t < NEXT_TILES; t++) load_filter_rows(to + t * FILTER_BYTES, next_w, barrier, channel, 0, t * TILE_FILTERS);
+      });
+    }
   } else {
     take_registers<WARPS>();
     const Slots slots{residual, shared + SLOTS_AT + warp * SLOTS * SLOT_BYTES, shared + SLOT_BARRIERS_AT + 8 * warp * SLOTS, 16 * warp, backwards};
-    multiply(rings, slots, y, z, bias, shortcut_bias, next_bias);
+    multiply(rings, slots, y, z, Endings(shared + TABLE_AT, ENDINGS_ARGUMENTS));
   }
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/streamexec/streamexec/internal/kernel/launcher"
 )
 
+//go:embed rescaler.h
+var rescalerBody string
+
 //go:embed codes.h
 var codesEnding string
 
@@ -22,6 +25,7 @@ var (
 	codedSumPlaces = []int{
 		joined.X, joined.W, joined.Y, joined.Bias, placeScaleW, placeZeroW, placeZeroX, placeZeroY,
 		joined.Residual, placeOwnScale, placeOtherScale, placeZeroOther, placeSumScale, placeZeroSum,
+		joined.NextW, joined.NextBias, placeNextScale, placeZeroZ, joined.Z,
 	}
 	// codePointers is ENDING_PARAMETERS in codes.h.
 	codePointers = []int{
@@ -35,7 +39,9 @@ var (
 func QuantizedConv(desc driver.Description, p dnndriver.QuantizedConv) []driver.Candidate {
 	candidates := CodedSum(desc, joined.CodedSum{Conv: p, Result: p.Product.Result})
 	if w := p.Window; p.Layout == dnndriver.NHWC && w.Size.Count() == 1 && w.Stride.Count() == 1 && w.In == w.Out {
-		candidates = append(candidates, products(desc, quantizedLayer(p.Product), productsOffered/2)...)
+		l := quantizedLayer(p.Product)
+		l.Constant = p.ConstantW
+		candidates = append(candidates, products(desc, l, productsOffered/2)...)
 	}
 	return candidates
 }
@@ -45,10 +51,12 @@ func newCodedConv(desc driver.Description, p joined.CodedSum) (conv, bool) {
 	product := p.Conv.Product
 	c, ok := newConv(desc, dnndriver.Conv{
 		DType: product.DType, Layout: p.Conv.Layout, Batch: p.Conv.Batch, InChannels: p.Conv.InChannels, OutChannels: product.N,
-		Groups: product.Batch, Window: p.Conv.Window, Bias: product.Bias != 0, Residual: p.Other != 0,
+		Groups: product.Batch, Window: p.Conv.Window, Bias: product.Bias != 0, Residual: p.Other != 0, ConstantW: p.Conv.ConstantW,
 	})
 	if c.codes, c.places = &p, codedSumPlaces; !c.Residual {
 		c.places = c.places[:slices.Index(c.places, joined.Residual)]
+	} else if p.Next == nil {
+		c.places = c.places[:slices.Index(c.places, joined.NextW)]
 	}
 	return c, ok && product.Zero == 0 && c.OutChannels%16 == 0
 }
@@ -70,12 +78,25 @@ func CodedSum(desc driver.Description, p joined.CodedSum) []driver.Candidate {
 	switch {
 	case !ok:
 		return nil
+	case p.Next != nil:
+		return offer(c.chainedCodesKernels(desc, *p.Next))
 	case c.InChannels <= wordChannels && !c.Residual:
 		return offer(c.thinCodesKernels(unpooled(c.h), unpooled(c.w)))
 	case !c.fillsRows() || p.Conv.Product.ZeroA && !masks:
 		return nil
 	}
 	return offer(likeliest(c.tiledKernels(), maxOffered))
+}
+
+// chainedCodesKernels takes two layers whose factors are of the same types and have no zero points.
+func (c conv) chainedCodesKernels(desc driver.Description, p dnndriver.QuantizedConv) []chained {
+	next, ok := newCodedConv(desc, joined.CodedSum{Conv: p, Result: p.Product.Result})
+	first, second := c.codes.Conv.Product, p.Product
+	if !ok || first.ZeroA || second.ZeroA || first.DType != second.DType || first.Codes != second.Codes || second.Result.Size() != 1 {
+		return nil
+	}
+	c.ConstantW = c.ConstantW && next.ConstantW
+	return c.chainedKernels(next)
 }
 
 // result is the type of what is stored.
@@ -97,17 +118,17 @@ func (c conv) tableBytes() int {
 	return 0
 }
 
-func (c conv) codeConstants() csource.Constants {
+// rescaler returns rescaler.h with those of its constants that only codes have.
+func (c conv) rescaler() string {
 	sum, p := c.codes, c.codes.Conv.Product
 	return csource.Constants{
-		"Weight": p.Codes, "Bias": cmp.Or(p.Bias, executor.I32), "Coded": p.Result, "Other": cmp.Or(sum.Other, executor.U8), "Result": sum.Result,
+		"Bias": cmp.Or(p.Bias, executor.I32), "Coded": p.Result, "Other": cmp.Or(sum.Other, executor.U8), "Result": sum.Result,
 		"RELU": p.Relu, "ZERO_X": p.ZeroA, "ZERO_Y": p.ZeroC, "SUM_RELU": sum.Relu, "ZERO_OTHER": sum.ZeroOther, "ZERO_SUM": sum.ZeroSum,
-	}
+	}.Declare() + rescalerBody
 }
 
-func (c conv) codeMacro(columns int) string {
-	kind := fmt.Sprintf("k32.s32.%s.%s", ptxTypes[c.DType], ptxTypes[c.codes.Conv.Product.Codes])
-	return wgmma("WGMMA", kind, columns, "+r", "{%a, %b, %c, %d}, %e, 1", fromRegisters...)
+func (c conv) codeMacros(columns int) string {
+	return productMacros(fmt.Sprintf("k32.s32.%s.%s", ptxTypes[c.DType], ptxTypes[c.codes.Conv.Product.Codes]), columns, "+r", "")
 }
 
 // totalling returns the launch that adds up each filter in the workspace, if the input has a zero point.

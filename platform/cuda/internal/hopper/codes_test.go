@@ -38,3 +38,28 @@ func TestDeclinesCodesThatItCannotConvolve(t *testing.T) {
 		assert.Empty(t, CodedSum(h100, p), name)
 	}
 }
+
+// codedChain is the end of a bottleneck, with the start of the next.
+func codedChain() joined.CodedSum {
+	p := codedSum(64, 1)
+	p.Conv.Batch, p.Conv.Product.ZeroA, p.Result = 64, false, executor.I8
+	p.Next = new(p.Conv)
+	p.Conv.Product.N, p.Next.InChannels = 256, 256
+	return p
+}
+
+func TestDeclinesCodesThatItCannotChain(t *testing.T) {
+	require.NotEmpty(t, CodedSum(h100, codedChain()))
+	for name, change := range map[string]func(first, second *dnndriver.QuantizedConv){
+		"a zero point of the input": func(first, _ *dnndriver.QuantizedConv) { first.Product.ZeroA = true },
+		"a zero point of the sum":   func(_, second *dnndriver.QuantizedConv) { second.Product.ZeroA = true },
+		"zero points of filters":    func(_, second *dnndriver.QuantizedConv) { second.Product.Zero = executor.I8 },
+		"filters of another type":   func(_, second *dnndriver.QuantizedConv) { second.Product.Codes = executor.U8 },
+		"a result of floats":        func(_, second *dnndriver.QuantizedConv) { second.Product.Result = executor.F16 },
+		"a stride":                  func(_, second *dnndriver.QuantizedConv) { second.Window = layer(64, 256, 64, 28, 1, 2).Window },
+	} {
+		p := codedChain()
+		change(&p.Conv, p.Next)
+		assert.Empty(t, CodedSum(h100, p), name)
+	}
+}

@@ -1,7 +1,7 @@
 // What the convolutions share.
 //
 // Go gives them the convolution's sizes, and WGMMA(d, a, b), whose first factor is in registers and whose operand list
-// depends on the tile's width.
+// depends on the tile's width. WGMMA_ONTO takes a fourth argument, and disregards what d held if that is false.
 
 constexpr int TAPS = WINDOW_H * WINDOW_W, ROW_CHANNELS = ROW_BYTES / sizeof(T);
 constexpr int CHANNEL_BLOCKS = (CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
@@ -26,9 +26,18 @@ DEVICE void load_tap(u32 to, const TensorMap& map, u32 barrier, int channel, int
               pixel / (OUT_W * OUT_H), tap % WINDOW_W * DILATION_W + phase_w(), tap / WINDOW_W * DILATION_H + phase_h());
 }
 
+// Filters of bytes come in the order that codes.h describes.
+DEVICE void load_filter_rows(u32 to, const TensorMap& map, u32 barrier, int channel, int tap, int filter) {
+  if constexpr (sizeof(T) == 1) load_5d(to, map, barrier, channel, tap, 0, filter / 4, 0);
+  else load_3d(to, map, barrier, channel, tap, filter);
+}
+
 // What a convolution multiplies. A sum has a step for each tap of each block of channels. A pointwise convolution may
 // have a shortcut, another whose blocks follow its own.
 constexpr int OWN_STEPS = CHANNEL_BLOCKS * TAPS, SUM_STEPS = OWN_STEPS + SHORTCUT_BLOCKS;
+
+// A step takes up to four instructions.
+[[maybe_unused]] constexpr int PARTS = SHORTCUT_BLOCKS > 0 || CHANNELS >= ROW_CHANNELS ? 4 : (4 * CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
 
 struct Factors {
   const TensorMap &x, &w, &shortcut_x, &shortcut_w;
@@ -40,7 +49,7 @@ struct Factors {
 
   DEVICE void load_filters(u32 to, u32 barrier, int step, int filter) const {
     if (SHORTCUT_BLOCKS == 0 || step < OWN_STEPS) {
-      load_3d(to, w, barrier, step / TAPS * ROW_CHANNELS, step % TAPS, filter);
+      load_filter_rows(to, w, barrier, step / TAPS * ROW_CHANNELS, step % TAPS, filter);
     } else {
       load_3d(to, shortcut_w, barrier, (step - OWN_STEPS) * ROW_CHANNELS, 0, filter);
     }

@@ -39,8 +39,8 @@ DEVICE BiasPair bias_pair(const u32* bias, const u32* shortcut_bias, u32 at) {
 
 struct Ending {
   using Sum = f32;
-  // PADS says that padding need not be 0, and TABLE_BYTES is the shared memory that prepare fills.
-  static constexpr bool PADS = false;
+  // PADS says that padding need not be 0, STARTS that sums need not start there, and TABLE_BYTES is the shared memory that prepare fills.
+  static constexpr bool PADS = false, STARTS = true;
   static constexpr int SLOT_FILTERS = ROW_ELEMENTS, TABLE_BYTES = 0;
 
   BiasPair biases[TILE_FILTERS / 8];

@@ -274,8 +274,8 @@ func (c conv) source(name, body string, filters int, constants csource.Constants
 	describeWindows(constants, "", c.h, c.w)
 	product, ending := macros(c.DType, filters), c.epilogue.Source()+halvesEnding
 	if c.codes != nil {
-		maps.Copy(constants, c.codeConstants())
-		product, ending = c.codeMacro(filters), codesEnding
+		product, ending = c.codeMacros(filters), c.rescaler()+codesEnding
+		constants["Weight"] = c.codes.Conv.Product.Codes
 	}
 	src := csource.New(name, constants, product, instructions, convShared, ending, body)
 	src.Architecture = "sm_90a"
@@ -293,7 +293,13 @@ func describeWindows(constants csource.Constants, prefix string, h, w axis) {
 // macros spells out what inline assembly cannot take from a template.
 func macros(t executor.DType, columns int) string {
 	return fmt.Sprintf("#define PTX_PAIR \"%vx2\"\n", t) +
-		wgmma("WGMMA", halfProduct(t), columns, "+f", "{%a, %b, %c, %d}, %e, 1, 1, 1, 0", fromRegisters...)
+		productMacros(halfProduct(t), columns, "+f", ", 1, 1, 0")
+}
+
+// productMacros defines the products that conv.h describes. options follow the operands that all kinds have.
+func productMacros(kind string, columns int, access, options string) string {
+	return wgmma("WGMMA_ONTO", kind, columns, access, "{%a, %b, %c, %d}, %e, p"+options, slices.Concat(fromRegisters, []string{predicate})...) +
+		"#define WGMMA(d, a, b) WGMMA_ONTO(d, a, b, 1)\n"
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

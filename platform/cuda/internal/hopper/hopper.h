@@ -111,6 +111,13 @@ DEVICE void load_4d(u32 to, const TensorMap& map, u32 barrier, int x, int y, int
       : "memory");
 }
 
+DEVICE void load_5d(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z, int w, int v) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
 // Gathers one tap, at offset (dx, dy), of successive windows from the one whose corner is (x, y) of an image.
 DEVICE void load_im2col(u32 to, const TensorMap& map, u32 barrier, int channel, int x, int y, int image,
                                             u16 dx, u16 dy) {

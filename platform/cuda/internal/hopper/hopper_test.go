@@ -162,7 +162,7 @@ func TestKernelsCompile(t *testing.T) {
 		sources = append(sources, shape.source())
 	}
 	offers := [][]driver.Candidate{Attention(h100, maskedAttention()), QuantizedConv(h100, codedSum(3, 7).Conv), CodedSum(h100, codedSum(64, 1))}
-	offers = append(offers, CodedPool(h100, joined.CodedPool{Conv: codedSum(3, 3).Conv, Pool: layer(8, 64, 64, 28, 2, 2).Window}))
+	offers = append(offers, CodedSum(h100, codedChain()), CodedPool(h100, joined.CodedPool{Conv: codedSum(3, 3).Conv, Pool: layer(8, 64, 64, 28, 2, 2).Window}))
 	for _, p := range joinedProblems() {
 		offers = append(offers, Joined(h100, p))
 	}

@@ -35,6 +35,8 @@ const (
 	placeZeroOther
 	placeSumScale
 	placeZeroSum
+	placeNextScale
+	placeZeroZ
 	placeNorm
 	placeOperands
 	placeWorkspace = placeOperands + mostOperands

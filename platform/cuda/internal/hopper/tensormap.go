@@ -55,6 +55,12 @@ func (c conv) resultMap() encoder {
 
 // filterMap copies a row of channels at one tap, for each of a number of filters.
 func (c conv) filterMap(filters int) encoder {
+	if c.codes != nil {
+		// The first two filters of each four come before all the others, as codes.h says.
+		length := c.InChannels * c.taps()
+		dims, strides := []int{c.InChannels, c.taps(), 2, c.OutChannels / 4, 2}, []int{c.InChannels, length, 4 * length, 2 * length}
+		return stridedBoxes(c.DType, dims, strides, []int{c.rowChannels(), 1, 2, filters / 4, 2})
+	}
 	return boxes(c.DType, []int{c.InChannels, c.taps(), c.OutChannels}, []int{c.rowChannels(), 1, filters})
 }
 

@@ -46,38 +46,47 @@ struct Band {
 // Four pixels are whole words, whatever their channels.
 constexpr int RUN_PIXELS = IN_W % 4 == 0 ? 4 : 1, ROW_RUNS = IN_W / RUN_PIXELS;
 
-// The bytes that follow a pixel's channels in its word meet weights of 0, so they may be anything.
-DEVICE Pack<u32, RUN_PIXELS> load_run(const T* pixels) {
-  if constexpr (RUN_PIXELS == 1) return {{word_of(pixels)}};
-  const u32* words = reinterpret_cast<const u32*>(pixels);
-  Pack<u32, RUN_PIXELS> run;
-  UNROLL for (int i = 0; i < RUN_PIXELS; i++) {
-    const int at = i * CHANNELS;
-    run[i] = __funnelshift_r(words[at / 4], words[(at + CHANNELS - 1) / 4], at % 4 * 8);
-  }
-  return run;
-}
+// Raw is a run as it lies in memory.
+struct Raw {
+  u32 words[RUN_PIXELS == 1 ? 1 : CHANNELS];
 
-DEVICE void stage_inputs(u32* inputs, const T* x, const Band& band, u32 padding) {
-  constexpr int RUNS = INPUT_ROWS * ROW_RUNS, AT_ONCE = 8;
+  DEVICE void load(const T* pixels) {
+    if constexpr (RUN_PIXELS == 1) words[0] = word_of(pixels);
+    else UNROLL for (int i = 0; i < CHANNELS; i++) words[i] = reinterpret_cast<const u32*>(pixels)[i];
+  }
+
+  // The bytes that follow a pixel's channels in its word meet weights of 0, so they may be anything.
+  DEVICE Pack<u32, RUN_PIXELS> spread() const {
+    Pack<u32, RUN_PIXELS> run;
+    UNROLL for (int i = 0; i < RUN_PIXELS; i++) {
+      const int at = i * CHANNELS;
+      run[i] = __funnelshift_r(words[at / 4], words[(at + CHANNELS - 1) / 4], at % 4 * 8);
+    }
+    return run;
+  }
+};
+
+// stage_inputs does other work while its first loads are under way.
+template <class Work> DEVICE void stage_inputs(u32* inputs, const T* x, const Band& band, u32 padding, Work meanwhile) {
+  constexpr int RUNS = INPUT_ROWS * ROW_RUNS, AT_ONCE = RUNS < 8 * THREADS ? (RUNS + THREADS - 1) / THREADS : 8;
   const T* image = x + u64(band.image) * (IN_H * IN_W * CHANNELS);
-  auto row_of = [&](u32 run) { return u32(band.top * STRIDE_H - PAD_H) + run / ROW_RUNS; };
-  for (u32 first = threadIdx.x; first < RUNS; first += AT_ONCE * THREADS) {
-    Pack<u32, RUN_PIXELS> runs[AT_ONCE];
+  for (u32 first = 0; first < RUNS; first += AT_ONCE * THREADS) {
+    Raw runs[AT_ONCE];
     UNROLL for (int j = 0; j < AT_ONCE; j++) {
-      const u32 i = first + j * THREADS;
-      UNROLL for (u32& word : runs[j].at) word = padding;
-      if (j * THREADS < RUNS && i < RUNS && row_of(i) < IN_H) runs[j] = load_run(image + (row_of(i) * ROW_RUNS + i % ROW_RUNS) * (RUN_PIXELS * CHANNELS));
+      const u32 i = first + j * THREADS + threadIdx.x, row = band.top * STRIDE_H - PAD_H + i / ROW_RUNS;
+      UNROLL for (u32& word : runs[j].words) word = padding;
+      if (i < RUNS && row < IN_H && band.image < BATCH) runs[j].load(image + (row * ROW_RUNS + i % ROW_RUNS) * (RUN_PIXELS * CHANNELS));
     }
+    if (first == 0) meanwhile();
     UNROLL for (int j = 0; j < AT_ONCE; j++) {
-      const u32 i = first + j * THREADS;
-      if (j * THREADS < RUNS && i < RUNS) store(inputs + (i / ROW_RUNS * PITCH + MARGIN + i % ROW_RUNS * RUN_PIXELS), runs[j]);
+      const u32 i = first + j * THREADS + threadIdx.x;
+      if (i < RUNS) store(inputs + (i / ROW_RUNS * PITCH + MARGIN + i % ROW_RUNS * RUN_PIXELS), runs[j].spread());
     }
   }
 }
 
-// add_products gives a thread its share of the products of 64 pixels. word(half, offset) reads a window of one of its two.
-template <class Read> DEVICE void add_products(i32 (&sums)[32], u32 filters, Read word) {
+// multiply gives a thread its share of the products of 64 pixels. word(half, offset) reads a window of one of its two.
+template <class Read> DEVICE void multiply(i32 (&sums)[32], u32 filters, Read word) {
   u32 fragments[STEPS][4];
   UNROLL for (int k = 0; k < STEPS; k++) {
     UNROLL for (int i = 0; i < 4; i++) {
@@ -88,7 +97,7 @@ template <class Read> DEVICE void add_products(i32 (&sums)[32], u32 filters, Rea
   }
   pin(sums);
   mma_begin();
-  UNROLL for (int k = 0; k < STEPS; k++) WGMMA(sums, fragments[k], matrix_descriptor(filters) + (k / 4 * FILTER_BYTES + k % 4 * 32) / 16);
+  UNROLL for (int k = 0; k < STEPS; k++) WGMMA_ONTO(sums, fragments[k], matrix_descriptor(filters) + (k / 4 * FILTER_BYTES + k % 4 * 32) / 16, u32(k > 0));
   mma_commit();
   mma_wait<0>();
   pin(sums);
@@ -124,28 +133,28 @@ DEVICE void store_pooled(Result* y, u32 shared, const Band& band) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-    conv_thin_codes(const T* __restrict__ x, const Weight* __restrict__ w, Result* __restrict__ y, ENDING_PARAMETERS) {
+    conv_thin_codes(const T* x, const Weight* w, Result* y, ENDING_PARAMETERS) {
   const u32 shared = aligned_shared_memory(), lane = threadIdx.x % 32, warp = shuffle(threadIdx.x / 32, 0);
   const int first_filter = blockIdx.x % FILTER_TILES * 64, own_filter = first_filter + lane % 4 * 16;
   const int first_job = blockIdx.x / FILTER_TILES, job_step = gridDim.x / FILTER_TILES;
   const bool stores = FILTERS % 64 == 0 || own_filter < FILTERS;
   u32* inputs = at_shared<u32>(shared + INPUTS_AT);
   let_next_kernel_start();
-  wait_for_previous_kernel();
+  wait_for_filters();
   const u32 padding = padding_word(zero_x);
   for (int i = threadIdx.x; i < INPUT_ROWS * PITCH; i += THREADS) inputs[i] = padding;
   stage_filters(shared, w, first_filter);
   __syncthreads();
-  stage_inputs(inputs, x, Band(first_job), padding);
 
   // A product with ones gives each filter's total.
-  i32 sums[32] = {}, starts[16];
-  if constexpr (ZERO_X) add_products(sums, shared, [](int, int) { return 0x01010101u; });
-  UNROLL for (int i = 0; i < 16; i++) starts[i] = first_sum(min(own_filter + i, FILTERS - 1), bias, zero_x, sums[i / 2 * 4 + i % 2]);
-  Columns columns[8];
-  UNROLL for (int i = 0; i < 8; i++) columns[i] = columns_from(min(own_filter + 2 * i, FILTERS - 2), bias, scale);
+  i32 sums[32] = {};
+  if constexpr (ZERO_X) multiply(sums, shared, [](int, int) { return 0x01010101u; });
+  Columns columns[4];
+  UNROLL for (int i = 0; i < 16; i++) columns[i / 4].set(i % 4, min(own_filter + i, FILTERS - 1), bias, scale, zero_x, sums[i / 2 * 4 + i % 2]);
+  const Rescaler rescaler(zero_y);
 
-  const Rescaler rescaler(ENDING_ARGUMENTS);
+  wait_for_previous_kernel();
+  stage_inputs(inputs, x, Band(first_job), padding, [] {});
   const u32* corner = inputs + (MARGIN - PAD_W + lane % 4 * DILATION_W);
   for (int job = first_job; job < BATCH * BANDS; job += job_step) {
     const Band band(job);
@@ -155,18 +164,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
       const int own = first + warp % 4 * 16 + lane / 4;
       auto window = [&](u32 pixel) { return corner + (pixel / OUT_W * STRIDE_H * PITCH + pixel % OUT_W * STRIDE_W); };
       const u32* windows[] = {window(min(own, pixels - 1)), window(min(own + 8, pixels - 1))};
-      UNROLL for (int i = 0; i < 32; i++) sums[i] = starts[i / 4 * 2 + i % 2];
-      add_products(sums, shared, [&](int half, int offset) { return windows[half][offset]; });
-      Pack<Pair, 8> runs[2];
-      UNROLL for (int i = 0; i < 16; i++) runs[i % 2][i / 2] = rescaler.finish(sums[2 * i], sums[2 * i + 1], columns[i / 2]);
+      multiply(sums, shared, [&](int half, int offset) { return windows[half][offset]; });
       UNROLL for (int half = 0; half < 2; half++) {
+        Pack<Rescaler::Four, 4> run;
+        UNROLL for (int i = 0; i < 4; i++) {
+          const i32* four = sums + 8 * i + 2 * half;
+          run[i] = rescaler.finish({{four[0], four[1], four[4], four[5]}}, columns[i]);
+        }
         const int pixel = own + 8 * half;
         void* to = POOLED ? static_cast<void*>(waiting(shared, pixel)) : y + ((band.first_stored() + pixel) * FILTERS + own_filter);
-        if (pixel < pixels && stores) store(static_cast<Pair*>(to), runs[half]);
+        if (pixel < pixels && stores) *static_cast<decltype(run)*>(to) = run;
       }
     }
     __syncthreads();
-    if (job + job_step < BATCH * BANDS) stage_inputs(inputs, x, Band(job + job_step), padding);
-    if (POOLED && stores) store_pooled(y + own_filter, shared, band);
+    stage_inputs(inputs, x, Band(job + job_step), padding, [&] {
+      if (POOLED && stores) store_pooled(y + own_filter, shared, band);
+    });
   }
 }

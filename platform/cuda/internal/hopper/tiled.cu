@@ -22,8 +22,7 @@ constexpr int THREADS = WARPS * 32 + 128;
 constexpr int FILTER_RINGS = RESIDENT ? 1 : TEAMS;
 static_assert(TEAMS + !RESIDENT * FILTER_RINGS <= 4, "each ring needs a copying warp");
 
-// A row of channels takes up to four instructions, of which PENDING run while the next one's pixels are loaded.
-constexpr int PARTS = SHORTCUT_BLOCKS > 0 || CHANNELS >= ROW_CHANNELS ? 4 : (4 * CHANNELS + ROW_CHANNELS - 1) / ROW_CHANNELS;
+// Of a step's instructions, PENDING run while the next one's pixels are loaded.
 constexpr int PENDING = PARTS > 2 ? 2 : PARTS - 1;
 
 constexpr int SLOT_FILTERS = Ending::SLOT_FILTERS, ROW_SLOTS = (TILE_FILTERS + SLOT_FILTERS - 1) / SLOT_FILTERS;
@@ -138,7 +137,7 @@ struct Warp {
     u32 inside[GROUP_TILES];
     UNROLL for (int t = 0; t < GROUP_TILES; t++) {
       if constexpr (MASKED) inside[t] = taps_inside(pixel + first_row + 64 * t + lane % 16);
-      UNROLL for (int i = 0; i < TILE_FILTERS / 2; i++) sums[t][i] = ending.start(i);
+      UNROLL for (int i = 0; Ending::STARTS && i < TILE_FILTERS / 2; i++) sums[t][i] = ending.start(i);
       pin(sums[t]);
     }
 
@@ -161,7 +160,7 @@ struct Warp {
         UNROLL for (int k = 0; k < PARTS; k++) {
           UNROLL for (int t = 0; t < GROUP_TILES; t++) load_fragment(fragments[k][t], rows[t] ^ (k << 5));
           mma_begin();
-          UNROLL for (int t = 0; t < GROUP_TILES; t++) WGMMA(sums[t], fragments[k][t], descriptor + 2 * k);
+          UNROLL for (int t = 0; t < GROUP_TILES; t++) WGMMA_ONTO(sums[t], fragments[k][t], descriptor + 2 * k, u32(Ending::STARTS || block + tap + k > 0));
           mma_commit();
           mma_wait<PENDING>();
           if (!RESIDENT && k == (PARTS > 1)) barrier_arrive_if(lane == 0 && last_filters, last_filters);

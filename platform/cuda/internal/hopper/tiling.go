@@ -19,6 +19,9 @@ var tilings = []tiling{
 	{3, 1, 1, 128}, {3, 1, 2, 64},
 }
 
+// codeTilings have four warpgroups, since rescaling codes takes many instructions, which more warps keep going.
+var codeTilings = []tiling{{4, 1, 1, 128}, {2, 2, 1, 128}, {1, 4, 1, 64}}
+
 // tiled is a configuration of tiled.cu.
 type tiled struct {
 	conv
@@ -34,7 +37,11 @@ const (
 )
 
 func (c conv) tiledKernels() (kernels []tiled) {
-	for _, shape := range tilings {
+	shapes := tilings
+	if c.codes != nil {
+		shapes = slices.Concat(codeTilings, tilings)
+	}
+	for _, shape := range shapes {
 		if t, ok := c.configure(shape); ok && shape.filters <= roundUp(c.OutChannels, rowElements) {
 			kernels = append(kernels, t)
 		}
