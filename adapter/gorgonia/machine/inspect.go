@@ -11,9 +11,10 @@ import (
 
 // Gorgonia exports neither the types of its operations nor their settings, so this file reads them by reflection.
 
+// children does not ask the graph's From, which answers for another node once gorgonia has simplified one away.
 func children(n *G.Node) (nodes G.Nodes) {
-	for from := n.Graph().From(n.ID()); from != nil && from.Next(); {
-		nodes = append(nodes, from.Node().(*G.Node))
+	for _, child := range reflect.ValueOf(n).Elem().FieldByName("children").Seq2() {
+		nodes = append(nodes, (*G.Node)(child.UnsafePointer()))
 	}
 	return nodes
 }

@@ -80,10 +80,12 @@ var networks = func() map[string]func(*rig) *G.Node {
 		},
 		"log softmax": func(r *rig) *G.Node { return must(G.LogSoftMax(r.input(3, 4))) },
 		"vectors":     func(r *rig) *G.Node { return must(G.Mul(must(G.Mul(r.input(3, 4), r.input(4))), r.input(3))) },
-		"outer":       func(r *rig) *G.Node { return must(G.OuterProd(r.input(3), r.input(3))) },
-		"batched":     func(r *rig) *G.Node { return must(G.BatchedMatMul(r.input(2, 3, 4), r.input(2, 4, 5))) },
-		"contraction": func(r *rig) *G.Node { return must(G.Tensordot([]int{1}, []int{0}, r.input(2, 3), r.input(3, 4))) },
-		"scalars":     func(r *rig) *G.Node { return must(G.Add(must(G.Mul(r.input(), r.input(2, 3))), r.input())) },
+		// Gorgonia rewrites the logarithms of a sigmoid, and removes nodes as it does.
+		"binary cross-entropy": func(r *rig) *G.Node { return must(G.BinaryXent(must(G.Sigmoid(r.input(4))), r.input(4))) },
+		"outer":                func(r *rig) *G.Node { return must(G.OuterProd(r.input(3), r.input(3))) },
+		"batched":              func(r *rig) *G.Node { return must(G.BatchedMatMul(r.input(2, 3, 4), r.input(2, 4, 5))) },
+		"contraction":          func(r *rig) *G.Node { return must(G.Tensordot([]int{1}, []int{0}, r.input(2, 3), r.input(3, 4))) },
+		"scalars":              func(r *rig) *G.Node { return must(G.Add(must(G.Mul(r.input(), r.input(2, 3))), r.input())) },
 		"reductions": func(r *rig) *G.Node {
 			return must(G.Add(must(G.Max(r.input(3, 4), 1)), must(G.Mean(r.input(5, 3), 0))))
 		},
