@@ -47,6 +47,24 @@ func TestLossScaleUnderPrecision(t *testing.T) {
 	assert.Equal(t, [][]float64{{1 << 14}, {-1.5, -1.5, -2, -2}}, r.download(tensors{v["loss_scale"], v["w"]}))
 }
 
+// The scale starts beyond F16, as a mask's number does, but a gradient that stayed finite would be wrong and go unnoticed.
+func TestLossScaleUnderPrecisionDoesNotClip(t *testing.T) {
+	r, g := newRig(t, "host"), graph.New()
+	w := g.Variable("w", f32(1, 1))
+	x := g.Mul(g.Input("x", f32(1, 1)), g.Fill(f32(), 0.25))
+	loss := g.ReduceSum(g.MatMul(x, w, graph.MatMulOptions{}), graph.ReduceOptions{})
+	gradients, scaling := g.ScaledGradients(loss, graph.LossScaleOptions{Interval: 1}, w)
+	g.SGD(g.Fill(f32(), 1), []graph.Parameter{{Variable: w, Gradient: gradients[0]}},
+		graph.SGDOptions{GradientScale: scaling.GradientScale, Skip: scaling.Skip})
+	v := program.Variables{}
+	require.NoError(t, v.Allocate(r.stream, g))
+	p := r.compile(g, program.Options{Variables: v, Precision: executor.F16})
+	for range 8 {
+		r.run(p, []float64{1})
+	}
+	assert.Equal(t, [][]float64{{1 << 16}, {-1}}, r.download(tensors{v["loss_scale"], v["w"]}), "every other step is skipped")
+}
+
 // adamWs has one optimiser for each group of parameters, whose names are letters.
 func adamWs(groups ...string) *graph.Graph {
 	g := graph.New()

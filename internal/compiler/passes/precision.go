@@ -73,7 +73,9 @@ func (p *narrower) visit(b *builder, n *ir.Node) {
 		delicate := t == ir.Never && n.Varies && !ir.Is[ir.Input](n) && !ir.Is[ir.Cast](n)
 		p.statistic[n.ID] = n.Shapes[0].DType == executor.F32 && (delicate || anyOf(n.Args, p.statistic))
 		x, _ := n.Number()
-		p.huge[n.ID] = p.exceeds(x) || t != ir.Never && anyOf(n.Args, p.huge)
+		// A scalar that varies is no mask. It may be a loss scale, whose gradients must overflow for it to shrink.
+		factor := n.Varies && n.Shapes[0].Rank() == 0
+		p.huge[n.ID] = p.exceeds(x) || t != ir.Never && !factor && anyOf(n.Args, p.huge)
 	}
 	args := make([]ir.Value, len(n.Args))
 	for i, arg := range n.Args {
