@@ -67,8 +67,9 @@ func (d decoding) cluster() int {
 func (d decoding) stage() int { return d.step * d.rowBytes() }
 
 func (d decoding) shared() int {
+	const inbox = 16
 	own, received := max(d.stages*d.stage(), d.height()*d.partial()), (d.height()+d.cluster()-1)*d.partial()
-	return side*d.padded(d.KeySize) + d.warps*own + received
+	return side*d.padded(d.KeySize) + d.warps*own + received + inbox
 }
 
 // bestSplits returns how many blocks should share the keys of a row: enough to fill the device, and to keep a long

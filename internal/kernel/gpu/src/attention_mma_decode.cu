@@ -17,25 +17,59 @@ struct Memory {
   } own[WARPS];
   // Of a cluster of n blocks, each merges every n'th row, and has n partials here for each of those.
   f32 received[HEIGHT + CLUSTER - 1][PARTIAL];
+  u64 inbox;
 };
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }
-DEVICE void announce_stores() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
-DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+// Inbox counts the bytes that the blocks of a cluster send to one of them. A barrier of the whole cluster would wait for
+// the slowest, and for a fence of all memory.
+struct Inbox {
+  u32 counter;
 
-DEVICE f32* in_block(u32 rank, f32* shared) {
-  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
-  return shared;
-}
+  static DEVICE u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+  static DEVICE u32 in_block(u32 rank, u32 at) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(at) : "r"(rank));
+    return at;
+  }
+
+  DEVICE Inbox(u64* shared) : counter(address(shared)) {}
+
+  // open returns once every block of the cluster can be sent to.
+  DEVICE void open(u32 bytes) const {
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                   " fence.mbarrier_init.release.cluster;" ::"r"(counter), "r"(bytes) : "memory");
+    }
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  }
+
+  DEVICE void send(u32 rank, const Merged& merged, f32* partial) const {
+    const u32 to = in_block(rank, address(partial)), theirs = in_block(rank, counter);
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
+                 ::"r"(to + 4 * merged.column), "r"(theirs), "f"(merged.sums[0]), "f"(merged.sums[1]), "f"(merged.sums[2]), "f"(merged.sums[3])
+                 : "memory");
+    if (merged.column > 0) return;
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%2, %3}, [%1];"
+                 ::"r"(to + 4 * VALUE_SIZE), "r"(theirs), "f"(merged.top), "f"(merged.total) : "memory");
+  }
+
+  DEVICE void await() const {
+    asm volatile("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; @!p bra AGAIN; }"
+                 ::"r"(counter) : "memory");
+  }
+};
 
 DEVICE void prefetch(const T* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
 #else
 static_assert(CLUSTER == 1);
-DEVICE void announce_start() {}
-DEVICE void announce_stores() {}
-DEVICE void await_cluster() {}
-DEVICE f32* in_block(u32, f32* shared) { return shared; }
+struct Inbox {
+  DEVICE Inbox(u64*) {}
+  DEVICE void open(u32) const {}
+  DEVICE void send(u32, const Merged&, f32*) const {}
+  DEVICE void await() const {}
+};
+
 DEVICE void prefetch(const T*) {}
 #endif
 
@@ -78,7 +112,6 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
   Index tiles = (Index(queries) * GROUP + WARP_ROWS - 1) / WARP_ROWS, pair = block_index() / parts / tiles;
   if (pair >= batches * KEY_HEADS) return;
   bool together = 1 < parts && parts <= CLUSTER;
-  if (together) announce_start();
 
   Memory& memory = block_memory<Memory>();
   const Sight room(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
@@ -92,6 +125,8 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
   auto sight_now = [&] { return RAGGED ? room.within(*(const volatile Length*)(lengths + pair / KEY_HEADS)) : room; };
   Sight guess = sight_now();
   if (!SPANS && !PAGED) reader.warm(turn, guess.length);
+  const Inbox inbox(&memory.inbox);
+  if (together) inbox.open((height - split + parts - 1) / parts * parts * (VALUE_SIZE + 2) * sizeof(f32));
   wait_for_previous_kernel();
   Sight sight = sight_now();
   Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);
@@ -125,21 +160,19 @@ KERNEL(THREADS) mma_decode(PARAMETERS()) {
   auto finish = [&](Merged merged, u32 row) {
     merged.finish(Outputs<T>(y, PLACE(y), pair, queries), first + row, log_sum_exp + statistic(pair, first + row, queries));
   };
-  if (together) await_cluster();
   ROLLED for (u32 i = threadIdx.x; i < height * Merged::ACROSS; i += THREADS) {
     u32 row = i / Merged::ACROSS;
     Merged merged(memory.own[0].partials[row], WARPS, sizeof(memory.own[0]) / sizeof(f32), i % Merged::ACROSS * Merged::VEC);
     if (parts == 1) {
       finish(merged, row);
     } else if (together) {
-      merged.leave(in_block(row % parts, memory.received[row - row % parts + split]));
+      inbox.send(row % parts, merged, memory.received[row - row % parts + split]);
     } else {
       merged.leave(partials + ((u64(pair) * parts + split) * room.rows + first + row) * PARTIAL);
     }
   }
   if (!together) return;
-  announce_stores();
-  await_cluster();
+  inbox.await();
   ROLLED for (u32 i = threadIdx.x; i / Merged::ACROSS * parts + split < height; i += THREADS) {
     u32 received = i / Merged::ACROSS * parts;
     finish(Merged(memory.received[received], parts, PARTIAL, i % Merged::ACROSS * Merged::VEC), received + split);
