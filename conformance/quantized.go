@@ -33,6 +33,8 @@ func quantizedCases() (cases []Case) {
 		{name: "int8-row", a: bf16, codes: i8, m: 1, n: 18, k: 1056, scale: f32},
 		{name: "deep-row", a: f32, codes: i8, m: 1, n: 5, k: 8192, bits: 4, group: 64, scale: bf16},
 		{name: "uint4-row", a: f16, codes: u8, m: 1, n: 12, k: 1152, bits: 4, group: 128, scale: f16, zero: u8, bias: true},
+		{name: "int4-two-rows", a: bf16, codes: i8, m: 2, n: 40, k: 1216, bits: 4, group: 32, scale: f16, zero: f16},
+		{name: "uint4-row-long-groups", a: bf16, codes: u8, m: 1, n: 9, k: 3584, bits: 4, group: 512, scale: f32},
 		{name: "int4-rows", a: f32, codes: i8, m: 11, n: 7, k: 96, bits: 4, group: 32, scale: bf16, zero: i8, mode: misaligned},
 		{name: "int4-odd", a: f32, codes: i8, m: 3, n: 5, k: 23, bits: 4, group: 5, scale: f32, zero: f32, bias: true},
 		{name: "uint2-short-group", a: f16, codes: u8, m: 2, n: 9, k: 80, bits: 2, group: 32, scale: f32, zero: f16},

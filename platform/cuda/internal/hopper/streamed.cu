@@ -5,6 +5,7 @@
 //   PANELS, STAGES            A stage has so many panels of 128 bytes from each row of weights, and a ring so many stages
 //   WARPS, ROW_WARPS, TILES   ROW_WARPS warps, with TILES tiles of 16 rows each, cover a box. Such sets share a stage's terms
 //   RESIDENT                  whether all of A stays in shared memory. If not, each stage has its part
+//   SPREAD                    whether the instruction's spare columns keep four runs of terms apart. See add_runs
 //   Scale, SCALE, GROUP       the type of the scales, whether there are any, and the codes that share one
 //   REGISTERS, HOARD          the most registers of a thread, and whether to take them all
 //   Bias, BIAS, RESIDUAL, CONSTANT, SHARED_BYTES
@@ -25,13 +26,17 @@ constexpr int OVERHANG = 16 * TILES * ROW_WARPS - LINES;
 constexpr int BANDS = ceil_div(M, 8), PARTS = WARPS / ROW_WARPS, BOXES = ceil_div(COLUMNS, BOX);
 // A slab is the 32 terms of which each lane takes eight.
 constexpr int STAGE_TERMS = PANELS * ROW_BYTES * 8 / BITS, WARP_TERMS = STAGE_TERMS / PARTS, SLAB = 32;
+// A run is the successive terms that one lane takes.
+constexpr int RUN = SPREAD ? 32 : 8;
+static_assert(!SPREAD || BITS == 4 && M <= 2 && RESIDENT);
 constexpr int STEPS = ceil_div(K, STAGE_TERMS);
 
 // A stage has a window of each row's scales and zero points, which is whole words.
 constexpr int GROUPS = ceil_div(K, GROUP), WINDOW = greatest(STAGE_TERMS / GROUP, 4);
 constexpr bool GROUPED = GROUPS > 1, NARROW_STAGE = STAGE_TERMS < i64(WINDOW) * GROUP;
 // A warp sums FOLD terms under one scale. With several bands it has registers for only one such fold at a time.
-constexpr int FOLD = GROUPED ? least(GROUP, WARP_TERMS) : WARP_TERMS, FOLDS = BANDS > 1 ? 1 : WARP_TERMS / FOLD;
+constexpr int FOLD = SPREAD ? 4 * RUN : GROUPED ? least(GROUP, WARP_TERMS) : WARP_TERMS;
+constexpr int FOLDS = SPREAD || BANDS > 1 ? 1 : WARP_TERMS / FOLD;
 // The padding spreads a tile's lines over the banks.
 template <class E> constexpr int PITCH = WINDOW * sizeof(E) + (WINDOW * sizeof(E) > 16 ? 16 : 0);
 
@@ -68,6 +73,13 @@ DEVICE void load_once(u32 to, const TensorMap& map, u32 barrier, int x, int y) {
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%3, %4}], [%2], %5;"
                ::"r"(to), "l"(&map), "r"(barrier), "r"(x), "r"(y), "l"(policy) : "memory");
+}
+
+DEVICE bool barrier_passed(u32 barrier, u32 phase) {
+  u32 passed;
+  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+               : "=r"(passed) : "r"(barrier), "r"(phase) : "memory");
+  return passed;
 }
 
 DEVICE bool elected() {
@@ -119,12 +131,22 @@ struct Filler {
     }
   }
 
+  // A full ring's worth of copies would queue ahead of the few loads that the running kernel waits for. So until its own
+  // block has begun, the filler lets each stage land before it asks for many more.
+  DEVICE void give_way(u32 turn) const {
+    constexpr u32 IN_FLIGHT = 2;
+    Stages first = work.ring(), landing = first;
+    landing.stage = turn - IN_FLIGHT;
+    if (turn >= IN_FLIGHT && !barrier_passed(first.empty(), 0)) barrier_wait(landing.full(), 0);
+  }
+
   DEVICE void run() const {
     const u32 turns = work.passes * STEPS, early = minimum<u32>(turns, STAGES);
     if constexpr (!RESIDENT) prefetch(terms);
     if constexpr (!CONSTANT) wait_for_previous_kernel();
     Stages ring = work.ring();
     ROLLED for (u32 turn = 0; turn < early; turn++, ring.advance()) {
+      if constexpr (CONSTANT && RESIDENT) give_way(turn);
       fetch_weights(ring, turn);
       if constexpr (!CONSTANT) fetch_terms(ring, turn);
     }
@@ -172,17 +194,20 @@ struct Multiplier {
   static constexpr int CHAINS = TILES * BANDS == 1 && !GROUPED ? 2 : 1;
   const Work& work;
   const u32 lane = threadIdx.x % 32, part = threadIdx.x / 32 / ROW_WARPS;
-  const u32 first_line = threadIdx.x / 32 % ROW_WARPS * TILES * 16 + reversed(lane / 4), first_term = part * WARP_TERMS + lane % 4 * 8;
+  const u32 first_line = threadIdx.x / 32 % ROW_WARPS * TILES * 16 + reversed(lane / 4), first_term = part * WARP_TERMS + lane % 4 * RUN;
+  const u32 row_of_a = SPREAD ? lane / 4 % 2 : reversed(lane / 4);
   // These are the lane's places in a stage, and in its windows.
   const u32 my_weights = settled(in_panels<PANEL_BYTES>(first_line, first_term * BITS / 8));
-  const u32 my_terms = settled(in_panels<A_PANEL_BYTES>(minimum<u32>(reversed(lane / 4), RESIDENT ? M - 1 : 7), 2 * first_term));
-  const u32 first_group = NARROW_STAGE ? 0 : part * WARP_TERMS / GROUP;
+  const u32 my_terms = settled(in_panels<A_PANEL_BYTES>(minimum<u32>(row_of_a, RESIDENT ? M - 1 : 7), 2 * first_term));
+  const u32 first_group = NARROW_STAGE ? 0 : first_term / GROUP;
   const u32 my_scales = GROUPED ? settled(first_line * PITCH<Scale> + first_group * sizeof(Scale)) : 0;
   const u32 my_zeros = GROUPED ? settled(ZEROS_AT + first_line * PITCH<Zero> + first_group * sizeof(Zero)) : 0;
   Sums sums[TILES][BANDS][CHAINS];
   Origin origins[TILES][2];
+  // These stay 0 in the lanes whose column is not for their run.
+  Pairs run_terms[RUN / 8] = {};
 
-  static DEVICE constexpr bool exists(int band, int e) { return 8 * band + e % 2 * 4 < M; }
+  static DEVICE constexpr bool exists(int band, int e) { return 8 * band + e % 2 * (SPREAD ? 1 : 4) < M; }
 
   template <class E> DEVICE Pack<E, FOLDS> window(u32 mine, u32 group, int tile, int i) const {
     return load<FOLDS>(at_shared<E>(mine + (16 * tile + 8 * i) * PITCH<E>) + group);
@@ -224,13 +249,38 @@ struct Multiplier {
     }
   }
 
+  // add_runs takes four runs, each within a group. Columns 2i and 2i + 1 of the instruction have A's terms for run i, and
+  // zeros for the others. So a lane gets the sums of the codes that it read, and reads one scale for 32 codes.
+  DEVICE void add_runs(u32 weights, u32 a, u32 windows, u32 group) {
+    UNROLL for (int slab = 0; slab < RUN / 8; slab++) {
+      if (lane / 8 == lane % 4 && row_of_a < M) run_terms[slab] = *at_shared<Pairs>(M == 1 ? a + 16 * slab : a ^ 16 * slab);
+    }
+    UNROLL for (int tile = 0; tile < TILES; tile++) {
+      Pack<Codes, RUN / 8> codes[2];
+      UNROLL for (int i = 0; i < 2; i++) {
+        codes[i] = *at_shared<Pack<Codes, RUN / 8>>(weights + (16 * tile + 8 * i) * ROW_BYTES);
+        if constexpr (ZERO) origins[tile][i] = origin_at(window<Zero>(windows + my_zeros, group, tile, i)[0]);
+      }
+      Sums unscaled = {};
+      UNROLL for (int slab = 0; slab < RUN / 8; slab++) {
+        const Pairs pairs[2] = {decoded(codes[0][slab], origins[tile][0]), decoded(codes[1][slab], origins[tile][1])};
+        UNROLL for (int half = 0; half < 2; half++) mma(unscaled, pairs, run_terms[slab], half);
+      }
+      UNROLL for (int e = 0; e < 4; e++) {
+        if (exists(0, e)) sums[tile][0][0][e] += unscaled[e] * widen(window<Scale>(windows + my_scales, group, tile, e / 2)[0]);
+      }
+    }
+  }
+
   DEVICE void leave_sums(u32 pass) const {
     f32* mine = at_shared<f32>(work.shared + SUMS_AT) + part * M * SUMS_PITCH + pass * LINES + first_line;
     UNROLL for (int tile = 0; tile < TILES; tile++) UNROLL for (int band = 0; band < BANDS; band++) UNROLL for (int e = 0; e < 4; e++) {
-      const u32 row = 8 * band + e % 2 * 4 + reversed(lane % 4 * 2);
-      const f32 sum = sums[tile][band][0][e] + (CHAINS > 1 ? sums[tile][band][CHAINS - 1][e] : -0.0f);
+      if (!exists(band, e)) continue;
+      const u32 row = SPREAD ? lane % 4 * 2 + e % 2 : 8 * band + e % 2 * 4 + reversed(lane % 4 * 2);
+      f32 sum = sums[tile][band][0][e] + (CHAINS > 1 ? sums[tile][band][CHAINS - 1][e] : -0.0f);
+      if constexpr (SPREAD) UNROLL for (int mask = 1; mask < 4; mask *= 2) sum += shuffle_xor(sum, mask);
       const u32 down = 16 * tile + e / 2 * 8;
-      if (exists(band, e) && row < M && (!OVERHANG || first_line + down < LINES)) mine[row * SUMS_PITCH + down] = sum;
+      if (row < M && (!OVERHANG || first_line + down < LINES)) mine[row * SUMS_PITCH + down] = sum;
     }
   }
 
@@ -247,9 +297,11 @@ struct Multiplier {
         const u32 weights = ring.data() + my_weights, a = (RESIDENT ? work.shared + RESIDENT_AT + step * A_BYTES : ring.data() + A_AT) + my_terms;
         barrier_wait(ring.full(), ring.phase);
         if constexpr (GROUPED) {
-          const u32 group = NARROW_STAGE ? (step * STAGE_TERMS + part * WARP_TERMS) / GROUP % WINDOW : 0;
+          const u32 group = NARROW_STAGE ? (step * STAGE_TERMS + first_term) / GROUP % WINDOW : 0;
           ROLLED for (u32 k = 0; k < WARP_TERMS; k += FOLDS * FOLD) {
-            add_groups(further<PANEL_BYTES>(weights, k * BITS / 8), further<A_PANEL_BYTES>(a, 2 * k), work.windows(ring), group + k / GROUP);
+            const u32 codes = further<PANEL_BYTES>(weights, k * BITS / 8), terms = further<A_PANEL_BYTES>(a, 2 * k);
+            if constexpr (SPREAD) add_runs(codes, terms, work.windows(ring), group + k / GROUP);
+            else add_groups(codes, terms, work.windows(ring), group + k / GROUP);
           }
         } else {
           UNROLL for (int slab = 0; slab < WARP_TERMS / SLAB; slab++) add_slab(sums, weights, a, slab);

@@ -124,6 +124,10 @@ func (s streamed) keepsA() bool {
 	return s.M <= mostRows && s.M*s.K*s.DType.Size() <= mostBytes && ceilPow2(s.M)*s.K*held <= mostHeld
 }
 
+// spreads reports whether a lane takes a run of 32 codes. Four-bit codes are slower to decode than to read, and that saves
+// a quarter of the instructions.
+func (s streamed) spreads() bool { return s.resident && s.M <= 2 && s.Bits == 4 && s.Groups() > 1 }
+
 func (s streamed) sides() int {
 	if s.layer.Epilogue.Gated {
 		return 2
@@ -163,9 +167,12 @@ func (s *streamed) divideOnce() {
 
 // fill chooses the stages, and reports whether enough of them fit.
 func (s *streamed) fill() bool {
-	const slab, mostStages = 32, 32
-	room := s.room()
-	s.panels = max(s.parts()*slab*s.Bits/8/rowBytes, 1)
+	const mostStages = 32
+	room, warpTerms := s.room(), 32
+	if s.spreads() {
+		warpTerms = 128
+	}
+	s.panels = max(s.parts()*warpTerms*s.Bits/8/rowBytes, 1)
 	stage := 16 << 10
 	if room == inWaves && !s.resident {
 		stage = 40 << 10 // Its many rows would otherwise each be read in short runs.
@@ -241,7 +248,7 @@ func (s streamed) source() driver.Source {
 		"NORM": s.layer.Norm != nil, "CENTRED": norm.Centred, "EPSILON": float32(norm.Epsilon),
 		"BOX": s.box, "PASSES": s.passes, "BLOCKS": s.blocks, "PANELS": s.panels, "STAGES": s.stages,
 		"WARPS": streamedWarps, "ROW_WARPS": s.rowWarps, "TILES": s.tiles, "RESIDENT": s.resident, "SHARED_BYTES": s.sharedBytes(),
-		"REGISTERS": room.registers, "HOARD": room.hoardsRegisters,
+		"SPREAD": s.spreads(), "REGISTERS": room.registers, "HOARD": room.hoardsRegisters,
 	}
 	for _, o := range []struct {
 		name, present string
