@@ -135,6 +135,7 @@ func errNoTensor(output string, k kind) error {
 }
 
 func (b *builder) addNodes(nodes []*onnxpb.Node) error {
+	c := new(call)
 	for _, n := range nodes {
 		if err := b.step(); err != nil {
 			return err
@@ -142,7 +143,7 @@ func (b *builder) addNodes(nodes []*onnxpb.Node) error {
 		if b.rest.follows(n) {
 			continue
 		}
-		if err := b.addNode(n); err != nil && !b.rest.putsOff(n, err) {
+		if err := b.addNode(c, n); err != nil && !b.rest.putsOff(n, err) {
 			return fmt.Errorf("%s %q: %w", n.Op, nameOf(n), err)
 		}
 	}
@@ -221,9 +222,10 @@ func (b *builder) lookup(name string) (*value, error) {
 	return b.values[name], nil
 }
 
-func (b *builder) addNode(n *onnxpb.Node) (err error) {
+// addNode overwrites c, which spares each node an allocation.
+func (b *builder) addNode(c *call, n *onnxpb.Node) (err error) {
 	op := operators[n.Op]
-	c := &call{builder: b, node: n, operator: op, inputs: make([]*value, len(n.Inputs)), consulted: make([]bool, len(n.Attributes))}
+	*c = call{builder: b, node: n, operator: op, inputs: make([]*value, len(n.Inputs)), consulted: make([]bool, len(n.Attributes))}
 	for i, name := range n.Inputs {
 		if name == "" {
 			continue
@@ -257,6 +259,9 @@ func (b *builder) addNode(n *onnxpb.Node) (err error) {
 		default:
 			b.values[name] = results[i]
 		}
+	}
+	if c.next == nil {
+		return nil
 	}
 	return b.addNodes(c.next)
 }
