@@ -28,7 +28,14 @@ type programs struct {
 
 	mu sync.Mutex
 	// families is nil once it is closed.
-	families map[placedStep]*compiler.Family
+	families map[placedStep]*family
+}
+
+// family cuts its stencils once it meets a second variant, which many that are declared dynamic never do.
+type family struct {
+	*compiler.Family
+	firstKey string
+	cut      sync.Once
 }
 
 type placedStep struct {
@@ -49,12 +56,12 @@ type variant struct {
 }
 
 func newPrograms(b *backend) *programs {
-	return &programs{options: compiler.OptionsOf(b.options), plans: map[*function]*plan{}, families: map[placedStep]*compiler.Family{}}
+	return &programs{options: compiler.OptionsOf(b.options), plans: map[*function]*plan{}, families: map[placedStep]*family{}}
 }
 
 // another returns an empty set for the same plans.
 func (p *programs) another() *programs {
-	return &programs{options: p.options, plans: p.plans, fixed: frame{}, general: p, families: map[placedStep]*compiler.Family{}}
+	return &programs{options: p.options, plans: p.plans, fixed: frame{}, general: p, families: map[placedStep]*family{}}
 }
 
 // prepare compiles a step if its shapes are static.
@@ -73,26 +80,32 @@ func (s *step) static() bool {
 
 // with calls use with the program for a variant, which it compiles if it must.
 func (p *programs) with(ctx context.Context, v variant, on *device, use func(*compiler.Program) error) error {
-	family, err := p.family(placedStep{v.step, on})
+	v.fixed = p.fixed
+	key := v.key()
+	f, err := p.family(placedStep{v.step, on}, key)
 	if err != nil {
 		return err
 	}
-	v.fixed = p.fixed
-	return declined(family.With(ctx, v.key(), v.graph, use))
+	if key != f.firstKey && len(v.shapes) > 0 && len(v.numbers) == 0 {
+		f.cut.Do(func() { f.CutStencils(ctx, v.axisNames(), v.graphAt) })
+	}
+	return declined(f.With(ctx, key, v.graph, use))
 }
 
-func (p *programs) family(s placedStep) (f *compiler.Family, err error) {
+func (p *programs) family(s placedStep, key string) (*family, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.families == nil {
 		return nil, errs.Of(executor.ErrClosed, "the executable is finalized")
 	}
-	if f = p.families[s]; f == nil {
-		if f, err = compiler.NewFamily(s.on.dev, p.options); err == nil {
-			f.Patient, p.families[s] = s.static(), f
+	if p.families[s] == nil {
+		made, err := compiler.NewFamily(s.on.dev, p.options)
+		if err != nil {
+			return nil, err
 		}
+		made.Patient, p.families[s] = s.static(), &family{Family: made, firstKey: key}
 	}
-	return f, err
+	return p.families[s], nil
 }
 
 func (p *programs) closed() bool {
@@ -126,6 +139,33 @@ func (v variant) key() string {
 		key = strconv.AppendInt(append(key, '+'), int64(output), 10)
 	}
 	return string(key)
+}
+
+// axisNames lists those of the inputs' dynamic axes.
+func (v variant) axisNames() (names []string) {
+	for input := range v.shapes {
+		for axis, size := range input.shape.Dimensions {
+			if name := input.shape.AxisName(axis); size == shapes.DynamicDim && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// graphAt is graph with other sizes for the dynamic axes.
+func (v variant) graphAt(ctx context.Context, sizes map[string]int) (*ir.Graph, error) {
+	v.shapes = maps.Clone(v.shapes)
+	for input, shape := range v.shapes {
+		dims := slices.Clone(input.shape.Dimensions)
+		for axis, size := range dims {
+			if size == shapes.DynamicDim {
+				dims[axis] = sizes[input.shape.AxisName(axis)]
+			}
+		}
+		v.shapes[input] = shape.DType.Shape(dims...)
+	}
+	return v.graph(ctx)
 }
 
 // graph names inputs and outputs by their places.

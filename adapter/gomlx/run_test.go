@@ -2,6 +2,7 @@ package gomlx_test
 
 import (
 	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/gomlx/compute"
@@ -123,6 +124,18 @@ func TestNewSizesShareConstants(t *testing.T) {
 }
 
 // The size of a result comes from data inside a function, inside a branch.
+// From the second size on, a program is drawn from those for sample sizes, whose numbers must not show.
+func TestEachSizeIsItsOwnNumber(t *testing.T) {
+	b, _ := open(t)
+	e := compile(t, b.Builder("mean"), func(f fn, p values) values {
+		size := must(f.ConvertDType(must(f.DynamicDimensionSize(p[0], 0)), dtypes.Float32))
+		return values{must(f.Div(must(f.ReduceSum(p[0], 0)), size))}
+	}, vector(dtypes.Float32, "n"))
+	for _, size := range []int{2, 3, 1, 37, 64} {
+		assert.Equal(t, []any{float32(5)}, execute(t, b, e, slices.Repeat([]float32{5}, size)), size)
+	}
+}
+
 func TestSizesFromDataInsideClosures(t *testing.T) {
 	b, _ := open(t)
 	builder, integer := b.Builder("nested"), shapes.Make(dtypes.Int32)
