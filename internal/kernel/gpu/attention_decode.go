@@ -67,7 +67,7 @@ func (d decoding) cluster() int {
 func (d decoding) stage() int { return d.step * d.rowBytes() }
 
 func (d decoding) shared() int {
-	const inbox = 16
+	const inbox = 16 // a counter, and its padding
 	own, received := max(d.stages*d.stage(), d.height()*d.partial()), (d.height()+d.cluster()-1)*d.partial()
 	return side*d.padded(d.KeySize) + d.warps*own + received + inbox
 }
@@ -97,6 +97,10 @@ func (d decoding) candidate() driver.Candidate {
 	prog := d.program("mma-decode", d.constantsFor(walk{side, d.step}, d.warps, d.shared()))
 	prog.files = append(prog.files, "attention_mma_softmax.h", "attention_mma_decode.cu")
 	prog.constants["HEIGHT"], prog.constants["STAGES"], prog.constants["CLUSTER"] = d.height(), d.stages, d.cluster()
+	// A cluster's merge is much of the kernel's time, and is shorter for a known count.
+	if prog.constants["SPLITS"] = 0; d.splits == d.cluster() && d.clusters && !d.anyLength {
+		prog.constants["SPLITS"] = d.splits
+	}
 	decode := prog.sized(launch{"mma_decode", d.tiles() * d.splits, d.warps * d.lanes}, d.shared(), d.sizes(d.splits)...)
 	decode.Options.Programmatic = true
 	if d.splits > d.cluster() {

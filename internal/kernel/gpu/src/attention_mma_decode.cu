@@ -2,7 +2,7 @@
 // and those of the blocks that share its keys, take STEP keys each in turn, and each has STAGES of them on their way.
 //
 // Blocks merge their partials in one another's shared memory if there are no more than CLUSTER of them, as Go then
-// launches them together, and otherwise leave them in the workspace.
+// launches them together, and otherwise leave them in the workspace. SPLITS counts them, unless it is 0.
 
 struct Stage {
   Slice<STEP, KEY_WIDTH> keys;
@@ -108,7 +108,7 @@ struct Reader {
 
 KERNEL(THREADS) mma_decode(PARAMETERS()) {
   let_next_kernel_start();
-  u32 parts = splits, split = block_index() % parts;
+  u32 parts = SPLITS ? SPLITS : splits, split = block_index() % parts;
   Index tiles = (Index(queries) * GROUP + WARP_ROWS - 1) / WARP_ROWS, pair = block_index() / parts / tiles;
   if (pair >= batches * KEY_HEADS) return;
   bool together = 1 < parts && parts <= CLUSTER;

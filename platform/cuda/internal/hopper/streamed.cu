@@ -3,6 +3,7 @@
 //   M, K, COLUMNS             the rows of A, their length, and the columns of the result
 //   BLOCKS, PASSES, BOX       Each block takes up to PASSES boxes of BOX columns, one after another
 //   PANELS, STAGES            A stage has so many panels of 128 bytes from each row of weights, and a ring so many stages
+//   AHEAD                     the stages beyond the ring that are brought into the cache meanwhile
 //   WARPS, ROW_WARPS, TILES   ROW_WARPS warps, with TILES tiles of 16 rows each, cover a box. Such sets share a stage's terms
 //   RESIDENT                  whether all of A stays in shared memory. If not, each stage has its part
 //   SPREAD                    whether the instruction's spare columns keep four runs of terms apart. See add_runs
@@ -34,7 +35,7 @@ constexpr int STEPS = ceil_div(K, STAGE_TERMS);
 // A stage has a window of each row's scales and zero points, which is whole words.
 constexpr int GROUPS = ceil_div(K, GROUP), WINDOW = greatest(STAGE_TERMS / GROUP, 4);
 constexpr bool GROUPED = GROUPS > 1, NARROW_STAGE = STAGE_TERMS < i64(WINDOW) * GROUP;
-// A warp sums FOLD terms under one scale. With several bands it has registers for only one such fold at a time.
+// A lane sums its part of FOLD terms under one scale. With several bands it has registers for only one fold at a time.
 constexpr int FOLD = SPREAD ? 4 * RUN : GROUPED ? least(GROUP, WARP_TERMS) : WARP_TERMS;
 constexpr int FOLDS = SPREAD || BANDS > 1 ? 1 : WARP_TERMS / FOLD;
 // The padding spreads a tile's lines over the banks.
@@ -108,13 +109,21 @@ struct Filler {
     }
   }
 
+  template <class Visit> DEVICE void each_box(u32 turn, Visit visit) const {
+    UNROLL for (int side = 0; side < SIDES; side++) UNROLL for (int panel = 0; panel < PANELS; panel++) {
+      visit(panel * PANEL_BYTES + side * SIDE_LINES * ROW_BYTES, (turn % STEPS * PANELS + panel) * ROW_ELEMENTS,
+            side * COLUMNS + work.first_column + turn / STEPS * BOX);
+    }
+  }
+
+  DEVICE void warm_weights(u32 turn) const {
+    if (elected()) each_box(turn, [&](u32, int x, int y) { prefetch_2d(weights, x, y); });
+  }
+
   DEVICE void fetch_weights(const Stages& ring, u32 turn) const {
     if (elected()) {
       barrier_expect(ring.full(), (PANELS * SIDES * BOX + (RESIDENT ? 0 : A_PANELS * M)) * ROW_BYTES);
-      UNROLL for (int side = 0; side < SIDES; side++) UNROLL for (int panel = 0; panel < PANELS; panel++) {
-        load_once(ring.data() + panel * PANEL_BYTES + side * SIDE_LINES * ROW_BYTES, weights, ring.full(),
-                  (turn % STEPS * PANELS + panel) * ROW_ELEMENTS, side * COLUMNS + work.first_column + turn / STEPS * BOX);
-      }
+      each_box(turn, [&](u32 at, int x, int y) { load_once(ring.data() + at, weights, ring.full(), x, y); });
     }
     if constexpr (GROUPED) {
       copy_windows(work.windows(ring), scale, turn);
@@ -131,13 +140,15 @@ struct Filler {
     }
   }
 
+  DEVICE bool waiting() const { return !__any_sync(~0u, barrier_passed(work.ring().empty(), 0)); }
+
   // A full ring's worth of copies would queue ahead of the few loads that the running kernel waits for. So until its own
   // block has begun, the filler lets each stage land before it asks for many more.
   DEVICE void give_way(u32 turn) const {
     constexpr u32 IN_FLIGHT = 2;
-    Stages first = work.ring(), landing = first;
+    Stages landing = work.ring();
     landing.stage = turn - IN_FLIGHT;
-    if (turn >= IN_FLIGHT && !barrier_passed(first.empty(), 0)) barrier_wait(landing.full(), 0);
+    if (turn >= IN_FLIGHT && waiting()) barrier_wait(landing.full(), 0);
   }
 
   DEVICE void run() const {
@@ -155,6 +166,7 @@ struct Filler {
       Stages again = work.ring();
       ROLLED for (u32 turn = 0; turn < early; turn++, again.advance()) fetch_terms(again, turn);
     }
+    ROLLED for (u32 turn = early; turn < minimum<u32>(turns, early + AHEAD) && waiting(); turn++) warm_weights(turn);
     ROLLED for (u32 turn = early; turn < turns; turn++, ring.advance()) {
       barrier_wait(ring.empty(), ring.phase ^ 1);
       fetch_weights(ring, turn);

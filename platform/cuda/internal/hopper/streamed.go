@@ -38,7 +38,7 @@ type share struct {
 // widens its rows takes over half of the shared memory, and any other over half of the registers. Those kinds take turns
 // in most networks. Where there are blocks enough for several waves, they may pair up.
 var (
-	widening  = share{shared: 113<<10 + 128, registers: 96, hoardsShared: true}
+	widening  = share{shared: 117<<10 + 128, registers: 96, hoardsShared: true}
 	narrowing = share{shared: 108 << 10, registers: 104, hoardsRegisters: true}
 	inWaves   = share{shared: 112 << 10, registers: 96}
 )
@@ -196,6 +196,15 @@ func (s streamed) room() share {
 	return narrowing
 }
 
+// ahead counts the stages beyond the ring that a waiting block brings into the cache. A gate waits while attention leaves
+// the memory idle. Any other product would take the time from the one that is running.
+func (s streamed) ahead() int {
+	if s.layer.Epilogue.Gated && s.layer.Constant && s.resident && s.blocks <= s.units {
+		return 2
+	}
+	return 0
+}
+
 // termBytes is the size of A's part of a step.
 func (s streamed) termBytes() int {
 	if s.resident {
@@ -248,7 +257,7 @@ func (s streamed) source() driver.Source {
 		"NORM": s.layer.Norm != nil, "CENTRED": norm.Centred, "EPSILON": float32(norm.Epsilon),
 		"BOX": s.box, "PASSES": s.passes, "BLOCKS": s.blocks, "PANELS": s.panels, "STAGES": s.stages,
 		"WARPS": streamedWarps, "ROW_WARPS": s.rowWarps, "TILES": s.tiles, "RESIDENT": s.resident, "SHARED_BYTES": s.sharedBytes(),
-		"SPREAD": s.spreads(), "REGISTERS": room.registers, "HOARD": room.hoardsRegisters,
+		"SPREAD": s.spreads(), "AHEAD": s.ahead(), "REGISTERS": room.registers, "HOARD": room.hoardsRegisters,
 	}
 	for _, o := range []struct {
 		name, present string
