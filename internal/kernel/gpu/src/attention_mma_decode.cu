@@ -44,6 +44,7 @@ struct Inbox {
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
   }
 
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
   DEVICE void send(u32 rank, const Merged& merged, f32* partial) const {
     const u32 to = in_block(rank, address(partial)), theirs = in_block(rank, counter);
     asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
@@ -58,6 +59,15 @@ struct Inbox {
     asm volatile("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; @!p bra AGAIN; }"
                  ::"r"(counter) : "memory");
   }
+#else
+  // An older compiler has no stores that count themselves.
+  DEVICE void send(u32 rank, const Merged& merged, f32* partial) const {
+    asm("mapa.u64 %0, %0, %1;" : "+l"(partial) : "r"(rank));
+    merged.leave(partial);
+  }
+
+  DEVICE void await() const { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+#endif
 };
 
 DEVICE void prefetch(const T* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
