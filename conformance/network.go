@@ -111,6 +111,10 @@ func (n network) checkProgram(m *model, pattern string, unfused, fused program.R
 	// Folding a normalisation into weights that vary takes two steps, which read no image.
 	folds := func(s program.Step) bool { return strings.HasPrefix(s.Operation, "Normed") }
 	passes := len(slices.DeleteFunc(slices.Clone(fused.Steps), folds))
+	// Elementwise work on an empty tensor has no step for fusion to save.
+	if slices.ContainsFunc(m.inputs, func(x *executor.Tensor) bool { return x.Shape().Len() == 0 }) {
+		passes--
+	}
 	got, why := fused.Fusion.Fusions[pattern], reasons(fused.Fusion, pattern)
 	switch {
 	case pattern == cba && got < n.fusions && len(why) > 0:
