@@ -161,15 +161,10 @@ func (a tiledAttention) sizes(splits int) []int {
 	for _, view := range []dnndriver.HeadView{a.Q, a.K, a.V, a.Y} {
 		sizes = append(sizes, view.Offset, view.Batch, view.Head)
 	}
-	if sizes = append(sizes, spans[0], spans[1], spans[2], a.band()); a.Backward {
+	if sizes = append(sizes, spans[:]...); a.Backward {
 		return sizes
 	}
 	return append(sizes, splits)
-}
-
-// band counts the heads of keys whose blocks take turns: as many as fill half of the cache.
-func (a tiledAttention) band() int {
-	return min(max(a.desc.Cache/2/(a.Keys*a.rowBytes()), 1), a.pairs())
 }
 
 // partial is the size in bytes of what a split leaves for a row, PARTIAL in the kernels.

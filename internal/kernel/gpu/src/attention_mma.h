@@ -19,22 +19,9 @@ struct Place {
 
 #define SIZES                                                                                           \
   u64 batches, u64 queries, u64 keys, u64 diagonal, u64 mask_batch, u64 mask_head, u64 mask_query, \
-      PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y), u64 span_batch, u64 span_head, u64 span_query, u64 band
+      PLACE_OF(q), PLACE_OF(k), PLACE_OF(v), PLACE_OF(y), u64 span_batch, u64 span_head, u64 span_query
 
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
-
-// Turn is a block's share: one of a job's tiles, which are numbered from the slowest. Under CAUSAL they differ much, so
-// a band of jobs starts all of its slowest first, which evens out the units' work. A spare block gets a job past the last.
-struct Turn {
-  Index job, tile;
-
-  DEVICE Turn(Index jobs, Index tiles, Index band) {
-    if constexpr (!CAUSAL) band = 1;
-    Index first = block_index() / (band * tiles) * band, within = block_index() % (band * tiles);
-    Index width = first < jobs ? minimum(band, jobs - first) : 1;
-    tile = within / width, job = tile < tiles ? first + within % width : jobs;
-  }
-};
 
 // Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.
 template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> struct Heads {

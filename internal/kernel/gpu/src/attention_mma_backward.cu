@@ -74,11 +74,9 @@ DEVICE f32 mean_gradient(Outputs<const T> outputs, Outputs<const T> gradients, u
 }
 
 RESIDENT_KERNEL(THREADS, RESIDENT) mma_query_gradients(PARAMETERS) {
-  Index tiles = (Index(queries) * GROUP + OWN - 1) / OWN;
-  Turn turn(batches * KEY_HEADS, tiles, band);
-  Index pair = turn.job;
+  Index tiles = (Index(queries) * GROUP + OWN - 1) / OWN, pair = block_index() / tiles;
   if (pair >= batches * KEY_HEADS) return;
-  i32 first = (tiles - 1 - turn.tile) * OWN, own = first + warp() * WARP_ROWS;
+  i32 first = (tiles - 1 - block_index() % tiles) * OWN, own = first + warp() * WARP_ROWS;
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
   Outputs<const T> output_gradients(dy, PLACE(y), pair, queries);
   Queries<const T>(q, PLACE(q), pair, queries).fill(block_memory<Memory>().own.first, first);
@@ -106,11 +104,9 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_query_gradients(PARAMETERS) {
 }
 
 RESIDENT_KERNEL(THREADS, RESIDENT) mma_key_gradients(PARAMETERS) {
-  Index tiles = (Index(keys) + OWN - 1) / OWN;
-  Turn turn(batches * KEY_HEADS, tiles, band);
-  Index pair = turn.job;
+  Index tiles = (Index(keys) + OWN - 1) / OWN, pair = block_index() / tiles;
   if (pair >= batches * KEY_HEADS) return;
-  i32 first = turn.tile * OWN, own = first + warp() * WARP_ROWS;
+  i32 first = block_index() % tiles * OWN, own = first + warp() * WARP_ROWS;
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
   Keys<const T>(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys).fill(block_memory<Memory>().own.first, first);
   Values<const T>(among<V_OPERAND>(q, k, v), PLACE(v), pair, keys).fill(block_memory<Memory>().own.second, first);

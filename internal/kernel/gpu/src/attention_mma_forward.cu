@@ -10,10 +10,9 @@ struct Memory {
 RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS(__restrict__)) {
   // The last rows see the most keys, and go first.
   Index tiles = (Index(queries) * GROUP + OWN - 1) / OWN, parts = SPLIT ? splits : 1;
-  Turn turn(batches * KEY_HEADS * parts, tiles, band);
-  Index job = turn.job, pair = job / parts, split = job % parts;
+  Index job = block_index() / tiles, pair = job / parts, split = job % parts;
   if (pair >= batches * KEY_HEADS) return;
-  i32 first = (tiles - 1 - turn.tile) * OWN, own = warp() * WARP_ROWS;
+  i32 first = (tiles - 1 - block_index() % tiles) * OWN, own = warp() * WARP_ROWS;
 
   Sight sight(mask, pair, queries, keys, diagonal, mask_batch, mask_head, mask_query);
   Keys<const T> key_rows(among<K_OPERAND>(q, k, v), PLACE(k), pair, keys, tables);
