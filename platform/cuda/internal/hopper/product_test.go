@@ -41,10 +41,10 @@ func productLayers(m, n, k int) []joined.Layer {
 	}
 	return []joined.Layer{
 		{GEMM: residual, Epilogue: joined.Activated(blasdriver.Gelu, executor.F16), Constant: true},
-		{GEMM: &rounded, Epilogue: expr.Plain()},
 		{GEMM: transposed, Epilogue: expr.Plain()},
 		{Quantized: bytes, Epilogue: expr.Plain()},
 		{Quantized: productOfCodes(executor.F8E4M3, executor.F8E5M2, executor.BF16, m, n, k), Epilogue: gate},
+		{GEMM: &rounded, Epilogue: expr.Plain()},
 	}
 }
 
