@@ -73,3 +73,15 @@ func TestEndsWithItsContext(t *testing.T) {
 	_, err := Run(ctx, dev, time.Hour, func() {})
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
+
+func TestNewThreadsAreNoLeak(t *testing.T) {
+	var rests []Rest
+	for lap := range Laps {
+		rests = append(rests, Rest{Heap: lap * 130 << 10, threads: lap * 10})
+	}
+	require.NoError(t, checkFlat(rests))
+	for lap := range rests {
+		rests[lap].threads = 10
+	}
+	assert.ErrorContains(t, checkFlat(rests), "Go heap")
+}
