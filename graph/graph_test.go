@@ -96,6 +96,7 @@ func TestErrors(t *testing.T) {
 		"nothing to add":                     func(g builder) { g.AddN() },
 		"dy is f32[2], but y is f32[1]":      func(g builder) { g.ReluGrad(g.of(2), g.of(1)) },
 		"do not fit [-1 4]":                  func(g builder) { g.Reshape(g.of(6), -1, 4) },
+		"only one size of [-1 -1] may be -1": func(g builder) { g.Reshape(g.of(6), -1, -1) },
 		"does not broadcast to [1]":          func(g builder) { g.Broadcast(g.of(2), 1) },
 		"not an order of the axes":           func(g builder) { g.Transpose(g.of(2, 3), 0, 0) },
 		"axis 0 has two ranges":              func(g builder) { g.Slice(g.of(2), graph.Range{}, graph.Range{Axis: -1}) },

@@ -25,7 +25,9 @@ func (op Reshape) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error)
 	x, asked := args[0], op.Dims
 	out, free := x.DType.Shape(asked...), slices.Index(asked, -1)
 	if free >= 0 {
-		out.Dims[free] = 1
+		if out.Dims[free] = 1; slices.Contains(out.Dims, -1) {
+			return nil, errs.Invalid("only one size of %v may be -1", asked)
+		}
 	}
 	if err := out.Validate(); err != nil {
 		return nil, err

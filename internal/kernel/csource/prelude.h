@@ -178,18 +178,25 @@ struct Tanh {
   template <class T> static DEVICE T grad(T dy, T y) { return dy * (1 - y * y); }
 };
 
+// This is within a few units of the last place, and may flush a result below the smallest normal number.
+DEVICE f32 two_to(f32 x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#elif defined(__AMDGCN__)
+  return __builtin_amdgcn_exp2f(x);
+#else
+  return exp2f(x);
+#endif
+}
+
 // The polynomial is a minimax fit to log2 of the tail, which is then within 1.2e-7, and it falls for ever beyond the
 // range of the fit. With erff, which takes twice the instructions, a GELU of halves cannot keep up with memory.
 DEVICE f32 normal_cdf(f32 x) {
   constexpr f32 FIT[] = {8.88869538e-6f, -2.93901121e-5f, -5.39412158e-4f, 7.60578896e-3f, -5.28671867e-2f, -0.459094536f, -1.15111629f, -1};
   f32 distance = fabsf(x), exponent = -5.02015459e-7f;
   UNROLL for (f32 term : FIT) exponent = exponent * distance + term;
-#ifdef __CUDA_ARCH__
-  f32 tail;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(tail) : "f"(exponent));
-#else
-  f32 tail = exp2f(exponent);
-#endif
+  f32 tail = two_to(exponent);
   return x > 0 ? 1 - tail : tail;
 }
 DEVICE f64 normal_cdf(f64 x) { return 0.5 + 0.5 * erf(x * 0.70710678118654752); }

@@ -4,32 +4,26 @@
 // Go fills in each word that begins with a dollar sign.
 $functions
 
-// These two are within a few units of the last place, and may take what is subnormal to 0.
-#ifdef __CUDA_ARCH__
-DEVICE f32 quick_exp2(f32 x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
+// This is within a few units of the last place, and may take what is subnormal to 0.
 DEVICE f32 quick_reciprocal(f32 x) {
+#ifdef __CUDA_ARCH__
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
-}
 #elif defined(__AMDGCN__)
-DEVICE f32 quick_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
-DEVICE f32 quick_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
+  return __builtin_amdgcn_rcpf(x);
 #else
-DEVICE f32 quick_exp2(f32 x) { return exp2f(x); }
-DEVICE f32 quick_reciprocal(f32 x) { return 1 / x; }
+  return 1 / x;
 #endif
+}
 
-DEVICE f32 quick_logistic(f32 x) { return quick_reciprocal(1 + quick_exp2(x)); }
+DEVICE f32 quick_logistic(f32 x) { return quick_reciprocal(1 + two_to(x)); }
 
 // This is normal_cdf with a shorter fit, which leaves the tail within 2^-13 (1 + x^2) of itself, and the result within 3.4e-5.
 DEVICE f32 gelu_of_half(f32 x) {
   constexpr f32 FIT[] = {5.00053606e-3f, -4.59348946e-2f, -0.466002162f, -1.14915237f, -1};
   f32 distance = fabsf(x), exponent = -2.31317751e-4f;
   UNROLL for (f32 term : FIT) exponent = exponent * distance + term;
-  return x * fabsf(f32(x > 0) - quick_exp2(exponent));
+  return x * fabsf(f32(x > 0) - two_to(exponent));
 }
 
 constexpr f64 MINUS_LOG2_E = -1.4426950408889634;

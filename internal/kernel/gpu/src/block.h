@@ -37,16 +37,6 @@ template <int N, class T> DEVICE Pack<T, N> splat(T x) {
   return all;
 }
 
-// two_to may flush a result below the smallest normal number.
-DEVICE f32 two_to(f32 x) {
-#ifdef __CUDA_ARCH__
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-#else
-  return __builtin_amdgcn_exp2f(x);
-#endif
-}
-
 // settled keeps the compiler from taking a sum apart, and holding each of its terms in a register throughout a loop.
 template <class I> DEVICE I settled(I x) {
 #ifdef __CUDA_ARCH__

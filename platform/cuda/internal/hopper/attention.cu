@@ -129,11 +129,6 @@ DEVICE void copy_jobs(const TensorMap& q, const TensorMap& k, const TensorMap& v
   }
 }
 
-DEVICE f32 two_to(f32 x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 // A lane's sums alternate between its two rows in pairs, and each four are eight columns on.
 DEVICE constexpr int row_of(int sum) { return sum / 2 % 2; }
 DEVICE constexpr int column_of(int sum) { return sum / 4 * 8 + sum % 2; }
