@@ -77,6 +77,7 @@ func casesNamed(t *testing.T, patterns ...string) (cases []conformance.Case) {
 // tiledCases have each way of reading an operand, both types, and an edge in every direction.
 var tiledCases = []string{
 	"blas/gemm/f16/leading-aligned", "blas/gemm/bf16/odd", "dnn/attention/f16/causal-cached", "dnn/attention-grad/bf16/packed-grouped",
+	"dnn/attention/f16/heads-of-36",
 }
 
 // everyTiledCase is for an exhaustive run.

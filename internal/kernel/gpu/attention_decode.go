@@ -20,7 +20,7 @@ const largestCluster = 8
 // decoders offers the kernel where each head of keys has few rows.
 func (a tiledAttention) decoders() []driver.Candidate {
 	const mostRows, stageBytes, mostStages = 2 * side, 8 << 10, 3
-	if a.Backward || a.rows() > mostRows {
+	if !a.merges() || a.rows() > mostRows {
 		return nil
 	}
 	d := decoding{tiledAttention: a, warps: attentionWarps, step: 2 * side, stages: 1}
@@ -42,7 +42,7 @@ func (a tiledAttention) decoders() []driver.Candidate {
 	exact := c.Build
 	c.Build = func(ctx context.Context, load driver.Loader) (driver.Operation, error) {
 		switch deep.anyLength = true; {
-		case !haste.On(ctx):
+		case !haste.On(ctx), a.Queries > 1 && a.shared(a.walks()[0]) > a.desc.SharedMemory:
 			return exact(ctx, load)
 		case a.Queries > 1: // This kernel's source depends on how many.
 			return a.candidate(a.walks()[0], 1).Build(ctx, load)

@@ -42,8 +42,11 @@ func attentionOnMatrixUnits(desc driver.Description, p joined.Attention) (candid
 	if p.Backward || !f.roomy {
 		widest = 128
 	}
+	if p.Backward && !a.inChunks() {
+		widest = 64
+	}
 	// Positions are counted in an i32, with room for sums of two.
-	if !ok || (p.KeySize|p.ValueSize)%chunk != 0 || a.width() > widest || max(a.rows(), p.Keys) > math.MaxInt32/4 {
+	if !ok || !a.copiable() || a.width() > widest || max(a.rows(), p.Keys) > math.MaxInt32/4 {
 		return nil
 	}
 	candidates = append(a.decoders(), a.windows()...)
@@ -63,6 +66,20 @@ func (a tiledAttention) rows() int  { return a.Queries * (a.Heads / a.KeyHeads) 
 func (a tiledAttention) pairs() int { return a.Batch * a.KeyHeads }
 func (a tiledAttention) width() int { return max(a.KeySize, a.ValueSize) }
 
+// vec is the most elements of a head that one access can move.
+func (a tiledAttention) vec() int { return packLength(a.DType, a.KeySize|a.ValueSize) }
+
+// inChunks reports whether heads go straight to shared memory. Others pass through registers.
+func (a tiledAttention) inChunks() bool { return a.vec()*a.DType.Size() == packBytes }
+
+// copiable reports whether heads can be copied in chunks, or as pairs of halves.
+func (a tiledAttention) copiable() bool {
+	return min(a.KeySize, a.ValueSize) >= chunk && (a.inChunks() || a.DType.Size() == 2 && a.vec() > 1)
+}
+
+// merges reports whether the keys of a row can be shared out. Partials are merged four columns at a time.
+func (a tiledAttention) merges() bool { return !a.Backward && a.vec() >= 4 }
+
 func (a tiledAttention) blocks(s walk, length int) int { return a.pairs() * ceilDiv(length, s.own()) }
 
 // walks lists those that fit the registers. Warps of 32 rows read shared memory half as much as those of 16, which
@@ -79,7 +96,7 @@ func (a tiledAttention) walks() []walk {
 		tall.step = 32
 	}
 	switch blocks := a.blocks(tall, a.rows()); {
-	case !a.roomy || a.width() > 128 || a.Backward && a.width() > 64, a.rows() <= small.own() || blocks < a.desc.ComputeUnits/8:
+	case !a.roomy || !a.inChunks() || a.width() > 128 || a.Backward && a.width() > 64, a.rows() <= small.own() || blocks < a.desc.ComputeUnits/8:
 		return []walk{small}
 	case blocks < a.desc.ComputeUnits || a.AllowTF32:
 		return []walk{small, tall}
@@ -104,7 +121,7 @@ func (a tiledAttention) shared(s walk) int {
 // splits returns how many blocks should share the keys of a row to fill the device.
 func (a tiledAttention) splits(s walk) int {
 	const fewestKeys, mostSplits = 128, 64
-	if a.Backward {
+	if !a.merges() {
 		return 1
 	}
 	return min(residentTiles*a.desc.ComputeUnits/a.blocks(s, a.rows()), a.Keys/fewestKeys, mostSplits)
@@ -119,7 +136,7 @@ func (a tiledAttention) candidate(s walk, splits int) driver.Candidate {
 			return exact(ctx, load)
 		}
 		general, small, splits := a, slices.MinFunc(a.walks(), func(x, y walk) int { return x.warpRows - y.warpRows }), 1
-		if general.anyLength = true; a.Queries == 1 && !a.Backward {
+		if general.anyLength = true; a.Queries == 1 && a.merges() {
 			splits = max(a.splits(small), 2)
 		}
 		return general.exactly(small, splits).Build(haste.AnySize(ctx), load)
@@ -188,7 +205,7 @@ func (a tiledAttention) constantsFor(s walk, warps, shared int) csource.Constant
 		"CAUSAL": a.Causal, "STATISTICS": a.Statistics, "RAGGED": a.Lengths != 0, "Length": cmp.Or(a.Lengths, executor.I32),
 		"PAGES": a.Pages, "PAGE_SIZE": max(a.PageSize, 1), "SPANS": a.Spans, "MASK_PERIOD": a.MaskPeriod(),
 		"MASKED": a.Mask != 0, "Mask": cmp.Or(a.Mask, a.DType), "MASK_ROWS": mask[1]|mask[2] != 0, "MASK_KEYS": mask[3] != 0, "MASK_VEC": 1,
-		"WARPS": warps, "WARP_ROWS": s.warpRows, "STEP": s.step, "RESIDENT": residentTiles,
+		"WARPS": warps, "WARP_ROWS": s.warpRows, "STEP": s.step, "RESIDENT": residentTiles, "HEAD_VEC": a.vec(),
 	})
 	if mask[3] != 0 && !a.anyLength {
 		constants["MASK_VEC"] = min(packLength(a.Mask, a.Keys), 2)

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"context"
 	"debug/elf"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/streamexec/streamexec/dnn/dnndriver"
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/executor/driver"
+	"github.com/streamexec/streamexec/internal/base/haste"
 	"github.com/streamexec/streamexec/internal/kernel/expr"
 	"github.com/streamexec/streamexec/internal/kernel/joined"
 	"github.com/streamexec/streamexec/internal/testing/amdtest"
@@ -73,6 +75,9 @@ var tiledKernels = []tiledKernel{
 	{"attention-spanned", problems()["attention/spanned"], []string{"sm_90"}},
 	{"attention-window", problems()["attention/window"], []string{"sm_90"}},
 	{"attention-ragged", problems()["attention/ragged"], []string{"sm_90"}},
+	{"attention-36", causalAttention(8, 512, 36, false), []string{"sm_90", "gfx1100"}},
+	{"attention-60-backward", causalAttention(8, 512, 60, true), []string{"sm_80"}},
+	{"attention-252", causalAttention(8, 512, 252, false), nil},
 	{"attention-256", causalAttention(8, 4096, 256, false), nil},
 	{"attention-64-backward", causalAttention(8, 512, 64, true), nil},
 	{"bytes", problems()["quantized/conv"], []string{"sm_80"}},
@@ -144,6 +149,16 @@ func TestTilesFitEachCardsSharedMemory(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestDecodingInHasteFitsSharedMemory(t *testing.T) {
+	p := inTF32(selfAttention(1, 512, 256))
+	p.Queries, p.ValueSize = 2, 64
+	op, err := tiledOffers("sm_86", p)[0].Build(haste.With(t.Context(), false), func(context.Context, driver.Source) (driver.Module, error) { return &built{}, nil })
+	require.NoError(t, err)
+	require.NoError(t, op.Run(&driver.Call{Stream: &stream{launch: func(kernel string, dims driver.LaunchDims, _ []uint64) {
+		assert.LessOrEqual(t, dims.SharedMemory, card("sm_86").SharedMemory, kernel)
+	}}}))
 }
 
 func TestAnotherLengthCompilesNoOtherTiles(t *testing.T) {

@@ -1,6 +1,7 @@
 // What attention's kernels on the tile layer share. Go gives them HEADS, KEY_HEADS, KEY_SIZE, VALUE_SIZE, CAUSAL, each
 // operand's stride by POSITION, and for a mask, MASKED, its type, whether it varies (MASK_ROWS, MASK_KEYS) and MASK_VEC,
-// which divides the length of its rows. The other sizes are arguments.
+// which divides the length of its rows. HEAD_VEC, up to CHUNK, divides both head sizes and every stride. The other sizes
+// are arguments.
 //
 // The query heads that share a key head are folded into one matrix: its row r is query r / GROUP of head r % GROUP. So
 // they read the keys once, and a step of decoding fills more of a tile. Each of a block's WARPS warps owns WARP_ROWS
@@ -23,6 +24,16 @@ struct Place {
 
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
 
+// store_within stores the part of a run, from a column on, that lies in a row of SIZE.
+template <int SIZE, class E> DEVICE void store_within(E* to, u32 column, Pack<E, RUN> run) {
+  constexpr int PIECE = HEAD_VEC < RUN ? HEAD_VEC : RUN;
+  UNROLL for (int first = 0; first < RUN; first += PIECE) {
+    Pack<E, PIECE> piece;
+    UNROLL for (int e = 0; e < PIECE; e++) piece[e] = run[first + e];
+    if (SIZE % 16 == 0 || column + first < SIZE) store(to + first, piece);
+  }
+}
+
 // Heads is FOLD heads of an operand as one matrix, whose rows have SIZE elements. E is T or const T.
 template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> struct Heads {
   E* start;
@@ -42,16 +53,16 @@ template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> st
   }
 
   // copy starts to fill a slice with the rows from one on, and with zeros past either edge.
-  template <class S, int COPIERS> DEVICE void copy(Copier<S, COPIERS, CHUNK>& copier, S& slice, i32 first) const {
+  template <class S, int COPIERS> DEVICE void copy(Copier<S, COPIERS, HEAD_VEC>& copier, S& slice, i32 first) const {
     copier.start(slice, [&](u32 row, u32 column) {
       const T* from = FOLD > 1 || IN_PAGES ? at(first + row, column) : at(first, 0) + (u64(row) * POSITION + column);
-      return Source<T, CHUNK>{from, i32(row) < rows - first && (SIZE == S::COLUMNS || column < SIZE)};
+      return Source<T, HEAD_VEC>{from, i32(row) < rows - first && (SIZE == S::COLUMNS || column < SIZE)};
     });
   }
 
   // fill is a whole copy, but for await_copies.
   template <class S> DEVICE void fill(S& slice, i32 first) const {
-    Copier<S, THREADS, CHUNK> copier;
+    Copier<S, THREADS, HEAD_VEC> copier;
     copy(copier, slice, first);
     copier.finish(slice);
   }
@@ -60,7 +71,7 @@ template <class E, int FOLD, int SIZE, Index POSITION, bool IN_PAGES = false> st
   template <class S> DEVICE void write(const S& sums, i32 first) const {
     UNROLL for (int i = 0; i < S::ROWS; i++) UNROLL for (int j = 0; j < S::COLUMNS; j += RUN) {
       i32 row = first + S::row(i);
-      if (row < rows && (SIZE % 16 == 0 || S::column(j) < SIZE)) store(at(row, S::column(j)), narrow<T>(sums.run(i, j)));
+      if (row < rows) store_within<SIZE>(at(row, S::column(j)), S::column(j), narrow<T>(sums.run(i, j)));
     }
   }
 };

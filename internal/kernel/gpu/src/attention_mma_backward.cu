@@ -27,8 +27,8 @@ struct Memory {
 // walk calls visit(position, pair) for each STEP of two matrices' rows, while the next are on their way.
 template <class First, class Second, class Visit> DEVICE void walk(First first, Second second, i32 from, i32 end, Visit visit) {
   Memory& memory = block_memory<Memory>();
-  Copier<Slice<STEP, KEY_WIDTH>, THREADS, CHUNK> a;
-  Copier<Slice<STEP, VALUE_WIDTH>, THREADS, CHUNK> b;
+  Copier<Slice<STEP, KEY_WIDTH>, THREADS, HEAD_VEC> a;
+  Copier<Slice<STEP, VALUE_WIDTH>, THREADS, HEAD_VEC> b;
   first.rows = second.rows = end;
   first.copy(a, memory.others[0].first, from), second.copy(b, memory.others[0].second, from);
   ROLLED for (u32 now = 0; from < end; from += STEP, now ^= 1) {
@@ -66,9 +66,9 @@ DEVICE void derive(Scores& weights, Scores& gradients, const Pair<STEP>& others,
 // mean_gradient is shared among the lanes of a row.
 DEVICE f32 mean_gradient(Outputs<const T> outputs, Outputs<const T> gradients, u32 row) {
   f32 sum = 0;
-  ROLLED for (u32 column = lane() / ROW_STRIDE % ROW_LANES * CHUNK; column < VALUE_SIZE; column += ROW_LANES * CHUNK) {
-    Pack<f32, CHUNK> a = widen(load<CHUNK>(outputs.at(row, column))), b = widen(load<CHUNK>(gradients.at(row, column)));
-    UNROLL for (int e = 0; e < CHUNK; e++) sum += a[e] * b[e];
+  ROLLED for (u32 column = lane() / ROW_STRIDE % ROW_LANES * HEAD_VEC; column < VALUE_SIZE; column += ROW_LANES * HEAD_VEC) {
+    Pack<f32, HEAD_VEC> a = widen(load<HEAD_VEC>(outputs.at(row, column))), b = widen(load<HEAD_VEC>(gradients.at(row, column)));
+    UNROLL for (int e = 0; e < HEAD_VEC; e++) sum += a[e] * b[e];
   }
   return across_row(sum, add);
 }

@@ -92,8 +92,8 @@ struct Reader {
 
   DEVICE void fetch(u32 stage, i32 key) const {
     if (key < keys.rows) {
-      Copier<decltype(Stage::keys), LANES, CHUNK> key_copier;
-      Copier<decltype(Stage::values), LANES, CHUNK> value_copier;
+      Copier<decltype(Stage::keys), LANES, HEAD_VEC> key_copier;
+      Copier<decltype(Stage::values), LANES, HEAD_VEC> value_copier;
       keys.copy(key_copier, stages[stage].keys, key), values.copy(value_copier, stages[stage].values, key);
       key_copier.finish(stages[stage].keys), value_copier.finish(stages[stage].values);
     }

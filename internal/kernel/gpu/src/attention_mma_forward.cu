@@ -34,8 +34,8 @@ RESIDENT_KERNEL(THREADS, RESIDENT) mma_attend(PARAMETERS(__restrict__)) {
 
   Memory& memory = block_memory<Memory>();
   Queries<const T>(q, PLACE(q), pair, queries).fill(memory.queries, first);
-  Copier<decltype(memory.keys), THREADS, CHUNK> key_copier;
-  Copier<decltype(memory.values), THREADS, CHUNK> value_copier;
+  Copier<decltype(memory.keys), THREADS, HEAD_VEC> key_copier;
+  Copier<decltype(memory.values), THREADS, HEAD_VEC> value_copier;
   key_rows.copy(key_copier, memory.keys, key);
 
   Results results;

@@ -107,7 +107,7 @@ DEVICE void leave_rows(const Results& results, const Softmax& softmax, f32* part
     f32 total = across_row(softmax.total[i], add), *partial = partials + Results::row(i) * PARTIAL;
     if (i32(Results::row(i)) >= count) continue;
     UNROLL for (int j = 0; j < Results::COLUMNS; j += RUN) {
-      if (VALUE_SIZE % 16 == 0 || Results::column(j) < VALUE_SIZE) store(partial + Results::column(j), results.run(i, j));
+      store_within<VALUE_SIZE>(partial + Results::column(j), Results::column(j), results.run(i, j));
     }
     if (lane_column(0) == 0) store(partial + VALUE_SIZE, Pack<f32, 2>{{softmax.top[i], total}});
   }
