@@ -84,7 +84,17 @@ func tensorIndexCases() (cases []Case) {
 			m.anyOutput("Y", y, tensorref.Scatter(x.want, updates.want, by.named, row.folding.combine))
 		}))
 	}
-	return append(cases, graphCase("scatter", executor.F16, "sum/rows", plain, Small, scatterRows))
+	return append(cases, graphCase("gather", executor.F16, "shared-elements", plain, Small, gatherShared),
+		graphCase("scatter", executor.F16, "sum/rows", plain, Small, scatterRows))
+}
+
+// gatherShared picks the same elements for each head, as relative positions do.
+func gatherShared(m *model) {
+	x, indices := m.given("X", m.between(-9, 9, 3, 6, 11)), m.anyInput("Indices", executor.I64, m.wildIndices(executor.I64, 11, ints{6, 8}))
+	picked := ints{3, 6, 8}
+	spread := reference.Generate(picked, func(i int) float64 { return indices.want.Data[i%len(indices.want.Data)] })
+	y := m.g.GatherElements(x.Value, m.g.Broadcast(indices.Value, picked...), 2)
+	m.anyOutput("Y", y, tensorref.Gather(x.want, picked, tensorref.Elements(x.want.Dims, spread, 2)))
 }
 
 // scatterRows adds to rows that differ by sequence, and are the same for each head.

@@ -100,12 +100,23 @@ func elementAxis(x, indices executor.Shape, axis int) error {
 }
 
 // GatherElements takes x and indices, each of which replaces its own coordinate along an axis.
-type GatherElements struct{ Axis int }
+type GatherElements struct {
+	Axis int
+	// Spreads broadcasts the indices to x along the other axes. Only passes set it, so it has no gradient.
+	Spreads bool
+}
 
 func (GatherElements) traits() Traits { return moves }
 
 func (op GatherElements) Infer(args []executor.Shape, _ Dims) ([]executor.Shape, error) {
-	return one(args[0].DType.Shape(args[1].Dims...), elementAxis(args[0], args[1], op.Axis))
+	x, indices := args[0], args[1]
+	if op.Spreads {
+		across := slices.Clone(x.Dims)
+		across[fromStart(op.Axis, x.Rank())] = 1
+		dims, _ := broadcast(across, indices.Dims)
+		indices = indices.DType.Shape(dims...)
+	}
+	return one(x.DType.Shape(indices.Dims...), elementAxis(x, indices, op.Axis))
 }
 
 func (op GatherElements) Generate(e *expr.Program, args []executor.Shape) expr.Ref {

@@ -32,7 +32,7 @@ func simplify(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
 			return
 		}
 		equal := seen.find(n.Device, op, args, func() *ir.Node {
-			if ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n) || applies(n, expr.Pow) {
+			if ir.Is[ir.Transpose](n) || ir.Is[ir.Reshape](n) || ir.Is[ir.GatherElements](n) || applies(n, expr.Pow) {
 				return b.instead(op, args...)
 			}
 			return b.Copy(n)
@@ -114,6 +114,14 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 		if applies(n, expr.Pow) && args[0].Shape().Equal(n.Shapes[0]) {
 			if exponent, _ := args[1].Node.Number(); exponent == 2 {
 				return mul, []ir.Value{args[0], args[0]}
+			}
+		}
+	case ir.GatherElements:
+		if indices := args[1].Node; ir.Is[ir.Broadcast](indices) {
+			op.Spreads = true
+			unspread := []executor.Shape{args[0].Shape(), indices.Args[0].Shape()}
+			if shapes, err := op.Infer(unspread, nil); err == nil && shapes[0].Equal(n.Shapes[0]) {
+				return op, []ir.Value{args[0], indices.Args[0]}
 			}
 		}
 	case ir.Cast, ir.Broadcast, ir.Tile:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
@@ -16,6 +17,23 @@ func TestEqualNodesMergeAndDeadOnesGo(t *testing.T) {
 	assert.Equal(t, map[string]int{"Tanh": 1, "Sub": 2, "LeakyRelu": 2}, kinds(g))
 	assert.Len(t, g.Inputs(), 2)
 	assert.Len(t, g.Nodes(), 7)
+}
+
+func TestIndicesAreBroadcastOnlyWhereTheyDoNotSpanTheirTable(t *testing.T) {
+	for _, c := range []struct {
+		indices, spread []int
+		left            int
+	}{
+		{[]int{3, 5}, []int{2, 3, 5}, 0}, {[]int{2, 1, 5}, []int{2, 3, 5}, 0},
+		{[]int{1, 1, 5}, []int{2, 2, 5}, 1}, {[]int{1, 1, 5}, []int{2, 1, 5}, 1}, {[]int{2, 3, 1}, []int{2, 3, 5}, 1},
+	} {
+		n := newNet()
+		indices := n.Cast(n.Mul(n.input(c.indices...), n.Fill(executor.F32.Shape(), 3)), executor.I64)
+		g := n.yield(n.GatherElements(n.input(2, 3, 4), n.Broadcast(indices, c.spread...), -1))
+		simple := run(t, g, passes.Options{})
+		assert.Equal(t, c.left, kinds(simple)["Broadcast"], c)
+		requireSame(t, g, simple, evaluate(t, g), 0)
+	}
 }
 
 func TestOnlyTransposesThatMoveElementsStay(t *testing.T) {
