@@ -155,6 +155,17 @@ func TestLayersShareTheSummaryOfTheirMask(t *testing.T) {
 	assert.Equal(t, []string{"Select", "MaskSpans", "attention", "attention", "attention"}, steps)
 }
 
+func TestTheMasksOfAttentionAreJoinedInOneStep(t *testing.T) {
+	g, host := &speller{Graph: graph.New()}, newRig(t, "host")
+	bias := g.Add(g.Tanh(g.in(2, 3, 5, 5)), g.in(2, 3, 5, 5))
+	scores := g.Sub(g.Add(g.dots(g.in(2, 3, 5, 4), g.in(2, 3, 5, 4)), bias), g.in(3, 1, 5))
+	g.Output("y", g.weigh(g.Select(g.band(5, 1, 1), scores, g.number(-math.MaxFloat32)), g.in(2, 3, 5, 4)))
+	p := host.compile(g.Graph, fused)
+	require.Len(t, p.Report().Steps, 2)
+	assert.Equal(t, "attention", p.Report().Steps[1].Operation)
+	requireClose(t, host.run(host.compile(g.Graph, unfused)), host.run(p))
+}
+
 func TestEmptyAttentionAmongMovement(t *testing.T) {
 	g, host := &speller{Graph: graph.New()}, newRig(t, "host")
 	y := g.Attention(g.in(2, 3, 0, 4), g.in(2, 3, 5, 4), g.in(2, 3, 5, 4), graph.AttentionOptions{})

@@ -46,7 +46,7 @@ func (d *drafts) repeated(v ir.Value, dims ...int) ir.Value {
 // supply lets a group read drafts.
 func (d *drafts) supply(m *match) {
 	wanted := m.Args
-	m.Args = sourcesOf(wanted)
+	m.Args, m.drafted = sourcesOf(wanted), slices.ContainsFunc(wanted, costs)
 	m.Prepare = func(add func(ir.Op, ...ir.Value) ir.Value, moved []ir.Value) []ir.Value {
 		var build func(values []ir.Value) []ir.Value
 		build = func(values []ir.Value) (built []ir.Value) {
@@ -64,6 +64,14 @@ func (d *drafts) supply(m *match) {
 		}
 		return build(wanted)
 	}
+}
+
+// costs reports whether a value is a draft that each run must compute.
+func costs(v ir.Value) bool {
+	if v.Node.ID == draftID && ir.Is[ir.Reshape](v.Node) {
+		return costs(v.Node.Args[0])
+	}
+	return v.Node.ID == draftID && slices.ContainsFunc(sourcesOf(v.Node.Args), ir.Value.Varies)
 }
 
 // sourcesOf returns the graph's values that some values, which may be drafts, are made from.

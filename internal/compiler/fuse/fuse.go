@@ -71,7 +71,9 @@ func Propose(ctx context.Context, g *ir.Graph, opts Options, dev Device) (Propos
 	p := newPass(ctx, g, s.disabled)
 	p.offers, p.hasty = dev.Offers, haste.On(ctx)
 	if s.enabled {
-		p.choose(ctx)
+		if p, err = p.choose(ctx); err != nil {
+			return Proposal{}, errs.In("fusion", err)
+		}
 	}
 	if g, err = p.rewrite(ctx); err == nil && dev.Refine != nil {
 		g, err = dev.Refine(ctx, g)

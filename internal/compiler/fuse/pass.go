@@ -18,6 +18,8 @@ type match struct {
 	flaw string
 	// parts are earlier groups that it takes over.
 	parts []*match
+	// drafted says that it reads drafts which would cost each run a step.
+	drafted bool
 }
 
 // newMatch starts a group that yields the results of its last member, in that member's place.
@@ -56,6 +58,8 @@ type pass struct {
 	nodes    []state
 	skipped  []Skip
 	drafts   drafts
+	// drafted says that a fused group is.
+	drafted bool
 }
 
 // state is what the pass knows of a node.
@@ -76,14 +80,35 @@ func newPass(ctx context.Context, g *ir.Graph, disabled map[string]string) *pass
 	return p
 }
 
-func (p *pass) choose(ctx context.Context) {
+// choose returns the pass that holds the groups, which may be on another graph than p's.
+func (p *pass) choose(ctx context.Context) (*pass, error) {
 	for _, pattern := range patterns {
-		if pattern.match != nil {
-			p.sweep(ctx, pattern)
+		if pattern.match == nil {
+			continue
+		}
+		if p.sweep(ctx, pattern); p.drafted && p.disabled[chain] == "" {
+			return p.chooseWithDrafts(ctx)
 		}
 	}
 	p.growChains(ctx)
 	p.shareMasks()
+	return p, nil
+}
+
+// chooseWithDrafts fuses only the groups that read drafts, and starts again, so that the drafts can join groups too.
+func (p *pass) chooseWithDrafts(ctx context.Context) (*pass, error) {
+	for id, s := range p.nodes {
+		if s.fused != nil && !s.fused.drafted {
+			p.nodes[id].fused = nil
+		}
+	}
+	g, err := p.rewrite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next := newPass(ctx, g, p.disabled)
+	next.offers, next.hasty = p.offers, p.hasty
+	return next.choose(ctx)
 }
 
 // sweep gives a pattern every group that it can have.
@@ -124,7 +149,7 @@ func (p *pass) claim(m *match, obstacle string) {
 	for _, n := range m.Members {
 		p.nodes[n.ID].owner = m.Pattern
 		if disabled == "" {
-			p.nodes[n.ID].fused = m
+			p.nodes[n.ID].fused, p.drafted = m, p.drafted || m.drafted
 		}
 	}
 	// A group may read a value in place of what other nodes make of it, which later groups must then keep.
