@@ -155,24 +155,21 @@ func (op Resize) primitive(args, results []executor.Shape) expr.Primitive {
 func (op Resize) generate(e *expr.Program, args []executor.Shape) expr.Ref {
 	x := args[0]
 	index, axes := newIndexer(e, x.Len()), make([]int, len(op.Axes))
-	with := func(op expr.Op, v expr.Ref, n float64) expr.Ref { return e.Apply(op, v, e.Const(executor.F64, n)) }
 	var lows, highs, weights []expr.Ref
 	for i, axis := range op.Axes {
 		d := fromStart(axis, x.Rank())
-		a, b, c := op.mapping(i, float64(x.Dims[d]), float64(e.Dims[d]))
-		at := with(expr.Div, with(expr.Add, with(expr.Mul, e.Cast(executor.F64, index.iota(d)), a), b), c)
-		at = with(expr.Min, with(expr.Max, at, 0), float64(x.Dims[d]-1))
-		low, high := e.Apply(expr.Floor, at), e.Apply(expr.Ceil, at)
-		fraction := e.Apply(expr.Sub, at, low)
+		low, rest, unit := op.locate(e, i, d, x.Dims[d])
+		with := func(op expr.Op, v expr.Ref, n float64) expr.Ref { return e.Apply(op, v, e.Const(e.Type(v), n)) }
+		high := e.Apply(expr.Select, with(expr.Greater, rest, 0), with(expr.Add, low, 1), low)
 		switch op.Interpolation {
 		case Nearest:
-			low = e.Apply(expr.Select, with(expr.Less, fraction, 0.5), low, high)
+			low = e.Apply(expr.Select, with(expr.Less, with(expr.Mul, rest, 2), unit), low, high)
 		case NearestTiesDown:
-			low = e.Apply(expr.Select, with(expr.LessEqual, fraction, 0.5), low, high)
+			low = e.Apply(expr.Select, with(expr.LessEqual, with(expr.Mul, rest, 2), unit), low, high)
 		case Next:
 			low = high
 		case Linear:
-			weights = append(weights, fraction)
+			weights = append(weights, with(expr.Div, e.Cast(blendedIn(x.DType), rest), unit))
 		case Previous:
 		}
 		axes[i], lows, highs = d, append(lows, e.Cast(index.dtype, low)), append(highs, e.Cast(index.dtype, high))
@@ -182,6 +179,32 @@ func (op Resize) generate(e *expr.Program, args []executor.Shape) expr.Ref {
 		return p.at(lows)
 	}
 	return e.Cast(x.DType, p.blend(lows, highs, weights))
+}
+
+// locate returns the input at or before each output along the i'th resized axis, which is axis d, and how many parts of
+// a unit further on the output lies. It counts in integers where it can, since many GPUs are very slow in F64.
+func (op Resize) locate(e *expr.Program, i, d, size int) (low, rest expr.Ref, unit float64) {
+	const exact = 1 << 52
+	a, b, c := op.mapping(i, float64(size), float64(e.Dims[d]))
+	reach := a*float64(e.Dims[d]) + math.Abs(b) + c*float64(size+1)
+	if c > 0 && reach < exact && a == math.Trunc(a) && b == math.Trunc(b) && c == math.Trunc(c) {
+		x := newIndexer(e, int(reach))
+		at := x.clamp(x.with(expr.Add, x.with(expr.Mul, x.iota(d), int(a)), int(b)), (size-1)*int(c)+1)
+		low = x.with(expr.Div, at, int(c))
+		return low, e.Apply(expr.Sub, at, x.with(expr.Mul, low, int(c))), c
+	}
+	with := func(op expr.Op, v expr.Ref, n float64) expr.Ref { return e.Apply(op, v, e.Const(executor.F64, n)) }
+	at := with(expr.Div, with(expr.Add, with(expr.Mul, e.Cast(executor.F64, newIndexer(e).iota(d)), a), b), c)
+	at = with(expr.Min, with(expr.Max, at, 0), float64(size-1))
+	low = e.Apply(expr.Floor, at)
+	return low, e.Apply(expr.Sub, at, low), 1
+}
+
+func blendedIn(t executor.DType) executor.DType {
+	if t == executor.F64 {
+		return t
+	}
+	return executor.F32
 }
 
 // backward undoes one axis at a time. Resizing the positions along it tells which inputs each output has read.
@@ -221,14 +244,10 @@ type Scale struct{ From, To float64 }
 func (p picker) blend(lows, highs, weights []expr.Ref) expr.Ref {
 	if len(weights) == 0 {
 		element := p.at(lows)
-		if p.Type(element).Size() < executor.F32.Size() {
-			return p.Cast(executor.F32, element)
-		}
-		return element
+		return p.Cast(blendedIn(p.Type(element)), element)
 	}
 	last, raised := len(weights)-1, slices.Clone(lows)
 	raised[last] = highs[last]
 	low, high := p.blend(lows, highs, weights[:last]), p.blend(raised, highs, weights[:last])
-	weight := p.Cast(p.Type(low), weights[last])
-	return p.Apply(expr.Add, low, p.Apply(expr.Mul, weight, p.Apply(expr.Sub, high, low)))
+	return p.Apply(expr.Add, low, p.Apply(expr.Mul, weights[last], p.Apply(expr.Sub, high, low)))
 }

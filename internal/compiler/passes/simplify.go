@@ -128,6 +128,10 @@ func shorten(n *ir.Node, args []ir.Value) (ir.Op, []ir.Value) {
 		if args[0].Shape().Equal(n.Shapes[0]) {
 			return nil, args
 		}
+	case ir.Resize:
+		if args[0].Shape().Equal(n.Shapes[0]) && !slices.ContainsFunc(op.Scales, func(s ir.Scale) bool { return s.From != s.To }) {
+			return nil, args
+		}
 	case ir.Pad:
 		if !slices.ContainsFunc(slices.Concat(op.Before, op.After), func(width int) bool { return width != 0 }) {
 			return nil, args

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/streamexec/streamexec/executor"
+	"github.com/streamexec/streamexec/graph"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
@@ -34,6 +35,14 @@ func TestIndicesAreBroadcastOnlyWhereTheyDoNotSpanTheirTable(t *testing.T) {
 		assert.Equal(t, c.left, kinds(simple)["Broadcast"], c)
 		requireSame(t, g, simple, evaluate(t, g), 0)
 	}
+}
+
+func TestAResizeToTheSameSizeGoes(t *testing.T) {
+	n := newNet()
+	resized := func(size int) value {
+		return n.Resize(n.Exp(n.input(2, 3)), graph.ResizeOptions{Axes: []int{1}, Sizes: []int{size}})
+	}
+	assert.Equal(t, 1, kinds(run(t, n.yield(resized(3), resized(4)), passes.Options{}))["Resize"])
 }
 
 func TestOnlyTransposesThatMoveElementsStay(t *testing.T) {
