@@ -84,7 +84,7 @@ func findRegions(g *ir.Graph) *regions {
 				r.join(arg.Node.ID, n.ID)
 				joined = true
 			}
-			joined = joined || arg.Varies() && transposes(arg.Node, t.ToSecond())
+			joined = joined || arg.Varies() && (transposes(arg.Node, t.ToSecond()) || fromTokens(arg.Node))
 		}
 		if joined {
 			r.relayouts[n.ID] = t
@@ -105,9 +105,28 @@ func transposes(n *ir.Node, perm []int) bool {
 	return ok && slices.Equal(op.Perm, perm)
 }
 
+// A transformer's tokens are the pixels of images, flattened and with their channels last.
+var swapTokens = []int{0, 2, 1}
+
+// fromTokens reports whether a node makes images of tokens.
+func fromTokens(n *ir.Node) bool { return regroupsPixels(n) && transposes(n.Args[0].Node, swapTokens) }
+
+// toTokens reports whether a node flattens images only to make tokens of them.
+func toTokens(n *ir.Node, readers []*ir.Node) bool {
+	return regroupsPixels(n) && !slices.ContainsFunc(readers, func(r *ir.Node) bool { return r == nil || !transposes(r, swapTokens) })
+}
+
+func regroupsPixels(n *ir.Node) bool {
+	if !ir.Is[ir.Reshape](n) {
+		return false
+	}
+	from, to := n.Args[0].Shape().Dims, n.Shapes[0].Dims
+	return min(len(from), len(to)) > 2 && slices.Equal(from[:2], to[:2])
+}
+
 // free reports whether changing a value's layout adds no work to a run.
 func free(v ir.Value, t *ir.Relayout) bool {
-	return !v.Varies() || ir.Is[ir.Transpose](v.Node) || keepsOrder(padded(v.Shape().Dims, t.Rank), t.ToLast())
+	return !v.Varies() || ir.Is[ir.Transpose](v.Node) || fromTokens(v.Node) || keepsOrder(padded(v.Shape().Dims, t.Rank), t.ToLast())
 }
 
 func (r *regions) find(id int) int {
@@ -143,10 +162,11 @@ func (r *regions) gains(g *ir.Graph) []int {
 			cross(v.Node, v)
 		}
 	}
+	readers := g.Readers()
 	for _, n := range g.Nodes() {
 		t := r.relayouts[n.ID]
 		for i, arg := range n.Args {
-			if maker := r.relayouts[arg.Node.ID]; r.carries(t, i, arg) || maker != nil && transposes(n, maker.ToLast()) {
+			if maker := r.relayouts[arg.Node.ID]; r.carries(t, i, arg) || maker != nil && (transposes(n, maker.ToLast()) || toTokens(n, readers[n.ID])) {
 				continue
 			}
 			leave(arg)

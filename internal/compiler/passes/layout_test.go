@@ -37,6 +37,14 @@ func TestTransposesLeft(t *testing.T) {
 		"patches as tokens": {func(n *net, x value) value {
 			return n.Transpose(n.Reshape(conv(n, x), 2, 3, 20), 0, 2, 1)
 		}, 1, 1},
+		"between tokens": {func(n *net, _ value) value {
+			image := n.Reshape(n.Transpose(n.input(2, 20, 3), 0, 2, 1), 2, 3, 4, 5)
+			return n.Transpose(n.Reshape(conv(n, image), 2, 3, 20), 0, 2, 1)
+		}, 0, 0},
+		"tokens resized": {func(n *net, _ value) value {
+			image := n.Reshape(n.Transpose(n.input(2, 20, 3), 0, 2, 1), 2, 3, 4, 5)
+			return conv(n, n.Resize(image, graph.ResizeOptions{Axes: []int{2, 3}, Sizes: []int{8, 10}}))
+		}, 1, 1},
 		"wrapped in transposes": {func(n *net, _ value) value {
 			return n.Transpose(conv(n, n.Transpose(n.input(2, 4, 5, 3), 0, 3, 1, 2)), 0, 2, 3, 1)
 		}, 0, 0},
@@ -44,6 +52,7 @@ func TestTransposesLeft(t *testing.T) {
 		n := newNet()
 		g := n.yield(c.build(n, n.input(2, 3, 4, 5)))
 		assert.Equal(t, c.faster, kinds(run(t, g, passes.Options{Layout: passes.ChannelsLastIfFaster}))["Transpose"], name)
+		requireSame(t, g, run(t, g, passes.Options{Layout: passes.ChannelsLastIfFaster}), evaluate(t, g), 1e-4)
 		assert.Equal(t, c.forced, kinds(run(t, g, passes.Options{Layout: passes.ChannelsLast}))["Transpose"], name)
 	}
 }
