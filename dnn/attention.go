@@ -40,7 +40,8 @@ type AttentionConfig struct {
 	Causal   bool
 	Diagonal int
 	// Mask is the shape of a tensor that is added to the scores, if it is set; -∞ hides a key. It is F32 or of Q's type,
-	// and broadcasts to [batch, heads, queries, keys] in every layout. It has no gradient.
+	// and broadcasts to [batch, heads, queries, keys] in every layout. It has no gradient. To train, hide with -∞: the
+	// backward pass cannot recover the weights of a row that is all one very low number.
 	Mask executor.Shape
 	// Lengths, if it is I32 or I64, is the type of a tensor, [batch], that says how many keys each sequence has. K and V
 	// are then room for a cache: what lies past a length is not read, costs nothing, and need not be finite.
