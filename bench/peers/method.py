@@ -23,7 +23,7 @@ NETWORKS = ("resnet50", "mobilenetv2", "bert", TRAINING)
 GPT2_TRAINING = "gpt2-train"
 # These begin the names of the built-in language models.
 LANGUAGE = ("llama-1b", "llama-8b", GPT2_TRAINING)
-EXPORTS = (
+TEN = (
     "llama-decode",
     "llama-prefill",
     "gpt2",
@@ -35,6 +35,29 @@ EXPORTS = (
     "efficientnet-b0",
     "vae-decoder",
 )
+RELATIVES = (
+    "qwen2-decode",
+    "qwen3-decode",
+    "pythia-decode",
+    "qwen3-prefill",
+    "gemma2-prefill",
+    "phi3-prefill",
+    "mpnet",
+    "t5-encoder",
+    "deberta",
+    "whisper-encoder",
+    "wav2vec2",
+    "beit-b16",
+    "pvt-b1",
+    "convnextv2-n",
+    "regnety-3.2",
+    "mobilenetv3",
+    "resnext50",
+    "densenet121",
+    "mobilevit-s",
+)
+EXPORTS = TEN + RELATIVES
+SETS = {"exports": TEN, "relatives": RELATIVES}
 PATTERNS = ("cba", "bna-inference", "bna-forward", "bna-backward", "addrelu", "addnrelugrad")
 # Flushing several times keeps the GPU busy while Python enqueues a batch, so that Python is not what is timed.
 FLUSHES = 8

@@ -25,7 +25,7 @@ import torch
 from accuracy import ALLOWED_RATIO, Errors
 from command import add_command_flags, torch_device
 from compare import Peer
-from method import EXPORTS, LANGUAGE
+from method import EXPORTS, LANGUAGE, SETS
 
 # A whole model is replayed a few times in each batch, on the same operands.
 METHOD = {"sets": 1, "runs": 1, "replays": 5, "batches": 9, "flush_bytes": 1 << 28}
@@ -226,7 +226,7 @@ def main() -> int:
     rows = all_rows()
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add_command_flags(parser)
-    parser.add_argument("rows", nargs="*", help=f"all by default: exports, or any of {', '.join(row.name for row in rows)}")
+    parser.add_argument("rows", nargs="*", help=f"all by default: exports, relatives, or any of {', '.join(row.name for row in rows)}")
     parser.add_argument("--output", type=Path, help="a file for all the figures, as JSON, which is written after each row")
     parser.add_argument("--profile", action="store_true", help="add each of our steps to that file")
     parser.add_argument("--miniature", action="store_true", help="shrink the models, to try out a set-up")
@@ -234,7 +234,7 @@ def main() -> int:
     parser.add_argument("--patience", type=float, default=1800, help="seconds after which whatever is still compiling is given up")
     parser.add_argument("--turn", type=float, default=300, help="the most seconds that either side of a row may take to be timed")
     options = parser.parse_args()
-    wanted = [name for given in options.rows for name in (EXPORTS if given == "exports" else [given])]
+    wanted = [name for given in options.rows for name in SETS.get(given, [given])]
     if unknown := set(wanted) - {row.name for row in rows}:
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
     rows = [row for row in rows if not wanted or row.name in wanted]
@@ -247,8 +247,9 @@ def main() -> int:
         print(f"{row.name:20} {line(row)}")
         for failure in row.figures["failures"]:
             print(f"  {failure}")
-    if ratios := [r for row in rows if row.name in EXPORTS and (r := ratio(row))]:
-        print(f"{len(ratios)} exports: geometric mean {statistics.geometric_mean(ratios):.3f}x, least {min(ratios):.3f}x")
+    for title, names in SETS.items():
+        if ratios := [r for row in rows if row.name in names and (r := ratio(row))]:
+            print(f"{len(ratios)} {title}: geometric mean {statistics.geometric_mean(ratios):.3f}x, least {min(ratios):.3f}x")
     return int(any(row.figures["failures"] for row in rows))
 
 

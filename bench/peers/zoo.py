@@ -1,4 +1,4 @@
-"""Ten models as their libraries define them, with random weights, and their export to ONNX in f16."""
+"""Models as their libraries define them, with random weights, and their export to ONNX in f16."""
 
 import contextlib
 import sys
@@ -48,6 +48,15 @@ class Text(nn.Module):  # type: ignore[misc]
         return (self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state,)
 
 
+class Speech(nn.Module):  # type: ignore[misc]
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, sound: Tensor) -> tuple[Tensor]:
+        return (self.model(sound).last_hidden_state,)
+
+
 class NextToken(nn.Module):  # type: ignore[misc]
     """It takes the keys and values of each layer in turn, and returns them longer by one."""
 
@@ -89,8 +98,8 @@ class Zoo:
     def tokens(self, batch: int, length: int) -> Tensor:
         return torch.randint(5, 1000, (self.size(batch, min(batch, 2)), self.size(length, min(length, 16))))
 
-    def text(self, kind: Any, layers: int, batch: int, length: int, padded: bool) -> Example:
-        config = kind.config_class(num_hidden_layers=self.size(layers, 2), use_cache=False)
+    def text(self, kind: Any, layers: int, batch: int, length: int, padded: bool, **settings: Any) -> Example:
+        config = kind.config_class(num_hidden_layers=self.size(layers, 2), use_cache=False, **settings)
         inputs = {"input_ids": self.tokens(batch, length)}
         if padded:
             batch, length = inputs["input_ids"].shape
@@ -114,11 +123,59 @@ class Zoo:
     def llama_prefill(self) -> Example:
         return Example(Text(transformers.LlamaModel(self.llama(4, use_cache=False))), {"input_ids": self.tokens(1, 2048)})
 
-    def llama_decode(self) -> Example:
-        config, seen = self.llama(16, use_cache=True), self.size(1024, 16)
-        past = {f"past{i}": torch.randn(1, config.num_key_value_heads, seen, config.head_dim) for i in range(2 * config.num_hidden_layers)}
-        inputs = {"input_ids": self.tokens(1, 1), "position": torch.full((1, 1), seen), **past}
-        return Example(NextToken(transformers.LlamaForCausalLM(config)), inputs)
+    def decoder(self, config: Any, batch: int = 1) -> Example:
+        """One token after 1,024."""
+        seen, width = self.size(1024, 16), getattr(config, "head_dim", config.hidden_size // config.num_attention_heads)
+        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        past = {f"past{i}": torch.randn(batch, heads, seen, width) for i in range(2 * config.num_hidden_layers)}
+        inputs = {"input_ids": torch.randint(5, 1000, (batch, 1)), "position": torch.full((batch, 1), seen), **past}
+        return Example(NextToken(transformers.AutoModelForCausalLM.from_config(config)), inputs)
+
+    def language(self, kind: Any, layers: int, vocabulary: int, **settings: Any) -> Any:
+        return kind(num_hidden_layers=self.size(layers, 2), vocab_size=self.size(vocabulary, 1024), **settings)
+
+    def speech(self, model: nn.Module, batch: int, *shape: int) -> Example:
+        return Example(Speech(model), {"sound": torch.randn(self.size(batch, 1), *shape)})
+
+    def relatives(self) -> dict[str, Callable[[], Example]]:
+        """Other members of the ten's families."""
+        t = transformers
+        qwen2 = {"hidden_size": 896, "intermediate_size": 4864, "num_attention_heads": 14, "num_key_value_heads": 2}
+        qwen3 = {"hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16, "num_key_value_heads": 8, "head_dim": 128}
+        pythia = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16}
+        base = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
+        deberta = {"relative_attention": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"], "share_att_key": True, **base}
+        whisper = t.WhisperConfig(
+            d_model=512,
+            decoder_layers=1,
+            decoder_attention_heads=8,
+            encoder_layers=self.size(6, 1),
+            encoder_attention_heads=8,
+            encoder_ffn_dim=2048,
+        )
+        return {
+            "qwen2-decode": lambda: self.decoder(self.language(t.Qwen2Config, 12, 151936, **qwen2)),
+            "qwen3-decode": lambda: self.decoder(self.language(t.Qwen3Config, 12, 151936, **qwen3), batch=4),
+            "pythia-decode": lambda: self.decoder(self.language(t.GPTNeoXConfig, 12, 50304, **pythia)),
+            "qwen3-prefill": lambda: self.text(t.Qwen3Model, 8, 2, 1024, False, vocab_size=1024, **qwen3),
+            "gemma2-prefill": lambda: self.text(t.Gemma2Model, 4, 1, 2048, False, vocab_size=1024, sliding_window=self.size(1024, 8)),
+            "phi3-prefill": lambda: self.text(t.Phi3Model, 2, 1, 2048, False, vocab_size=1024, pad_token_id=0),
+            "mpnet": lambda: self.text(t.MPNetModel, 12, 16, 256, True),
+            "t5-encoder": lambda: self.text(t.T5EncoderModel, 6, 16, 512, True),
+            "deberta": lambda: self.text(t.DebertaV2Model, 6, 8, 384, True, vocab_size=1024, **deberta),
+            "whisper-encoder": lambda: self.speech(t.WhisperModel(whisper).encoder, 8, 80, 3000),
+            "wav2vec2": lambda: self.speech(
+                t.Wav2Vec2Model(t.Wav2Vec2Config(num_hidden_layers=self.size(6, 1))), 8, self.size(80000, 4000)
+            ),
+            "beit-b16": lambda: self.classifier("beit_base_patch16_224", depth=1),
+            "pvt-b1": lambda: self.classifier("pvt_v2_b1"),
+            "convnextv2-n": lambda: self.classifier("convnextv2_nano", depths=(1, 1, 1, 1)),
+            "regnety-3.2": lambda: self.classifier("regnety_032"),
+            "mobilenetv3": lambda: self.classifier("mobilenetv3_large_100"),
+            "resnext50": lambda: self.classifier("resnext50_32x4d"),
+            "densenet121": lambda: self.classifier("densenet121"),
+            "mobilevit-s": lambda: self.classifier("mobilevit_s"),
+        }
 
     def classifier(self, name: str, **fewer_layers: Any) -> Example:
         model = timm.create_model(name, **(fewer_layers if self.miniature else {}))
@@ -137,7 +194,7 @@ class Zoo:
 
     def example(self, name: str, device: str) -> Example:
         makers: dict[str, Callable[[], Example]] = {
-            "llama-decode": self.llama_decode,
+            "llama-decode": lambda: self.decoder(self.llama(16, use_cache=True)),
             "llama-prefill": self.llama_prefill,
             "gpt2": lambda: self.text(transformers.GPT2Model, 12, 8, 1024, padded=False),
             "bert-masked": lambda: self.text(transformers.BertModel, 12, 8, 384, padded=True),
@@ -147,6 +204,7 @@ class Zoo:
             "convnext-t": lambda: self.classifier("convnext_tiny", depths=(1, 1, 1, 1)),
             "efficientnet-b0": lambda: self.classifier("efficientnet_b0"),
             "vae-decoder": self.image_decoder,
+            **self.relatives(),
         }
         torch.manual_seed(0)
         with torch.device(device):
