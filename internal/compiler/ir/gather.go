@@ -102,7 +102,7 @@ func elementAxis(x, indices executor.Shape, axis int) error {
 // GatherElements takes x and indices, each of which replaces its own coordinate along an axis.
 type GatherElements struct {
 	Axis int
-	// Spreads broadcasts the indices to x along the other axes. Only passes set it, so it has no gradient.
+	// Spreads broadcasts the indices to x along the other axes.
 	Spreads bool
 }
 
@@ -126,7 +126,11 @@ func (op GatherElements) Generate(e *expr.Program, args []executor.Shape) expr.R
 }
 
 func (op GatherElements) backward(b *backprop) []Value {
-	return b.scatterElementsBack(op.Axis, b.node.Args[1])
+	indices := b.node.Args[1]
+	if op.Spreads {
+		indices = b.add(Broadcast{Dims: b.y.Shape().Dims}, indices)
+	}
+	return b.scatterElementsBack(op.Axis, indices)
 }
 
 // ElementOffsets takes the arguments of [GatherElements], and yields I64 indices of the same elements under an

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamexec/streamexec/executor"
 	"github.com/streamexec/streamexec/graph"
+	"github.com/streamexec/streamexec/internal/compiler/ir"
 	"github.com/streamexec/streamexec/internal/compiler/passes"
 )
 
@@ -35,6 +36,14 @@ func TestIndicesAreBroadcastOnlyWhereTheyDoNotSpanTheirTable(t *testing.T) {
 		assert.Equal(t, c.left, kinds(simple)["Broadcast"], c)
 		requireSame(t, g, simple, evaluate(t, g), 0)
 	}
+}
+
+func TestAGatherOfSpreadIndicesHasAGradient(t *testing.T) {
+	n := newNet()
+	picked := n.GatherElements(n.input(2, 4).Named("x"), n.Broadcast(graph.Constant(n.Graph, []int64{0, 3, 3}, 3), 2, 3), 1)
+	g := (*graph.Graph)(run(t, n.yield(n.ReduceSum(picked, graph.ReduceOptions{}).Named("loss")), passes.Options{}))
+	g.Output("dx", g.Gradients(g.Value("loss"), g.Value("x"))[0])
+	assert.Equal(t, []float64{1, 0, 0, 2, 1, 0, 0, 2}, evaluate(t, (*ir.Graph)(g))[1])
 }
 
 func TestAResizeToTheSameSizeGoes(t *testing.T) {
