@@ -85,11 +85,11 @@ func (op Resize) mapping(i int, in, out float64) (a, b, c float64) {
 	case extent == 1 && (op.Alignment == AlignCorners || op.Alignment == AlignCentersOrStart):
 		return 0, 0, 1
 	case op.Alignment == AlignCorners:
-		return in - 1, 0, extent - 1
+		return (in - 1) * from, 0, in*to - from
 	case op.Alignment == AlignStarts:
 		return from, 0, to
 	case op.Alignment == AlignCentersSymmetric:
-		return 2 * from, from - to + from*(extent-out), 2 * to
+		return 2 * from, from - to + in*to - from*out, 2 * to
 	}
 	return 2 * from, from - to, 2 * to
 }
@@ -187,11 +187,12 @@ func (op Resize) locate(e *expr.Program, i, d, size int) (low, rest expr.Ref, un
 	const exact = 1 << 52
 	a, b, c := op.mapping(i, float64(size), float64(e.Dims[d]))
 	reach := a*float64(e.Dims[d]) + math.Abs(b) + c*float64(size+1)
-	if c > 0 && reach < exact && a == math.Trunc(a) && b == math.Trunc(b) && c == math.Trunc(c) {
-		x := newIndexer(e, int(reach))
-		at := x.clamp(x.with(expr.Add, x.with(expr.Mul, x.iota(d), int(a)), int(b)), (size-1)*int(c)+1)
-		low = x.with(expr.Div, at, int(c))
-		return low, e.Apply(expr.Sub, at, x.with(expr.Mul, low, int(c))), c
+	if c > 0 && reach < exact && (op.Scales == nil || op.Scales[i].whole()) {
+		common := gcd(gcd(int(a), int(math.Abs(b))), int(c))
+		x, parts := newIndexer(e, int(reach)/common), int(c)/common
+		at := x.clamp(x.with(expr.Add, x.with(expr.Mul, x.iota(d), int(a)/common), int(b)/common), (size-1)*parts+1)
+		low = x.with(expr.Div, at, parts)
+		return low, e.Apply(expr.Sub, at, x.with(expr.Mul, low, parts)), float64(parts)
 	}
 	with := func(op expr.Op, v expr.Ref, n float64) expr.Ref { return e.Apply(op, v, e.Const(executor.F64, n)) }
 	at := with(expr.Div, with(expr.Add, with(expr.Mul, e.Cast(executor.F64, newIndexer(e).iota(d)), a), b), c)
@@ -239,6 +240,8 @@ func (op Resize) channelsLast(r *Relayout) Op {
 
 // Scale turns From elements into To. Unlike their quotient, the two can be exact.
 type Scale struct{ From, To float64 }
+
+func (s Scale) whole() bool { return s.From == math.Trunc(s.From) && s.To == math.Trunc(s.To) }
 
 // blend interpolates between low and high coordinates along the axes that have a weight, which are the first ones.
 func (p picker) blend(lows, highs, weights []expr.Ref) expr.Ref {
