@@ -157,12 +157,14 @@ func TestLayersShareTheSummaryOfTheirMask(t *testing.T) {
 
 func TestTheMasksOfAttentionAreJoinedInOneStep(t *testing.T) {
 	g, host := &speller{Graph: graph.New()}, newRig(t, "host")
-	bias := g.Add(g.Tanh(g.in(2, 3, 5, 5)), g.in(2, 3, 5, 5))
-	scores := g.Sub(g.Add(g.dots(g.in(2, 3, 5, 4), g.in(2, 3, 5, 4)), bias), g.in(3, 1, 5))
-	g.Output("y", g.weigh(g.Select(g.band(5, 1, 1), scores, g.number(-math.MaxFloat32)), g.in(2, 3, 5, 4)))
+	bias := g.Add(g.Tanh(g.in(2, 3, 40, 40)), g.in(2, 3, 40, 40))
+	scores := g.Sub(g.Add(g.dots(g.in(2, 3, 40, 4), g.in(2, 3, 40, 4)), bias), g.Broadcast(g.in(3, 1, 40), 2, 3, 40, 40))
+	g.Output("y", g.weigh(g.Select(g.band(40, 1, 1), scores, g.number(-math.MaxFloat32)), g.in(2, 3, 40, 4)))
 	p := host.compile(g.Graph, fused)
 	require.Len(t, p.Report().Steps, 2)
 	assert.Equal(t, "attention", p.Report().Steps[1].Operation)
+	const scoreBytes = 2 * 3 * 40 * 40 * 4
+	assert.Less(t, p.Report().ArenaBytes, 2*scoreBytes, "only the mask is stored")
 	requireClose(t, host.run(host.compile(g.Graph, unfused)), host.run(p))
 }
 

@@ -263,7 +263,10 @@ func (p *pass) scaledAndMasked(s *spelling, f frame, op ir.Attention, chosen [4]
 	if mask.Shape().DType != op.Q.DType && computes(op.Q.DType) {
 		mask = p.drafts.cast(mask, executor.F32)
 	}
-	return p.attentionGroup(s.nodes, op, chosen, f.fourAxes(&p.drafts, mask))
+	if mask = f.fourAxes(&p.drafts, mask); costs(mask) && p.disabled[chain] == "" {
+		mask = p.redrafted(mask, 0)
+	}
+	return p.attentionGroup(s.nodes, op, chosen, mask)
 }
 
 // fourAxes merges a mask's axes into batch, heads, queries and keys. Its batch may then be a divisor of the scores'.

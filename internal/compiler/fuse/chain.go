@@ -70,7 +70,7 @@ func (p *pass) growChains(ctx context.Context) {
 func (g grower) partAt(n *ir.Node) *cluster {
 	s := g.nodes[n.ID]
 	// A sum of codes stays as it is, for the kernel of its convolution.
-	if !g.live[n.ID] || s.owner != "" && (s.fused == nil || s.fused.at != n || s.owner == quantized) {
+	if !g.running[n.ID] || s.owner != "" && (s.fused == nil || s.fused.at != n || s.owner == quantized) {
 		return nil
 	}
 	c := &cluster{members: []*ir.Node{n}, parts: 1, last: n, limit: math.MaxInt, dims: n.Shapes[0].Dims}

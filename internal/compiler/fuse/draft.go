@@ -74,6 +74,23 @@ func costs(v ir.Value) bool {
 	return v.Node.ID == draftID && slices.ContainsFunc(sourcesOf(v.Node.Args), ir.Value.Varies)
 }
 
+// redrafted returns a draft that also does the elementwise work and movement which are done only for it. The group still
+// needs the original nodes if it is undone, and a chain that had those would store their result in each run.
+func (p *pass) redrafted(v ir.Value, depth int) ir.Value {
+	n := v.Node
+	if n.ID != draftID {
+		if depth >= maxSpelling || !n.Varies || !p.private(v) || !ir.Chainable(n) && !ir.Moves(n) {
+			return v
+		}
+		depth++
+	}
+	var args []ir.Value
+	for _, arg := range n.Args {
+		args = append(args, p.redrafted(arg, depth))
+	}
+	return p.drafts.of(n.Op, args...)
+}
+
 // sourcesOf returns the graph's values that some values, which may be drafts, are made from.
 func sourcesOf(values []ir.Value) (sources []ir.Value) {
 	for _, v := range values {

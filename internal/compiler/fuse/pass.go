@@ -54,10 +54,11 @@ type pass struct {
 	disabled map[string]string
 	offers   func(*ir.Node) bool
 	hasty    bool
-	live     []bool
-	nodes    []state
-	skipped  []Skip
-	drafts   drafts
+	// Of the nodes that are live, those that are not running are needed only if a group is undone.
+	live, running []bool
+	nodes         []state
+	skipped       []Skip
+	drafts        drafts
 	// drafted says that a fused group is.
 	drafted bool
 }
@@ -75,7 +76,7 @@ type state struct {
 }
 
 func newPass(ctx context.Context, g *ir.Graph, disabled map[string]string) *pass {
-	p := &pass{graph: g, disabled: disabled, live: g.Live(true), nodes: make([]state, len(g.Nodes()))}
+	p := &pass{graph: g, disabled: disabled, live: g.Live(true), running: g.Live(false), nodes: make([]state, len(g.Nodes()))}
 	p.survey(ctx)
 	return p
 }
@@ -115,7 +116,7 @@ func (p *pass) chooseWithDrafts(ctx context.Context) (*pass, error) {
 func (p *pass) sweep(ctx context.Context, pattern pattern) {
 	disabled := p.disabled[pattern.name]
 	for _, anchor := range p.graph.Nodes() {
-		if !p.live[anchor.ID] || ctx.Err() != nil {
+		if !p.running[anchor.ID] || ctx.Err() != nil {
 			continue
 		}
 		m := pattern.match(p, anchor)
