@@ -25,7 +25,7 @@ import torch
 from accuracy import ALLOWED_RATIO, Errors
 from command import add_command_flags, torch_device
 from compare import Peer
-from method import EXPORTS, LANGUAGE, SETS
+from method import LANGUAGE, SETS
 
 # A whole model is replayed a few times in each batch, on the same operands.
 METHOD = {"sets": 1, "runs": 1, "replays": 5, "batches": 9, "flush_bytes": 1 << 28}
@@ -49,7 +49,9 @@ class Row:
 def all_rows() -> list[Row]:
     """In the order of their turns."""
     return [
-        *(Row(name, modes=("compile", "eager")) for name in EXPORTS),
+        *(Row(name, modes=("compile", "eager")) for name in SETS["exports"]),
+        # Not all of these can be replayed without a compiler.
+        *(Row(name) for name in SETS["relatives"]),
         Row("llama-1b", "--workload llama-1b"),
         Row("llama-1b-32", "--workload llama-1b --batch 32"),
         Row("llama-1b-prompt", "--workload llama-1b-prompt"),
