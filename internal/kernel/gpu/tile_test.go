@@ -154,7 +154,7 @@ func TestTilesFitEachCardsSharedMemory(t *testing.T) {
 func TestDecodingInHasteFitsSharedMemory(t *testing.T) {
 	p := inTF32(selfAttention(1, 512, 256))
 	p.Queries, p.ValueSize = 2, 64
-	op, err := tiledOffers("sm_86", p)[0].Build(haste.With(t.Context(), false), func(context.Context, driver.Source) (driver.Module, error) { return &built{}, nil })
+	op, err := tiledOffers("sm_86", p)[0].Build(haste.With(t.Context(), true), func(context.Context, driver.Source) (driver.Module, error) { return &built{}, nil })
 	require.NoError(t, err)
 	require.NoError(t, op.Run(&driver.Call{Stream: &stream{launch: func(kernel string, dims driver.LaunchDims, _ []uint64) {
 		assert.LessOrEqual(t, dims.SharedMemory, card("sm_86").SharedMemory, kernel)
