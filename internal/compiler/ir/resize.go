@@ -169,7 +169,7 @@ func (op Resize) generate(e *expr.Program, args []executor.Shape) expr.Ref {
 		case Next:
 			low = high
 		case Linear:
-			weights = append(weights, with(expr.Div, e.Cast(blendedIn(x.DType), rest), unit))
+			weights = append(weights, with(expr.Div, e.Cast(wideFloat(x.DType), rest), unit))
 		case Previous:
 		}
 		axes[i], lows, highs = d, append(lows, e.Cast(index.dtype, low)), append(highs, e.Cast(index.dtype, high))
@@ -199,13 +199,6 @@ func (op Resize) locate(e *expr.Program, i, d, size int) (low, rest expr.Ref, un
 	at = with(expr.Min, with(expr.Max, at, 0), float64(size-1))
 	low = e.Apply(expr.Floor, at)
 	return low, e.Apply(expr.Sub, at, low), 1
-}
-
-func blendedIn(t executor.DType) executor.DType {
-	if t == executor.F64 {
-		return t
-	}
-	return executor.F32
 }
 
 // backward undoes one axis at a time. Resizing the positions along it tells which inputs each output has read.
@@ -247,7 +240,7 @@ func (s Scale) whole() bool { return s.From == math.Trunc(s.From) && s.To == mat
 func (p picker) blend(lows, highs, weights []expr.Ref) expr.Ref {
 	if len(weights) == 0 {
 		element := p.at(lows)
-		return p.Cast(blendedIn(p.Type(element)), element)
+		return p.Cast(wideFloat(p.Type(element)), element)
 	}
 	last, raised := len(weights)-1, slices.Clone(lows)
 	raised[last] = highs[last]
